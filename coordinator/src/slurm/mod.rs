@@ -1,0 +1,5 @@
+//! Slurm's own files.
+
+pub mod lexer;
+mod spans;
+pub mod topology;

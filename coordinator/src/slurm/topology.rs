@@ -1,0 +1,140 @@
+//! topology.conf: which nodes hang under which switch.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use netcheck_proto::hostlist;
+
+use super::lexer::{self, Line};
+use super::spans::{Allowance, Graph};
+
+/// The switches of a topology.conf, as written.
+///
+/// Duplicates, undefined children and cycles are kept, so that they can be reported.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Topology {
+    pub switches: Vec<Switch>,
+}
+
+/// One `SwitchName` or `BlockName` line.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Switch {
+    pub name: String,
+    pub nodes: Vec<String>,
+    pub children: Vec<String>,
+}
+
+/// A switch and everything below it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Span {
+    pub name: String,
+    /// 0 for a leaf, otherwise one more than its highest child.
+    pub level: u32,
+    /// Without repeats.
+    pub nodes: Vec<String>,
+}
+
+impl Topology {
+    /// Reads a tree or block topology, refusing one whose spans would not fit in memory.
+    pub fn read(path: &Path) -> Result<Self> {
+        let mut allowance = Allowance::default();
+        let mut switches = Vec::new();
+        for line in lexer::read(path)? {
+            let switch = Switch::parse(&line, &mut allowance);
+            switches.extend(switch.with_context(|| line.place.to_string())?);
+        }
+        Graph::new(&switches).check_size().with_context(|| path.display().to_string())?;
+        Ok(Self { switches })
+    }
+
+    /// One span for each switch name, in the file's order. Lines that share a name are joined.
+    ///
+    /// The list stops at a size limit, which no topology from [`Topology::read`] reaches.
+    pub fn spans(&self) -> Vec<Span> {
+        Graph::new(&self.switches).spans()
+    }
+}
+
+impl Switch {
+    fn parse(line: &Line, allowance: &mut Allowance) -> Result<Option<Self>> {
+        let Some(name) = line.value("SwitchName").or_else(|| line.value("BlockName")) else {
+            // Passing over half of a wrapped line would quietly lose its nodes.
+            ensure!(
+                !matches!(line.pairs[0].0.as_str(), "nodes" | "switches"),
+                "this list belongs to no switch; \
+                 start the line with SwitchName=, or end the one before with '\\'"
+            );
+            return Ok(None);
+        };
+        ensure!(
+            !name.is_empty() && !name.contains('='),
+            "the switch has no name; give it one, as in SwitchName=leaf1"
+        );
+        let mut list = |key: &'static str| -> Result<Vec<String>> {
+            let names = hostlist::expand(line.value(key).unwrap_or_default()).context(key)?;
+            names.iter().try_for_each(|name| allowance.spend(name))?;
+            Ok(names)
+        };
+        Ok(Some(Self { name: name.to_owned(), nodes: list("Nodes")?, children: list("Switches")? }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(text: &str) -> Result<Topology> {
+        let file = tempfile::NamedTempFile::new()?;
+        std::fs::write(&file, text)?;
+        Topology::read(file.path())
+    }
+
+    fn spans(text: &str) -> Vec<String> {
+        let show = |span: Span| format!("{} {} {}", span.name, span.level, span.nodes.join(","));
+        read(text).unwrap().spans().into_iter().map(show).collect()
+    }
+
+    #[test]
+    fn a_span_holds_each_node_below_it_once() {
+        let text = "SwitchName=top Switches=s[1-2],b\n\
+                    SwitchName=s1 Switches=a,b LinkSpeed=100\n\
+                    SwitchName=s2 Switches=a\n\
+                    switchname=a nodes=n[1-2]\n\
+                    SwitchName=b Nodes=n[2-3]";
+        let expected = ["top 2 n1,n2,n3", "s1 1 n1,n2,n3", "s2 1 n1,n2", "a 0 n1,n2", "b 0 n2,n3"];
+        assert_eq!(spans(text), expected);
+    }
+
+    #[test]
+    fn blocks_are_leaves_and_other_lines_are_passed_over() {
+        assert_eq!(spans("BlockName=b Nodes=n[1-2]\nBlockSizes=2,4"), ["b 0 n1,n2"]);
+        assert!(spans("# nothing yet").is_empty());
+    }
+
+    #[test]
+    fn duplicates_undefined_children_and_cycles_are_kept() {
+        let text = "SwitchName=a Nodes=n1\nSwitchName=a Nodes=n2\nSwitchName=x Switches=gone\n\
+                    SwitchName=y Switches=z,y\nSwitchName=z Switches=y,a";
+        assert_eq!(read(text).unwrap().switches.len(), 5);
+        assert_eq!(spans(text), ["a 0 n1,n2", "x 1 ", "y 2 n1,n2", "z 1 n1,n2"]);
+    }
+
+    #[test]
+    fn errors_give_line_and_cause() {
+        for (text, cause) in [
+            ("\nSwitchName=a Nodes=n[1-", ":2: Nodes: \"n[1-\" has a '['"),
+            ("SwitchName=a\n  Nodes=n1", ":2: this list belongs to no switch"),
+            ("SwitchName= Nodes=n1", ":1: the switch has no name"),
+        ] {
+            let error = format!("{:#}", read(text).unwrap_err());
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_small_file_with_huge_spans_is_refused() {
+        let leaf = format!("SwitchName=leaf Nodes={}[1-10000]\n", "n".repeat(240));
+        let spines: String = (0..200).map(|n| format!("SwitchName=s{n} Switches=leaf\n")).collect();
+        assert!(format!("{:#}", read(&(leaf + &spines)).unwrap_err()).contains("256 MiB"));
+    }
+}
