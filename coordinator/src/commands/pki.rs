@@ -1,0 +1,176 @@
+//! `netcheck pki`: the authority and its identities.
+
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use netcheck_proto::hostlist::{expand, fold};
+use netcheck_proto::identity::Role;
+
+use crate::pki::{self, Target};
+
+/// Make, renew and deny identities
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The authority's folder
+    #[arg(long, global = true, value_name = "DIR", default_value = "/etc/netcheck/pki")]
+    dir: PathBuf,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Action {
+    /// Make the authority, and the operator's identity in DIR/operator
+    Init(Lifetime),
+    /// Make identities in DIR/nodes, or renew the operator's
+    Issue {
+        #[command(flatten)]
+        recipient: Recipient,
+        /// Replace identities that already exist
+        #[arg(long)]
+        renew: bool,
+        #[command(flatten)]
+        lifetime: Lifetime,
+    },
+    /// Add certificates to the denied list of every identity under DIR
+    Deny(Denial),
+}
+
+#[derive(Debug, clap::Args)]
+struct Lifetime {
+    /// How long new identities are valid
+    #[arg(long, default_value_t = 730, value_parser = clap::value_parser!(u64).range(1..=36_500))]
+    days: u64,
+}
+
+#[derive(Debug, clap::Args)]
+#[group(required = true, multiple = false)]
+struct Recipient {
+    /// One identity for each of these nodes
+    #[arg(long, value_name = "HOSTLIST")]
+    nodes: Option<String>,
+    /// One identity for all the nodes that boot a diskless image
+    #[arg(long, value_name = "NAME")]
+    shared: Option<String>,
+    /// Renew the operator's identity
+    #[arg(long)]
+    operator: bool,
+}
+
+#[derive(Debug, clap::Args)]
+#[group(required = true, multiple = false)]
+struct Denial {
+    /// Every certificate issued so far for this node or shared image
+    #[arg(long, value_name = "NAME")]
+    node: Option<String>,
+    /// Every operator certificate issued so far
+    #[arg(long)]
+    operator: bool,
+    /// The certificate with this serial
+    #[arg(long, value_name = "HEX")]
+    serial: Option<String>,
+}
+
+/// Runs the subcommand and says what it did.
+pub fn run(args: Args) -> Result<()> {
+    let dir = &args.dir;
+    let lines = match args.action {
+        Action::Init(lifetime) => init(dir, &lifetime)?,
+        Action::Issue { recipient, renew, lifetime } => issue(dir, recipient, renew, &lifetime)?,
+        Action::Deny(denial) => deny(dir, &denial)?,
+    };
+    match writeln!(std::io::stdout(), "{}", lines.join("\n")) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        result => Ok(result?),
+    }
+}
+
+impl Lifetime {
+    fn duration(&self) -> Duration {
+        Duration::from_hours(self.days * 24)
+    }
+}
+
+fn init(dir: &Path, lifetime: &Lifetime) -> Result<Vec<String>> {
+    pki::init(dir, lifetime.duration())?;
+    let operator = dir.join("operator");
+    Ok(vec![
+        format!("Made an authority, and the operator's identity in {}.", operator.display()),
+        format!("Next: netcheck pki issue --dir {} --nodes HOSTLIST", dir.display()),
+    ])
+}
+
+fn issue(dir: &Path, to: Recipient, renew: bool, lifetime: &Lifetime) -> Result<Vec<String>> {
+    let (role, names, folder) = match (to.nodes, to.shared) {
+        (Some(nodes), _) => (Role::Node, expand(&nodes).context("--nodes")?, "nodes"),
+        (_, Some(name)) => (Role::SharedNode, vec![name], "nodes"),
+        _ => (Role::Operator, Vec::new(), "operator"),
+    };
+    let write = if renew || to.operator { pki::renew } else { pki::issue };
+    let outcome = write(dir, role, &names, lifetime.duration())?;
+
+    let mut lines = Vec::new();
+    if !outcome.issued.is_empty() {
+        let (names, folder) = (fold(&outcome.issued), dir.join(folder));
+        lines.push(format!("Issued {names} in {}, for {} days.", folder.display(), lifetime.days));
+    }
+    if !outcome.kept.is_empty() {
+        lines.push(format!("Kept {}, already issued; --renew replaces.", fold(&outcome.kept)));
+    }
+    Ok(lines)
+}
+
+fn deny(dir: &Path, denial: &Denial) -> Result<Vec<String>> {
+    let target = match (&denial.node, &denial.serial) {
+        (Some(name), _) => Target::Node(name),
+        (_, Some(serial)) => Target::Serial(serial),
+        _ => Target::Operator,
+    };
+    let serials = pki::deny(dir, target)?;
+    let mut lines: Vec<_> = serials.iter().map(|serial| format!("Denied {serial}.")).collect();
+    let list = dir.join("denied");
+    lines.push(format!("Next: copy {} into the identity folder on every host.", list.display()));
+    Ok(lines)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+    use netcheck_proto::identity::Identity;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Command {
+        #[command(flatten)]
+        args: Args,
+    }
+
+    fn pki(dir: &Path, words: &str) -> Result<()> {
+        let words = words.split(' ').chain(["--dir", dir.to_str().unwrap()]);
+        run(Command::try_parse_from(["pki"].into_iter().chain(words))?.args)
+    }
+
+    #[test]
+    fn a_denied_operator_is_let_back_in_by_renewal() {
+        let dir = tempfile::tempdir().unwrap();
+        let load = |folder| Identity::load(&dir.path().join(folder)).unwrap();
+        for words in ["init", "issue --nodes n[1-2]", "issue --shared image", "deny --operator"] {
+            pki(dir.path(), words).unwrap();
+        }
+        assert_eq!(load("nodes/image").holder.role, Role::SharedNode);
+        assert!(load("nodes/n2").denies(&load("operator").holder));
+        pki(dir.path(), "issue --operator --days 1").unwrap();
+        assert!(!load("nodes/n2").denies(&load("operator").holder));
+    }
+
+    #[test]
+    fn unclear_requests_are_usage_errors() {
+        let dir = tempfile::tempdir().unwrap();
+        for words in ["issue", "issue --nodes a --shared b", "deny", "init --days 0"] {
+            assert!(pki(dir.path(), words).unwrap_err().is::<clap::Error>(), "{words}");
+        }
+    }
+}

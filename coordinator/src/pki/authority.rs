@@ -1,0 +1,82 @@
+//! What goes into certificates.
+
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Result, ensure};
+use netcheck_proto::identity::{AGENT_NAME, Holder, Role};
+use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
+use rcgen::{
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose, PKCS_ECDSA_P256_SHA256, SanType, date_time_ymd,
+};
+
+/// A century. Also the authority's own lifetime: it ends by leaving the bundle, not by date.
+const MAX_LIFETIME: Duration = Duration::from_hours(36_500 * 24);
+
+/// A certificate and its private key, as PEM.
+pub(super) struct Credential {
+    pub certificate: String,
+    pub key: String,
+}
+
+/// Signs identities.
+pub(super) struct Authority(Issuer<'static, KeyPair>);
+
+impl Authority {
+    pub(super) fn generate() -> Result<Credential> {
+        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
+        let mut params = valid_for(MAX_LIFETIME)?;
+        // With a name of its own, another authority reads as unknown, not as a bad signature.
+        let id: String =
+            params.key_identifier(&key)[..6].iter().map(|b| format!("{b:02x}")).collect();
+        params.distinguished_name.push(DnType::CommonName, format!("netcheck authority {id}"));
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+        Ok(Credential { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() })
+    }
+
+    pub(super) fn parse(credential: &Credential) -> Result<Self> {
+        let key = KeyPair::from_pem(&credential.key)?;
+        Ok(Self(Issuer::from_ca_cert_pem(&credential.certificate, key)?))
+    }
+
+    /// Makes a key and certifies it. rcgen derives the serial from the key, so that is new too.
+    pub(super) fn sign(
+        &self,
+        role: Role,
+        name: &str,
+        lifetime: Duration,
+    ) -> Result<(Holder, Credential)> {
+        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
+        let mut params = valid_for(lifetime)?;
+        params.distinguished_name.push(DnType::OrganizationalUnitName, role.unit());
+        params.distinguished_name.push(DnType::CommonName, name);
+        params.is_ca = IsCa::ExplicitNoCa;
+        params.use_authority_key_identifier_extension = true;
+        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        // A node is a client too, when its prolog leads a run.
+        params.extended_key_usages = vec![ClientAuth];
+        if role != Role::Operator {
+            params.extended_key_usages.push(ServerAuth);
+            params.subject_alt_names = vec![SanType::DnsName(AGENT_NAME.try_into()?)];
+        }
+        let certificate = params.signed_by(&key, &self.0)?;
+        let credential = Credential { certificate: certificate.pem(), key: key.serialize_pem() };
+        Ok((Holder::from_der(certificate.der())?, credential))
+    }
+}
+
+pub(super) fn check_lifetime(lifetime: Duration) -> Result<()> {
+    ensure!(lifetime <= MAX_LIFETIME, "the lifetime is too long; give at most 36500 days");
+    Ok(())
+}
+
+fn valid_for(lifetime: Duration) -> Result<CertificateParams> {
+    let epoch = date_time_ymd(1970, 1, 1);
+    let mut params = CertificateParams::default();
+    params.distinguished_name = DistinguishedName::new();
+    // A node whose clock is behind must still authenticate, or its skew could not be reported.
+    params.not_before = epoch;
+    params.not_after = epoch + SystemTime::UNIX_EPOCH.elapsed()? + lifetime;
+    Ok(params)
+}
