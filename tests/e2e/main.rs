@@ -1,0 +1,12 @@
+//! The real binary on clusters made of namespaces. One executable keeps link time low.
+
+mod healthy;
+mod lab;
+mod reach;
+mod robustness;
+mod trust;
+
+// Nodes of the default lab, one from each rack.
+const A: &str = "r1n2";
+const B: &str = "r2n3";
+const C: &str = "r3n1";

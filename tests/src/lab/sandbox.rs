@@ -1,0 +1,114 @@
+//! The namespaces around the whole lab. No packet can leave them, and they die with their owner.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{env, thread};
+
+pub(super) struct Sandbox {
+    holder: Child,
+    /// Real root gets no user namespace, so that daemons in the lab can switch users.
+    rootless: bool,
+    serial: AtomicUsize,
+    _turn: File,
+}
+
+impl Sandbox {
+    /// Waits until no other lab runs on this machine, then opens one.
+    pub fn open() -> Self {
+        let turn = wait_for_turn();
+        let rootless = fs::metadata("/proc/self").expect("/proc is mounted").uid() != 0;
+        let mut unshare = isolated("unshare");
+        if rootless {
+            unshare.args(["--user", "--map-root-user"]);
+        }
+        let mut holder = unshare
+            .args(["--net", "--mount", "--uts", "--ipc", "--pid", "--mount-proc"])
+            .args(["--fork", "--kill-child", "sh", "-c", include_str!("sandbox.sh")])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .expect("cannot run unshare; tests/install-packages.sh installs it");
+
+        let mut line = String::new();
+        let _ = BufReader::new(holder.stdout.take().expect("piped")).read_line(&mut line);
+        if line != "ready\n" {
+            let output = holder.wait_with_output().expect("the holder is our child");
+            panic!(
+                "cannot create the lab: {}It needs root or unprivileged user namespaces; \
+                 see docs/testing.md",
+                String::from_utf8_lossy(&output.stderr)
+            );
+        }
+        Self { holder, rootless, serial: AtomicUsize::new(0), _turn: turn }
+    }
+
+    /// A command that runs beside the switches; the caller adds the program and its arguments.
+    pub fn enter(&self) -> Command {
+        let pid = self.holder.id();
+        let mut nsenter = isolated("nsenter");
+        nsenter.arg(format!("--target={pid}")).args(["--net", "--mount", "--uts", "--ipc"]);
+        // The holder itself stays outside the process namespace that it made.
+        nsenter.arg(format!("--pid=/proc/{pid}/ns/pid_for_children"));
+        if self.rootless {
+            nsenter.args(["--user", "--preserve-credentials"]);
+        }
+        nsenter.arg("--").stdin(Stdio::null());
+        nsenter
+    }
+
+    pub fn path(&self, inside: &str) -> PathBuf {
+        // Any other path would lead to the machine's own files.
+        let private = inside.starts_with("/run/") || inside.starts_with("/proc/");
+        assert!(private, "{inside} is not under /run or /proc");
+        format!("/proc/{}/root{inside}", self.holder.id()).into()
+    }
+
+    /// A name that this lab has not handed out before.
+    pub fn unique(&self, prefix: &str) -> String {
+        format!("{prefix}{}", self.serial.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        // This closes the holder's input, which ends it.
+        let _ = self.holder.wait();
+    }
+}
+
+/// Runs a command that must succeed, and returns what it printed.
+pub(super) fn must(command: &mut Command, input: &str) -> String {
+    let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = piped.spawn().expect("cannot run nsenter");
+    let mut stdin = child.stdin.take().expect("piped");
+    let output = thread::scope(|scope| {
+        scope.spawn(move || stdin.write_all(input.as_bytes()));
+        child.wait_with_output().expect("the command is our child")
+    });
+    let argv: Vec<_> = command.get_args().skip_while(|&arg| arg != "--").skip(1).collect();
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{argv:?}: {}\n{input}\n{errors}", output.status);
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+/// Keeps the caller's Slurm, netcheck, colour and locale settings out of the lab.
+fn isolated(program: &str) -> Command {
+    let path = env::var("PATH").unwrap_or_default() + ":/usr/sbin:/usr/bin:/sbin:/bin";
+    let mut command = Command::new(program);
+    command.env_clear().env("PATH", path).env("HOME", "/run/lab/home").env("LANG", "C.UTF-8");
+    command
+}
+
+/// Labs take turns because all namespaces share one neighbour table.
+fn wait_for_turn() -> File {
+    let path = Path::new("/tmp/netcheck-lab.lock");
+    // Reading is enough for a lock, and works when another user made the file.
+    let file = File::open(path).or_else(|_| File::create(path));
+    let locked = file.and_then(|file| file.lock().map(|()| file));
+    locked.unwrap_or_else(|error| panic!("cannot lock {}: {error}", path.display()))
+}

@@ -1,0 +1,3 @@
+//! What netcheck's end-to-end tests, demo and benchmarks share. See `docs/testing.md`.
+
+pub mod lab;
