@@ -1,0 +1,191 @@
+//! One coordinator's connection. When it ends, so does all work done for it.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::SystemTime;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use netcheck_proto::calls::{Begin, Begun, Call, Greeting, Refusal, Request, Tally};
+use netcheck_proto::identity::{Holder, Role};
+use netcheck_proto::{hostlist, limits, transport};
+use quinn::{Connection, RecvStream, SendStream};
+
+use crate::probes::{arp_burst, broadcast, exchange, introduce, knock, latency, locate, relay};
+use crate::run::Run;
+use crate::{Agent, caps, host, responder};
+
+struct Session<'a> {
+    agent: &'a Agent,
+    leader: Holder,
+    run: RefCell<Option<Rc<Run>>>,
+}
+
+pub async fn serve(agent: &Agent, connection: Connection, leader: Holder) {
+    let session = Session { agent, leader, run: RefCell::new(None) };
+    let mut calls = FuturesUnordered::new();
+    loop {
+        tokio::select! {
+            stream = connection.accept_bi() => match stream {
+                Ok((send, receive)) => calls.push(session.take_call(send, receive)),
+                Err(_) => return,
+            },
+            Some(_) = calls.next() => {}
+        }
+    }
+}
+
+impl Session<'_> {
+    async fn take_call(
+        &self,
+        mut send: SendStream,
+        mut receive: RecvStream,
+    ) -> std::io::Result<()> {
+        let request = Request::decode(&transport::read_frame(&mut receive).await?);
+        let reply = match request {
+            Err(refusal) => refusal.encode(),
+            Ok(Request::Relay(call)) => {
+                let socket = self.run().and_then(|run| relay::open(self.agent, &run, &call));
+                transport::write_frame(
+                    &mut send,
+                    &call.answer(socket.as_ref().map(drop).map_err(Clone::clone)),
+                )
+                .await?;
+                return transport::pump(socket.map_err(std::io::Error::other)?, send, receive)
+                    .await;
+            }
+            // A coordinator that gives up on a call stops its probes too.
+            Ok(request) => tokio::select! {
+                biased;
+                reply = Box::pin(self.perform(request)) => reply.unwrap_or_else(Refusal::encode),
+                _ = send.stopped() => return Ok(()),
+            },
+        };
+        transport::write_frame(&mut send, &reply).await
+    }
+
+    async fn perform(&self, request: Request) -> Result<Vec<u8>, Refusal> {
+        let agent = self.agent;
+        Ok(match request {
+            Request::Hello(call) => call.answer(Ok(self.greeting())),
+            Request::Begin(call) => call.answer(self.begin(&call)),
+            Request::End(call) => call.answer(Ok(drop(self.run.take()))),
+            Request::TakeInventory(call) => {
+                call.answer(host::inventory::take(&agent.settings.sysfs))
+            }
+            Request::Resolve(call) => call.answer(host::names::resolve(&agent.caps, &call).await),
+            Request::Introduce(call) => call.answer(introduce::run(agent, &*self.run()?, &call)),
+            Request::Probe(call) => call.answer(latency::run(agent, &*self.run()?, &call).await),
+            Request::CountEchoes(call) => {
+                call.answer(latency::count(&*self.run()?, distinct(&call.ids)))
+            }
+            Request::CountArrivals(call) => {
+                let run = self.run()?;
+                caps::at_most(call.ids.len(), limits::PROBES_PER_CALL, "trains")?;
+                agent.responder.catch_up();
+                let trains = distinct(&call.ids).map(|id| run.arrivals.borrow().of(id)).collect();
+                call.answer(Ok(Tally {
+                    trains,
+                    overruns: agent.responder.overruns().wrapping_sub(run.earlier_overruns.0),
+                }))
+            }
+            Request::Knock(call) => call.answer(knock::run(agent, &*self.run()?, &call).await),
+            Request::Locate(call) => call.answer(locate::run(agent, &*self.run()?, &call).await),
+            Request::ArpBurst(call) => {
+                call.answer(arp_burst::run(agent, &*self.run()?, &call).await)
+            }
+            Request::Broadcast(call) => {
+                call.answer(broadcast::run(agent, &*self.run()?, &call).await)
+            }
+            Request::Exchange(call) => {
+                call.answer(exchange::run(agent, &*self.run()?, &call).await)
+            }
+            Request::Relay(_) => return Err(Refusal::Unsupported),
+        })
+    }
+
+    fn run(&self) -> Result<Rc<Run>, Refusal> {
+        self.run
+            .borrow()
+            .clone()
+            .ok_or_else(|| Refusal::Failed("no run has begun on this connection".into()))
+    }
+
+    fn greeting(&self) -> Greeting {
+        let agent = self.agent;
+        Greeting {
+            name: agent.name.clone(),
+            hostname: crate::hostname(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            instance: agent.instance,
+            calls: Request::NUMBERS.to_vec(),
+            probe_port: agent.ports.probe,
+            raw_sockets: agent.arp.is_some(),
+            arp_per_second: agent.settings.arp_per_second,
+            broadcasts_per_second: agent.settings.broadcasts_per_second,
+        }
+    }
+
+    fn begin(&self, call: &Begin) -> Result<Begun, Refusal> {
+        self.run.take();
+        may_lead(&self.leader, &call.nodes)?;
+        let run = match self.agent.runs.get(call.token) {
+            // One coordinator may reach an agent twice: under two names, or by two ways.
+            Some(run) if run.leader.serial == self.leader.serial => run,
+            Some(_) => return Err(Refusal::Forbidden("the token is another run's".into())),
+            None => self.start_run(call)?,
+        };
+        let clock = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        let listener_port = run.listener.get().map(|(port, _)| *port);
+        let begun = Begun {
+            inventory: run.inventory.clone(),
+            clock_ms: clock.as_millis() as u64,
+            listener_port,
+        };
+        self.run.replace(Some(run));
+        Ok(begun)
+    }
+
+    fn start_run(&self, call: &Begin) -> Result<Rc<Run>, Refusal> {
+        let Agent { runs, settings, responder, .. } = self.agent;
+        if !runs.has_room_for(&self.leader) {
+            return Err(Refusal::Busy);
+        }
+        let flows = runs.flows();
+        let cache = host::netlink::neighbours().unwrap_or_default().into_iter();
+        let run = runs.insert(Run {
+            token: call.token,
+            leader: self.leader.clone(),
+            inventory: host::inventory::take(&settings.sysfs)?,
+            cache: cache.map(|(entry, _)| ((entry.interface, entry.address), entry)).collect(),
+            cluster_networks: settings.cluster_networks.clone(),
+            earlier_overruns: (responder.overruns(), flows.overruns()),
+            flows,
+            ledger: Default::default(),
+            echoed: Default::default(),
+            arrivals: Default::default(),
+            listener: Default::default(),
+        });
+        if let Some(listener) = responder::tcp::listen_like_srun(call.listen_ports, runs) {
+            run.listener.get_or_init(|| listener);
+        }
+        Ok(run)
+    }
+}
+
+/// A node may lead only a run that includes itself. A shared certificate names no node to look for.
+fn may_lead(leader: &Holder, nodes: &str) -> Result<(), Refusal> {
+    if leader.role == Role::Node
+        && !hostlist::expand(nodes).is_ok_and(|nodes| nodes.contains(&leader.name))
+    {
+        return Err(Refusal::Forbidden(format!(
+            "{} may lead only a run that includes itself",
+            leader.name
+        )));
+    }
+    Ok(())
+}
+
+fn distinct(ids: &[u32]) -> impl Iterator<Item = u32> {
+    ids.iter().copied().collect::<std::collections::BTreeSet<_>>().into_iter()
+}

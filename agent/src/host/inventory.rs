@@ -1,0 +1,56 @@
+//! Takes the host's inventory.
+
+use std::io;
+use std::path::Path;
+
+use netcheck_proto::calls::Refusal;
+use netcheck_proto::inventory::{Conntrack, Interface, InterfaceKind, Inventory};
+
+use super::{netlink, rdma, read_value};
+
+/// A container host can have thousands; those with addresses are kept first.
+const INTERFACES: usize = 256;
+
+pub fn take(sysfs: &Path) -> Result<Inventory, Refusal> {
+    gather(sysfs)
+        .map_err(|error| Refusal::Failed(format!("cannot read the host's interfaces: {error}")))
+}
+
+fn gather(sysfs: &Path) -> io::Result<Inventory> {
+    let mut interfaces = netlink::interfaces()?;
+    interfaces.sort_by_key(|interface| interface.addresses.is_empty());
+    interfaces.truncate(INTERFACES);
+    let addressed = interfaces.iter().filter(|interface| !interface.addresses.is_empty()).count();
+    for interface in &mut interfaces[..addressed] {
+        if interface.carrier
+            && !matches!(interface.kind, InterfaceKind::Bridge | InterfaceKind::Other)
+        {
+            interface.speed_mbit =
+                read_value(sysfs.join("class/net").join(&interface.name).join("speed"));
+        }
+        interface.answers_any_arp = answers_any_arp(interface);
+    }
+    let (neighbours_v4, neighbours_v6) = netlink::neighbour_tables()?;
+    Ok(Inventory {
+        interfaces,
+        neighbours_v4,
+        neighbours_v6,
+        conntrack: conntrack(),
+        rdma_ports: rdma::ports(sysfs),
+    })
+}
+
+/// Linux's default: unless `arp_ignore` or `arp_filter` is set, any interface answers for any address.
+fn answers_any_arp(interface: &Interface) -> bool {
+    let unset = |scope: &str, key: &str| {
+        read_value(format!("/proc/sys/net/ipv4/conf/{scope}/{key}")) == Some(0u8)
+    };
+    ["arp_ignore", "arp_filter"].iter().all(|key| unset("all", key) && unset(&interface.name, key))
+}
+
+fn conntrack() -> Option<Conntrack> {
+    Some(Conntrack {
+        entries: read_value("/proc/sys/net/netfilter/nf_conntrack_count")?,
+        max: read_value("/proc/sys/net/netfilter/nf_conntrack_max")?,
+    })
+}

@@ -1,0 +1,15 @@
+//! What the agent reads from its own host. It changes nothing there.
+
+pub mod inventory;
+pub mod names;
+pub mod netlink;
+pub mod privileges;
+mod rdma;
+
+use std::path::Path;
+use std::str::FromStr;
+
+/// The value in a one-line file of sysfs or procfs.
+fn read_value<T: FromStr>(path: impl AsRef<Path>) -> Option<T> {
+    std::fs::read_to_string(path).ok()?.trim().parse().ok()
+}

@@ -1,0 +1,249 @@
+//! The kernel's tables, by rtnetlink: the only place that knows the netlink crates.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::time::Duration;
+
+use ipnet::IpNet;
+use netcheck_proto::calls::CacheEntry;
+use netcheck_proto::inventory::{Interface, InterfaceKind, Mac, NeighbourTable};
+use netlink_packet_core::{NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
+use netlink_packet_route::address::{
+    AddressAttribute, AddressHeaderFlags as Flags, AddressMessage, AddressScope,
+};
+use netlink_packet_route::link::{
+    InfoKind, LinkAttribute, LinkFlags, LinkInfo, LinkLayerType, LinkMessage,
+};
+use netlink_packet_route::neighbour::{
+    NeighbourAddress, NeighbourAttribute, NeighbourMessage, NeighbourState,
+};
+use netlink_packet_route::neighbour_table::NeighbourTableAttribute;
+use netlink_packet_route::route::{RouteAddress, RouteAttribute, RouteMessage, RouteType};
+use netlink_packet_route::{AddressFamily, RouteNetlinkMessage as Message};
+use netlink_sys::Socket;
+
+/// An interface with more routes than this is taken to reach everything.
+const ROUTES: usize = 512;
+const ADDRESSES: usize = 64;
+
+/// Every interface but loopback, with its addresses and routes.
+pub fn interfaces() -> io::Result<Vec<Interface>> {
+    let socket = open()?;
+    let mut interfaces = BTreeMap::new();
+    dump(&socket, Message::GetLink(Default::default()), |message| {
+        if let Message::NewLink(link) = message
+            && !link.header.flags.contains(LinkFlags::Loopback)
+        {
+            interfaces.insert(link.header.index, interface(link));
+        }
+    })?;
+    dump(&socket, Message::GetAddress(Default::default()), |message| {
+        if let Message::NewAddress(message) = message
+            && let Some(interface) = interfaces.get_mut(&message.header.index)
+            && interface.addresses.len() < ADDRESSES
+        {
+            interface.addresses.extend(address(&message));
+        }
+    })?;
+    dump(&socket, Message::GetRoute(Default::default()), |message| {
+        let Message::NewRoute(message) = message else { return };
+        let Some((destination, exits)) = route(&message) else { return };
+        for exit in exits {
+            if let Some(routes) = interfaces.get_mut(&exit).map(|interface| &mut interface.routes) {
+                let everything = IpNet::new_assert(destination.addr(), 0).trunc();
+                let route = if routes.len() < ROUTES { destination } else { everything };
+                if !routes.contains(&route) {
+                    routes.push(route);
+                }
+            }
+        }
+    })?;
+    Ok(interfaces.into_values().collect())
+}
+
+/// The IPv4 and IPv6 neighbour tables' sizes. A network namespace has no sysctl for them.
+pub fn neighbour_tables() -> io::Result<(Option<NeighbourTable>, Option<NeighbourTable>)> {
+    let (mut v4, mut v6) = (None, None);
+    dump(&open()?, Message::GetNeighbourTable(Default::default()), |message| {
+        let Message::NewNeighbourTable(message) = message else { return };
+        let mut table = NeighbourTable { entries: 0, gc_thresh2: 0, gc_thresh3: 0 };
+        for attribute in &message.attributes {
+            match attribute {
+                NeighbourTableAttribute::Threshold2(value) => table.gc_thresh2 = *value,
+                NeighbourTableAttribute::Threshold3(value) => table.gc_thresh3 = *value,
+                NeighbourTableAttribute::Config(config) => table.entries = config.entries,
+                _ => {}
+            }
+        }
+        match message.header.family {
+            // Messages without thresholds describe one interface.
+            _ if table.gc_thresh3 == 0 => {}
+            AddressFamily::Inet => v4 = Some(table),
+            AddressFamily::Inet6 => v6 = Some(table),
+            _ => {}
+        }
+    })?;
+    Ok((v4, v6))
+}
+
+/// The usable entries of the neighbour cache, each with how long ago it was found reachable, if it still is.
+pub fn neighbours() -> io::Result<Vec<(CacheEntry, Option<Duration>)>> {
+    let mut entries = Vec::new();
+    dump(&open()?, Message::GetNeighbour(Default::default()), |message| {
+        if let Message::NewNeighbour(message) = message {
+            entries.extend(neighbour(message));
+        }
+    })?;
+    Ok(entries)
+}
+
+fn open() -> io::Result<Socket> {
+    Socket::new(netlink_sys::protocols::NETLINK_ROUTE)
+}
+
+fn dump(socket: &Socket, request: Message, mut each: impl FnMut(Message)) -> io::Result<()> {
+    let mut request = NetlinkMessage::from(request);
+    request.header.flags = NLM_F_REQUEST | NLM_F_DUMP;
+    request.finalize();
+    let mut buffer = vec![0; request.buffer_len()];
+    request.serialize(&mut buffer);
+    socket.send(&buffer, 0)?;
+    // The kernel never fills more than 32 KiB at a time.
+    let mut buffer = Vec::with_capacity(32 << 10);
+    loop {
+        buffer.clear();
+        socket.recv(&mut buffer, 0)?;
+        let mut rest = &buffer[..];
+        while let Some(length) =
+            rest.first_chunk().map(|length| u32::from_ne_bytes(*length) as usize)
+        {
+            // A message with an attribute too new to parse is passed over, not fatal.
+            match NetlinkMessage::<Message>::deserialize(rest).map(|message| message.payload) {
+                Ok(NetlinkPayload::InnerMessage(message)) => each(message),
+                Ok(NetlinkPayload::Done(_)) => return Ok(()),
+                Ok(NetlinkPayload::Error(error)) => return Err(error.to_io()),
+                Ok(_) => {}
+                Err(error) => tracing::debug!("passing over a netlink message: {error}"),
+            }
+            rest = rest.get(length.max(4).next_multiple_of(4)..).unwrap_or_default();
+        }
+    }
+}
+
+fn interface(link: LinkMessage) -> Interface {
+    let mut interface = Interface {
+        index: link.header.index,
+        up: link.header.flags.contains(LinkFlags::Up),
+        carrier: link.header.flags.contains(LinkFlags::LowerUp),
+        kind: match link.header.link_layer_type {
+            LinkLayerType::Ether => InterfaceKind::Ethernet,
+            LinkLayerType::Infiniband => InterfaceKind::Infiniband,
+            _ => InterfaceKind::Other,
+        },
+        ..Default::default()
+    };
+    let mut lower = None;
+    for attribute in link.attributes {
+        match attribute {
+            LinkAttribute::IfName(name) => interface.name = name,
+            LinkAttribute::Address(mac) => interface.mac = Mac(mac),
+            LinkAttribute::Mtu(mtu) => interface.mtu = mtu,
+            LinkAttribute::CarrierChanges(changes) => interface.carrier_changes = changes,
+            LinkAttribute::Controller(master) => interface.master = Some(master),
+            LinkAttribute::Link(index) => lower = Some(index),
+            LinkAttribute::LinkInfo(infos) => {
+                for info in infos {
+                    match info {
+                        LinkInfo::Kind(InfoKind::Bridge) => interface.kind = InterfaceKind::Bridge,
+                        LinkInfo::Kind(InfoKind::Bond) => interface.kind = InterfaceKind::Bond,
+                        LinkInfo::Kind(InfoKind::Vlan) => interface.kind = InterfaceKind::Vlan,
+                        _ => {}
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    // On a veth the same attribute names the peer, in another namespace.
+    interface.lower = lower.filter(|_| interface.kind == InterfaceKind::Vlan);
+    interface
+}
+
+/// An address that peers can use: not link-local, and not one that IPv6 is still testing or retiring.
+fn address(message: &AddressMessage) -> Option<IpNet> {
+    let header = &message.header;
+    // On IPv6 `Secondary` marks a temporary address.
+    let unusable = Flags::Secondary | Flags::Deprecated | Flags::Dadfailed;
+    if header.scope == AddressScope::Host
+        || header.family == AddressFamily::Inet6 && header.flags.intersects(unusable)
+    {
+        return None;
+    }
+    // On a point-to-point link `Address` is the far end's, and `Local` follows it.
+    let address = message.attributes.iter().rev().find_map(|attribute| match attribute {
+        AddressAttribute::Address(address) | AddressAttribute::Local(address) => Some(*address),
+        _ => None,
+    })?;
+    let link_local = match address {
+        IpAddr::V4(address) => address.is_link_local(),
+        IpAddr::V6(address) => address.is_unicast_link_local(),
+    };
+    IpNet::new(address, header.prefix_len).ok().filter(|_| !link_local)
+}
+
+/// A unicast route's destination and the interfaces that it leaves by.
+fn route(message: &RouteMessage) -> Option<(IpNet, Vec<u32>)> {
+    let mut destination: IpAddr = match (message.header.kind, message.header.address_family) {
+        (RouteType::Unicast, AddressFamily::Inet) => Ipv4Addr::UNSPECIFIED.into(),
+        (RouteType::Unicast, AddressFamily::Inet6) => Ipv6Addr::UNSPECIFIED.into(),
+        _ => return None,
+    };
+    let mut exits = Vec::new();
+    for attribute in &message.attributes {
+        match attribute {
+            RouteAttribute::Destination(RouteAddress::Inet(address)) => {
+                destination = (*address).into()
+            }
+            RouteAttribute::Destination(RouteAddress::Inet6(address)) => {
+                destination = (*address).into()
+            }
+            RouteAttribute::Oif(index) => exits.push(*index),
+            RouteAttribute::MultiPath(hops) => {
+                exits.extend(hops.iter().map(|hop| hop.interface_index))
+            }
+            _ => {}
+        }
+    }
+    Some((IpNet::new(destination, message.header.destination_prefix_length).ok()?, exits))
+}
+
+fn neighbour(message: NeighbourMessage) -> Option<(CacheEntry, Option<Duration>)> {
+    use NeighbourState::{Delay, Permanent, Probe, Reachable, Stale};
+    let state = Some(message.header.state)
+        .filter(|it| matches!(it, Reachable | Stale | Delay | Probe | Permanent))?;
+    let (mut address, mut mac, mut confirmed) = (None, None, None);
+    for attribute in message.attributes {
+        match attribute {
+            NeighbourAttribute::Destination(NeighbourAddress::Inet(v4)) => {
+                address = Some(v4.into())
+            }
+            NeighbourAttribute::Destination(NeighbourAddress::Inet6(v6)) => {
+                address = Some(v6.into())
+            }
+            NeighbourAttribute::LinkLayerAddress(bytes) => mac = Some(Mac(bytes)),
+            // In hundredths of a second.
+            NeighbourAttribute::CacheInfo(info) => {
+                confirmed = Some(Duration::from_millis(10) * info.confirmed)
+            }
+            _ => {}
+        }
+    }
+    let entry = CacheEntry {
+        interface: message.header.ifindex,
+        address: address?,
+        mac: mac?,
+        permanent: state == Permanent,
+    };
+    Some((entry, confirmed.filter(|_| state == Reachable)))
+}

@@ -1,0 +1,106 @@
+//! RDMA ports, from sysfs as the kernel's ABI document sysfs-class-infiniband lays it out.
+
+use std::path::{Path, PathBuf};
+
+use netcheck_proto::inventory::RdmaPort;
+
+use super::read_value;
+
+/// Counters that rise only when the link itself is bad. Discards also rise under congestion.
+const ERROR_COUNTERS: [&str; 6] = [
+    "symbol_error",
+    "link_error_recovery",
+    "link_downed",
+    "port_rcv_errors",
+    "local_link_integrity_errors",
+    "excessive_buffer_overrun_errors",
+];
+/// A port has up to 128 slots, which the subnet manager fills from the first.
+const PARTITION_SLOTS: usize = 32;
+const PORTS: usize = 64;
+
+pub fn ports(sysfs: &Path) -> Vec<RdmaPort> {
+    let devices = entries(&sysfs.join("class/infiniband"));
+    let ports = devices.iter().flat_map(|(device, dir)| {
+        entries(&dir.join("ports"))
+            .into_iter()
+            .filter_map(move |(number, _)| port(device, dir, number.parse().ok()?))
+    });
+    ports.take(PORTS).collect()
+}
+
+fn port(device: &str, device_dir: &Path, number: u32) -> Option<RdmaPort> {
+    let dir = device_dir.join("ports").join(number.to_string());
+    // "4: ACTIVE"
+    let label =
+        |file| Some(read_value::<String>(dir.join(file))?.split_once(':')?.1.trim().to_owned());
+    // "100 Gb/sec (4X EDR)"
+    let gigabits = read_value::<String>(dir.join("rate"))
+        .and_then(|rate| rate.split(' ').next()?.parse::<f64>().ok());
+    let key = |slot| {
+        let key: String = read_value(dir.join(format!("pkeys/{slot}")))?;
+        u16::from_str_radix(key.trim_start_matches("0x"), 16).ok()
+    };
+    let on_this_port =
+        |path: &Path| read_value(path.join("dev_port")).unwrap_or(0) == number.saturating_sub(1);
+    let interfaces =
+        entries(&device_dir.join("device/net")).into_iter().filter(|(_, path)| on_this_port(path));
+    let counter =
+        |name: &&str| Some((name.to_string(), read_value(dir.join("counters").join(name))?));
+    Some(RdmaPort {
+        device: device.to_owned(),
+        port: number,
+        state: label("state")?,
+        physical_state: label("phys_state").unwrap_or_default(),
+        rate_mbit: (gigabits.unwrap_or(0.0) * 1000.0) as u32,
+        partitions: (0..PARTITION_SLOTS).map_while(key).filter(|key| key & 0x7fff != 0).collect(),
+        interfaces: interfaces.map(|(name, _)| name).collect(),
+        errors: ERROR_COUNTERS.iter().filter_map(counter).collect(),
+    })
+}
+
+/// A folder's entries by name, in order; none if it is absent.
+fn entries(dir: &Path) -> Vec<(String, PathBuf)> {
+    let entries = std::fs::read_dir(dir).into_iter().flatten().flatten();
+    let mut entries: Vec<_> =
+        entries.map(|it| (it.file_name().to_string_lossy().into_owned(), it.path())).collect();
+    entries.sort();
+    entries
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_port_is_read_as_the_kernel_writes_it() {
+        let sysfs = tempfile::tempdir().unwrap();
+        for (file, text) in [
+            ("ports/1/state", "4: ACTIVE\n"),
+            ("ports/1/phys_state", "5: LinkUp\n"),
+            ("ports/1/rate", "2.5 Gb/sec (1X SDR)\n"),
+            ("ports/1/pkeys/0", "0xffff\n"),
+            ("ports/1/pkeys/1", "0x0000\n"),
+            ("ports/1/pkeys/2", "0x8002\n"),
+            ("ports/1/counters/symbol_error", "7\n"),
+            ("ports/1/counters/link_downed", "N/A (no PMA)\n"),
+            ("device/net/ib0/dev_port", "0\n"),
+            ("device/net/ib1/dev_port", "1\n"),
+        ] {
+            let path = sysfs.path().join("class/infiniband/mlx4_0").join(file);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, text).unwrap();
+        }
+        let expected = RdmaPort {
+            device: "mlx4_0".into(),
+            port: 1,
+            state: "ACTIVE".into(),
+            physical_state: "LinkUp".into(),
+            rate_mbit: 2500,
+            partitions: vec![0xffff, 0x8002],
+            interfaces: vec!["ib0".into()],
+            errors: vec![("symbol_error".into(), 7)],
+        };
+        assert_eq!(ports(sysfs.path()), [expected]);
+    }
+}

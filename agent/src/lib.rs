@@ -1,0 +1,146 @@
+//! The netcheck daemon: it describes its host, answers its peers' probes, and probes on command.
+//!
+//! Everything runs on one thread. `control` takes calls, `run` holds what a check has sent and
+//! received, `probes` send, `responder` answers, and `caps` bounds them all.
+
+mod caps;
+mod control;
+mod host;
+mod net;
+pub mod packet;
+mod probes;
+mod responder;
+mod run;
+mod settings;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+pub use host::names::{digest_hosts, hostname};
+use netcheck_proto::identity::IdentityError;
+use netcheck_proto::transport::TlsError;
+pub use settings::Settings;
+use tokio::signal::unix::{SignalKind, signal};
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Identity(#[from] IdentityError),
+    #[error("{0} is an operator's identity; an agent needs a node's, made by `netcheck pki issue`")]
+    NotANode(PathBuf),
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+    #[error(
+        "{protocol} port {port} is in use: stop the agent that holds it, or set another `{key}` in the config"
+    )]
+    PortInUse { protocol: &'static str, port: u16, key: &'static str },
+    #[error("cannot listen on {protocol} port {port}")]
+    Listen { protocol: &'static str, port: u16, source: io::Error },
+    #[error("cannot start the agent")]
+    System(#[from] io::Error),
+}
+
+impl StartError {
+    fn listening(
+        protocol: &'static str,
+        port: u16,
+        key: &'static str,
+    ) -> impl FnOnce(io::Error) -> Self {
+        move |source| match source.kind() {
+            io::ErrorKind::AddrInUse => Self::PortInUse { protocol, port, key },
+            _ => Self::Listen { protocol, port, source },
+        }
+    }
+}
+
+/// The ports that an agent listens on.
+#[derive(Clone, Copy, Debug)]
+pub struct Ports {
+    pub control: u16,
+    pub probe: u16,
+}
+
+/// What all connections share.
+struct Agent {
+    name: String,
+    instance: u64,
+    ports: Ports,
+    settings: Settings,
+    caps: caps::Caps,
+    runs: Rc<run::Runs>,
+    responder: Rc<responder::udp::Responder>,
+    /// Absent without CAP_NET_RAW.
+    arp: Option<net::arp::Sender>,
+}
+
+/// Serves until SIGTERM or SIGINT, or until the future that `ready` returns ends.
+///
+/// Call it before any thread is started: it drops every capability but CAP_NET_RAW.
+pub fn serve<F: Future<Output = ()>>(
+    identity: &Path,
+    settings: Settings,
+    ready: impl FnOnce(Ports) -> F,
+) -> Result<(), StartError> {
+    host::privileges::confine()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .max_blocking_threads(8)
+        .build()?;
+    let served = tokio::task::LocalSet::new().block_on(&runtime, async {
+        let trust = control::Trust::load(identity)?;
+        let listener = control::Listener::bind(settings.control_port, trust)?;
+        let name = settings.name.clone().unwrap_or_else(|| listener.name());
+        let runs = Rc::new(run::Runs::default());
+        let control = listener.port()?;
+        let responder = responder::start(settings.probe_port, control, &name, &runs)?;
+        let ports = Ports { control, probe: responder.port };
+        let arp = net::arp::Sender::open().ok();
+        tracing::info!(
+            "{name} is listening on UDP {control} and on UDP and TCP {}{}",
+            ports.probe,
+            if arp.is_some() { "" } else { "; without CAP_NET_RAW it sends no ARP frames" }
+        );
+        let caps = caps::Caps::new(&settings);
+        let agent = Agent {
+            name,
+            instance: fastrand::u64(..),
+            ports,
+            settings,
+            caps,
+            runs,
+            responder,
+            arp,
+        };
+
+        let (mut terminate, mut interrupt) =
+            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        sd_notify::notify(&[sd_notify::NotifyState::Ready])?;
+        tokio::select! {
+            () = listener.accept(Rc::new(agent)) => {}
+            () = ready(ports) => {}
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        listener.close().await;
+        Ok(())
+    });
+    // A resolver that hangs must not keep the process alive.
+    runtime.shutdown_background();
+    served
+}
+
+/// A background task that ends when this is dropped.
+struct Task(tokio::task::JoinHandle<()>);
+
+impl Task {
+    fn spawn(work: impl Future<Output = ()> + 'static) -> Self {
+        Self(tokio::task::spawn_local(work))
+    }
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}

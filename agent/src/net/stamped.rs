@@ -1,0 +1,224 @@
+//! A UDP socket whose packets carry kernel timestamps and choose their own source address.
+
+use std::io::{self, IoSlice, IoSliceMut};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::fd::{AsFd, AsRawFd};
+
+use netcheck_proto::calls::Source;
+use nix::sys::socket::{
+    ControlMessage, ControlMessageOwned, MsgFlags, SockaddrStorage, TimestampingFlag, recvmsg,
+    sendmsg, setsockopt, sockopt,
+};
+use rustix::net::sockopt::{
+    Ipv4PathMtuDiscovery, Ipv6PathMtuDiscovery, set_ip_mtu_discover, set_ipv6_mtu_discover,
+};
+use socket2::{Domain, Socket, Type};
+use tokio::io::unix::AsyncFd;
+
+/// Probes are padded from here, so that no buffer grows with their size.
+static PADDING: [u8; 65_535] = [0; 65_535];
+/// The kernel caps this at `rmem_max`, and commits only what is queued.
+const BUFFER_BYTES: usize = 4 << 20;
+/// Enough for any header or "where is" query; padding is cut off.
+const KEPT_BYTES: usize = 1400;
+/// Packets handled before other tasks get a turn.
+const BATCH: usize = 64;
+/// More than a full buffer holds, so that a flood cannot keep a drain going for ever.
+const DRAIN_LIMIT: usize = 16_384;
+
+pub struct Stamped {
+    socket: AsyncFd<Socket>,
+}
+
+pub struct Datagram<'a> {
+    /// The start of the payload.
+    pub bytes: &'a [u8],
+    pub length: usize,
+    pub from: SocketAddr,
+    /// The address to answer from, and the interface that it came in on.
+    pub local: Source,
+    pub received_ns: u64,
+}
+
+/// The clock of the kernel's timestamps. It bypasses libc, whose clock a preloaded library can shift.
+pub fn now_ns() -> u64 {
+    let now = rustix::time::clock_gettime(rustix::time::ClockId::Realtime);
+    nanos(now.tv_sec, now.tv_nsec)
+}
+
+fn nanos(seconds: i64, nanoseconds: i64) -> u64 {
+    seconds as u64 * 1_000_000_000 + nanoseconds as u64
+}
+
+impl Stamped {
+    /// With `stamp_sends`, every send must be followed by [`Self::departure`].
+    pub fn bind(ipv6: bool, port: u16, stamp_sends: bool) -> io::Result<Self> {
+        let any =
+            if ipv6 { IpAddr::from(Ipv6Addr::UNSPECIFIED) } else { Ipv4Addr::UNSPECIFIED.into() };
+        let address = SocketAddr::new(any, port);
+        let socket = Socket::new(Domain::for_address(address), Type::DGRAM.nonblocking(), None)?;
+        if ipv6 {
+            socket.set_only_v6(true)?;
+            setsockopt(&socket, sockopt::Ipv6RecvPacketInfo, &true)?;
+            set_ipv6_mtu_discover(&socket, Ipv6PathMtuDiscovery::DO)?;
+        } else {
+            setsockopt(&socket, sockopt::Ipv4PacketInfo, &true)?;
+            set_ip_mtu_discover(&socket, Ipv4PathMtuDiscovery::DO)?;
+        }
+        let mut stamps = libc::SOF_TIMESTAMPING_SOFTWARE | libc::SOF_TIMESTAMPING_RX_SOFTWARE;
+        if stamp_sends {
+            // TX_SCHED is after address resolution and before the interface's queue, which is network delay.
+            stamps |= libc::SOF_TIMESTAMPING_TX_SCHED | libc::SOF_TIMESTAMPING_OPT_TSONLY;
+        }
+        setsockopt(&socket, sockopt::Timestamping, &TimestampingFlag::from_bits_retain(stamps))?;
+        socket.set_recv_buffer_size(BUFFER_BYTES)?;
+        socket.set_send_buffer_size(BUFFER_BYTES)?;
+        socket.bind(&address.into())?;
+        Ok(Self { socket: super::sys::watch(socket)? })
+    }
+
+    /// A socket that may broadcast, and does not hear itself on IPv6.
+    pub fn broadcaster(ipv6: bool) -> io::Result<Self> {
+        let stamped = Self::bind(ipv6, 0, false)?;
+        let socket = stamped.socket.get_ref();
+        if ipv6 {
+            socket.set_multicast_loop_v6(false)?
+        } else {
+            socket.set_broadcast(true)?
+        }
+        Ok(stamped)
+    }
+
+    /// Sends `bytes`, padded to `length`. Naming the source routes it as a bound socket would.
+    pub fn send(
+        &self,
+        source: &Source,
+        to: SocketAddr,
+        bytes: &[u8],
+        length: usize,
+    ) -> io::Result<()> {
+        let padding = &PADDING[..length.saturating_sub(bytes.len()).min(PADDING.len())];
+        let parts = [IoSlice::new(bytes), IoSlice::new(padding)];
+        let interface = if source.pinned { source.interface } else { 0 };
+        let to = SockaddrStorage::from(to);
+        let send =
+            |info| sendmsg(self.socket.as_raw_fd(), &parts, &[info], MsgFlags::empty(), Some(&to));
+        match source.address {
+            IpAddr::V4(address) => send(ControlMessage::Ipv4PacketInfo(&libc::in_pktinfo {
+                ipi_ifindex: interface as i32,
+                ipi_spec_dst: libc::in_addr { s_addr: address.to_bits().to_be() },
+                ipi_addr: libc::in_addr { s_addr: 0 },
+            })),
+            IpAddr::V6(address) => send(ControlMessage::Ipv6PacketInfo(&libc::in6_pktinfo {
+                ipi6_ifindex: interface,
+                ipi6_addr: libc::in6_addr { s6_addr: address.octets() },
+            })),
+        }?;
+        Ok(())
+    }
+
+    /// When the packet sent just after `before_ns` left. `None` if it waits for address resolution.
+    pub fn departure(&self, before_ns: u64) -> Option<u64> {
+        loop {
+            let mut control = [0u8; 256];
+            let message = recvmsg::<()>(
+                self.socket.as_raw_fd(),
+                &mut [],
+                Some(&mut control),
+                MsgFlags::MSG_ERRQUEUE,
+            )
+            .ok()?;
+            let stamp = message.cmsgs().ok()?.find_map(|message| timestamp(&message));
+            // Older stamps are of earlier packets that left late, or passed stacked interfaces.
+            if stamp.is_some_and(|stamp| stamp >= before_ns) {
+                return stamp;
+            }
+        }
+    }
+
+    /// Hands every packet to `handle`, for ever.
+    pub async fn receive(&self, mut handle: impl FnMut(Datagram)) {
+        while let Ok(mut ready) = self.socket.readable().await {
+            if self.read(BATCH, &mut handle) {
+                ready.clear_ready();
+            } else {
+                tokio::task::yield_now().await;
+            }
+        }
+    }
+
+    /// Hands over every packet that is waiting now.
+    pub fn drain(&self, mut handle: impl FnMut(Datagram)) {
+        self.read(DRAIN_LIMIT, &mut handle);
+    }
+
+    pub fn drops(&self) -> u32 {
+        super::sys::drops(self.socket.as_fd())
+    }
+
+    /// Reads up to `limit` packets, and says whether that emptied the socket.
+    fn read(&self, limit: usize, handle: &mut impl FnMut(Datagram)) -> bool {
+        let mut buffer = [0; KEPT_BYTES];
+        for _ in 0..limit {
+            match self.read_one(&mut buffer) {
+                Ok(Some(datagram)) => handle(datagram),
+                Err(nix::Error::EAGAIN) => return true,
+                Ok(None) | Err(_) => {}
+            }
+        }
+        false
+    }
+
+    fn read_one<'a>(&self, buffer: &'a mut [u8]) -> nix::Result<Option<Datagram<'a>>> {
+        let mut control = [0u8; 256];
+        let mut parts = [IoSliceMut::new(buffer)];
+        let message = recvmsg::<SockaddrStorage>(
+            self.socket.as_raw_fd(),
+            &mut parts,
+            Some(&mut control),
+            MsgFlags::MSG_TRUNC,
+        )?;
+        let (mut local, mut received_ns) = (None, None);
+        for message in message.cmsgs()? {
+            received_ns = received_ns.or(timestamp(&message));
+            local = local.or(local_end(&message));
+        }
+        let length = message.bytes;
+        let from = message.address.and_then(|from| {
+            let v4 = from.as_sockaddr_in().map(|v4| SocketAddr::from(*v4));
+            v4.or(from.as_sockaddr_in6().map(|v6| SocketAddr::from(*v6)))
+        });
+        let bytes = &buffer[..length.min(buffer.len())];
+        let received_ns = received_ns.unwrap_or_else(now_ns);
+        Ok(from.zip(local).map(|(from, local)| Datagram {
+            bytes,
+            length,
+            from,
+            local,
+            received_ns,
+        }))
+    }
+}
+
+fn timestamp(message: &ControlMessageOwned) -> Option<u64> {
+    let ControlMessageOwned::ScmTimestampsns(stamps) = message else { return None };
+    Some(nanos(stamps.system.tv_sec(), stamps.system.tv_nsec())).filter(|stamp| *stamp != 0)
+}
+
+fn local_end(message: &ControlMessageOwned) -> Option<Source> {
+    let (interface, address) = match message {
+        ControlMessageOwned::Ipv4PacketInfo(info) => (
+            info.ipi_ifindex as u32,
+            Ipv4Addr::from_bits(u32::from_be(info.ipi_spec_dst.s_addr)).into(),
+        ),
+        ControlMessageOwned::Ipv6PacketInfo(info) => {
+            let address = Ipv6Addr::from(info.ipi6_addr.s6_addr);
+            (
+                info.ipi6_ifindex,
+                if address.is_multicast() { Ipv6Addr::UNSPECIFIED } else { address }.into(),
+            )
+        }
+        _ => return None,
+    };
+    Some(Source { interface, address, pinned: false })
+}

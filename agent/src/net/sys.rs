@@ -1,0 +1,59 @@
+//! What no crate wraps safely. All of netcheck's `unsafe` is here.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
+
+use socket2::Socket;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+/// Watches a socket for reading only: tokio's own sockets also wake after every send.
+pub fn watch(socket: Socket) -> io::Result<AsyncFd<Socket>> {
+    // SAFETY: a `Socket` owns its descriptor, and no caller replaces the socket inside the `AsyncFd`.
+    Ok(unsafe { AsyncFd::register_with_interest(socket, Interest::READABLE) }?)
+}
+
+/// Sends `payload` in an Ethernet frame of `protocol` on a packet socket.
+pub fn send_frame(
+    socket: BorrowedFd,
+    interface: u32,
+    to: [u8; 6],
+    protocol: u16,
+    payload: &[u8],
+) -> io::Result<()> {
+    let [a, b, c, d, e, f] = to;
+    let address = libc::sockaddr_ll {
+        sll_family: libc::AF_PACKET as u16,
+        sll_protocol: protocol.to_be(),
+        sll_ifindex: interface as i32,
+        sll_hatype: 0,
+        sll_pkttype: 0,
+        sll_halen: 6,
+        sll_addr: [a, b, c, d, e, f, 0, 0],
+    };
+    let (pointer, length) = ((&raw const address).cast(), size_of_val(&address) as libc::socklen_t);
+    // SAFETY: both pointers are valid for the lengths passed with them, and the kernel only reads.
+    let sent = unsafe {
+        libc::sendto(socket.as_raw_fd(), payload.as_ptr().cast(), payload.len(), 0, pointer, length)
+    };
+    if sent < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// How many packets the socket has dropped, mostly for want of buffer.
+pub fn drops(socket: BorrowedFd) -> u32 {
+    let mut info = [0u32; libc::SK_MEMINFO_DROPS as usize + 1];
+    let mut length = size_of_val(&info) as libc::socklen_t;
+    // SAFETY: the kernel writes at most `length` bytes to `info`, and any bytes are valid there.
+    // On failure `info` stays zero, which reads as no drops.
+    unsafe {
+        libc::getsockopt(
+            socket.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_MEMINFO,
+            info.as_mut_ptr().cast(),
+            &mut length,
+        )
+    };
+    info[libc::SK_MEMINFO_DROPS as usize]
+}

@@ -1,0 +1,201 @@
+//! Finds out whether a silent host still answers: by its agent, a closed port, ping or ARP.
+
+use std::cell::RefCell;
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use netcheck_proto::calls::{Door, Knock, Knocked, Refusal};
+use netcheck_proto::limits;
+use socket2::{Protocol, Type};
+use tokio::net::{TcpSocket, UdpSocket};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use crate::net::{self, arp};
+use crate::packet::{self, Header, Kind};
+use crate::run::Run;
+use crate::{Agent, caps, host};
+
+const REPEAT: Duration = Duration::from_millis(250);
+const REPEATS: usize = 8;
+/// Once the host has answered, how much longer its agent gets, beyond a few round trips.
+const AGENT_GRACE: Duration = Duration::from_millis(300);
+
+/// One door, and what has been heard from behind it.
+struct Visit<'a> {
+    door: &'a Door,
+    started: Instant,
+    heard: RefCell<Knocked>,
+}
+
+pub async fn run(agent: &Agent, run: &Run, call: &Knock) -> Result<Vec<Knocked>, Refusal> {
+    caps::at_most(call.doors.len(), limits::KNOCKS_PER_CALL, "hosts")?;
+    let _sockets = agent.caps.connections.acquire_many(call.doors.len() as u32).await;
+    agent.caps.connects.take(call.doors.len()).await;
+    let started = Instant::now();
+    let visits: Vec<_> =
+        call.doors.iter().map(|door| Visit { door, started, heard: RefCell::default() }).collect();
+    let allowed: Vec<_> = visits.iter().filter(|visit| run.may_target(visit.door.target)).collect();
+    let deadline = started + caps::wait(call.wait_ms);
+    tokio::select! {
+        _ = join_all(allowed.iter().map(|visit| timeout_at(deadline, visit.knock(agent)))) => {}
+        () = ask_by_arp(agent, run, &allowed) => {}
+    }
+    credit_kernel_resolutions(&allowed);
+    Ok(visits.iter().map(|visit| visit.heard.take()).collect())
+}
+
+impl Visit<'_> {
+    fn answered(&self) {
+        self.heard.borrow_mut().answered_us.get_or_insert(net::micros(self.started.elapsed()));
+    }
+
+    async fn knock(&self, agent: &Agent) {
+        let Ok(socket) = self.connect(Type::DGRAM, None, self.door.probe_port) else { return };
+        self.heard.borrow_mut().tried = true;
+        agent.caps.resolutions.take(1).await;
+        let host = async {
+            tokio::select! {
+                Ok(()) = self.ping() => {}
+                Ok(()) = self.try_closed_port() => {}
+                else => std::future::pending().await,
+            }
+            self.answered();
+            if self.door.source.is_none() {
+                sleep(AGENT_GRACE + 3 * self.started.elapsed()).await;
+            }
+        };
+        tokio::select! {
+            () = self.ask_agent(&socket) => self.answered(),
+            () = host => {}
+        }
+    }
+
+    fn connect(&self, kind: Type, protocol: Option<Protocol>, port: u16) -> io::Result<UdpSocket> {
+        let socket = net::socket_for(self.door.target, kind, protocol, self.door.source.as_ref())?;
+        socket.connect(&SocketAddr::new(self.door.target, port).into())?;
+        UdpSocket::from_std(socket.into())
+    }
+
+    async fn ask_agent(&self, socket: &UdpSocket) {
+        let is_answer =
+            |bytes: &[u8]| Header::decode(bytes).is_some_and(|header| header.kind == Kind::HereIs);
+        match repeat_until_answered(socket, &packet::where_is(0, &[]), is_answer).await {
+            Ok(()) => self.heard.borrow_mut().agent = true,
+            Err(_) => self.heard.borrow_mut().closed = true,
+        }
+    }
+
+    /// Uses a raw socket, or else the unprivileged kind that `ping_group_range` may allow.
+    async fn ping(&self) -> io::Result<()> {
+        let (protocol, request, reply): (_, &[u8], u8) = match self.door.target {
+            IpAddr::V4(_) => (Protocol::ICMPV4, &[8, 0, 0xf7, 0xff, 0, 0, 0, 0], 0),
+            // The kernel fills in this checksum.
+            IpAddr::V6(_) => (Protocol::ICMPV6, &[128, 0, 0, 0, 0, 0, 0, 0], 129),
+        };
+        let socket = self
+            .connect(Type::RAW, Some(protocol), 0)
+            .or_else(|_| self.connect(Type::DGRAM, Some(protocol), 0))?;
+        // A raw IPv4 socket leaves the IP header on.
+        let is_reply = |bytes: &[u8]| {
+            bytes.len() >= request.len() && bytes[bytes.len() - request.len()] == reply
+        };
+        repeat_until_answered(&socket, request, is_reply).await
+    }
+
+    /// Nothing listens for TCP on the control port's number, so a live host resets it and logs nothing.
+    async fn try_closed_port(&self) -> io::Result<()> {
+        let socket =
+            net::socket_for(self.door.target, Type::STREAM, None, self.door.source.as_ref())?;
+        let target = SocketAddr::new(self.door.target, self.door.control_port);
+        match TcpSocket::from_std_stream(socket.into()).connect(target).await {
+            Err(error) if error.kind() != io::ErrorKind::ConnectionRefused => Err(error),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Returns on an answer, or fails on "port unreachable". In silence it never returns.
+async fn repeat_until_answered(
+    socket: &UdpSocket,
+    question: &[u8],
+    is_answer: impl Fn(&[u8]) -> bool,
+) -> io::Result<()> {
+    let listen = async {
+        let mut bytes = [0; 128];
+        loop {
+            match socket.recv(&mut bytes).await {
+                Ok(length) if is_answer(&bytes[..length]) => return Ok(()),
+                Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => {
+                    return Err(error);
+                }
+                _ => {}
+            }
+        }
+    };
+    tokio::pin!(listen);
+    for _ in 0..REPEATS {
+        let _ = socket.send(question).await;
+        if let Ok(outcome) = timeout(REPEAT, &mut listen).await {
+            return outcome;
+        }
+    }
+    listen.await
+}
+
+/// A host whose firewall drops everything still answers ARP, and must not be called down. Never returns.
+async fn ask_by_arp(agent: &Agent, run: &Run, visits: &[&Visit<'_>]) {
+    let visits: Vec<_> = visits.iter().filter(|visit| visit.door.source.is_none()).collect();
+    if let Some(sender) = agent.arp.as_ref().filter(|_| !visits.is_empty())
+        && let Ok(listener) = arp::Listener::open()
+    {
+        for visit in &visits {
+            let IpAddr::V4(target) = visit.door.target else { continue };
+            // With a cold cache the kernel asks, and its answer is heard here just the same.
+            let cached = run
+                .inventory
+                .interfaces
+                .iter()
+                .find(|it| run.cache.contains_key(&(it.index, target.into())));
+            let speaker = cached.and_then(|interface| {
+                let own =
+                    interface.addresses.iter().find(|own| own.contains(&visit.door.target))?;
+                arp::Speaker::new(interface, own.addr())
+            });
+            let now = std::time::Instant::now();
+            if let Some(speaker) = speaker.filter(|_| {
+                agent.caps.arp.try_take(1, now) && agent.caps.broadcasts.try_take(1, now)
+            }) {
+                let _ = sender.ask(&speaker, target, arp::EVERYONE);
+            }
+        }
+        while let Ok(reply) = listener.next().await {
+            visits
+                .iter()
+                .filter(|visit| visit.door.target == reply.address)
+                .for_each(|visit| visit.answered());
+        }
+    }
+    std::future::pending().await
+}
+
+/// Where raw ARP cannot listen, an entry that the kernel has just confirmed says the same.
+fn credit_kernel_resolutions(visits: &[&Visit<'_>]) {
+    let silent = visits
+        .iter()
+        .filter(|visit| visit.door.source.is_none() && visit.heard.borrow().answered_us.is_none());
+    let silent: Vec<_> = silent.collect();
+    if silent.is_empty() {
+        return;
+    }
+    for (entry, confirmed) in host::netlink::neighbours().unwrap_or_default() {
+        for visit in silent.iter().filter(|visit| visit.door.target == entry.address) {
+            let elapsed = visit.started.elapsed();
+            if let Some(age) = confirmed.filter(|age| *age <= elapsed + Duration::from_millis(20)) {
+                visit.heard.borrow_mut().answered_us =
+                    Some(net::micros(elapsed.saturating_sub(age)));
+            }
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! The far end of the message-timeout probe: reads a launch-sized message and acknowledges it.
+
+use std::collections::VecDeque;
+use std::io;
+use std::rc::Rc;
+use std::time::Duration;
+
+use netcheck_proto::{limits, transport};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::timeout;
+
+use crate::Task;
+use crate::packet::{Header, Kind};
+use crate::run::Runs;
+
+/// Clients held at once. The oldest makes way for a new one, so idle clients shut nobody out.
+pub const PROBE_PORT_CLIENTS: usize = 256;
+const RUN_PORT_CLIENTS: usize = 8;
+/// A client sends its header as soon as it has connected.
+const HEADER_WAIT: Duration = Duration::from_secs(10);
+const MESSAGE_LIMIT: u32 = 1 << 20;
+
+pub fn listen(port: u16) -> io::Result<TcpListener> {
+    let socket = transport::bind_everywhere(socket2::Type::STREAM, port)?;
+    socket.listen(4096)?;
+    TcpListener::from_std(socket.into())
+}
+
+/// Listens where srun would: on a free port of `range`, or on an ephemeral one.
+pub fn listen_like_srun(range: Option<(u16, u16)>, runs: &Rc<Runs>) -> Option<(u16, Task)> {
+    let (low, high) = range.unwrap_or((0, 0));
+    let listener = (0..32).find_map(|_| listen(fastrand::u16(low..=high.max(low))).ok())?;
+    Some((
+        listener.local_addr().ok()?.port(),
+        Task::spawn(serve(listener, runs.clone(), RUN_PORT_CLIENTS)),
+    ))
+}
+
+pub async fn serve(listener: TcpListener, runs: Rc<Runs>, most_clients: usize) {
+    let mut clients = VecDeque::<Task>::new();
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            // Out of descriptors, most likely: give some back rather than spin.
+            clients.pop_front();
+            tokio::time::sleep(Duration::from_millis(10)).await;
+            continue;
+        };
+        if runs.is_idle() {
+            continue;
+        }
+        clients.retain(|client| !client.0.is_finished());
+        if clients.len() >= most_clients {
+            clients.pop_front();
+        }
+        let runs = runs.clone();
+        clients.push_back(Task::spawn(async move {
+            // The client records any failure.
+            let _ = timeout(limits::WAIT, acknowledge(stream, &runs)).await;
+        }));
+        // Let the client be served before another can displace it.
+        tokio::task::yield_now().await;
+    }
+}
+
+async fn acknowledge(mut stream: TcpStream, runs: &Runs) -> io::Result<()> {
+    let mut start = [0; Header::BYTES];
+    timeout(HEADER_WAIT, stream.read_exact(&mut start)).await??;
+    let header = Header::decode(&start)
+        .filter(|header| {
+            header.kind == Kind::Message
+                && header.id <= MESSAGE_LIMIT
+                && runs.get(header.token).is_some()
+        })
+        .ok_or(io::ErrorKind::InvalidData)?;
+    let rest = u64::from(header.id).saturating_sub(Header::BYTES as u64);
+    tokio::io::copy(&mut (&mut stream).take(rest), &mut tokio::io::sink()).await?;
+    stream.write_all(&start).await
+}

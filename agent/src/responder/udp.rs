@@ -1,0 +1,98 @@
+//! Echoes probes, counts broadcasts, and answers "where is NAME".
+
+use std::io;
+use std::rc::Rc;
+use std::time::Instant;
+
+use netcheck_proto::calls::Source;
+
+use crate::caps::Bucket;
+use crate::net::stamped::{Datagram, Stamped, now_ns};
+use crate::packet::{self, Header, Kind};
+use crate::run::Runs;
+
+pub struct Responder {
+    pub port: u16,
+    control_port: u16,
+    names: Vec<String>,
+    sockets: Vec<Stamped>,
+    runs: Rc<Runs>,
+    /// "Where is" needs no identity, so its answers are rationed.
+    queries: Bucket,
+}
+
+impl Responder {
+    pub fn start(
+        port: u16,
+        control_port: u16,
+        name: &str,
+        runs: &Rc<Runs>,
+    ) -> io::Result<Rc<Self>> {
+        let mut sockets = vec![Stamped::bind(false, port, false)?];
+        match Stamped::bind(true, port, false) {
+            Ok(socket) => sockets.push(socket),
+            Err(error) if error.raw_os_error() == Some(libc::EAFNOSUPPORT) => {}
+            Err(error) => return Err(error),
+        }
+        let names = vec![name.to_owned(), crate::hostname()];
+        let queries = Bucket::new(100, 100);
+        let responder =
+            Rc::new(Self { port, control_port, names, sockets, runs: runs.clone(), queries });
+        for index in 0..responder.sockets.len() {
+            let responder = responder.clone();
+            tokio::task::spawn_local(async move {
+                let socket = &responder.sockets[index];
+                socket.receive(|datagram| responder.handle(socket, &datagram)).await;
+            });
+        }
+        Ok(responder)
+    }
+
+    /// Handles all that is waiting, so that counts taken next are complete.
+    pub fn catch_up(&self) {
+        for socket in &self.sockets {
+            socket.drain(|datagram| self.handle(socket, &datagram));
+        }
+    }
+
+    pub fn overruns(&self) -> u32 {
+        self.sockets.iter().map(Stamped::drops).fold(0, u32::wrapping_add)
+    }
+
+    fn handle(&self, socket: &Stamped, datagram: &Datagram) {
+        let Some(header) = Header::decode(datagram.bytes) else { return };
+        match (header.kind, self.runs.get(header.token)) {
+            (Kind::Probe, Some(run)) => {
+                run.arrivals.borrow_mut().record(header.id, None);
+                echo(socket, header, datagram);
+            }
+            (Kind::Numbered, Some(run)) => {
+                run.arrivals.borrow_mut().record(header.id, Some(header.number))
+            }
+            (Kind::WhereIs, _) => self.say_where(socket, header, datagram),
+            _ => {}
+        }
+    }
+
+    fn say_where(&self, socket: &Stamped, query: Header, datagram: &Datagram) {
+        let Some(which) = packet::sought(datagram.bytes, &self.names) else { return };
+        if self.queries.try_take(1, Instant::now()) {
+            let answer = Header::new(Kind::HereIs, query.token, self.control_port.into(), which);
+            // The asker tries again if this is lost.
+            let _ = socket.send(&datagram.local, datagram.from, &answer.encode(), 0);
+        }
+    }
+}
+
+fn echo(socket: &Stamped, probe: Header, datagram: &Datagram) {
+    let source = Source { pinned: probe.pinned, ..datagram.local };
+    let dwell_us =
+        (now_ns().saturating_sub(datagram.received_ns) / 1000).try_into().unwrap_or(u32::MAX);
+    let echo =
+        Header { kind: Kind::Echo, dwell_us, arrived_on: source.interface, ..probe }.encode();
+    let sent = socket.send(&source, datagram.from, &echo, datagram.length);
+    // A way back whose smaller MTU the kernel knows of is no black hole. Other failures show as loss.
+    if sent.is_err_and(|error| error.raw_os_error() == Some(libc::EMSGSIZE)) {
+        let _ = socket.send(&source, datagram.from, &echo, 0);
+    }
+}

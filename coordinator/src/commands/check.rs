@@ -1,0 +1,49 @@
+//! The main job: check some nodes and report.
+
+use anyhow::Result;
+use tokio::time::Instant;
+
+use super::job_options::JobOptions;
+use super::{block_on, dry_run, output};
+use crate::config::Config;
+use crate::diagnose::Verdict;
+use crate::fleet::QuicFleet;
+use crate::measure::{self, Attendance};
+use crate::report::Report;
+
+#[derive(Debug, clap::Args)]
+#[group(id = "check")]
+pub struct Args {
+    #[command(flatten)]
+    job: JobOptions,
+    /// Show what would be checked and sent; needs no identity, and sends nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    output: output::Options,
+}
+
+pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
+    let started = Instant::now();
+    let job = args.job.job(config)?;
+    if args.dry_run {
+        return dry_run::show(&job, args.output.format).map(|()| Verdict::Pass);
+    }
+    let identity = args.job.identity(config, &job)?;
+    let record = block_on(async {
+        let fleet = QuicFleet::new(identity)?;
+        let record = measure::check(
+            &fleet,
+            &job,
+            started,
+            &Attendance { progress: &output::progress, ..Default::default() },
+        )
+        .await;
+        fleet.close().await;
+        Ok(record)
+    })?;
+    output::progress("");
+    let report = Report::new(record);
+    args.output.show(&report)?;
+    Ok(report.verdict)
+}

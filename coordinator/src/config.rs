@@ -1,0 +1,171 @@
+//! The config file. Every key has a default, and an unknown key is an error.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use netcheck_proto::hostlist;
+use serde::Deserialize;
+
+use crate::diagnose::Kind;
+use crate::job::{Job, Pairs, Probe};
+use crate::networks::{Named, Naming};
+use crate::record::{Silence, Thresholds};
+
+pub const DEFAULT_PATH: &str = "/etc/netcheck/netcheck.toml";
+const MAX_BYTES: u64 = 1 << 20;
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub operator_identity: PathBuf,
+    pub node_identity: PathBuf,
+    #[serde(with = "humantime_serde")]
+    pub deadline: Option<Duration>,
+    pub probes: Vec<Probe>,
+    pub pairs: Pairs,
+    /// Each as `[NETWORK=]FILE`.
+    pub topology: Vec<String>,
+    pub controller: Option<String>,
+    pub ignore_interfaces: Vec<String>,
+    pub agent: netcheck_agent::Settings,
+    pub thresholds: Thresholds,
+    pub network: Vec<Named>,
+    silence: Vec<SilenceEntry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SilenceEntry {
+    kind: Kind,
+    nodes: Option<String>,
+    network: Option<String>,
+    /// A TOML date, or the same in quotes.
+    until: toml::Value,
+    #[serde(default)]
+    reason: String,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            operator_identity: "/etc/netcheck/pki/operator".into(),
+            node_identity: "/etc/netcheck/node".into(),
+            deadline: None,
+            probes: Job::DEFAULT_PROBES.into(),
+            pairs: Pairs::Auto,
+            topology: Vec::new(),
+            controller: None,
+            ignore_interfaces: Vec::new(),
+            agent: Default::default(),
+            thresholds: Default::default(),
+            network: Vec::new(),
+            silence: Vec::new(),
+        }
+    }
+}
+
+impl Config {
+    /// Reads the file that was named, or the default one if it exists.
+    pub fn load(named: Option<&Path>) -> Result<Self> {
+        let path = named.unwrap_or(DEFAULT_PATH.as_ref());
+        if named.is_none() && !path.exists() {
+            return Ok(Self::default());
+        }
+        Self::parse(&crate::files::read_text(path, MAX_BYTES)?)
+            .with_context(|| format!("in {}", path.display()))
+    }
+
+    pub fn parse(text: &str) -> Result<Self> {
+        let config: Self = toml::from_str(text)?;
+        config.silences()?;
+        for network in &config.network {
+            let is_defined = !network.subnets.is_empty() || !network.interfaces.is_empty();
+            ensure!(
+                is_defined,
+                "the network {:?} needs `subnets`, `interfaces` or both",
+                network.name
+            );
+        }
+        let Thresholds { latency_floor, latency_ceiling, .. } = config.thresholds;
+        ensure!(
+            latency_floor <= latency_ceiling,
+            "`latency_floor` is above `latency_ceiling`: raise the ceiling too"
+        );
+        Ok(config)
+    }
+
+    pub fn naming(&self) -> Naming {
+        Naming { ignored: self.ignore_interfaces.clone(), named: self.network.clone() }
+    }
+
+    pub fn silences(&self) -> Result<Vec<Silence>> {
+        let silence = |entry: &SilenceEntry| {
+            let written =
+                entry.until.as_str().map_or_else(|| entry.until.to_string(), str::to_owned);
+            let Some(until) = written.parse::<toml::value::Datetime>().ok().and_then(|it| it.date)
+            else {
+                bail!("`until = {written}` is not a date: write it as YYYY-MM-DD");
+            };
+            let nodes = entry.nodes.as_deref().map(hostlist::expand).transpose()?;
+            Ok(Silence {
+                kind: entry.kind,
+                nodes,
+                network: entry.network.clone(),
+                until: until.to_string(),
+                reason: entry.reason.clone(),
+            })
+        };
+        self.silence
+            .iter()
+            .map(|entry| {
+                silence(entry).with_context(|| format!("in the silence of {}", entry.kind))
+            })
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sample_file_shows_the_defaults() {
+        let sample = include_str!("../netcheck.toml");
+        // Defaults are commented out without a space, examples and prose with one.
+        let active = sample.lines().map(|line| {
+            line.strip_prefix('#').filter(|rest| !rest.starts_with(' ')).unwrap_or(line)
+        });
+        assert_eq!(
+            Config::parse(&active.collect::<Vec<_>>().join("\n")).unwrap(),
+            Config::default()
+        );
+    }
+
+    #[test]
+    fn an_unknown_key_is_named_with_its_line() {
+        let error = Config::parse("\n[agent]\nprobe_prot = 1\n").unwrap_err().to_string();
+        assert!(
+            error.contains("line 3")
+                && error.contains("probe_prot")
+                && error.contains("probe_port"),
+            "{error}"
+        );
+    }
+
+    #[test]
+    fn a_silence_takes_a_date_with_or_without_quotes() {
+        for until in ["2027-01-31", "\"2027-01-31\""] {
+            let config = Config::parse(&format!(
+                "[[silence]]\r\nkind = 'mtu'\r\nnodes = 'n[1-2]'\r\nuntil = {until}\r\n"
+            ))
+            .unwrap();
+            let silence = &config.silences().unwrap()[0];
+            assert_eq!(
+                (silence.until.as_str(), silence.nodes.as_ref().unwrap().len()),
+                ("2027-01-31", 2)
+            );
+        }
+        assert!(Config::parse("[[silence]]\nkind = 'mtu'\nuntil = '01/02/2027'").is_err());
+    }
+}

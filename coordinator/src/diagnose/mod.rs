@@ -1,0 +1,22 @@
+//! Turns a record's symptoms into causes.
+//!
+//! `evidence` sums up each pair, `locate` finds what the bad pairs have in common, each of `rules`
+//! names one kind of cause, and `causes` alone decides which cause explains which symptom.
+
+mod causes;
+pub mod evidence;
+mod finding;
+pub mod locate;
+mod outcome;
+mod rules;
+mod scene;
+pub mod view;
+
+pub use causes::{Cause, Causes};
+pub use finding::{Finding, Kind, Severity, Verdict};
+pub use outcome::{Asymmetry, Diagnosis};
+pub use view::Case;
+
+pub fn diagnose(case: &Case) -> Diagnosis {
+    outcome::conclude(case, &Causes::find(case))
+}

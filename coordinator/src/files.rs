@@ -1,0 +1,33 @@
+//! Reading files within a limit, and replacing them in one step.
+
+use std::fs::{File, Permissions};
+use std::io::{Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+pub fn read_text(path: &Path, max_bytes: u64) -> Result<String> {
+    let mut text = String::new();
+    let read = File::open(path).and_then(|file| file.take(max_bytes + 1).read_to_string(&mut text));
+    let length = read.with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(
+        length as u64 <= max_bytes,
+        "{} is over the limit of {} MiB",
+        path.display(),
+        max_bytes >> 20
+    );
+    Ok(text)
+}
+
+/// A reader sees the old file or the new one, never a part.
+pub fn replace(path: &Path, mode: u32, contents: &[u8]) -> Result<()> {
+    let write = || {
+        let dir = path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(".".as_ref());
+        let mut file =
+            tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(dir)?;
+        file.write_all(contents)?;
+        file.persist(path).map(drop).map_err(|error| error.error)
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}

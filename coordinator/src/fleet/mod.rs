@@ -1,0 +1,64 @@
+//! The way to the agents. The simulator has its own, so all that uses this can be tested without a network.
+
+mod quic;
+
+use std::net::SocketAddr;
+
+use netcheck_proto::calls::{Call, Refusal};
+use netcheck_proto::identity::Holder;
+pub use quic::QuicFleet;
+
+use crate::record::Resolution;
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum CallError {
+    #[error("no answer")]
+    Silent,
+    /// One side does not accept the other's identity or protocol.
+    #[error("{0}")]
+    Rejected(String),
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error("{0}")]
+    Broken(String),
+}
+
+pub trait Fleet {
+    type Link: Link;
+
+    /// Who this coordinator is.
+    fn holder(&self) -> &Holder;
+
+    /// May never return.
+    fn resolve(&self, host: &str) -> impl Future<Output = Resolution>;
+
+    /// Connects to the agent at `address`, through the agent `via` if there is one. May never return.
+    fn dial(
+        &self,
+        address: SocketAddr,
+        via: Option<&Self::Link>,
+    ) -> impl Future<Output = Result<Self::Link, CallError>>;
+
+    /// Says that a link served a check well, so that a fleet which lasts may use it again.
+    fn keep(&self, _address: SocketAddr, _link: &Self::Link) {}
+}
+
+/// A connection to one agent. It closes with its last clone.
+pub trait Link: Clone {
+    /// Whom the agent's certificate names.
+    fn holder(&self) -> &Holder;
+
+    /// Sends one request and returns the reply. May never return.
+    fn exchange(&self, request: Vec<u8>) -> impl Future<Output = Result<Vec<u8>, CallError>>;
+
+    fn call<C: Call>(&self, call: &C) -> impl Future<Output = Result<C::Reply, CallError>> {
+        async {
+            let reply = self.exchange(call.encode().map_err(broken)?).await?;
+            Ok(C::decode_reply(&reply).map_err(broken)??)
+        }
+    }
+}
+
+fn broken(error: impl ToString) -> CallError {
+    CallError::Broken(error.to_string())
+}

@@ -1,0 +1,134 @@
+//! What to check and how: everything that is settled before a packet is sent.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::networks::Naming;
+use crate::record::{Host, HostId, Policy, Record, Switch};
+use crate::slurm::topology::Topology;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Probe {
+    /// Reachability, loss, round trip and MTU; the other probes build on it, so it always runs
+    Latency,
+    /// The ARP requests of a job's start
+    ArpBurst,
+    /// Slurm-like TCP exchanges, against MessageTimeout and TCPTimeout
+    MessageTimeout,
+    /// Ramp broadcasts up to the switches' limit; some switches shut a port for it
+    Storm,
+    All,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Pairs {
+    /// All pairs up to 256 nodes, if the neighbour tables have room; otherwise a sample
+    #[default]
+    Auto,
+    /// All pairs, in waves that the neighbour tables can hold
+    All,
+    /// A few peers for each node, inside and outside its leaf
+    Sample,
+}
+
+#[derive(Clone, Debug)]
+pub struct Job {
+    /// The nodes, then the controller if it is not one of them.
+    pub hosts: Vec<Host>,
+    pub controller: Option<HostId>,
+    /// The user named the controller, so it is waited for like a node.
+    pub controller_required: bool,
+    pub switches: Vec<Switch>,
+    pub policy: Policy,
+    pub naming: Naming,
+    pub probes: Vec<Probe>,
+    pub pairs: Pairs,
+    /// Empty to let the planner choose.
+    pub storm_senders: Vec<HostId>,
+    pub storm_cap: u32,
+    /// Send no more broadcasts than the job's own launch would.
+    pub prolog_grade: bool,
+    pub control_port: u16,
+    pub probe_port: u16,
+    pub deadline: Duration,
+    pub notes: Vec<String>,
+}
+
+impl Job {
+    pub const DEFAULT_PROBES: [Probe; 3] = [Probe::Latency, Probe::ArpBurst, Probe::MessageTimeout];
+
+    pub fn new(hosts: Vec<Host>) -> Self {
+        Self {
+            deadline: Self::default_deadline(hosts.len()),
+            hosts,
+            controller: None,
+            controller_required: false,
+            switches: Vec::new(),
+            policy: Policy::default(),
+            naming: Naming::default(),
+            probes: Self::DEFAULT_PROBES.into(),
+            pairs: Pairs::Auto,
+            storm_senders: Vec::new(),
+            storm_cap: netcheck_agent::Settings::default().broadcasts_per_second,
+            prolog_grade: false,
+            control_port: netcheck_proto::CONTROL_PORT,
+            probe_port: netcheck_proto::PROBE_PORT,
+            notes: Vec::new(),
+        }
+    }
+
+    /// 10 s, and 5 s more for each full thousand nodes, whose handshakes one core must get through.
+    pub fn default_deadline(nodes: usize) -> Duration {
+        Duration::from_secs(10 + 5 * (nodes as u64 / 1000))
+    }
+
+    /// How long silence lasts before it counts: at the default deadline, over twice a 700 ms round trip.
+    pub fn patience(&self) -> Duration {
+        (self.deadline / 6)
+            .clamp(Duration::from_secs(1), Duration::from_secs(3))
+            .min(self.deadline / 3)
+    }
+
+    pub fn runs(&self, probe: Probe) -> bool {
+        self.probes.iter().any(|chosen| *chosen == probe || *chosen == Probe::All)
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = &Host> {
+        self.hosts.iter().filter(|host| host.in_job)
+    }
+
+    /// Adds the switches that have any of the job's nodes below them.
+    pub fn add_topology(&mut self, topology: &Topology, network: Option<&str>) {
+        let ids: HashMap<&str, HostId> =
+            self.nodes().map(|host| host.name.as_str()).zip(0..).collect();
+        let switches = topology.spans().into_iter().filter_map(|span| {
+            let mut members: Vec<HostId> =
+                span.nodes.iter().filter_map(|name| ids.get(name.as_str()).copied()).collect();
+            members.sort_unstable();
+            let switch = Switch {
+                name: span.name,
+                level: span.level,
+                members,
+                size: span.nodes.len(),
+                network: network.map(Into::into),
+            };
+            (!switch.members.is_empty()).then_some(switch)
+        });
+        let switches: Vec<_> = switches.collect();
+        self.switches.extend(switches);
+    }
+
+    /// A record with nothing measured yet.
+    pub fn record(&self) -> Record {
+        Record {
+            controller: self.controller,
+            switches: self.switches.clone(),
+            notes: self.notes.clone(),
+            ..Record::new(self.hosts.clone(), self.policy.clone())
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! netcheck's coordinator. Its modules follow the flow of a check:
+//!
+//! ```text
+//! job -> fleet -> networks -> plan -> measure -> record -> diagnose -> report
+//!                              ^___________________________|  retest suspects
+//! ```
+//!
+//! Only `commands`, `fleet`, `pki` and `slurm` touch the system. `measure` drives any [`fleet::Fleet`],
+//! real or simulated, and the rest are pure functions of a [`record::Record`].
+
+pub mod commands;
+pub mod config;
+pub mod diagnose;
+mod files;
+pub mod fleet;
+pub mod job;
+pub mod measure;
+pub mod networks;
+pub mod pki;
+mod plan;
+pub mod record;
+pub mod report;
+pub mod slurm;
+mod words;

@@ -1,0 +1,164 @@
+//! The agents that take part in a check, and calls to many of them at once.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use netcheck_proto::calls::{Call, Refusal};
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use crate::fleet::{CallError, Link};
+use crate::record::{Contact, HostId, Record};
+use crate::words;
+
+/// Calls whose replies may be on their way at once: more overflow the coordinator's one socket.
+const FAN_OUT: usize = 64;
+/// A call that takes longer is waiting for something, and makes way for the next.
+const SLOT: Duration = Duration::from_millis(50);
+
+/// Runs `work` once one of `slots` is free, and holds the slot for a short while at most.
+pub async fn paced<T>(slots: &Semaphore, work: impl Future<Output = T>) -> T {
+    let slot = slots.acquire().await;
+    // Boxed only now, so that ten thousand waiting calls stay small.
+    let mut work = Box::pin(work);
+    if let Ok(done) = timeout(SLOT, &mut work).await {
+        return done;
+    }
+    drop(slot);
+    work.await
+}
+
+pub struct Crew<L> {
+    pub links: Vec<Option<L>>,
+    /// How long an answer may be overdue.
+    pub grace: Duration,
+    /// When measuring must stop.
+    pub end: Instant,
+}
+
+pub struct Answer<C: Call> {
+    /// Its place among the calls that were made.
+    pub place: usize,
+    pub host: HostId,
+    pub reply: C::Reply,
+    pub took: Duration,
+}
+
+impl<L: Link> Crew<L> {
+    pub fn time_left(&self) -> Duration {
+        self.end.saturating_duration_since(Instant::now())
+    }
+
+    /// Makes the calls, which should take up to `expected`, and returns the answers in the calls' order.
+    ///
+    /// An agent that fails or falls silent leaves the check. A refusal is noted as `what` left undone.
+    pub async fn ask<C: Call>(
+        &mut self,
+        record: &mut Record,
+        what: &str,
+        calls: &[(HostId, C)],
+        expected: Duration,
+    ) -> Vec<Answer<C>> {
+        let mut answers = Vec::with_capacity(calls.len());
+        let mut refusals = Vec::<(Refusal, BTreeSet<HostId>)>::new();
+        for (place, outcome) in self.gather(record, calls, expected).await {
+            let host = calls[place].0;
+            match outcome {
+                Some((Ok(reply), took)) => answers.push(Answer { place, host, reply, took }),
+                Some((Err(CallError::Refused(refusal)), _)) => {
+                    match refusals.iter_mut().find(|(known, _)| *known == refusal) {
+                        Some((_, hosts)) => drop(hosts.insert(host)),
+                        None => refusals.push((refusal, [host].into())),
+                    }
+                }
+                Some((Err(error), _)) => self.dismiss(record, host, error.to_string()),
+                None if self.time_left().is_zero() => {
+                    record.left_undone(format!("The deadline came during {what}."))
+                }
+                None => self.dismiss(record, host, "no answer".into()),
+            }
+        }
+        for (refusal, hosts) in refusals.into_iter().take(8) {
+            let note = format!(
+                "{} did not take part in {what}: {refusal}.",
+                words::nodes(hosts.iter().map(|host| record.name(*host)))
+            );
+            // A site's own cap, or an older agent, is a choice and not a failure of the check.
+            match refusal {
+                Refusal::OverCap(_) | Refusal::Unsupported => record.note(note),
+                _ => record.left_undone(note),
+            }
+        }
+        answers
+    }
+
+    pub async fn ask_one<C: Call>(
+        &mut self,
+        record: &mut Record,
+        what: &str,
+        host: HostId,
+        call: C,
+        expected: Duration,
+    ) -> Option<C::Reply> {
+        Some(self.ask(record, what, &[(host, call)], expected).await.pop()?.reply)
+    }
+
+    pub fn dismiss(&mut self, record: &mut Record, host: HostId, why: String) {
+        if self.links[host].take().is_some() {
+            record.hosts[host].contact = Contact::Lost(why);
+        }
+    }
+
+    /// Each call's outcome and duration, or `None` where it was given up on.
+    async fn gather<C: Call>(
+        &self,
+        record: &Record,
+        calls: &[(HostId, C)],
+        expected: Duration,
+    ) -> Vec<(usize, Option<Timed<C>>)> {
+        let slots = Semaphore::new(FAN_OUT);
+        let mut outcomes = Vec::new();
+        let mut pending = FuturesUnordered::new();
+        for (place, (host, call)) in calls.iter().enumerate() {
+            let (Some(link), Some(agent)) = (&self.links[*host], &record.hosts[*host].agent) else {
+                continue;
+            };
+            let slot = outcomes.len();
+            outcomes.push((place, None));
+            let known = agent.greeting.calls.contains(&C::NUMBER);
+            pending.push(paced(&slots, async move {
+                let started = Instant::now();
+                let outcome = if known {
+                    Box::pin(link.call(call)).await
+                } else {
+                    Err(Refusal::Unsupported.into())
+                };
+                (slot, outcome, started.elapsed())
+            }));
+        }
+        let queueing = SLOT * (outcomes.len() / FAN_OUT) as u32;
+        let due = Instant::now() + queueing + expected;
+        loop {
+            // While most are silent the cause is shared, such as load, and it is too early to blame any.
+            let grace =
+                if 2 * pending.len() > outcomes.len().max(2) { 3 * self.grace } else { self.grace };
+            match timeout_at((due.max(Instant::now()) + grace).min(self.end), pending.next()).await
+            {
+                Ok(Some((slot, outcome, took))) => outcomes[slot].1 = Some((outcome, took)),
+                Ok(None) | Err(_) => return outcomes,
+            }
+        }
+    }
+}
+
+type Timed<C> = (Result<<C as Call>::Reply, CallError>, Duration);
+
+pub fn millis(duration: Duration) -> u32 {
+    duration.as_millis().try_into().unwrap_or(u32::MAX)
+}
+
+pub fn micros(duration: Duration) -> u32 {
+    duration.as_micros().try_into().unwrap_or(u32::MAX)
+}

@@ -1,0 +1,193 @@
+//! Carries out a check: calls the agents as the plans say, and writes down what they report.
+
+mod crew;
+mod probing;
+mod roll_call;
+
+use std::time::{Duration, SystemTime};
+
+use crew::Crew;
+use netcheck_proto::calls::{Begin, End, TakeInventory};
+use netcheck_proto::hostlist;
+use netcheck_proto::identity::Role;
+use probing::Prober;
+use tokio::time::Instant;
+
+use crate::diagnose::Case;
+use crate::fleet::{Fleet, Link};
+use crate::job::{Job, Pairs};
+use crate::plan::{self, Round, sweep};
+use crate::record::Record;
+use crate::{networks, words};
+
+/// Each round narrows a fault down; an MTU search, the longest, takes about seven.
+const RETEST_ROUNDS: usize = 12;
+/// The share of the deadline that reaching the agents may take.
+const ROLL_CALL_SHARE: f64 = 0.6;
+
+/// Who watches a check, and whether its connections outlast it.
+pub struct Attendance<'a> {
+    /// Told what the check is doing now.
+    pub progress: &'a dyn Fn(&str),
+    /// End the run explicitly, because the fleet keeps its connections open.
+    pub keeps_connections: bool,
+}
+
+impl Default for Attendance<'_> {
+    fn default() -> Self {
+        Self { progress: &|_| {}, keeps_connections: false }
+    }
+}
+
+/// Checks the job. It returns in time to report by the deadline, which is counted from `started`.
+pub async fn check<F: Fleet>(
+    fleet: &F,
+    job: &Job,
+    started: Instant,
+    attendance: &Attendance<'_>,
+) -> Record {
+    let mut record = Record {
+        started: SystemTime::now(),
+        coordinator: netcheck_agent::hostname(),
+        ..job.record()
+    };
+    // Diagnosing and writing the report takes its time too.
+    let reserve = Duration::from_millis(200)
+        + Duration::from_millis(job.hosts.len().min(256) as u64)
+        + Duration::from_micros(200) * job.hosts.len() as u32;
+    let end = started + job.deadline - reserve.min(job.deadline / 4);
+    let begin = Begin {
+        token: token(),
+        nodes: declared_nodes(fleet, job),
+        listen_ports: job.policy.slurm.srun_ports,
+    };
+
+    (attendance.progress)(&format!("reaching {}", words::count(job.hosts.len(), "agent")));
+    let mut crew = roll_call::run(
+        fleet,
+        job,
+        &begin,
+        &mut record,
+        started + job.deadline.mul_f64(ROLL_CALL_SHARE),
+        end,
+    )
+    .await;
+    record.networks = networks::find(&record, &job.naming);
+    note_missing_privileges(&mut record);
+
+    (attendance.progress)(&format!("probing {}", words::count(record.networks.len(), "network")));
+    let mut prober = Prober::default();
+    probe_pairs(&mut crew, &mut prober, job, &mut record, attendance).await;
+
+    if attendance.keeps_connections {
+        let calls: Vec<_> = (0..record.hosts.len()).map(|host| (host, End)).collect();
+        crew.ask(&mut record, "the closing of the run", &calls, Duration::ZERO).await;
+    }
+    record.elapsed_ms = started.elapsed().as_millis() as u64;
+    record
+}
+
+async fn probe_pairs<L: Link>(
+    crew: &mut Crew<L>,
+    prober: &mut Prober,
+    job: &Job,
+    record: &mut Record,
+    attendance: &Attendance<'_>,
+) {
+    let peer_limit = sweep::peer_limit(record);
+    let orders = sweep::first(&Case::new(record), job.pairs, peer_limit);
+    prober.run(crew, job, record, Round { orders, knocks: Vec::new() }).await;
+    if record.networks.iter().any(|network| !sweep::covers_all(network, job.pairs, peer_limit)) {
+        match job.pairs {
+            Pairs::All => sweep_in_waves(crew, prober, job, record).await,
+            Pairs::Auto if job.nodes().count() <= sweep::ALL_PAIRS_NODES => {
+                record.note("Pairs were sampled, to spare the neighbour tables and ARP caps; `--pairs all` probes the rest in waves.".into());
+            }
+            _ => {}
+        }
+    }
+    for number in 0..RETEST_ROUNDS {
+        let round = plan::retests(&Case::new(record), number, job.patience());
+        if round.is_empty() {
+            return;
+        }
+        if round.orders.iter().any(|order| order.wait >= crew.time_left())
+            || crew.time_left().is_zero()
+        {
+            return record.left_undone(
+                "The deadline left no time to retest every suspect; raise `--deadline`.".into(),
+            );
+        }
+        (attendance.progress)(&format!(
+            "retesting {}",
+            words::count(round.orders.len(), "suspect pair")
+        ));
+        prober.run(crew, job, record, round).await;
+    }
+}
+
+/// Works through all pairs, never taking more than half of the room that the neighbour tables have at the time.
+async fn sweep_in_waves<L: Link>(
+    crew: &mut Crew<L>,
+    prober: &mut Prober,
+    job: &Job,
+    record: &mut Record,
+) {
+    const PAUSE: Duration = Duration::from_secs(1);
+    let last = record.networks.iter().map(|network| network.ends.len() / 2).max().unwrap_or(0);
+    let mut next = 1;
+    while next <= last {
+        // The rest of the check needs its time too.
+        if crew.time_left() < PAUSE + 3 * job.patience() {
+            return record.left_undone("The deadline came before all pairs were probed: neighbour entries take a minute to expire.".into());
+        }
+        let calls: Vec<_> = record.agents().map(|(host, _)| (host, TakeInventory)).collect();
+        let mut now = Record {
+            networks: record.networks.clone(),
+            ..Record::new(record.hosts.clone(), Default::default())
+        };
+        for answer in crew.ask(record, "the inventory", &calls, Duration::ZERO).await {
+            if let Some(agent) = &mut now.hosts[answer.host].agent {
+                agent.inventory = answer.reply;
+            }
+        }
+        // Each offset gives a node two more peers.
+        let width = sweep::peer_limit(&now).min(sweep::ALL_PAIRS_NODES) / 2;
+        let orders = sweep::wave(&Case::new(record), next..next + width);
+        prober.run(crew, job, record, Round { orders, knocks: Vec::new() }).await;
+        next += width;
+        if next <= last {
+            tokio::time::sleep(PAUSE).await;
+        }
+    }
+}
+
+/// Responders answer whoever knows it, so it comes from the keys that the standard library draws from the system.
+fn token() -> u64 {
+    std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), SystemTime::now())
+}
+
+/// A node identity must show the agents that the run includes it, under whatever name Slurm has for it.
+fn declared_nodes(fleet: &impl Fleet, job: &Job) -> String {
+    if fleet.holder().role != Role::Node {
+        return String::new();
+    }
+    hostlist::fold(
+        job.nodes().flat_map(|host| [Some(&host.name), host.hostname.as_ref()]).flatten(),
+    )
+}
+
+fn note_missing_privileges(record: &mut Record) {
+    let lacking: Vec<_> = record
+        .agents()
+        .filter(|(_, agent)| !agent.greeting.raw_sockets)
+        .map(|(host, _)| record.name(host))
+        .collect();
+    if !lacking.is_empty() {
+        let note = format!(
+            "Without CAP_NET_RAW, {} sent no ARP frames: duplicate addresses may go unseen, and UDP broadcasts stand in for the ARP burst.",
+            words::nodes(lacking)
+        );
+        record.note(note);
+    }
+}

@@ -1,0 +1,93 @@
+use netcheck_proto::inventory::Interface;
+
+use super::*;
+use crate::record::testing::{interface, record_of};
+
+/// The id and size of each network, among `nodes` hosts with the interfaces that `of` gives each.
+fn found(
+    nodes: usize,
+    naming: &Naming,
+    of: impl Fn(usize) -> Vec<Interface>,
+) -> Vec<(String, usize)> {
+    find(&record_of(nodes, of), naming)
+        .into_iter()
+        .map(|network| (network.id, network.ends.len()))
+        .collect()
+}
+
+fn expect(networks: &[(&str, usize)]) -> Vec<(String, usize)> {
+    networks.iter().map(|(id, size)| (id.to_string(), *size)).collect()
+}
+
+#[test]
+fn each_shared_subnet_is_a_network_and_private_ones_are_not() {
+    let networks = found(4, &Naming::default(), |n| {
+        vec![
+            interface(
+                "eth0",
+                &[&format!("10.1.0.{n}/16"), &format!("10.1.9.{n}/16"), &format!("fd00::{n}/64")],
+            ),
+            interface("docker0", &[&format!("172.17.0.{n}/16")]),
+            interface("usb0", &["192.168.7.2/24"]),
+        ]
+    });
+    assert_eq!(networks, expect(&[("10.1.0.0/16", 4), ("fd00::/64", 4)]));
+}
+
+#[test]
+fn a_wrong_netmask_does_not_make_another_network() {
+    for odd in [8, 28] {
+        let networks = found(4, &Naming::default(), |n| {
+            vec![interface("ib0", &[&format!("10.2.0.{n}/{}", if n == 2 { odd } else { 16 })])]
+        });
+        assert_eq!(networks, expect(&[("10.2.0.0/16", 4)]));
+    }
+}
+
+#[test]
+fn nested_subnets_on_purpose_stay_apart() {
+    let networks = found(4, &Naming::default(), |n| {
+        let fast = (n <= 2).then(|| interface("ib0", &[&format!("10.2.0.{n}/16")]));
+        [interface("eth0", &[&format!("10.1.0.{n}/8")])].into_iter().chain(fast).collect()
+    });
+    assert_eq!(networks, expect(&[("10.0.0.0/8", 4), ("10.2.0.0/16", 2)]));
+}
+
+#[test]
+fn racks_are_one_network_only_with_routes_between_them() {
+    for (route, expected) in [
+        ("10.2.0.0/16", expect(&[("ib0", 4)])),
+        ("10.9.0.0/16", expect(&[("10.2.0.0/24", 2), ("10.2.1.0/24", 2)])),
+    ] {
+        let networks = found(4, &Naming::default(), |n| {
+            let mut own = interface("ib0", &[&format!("10.2.{}.{n}/24", n % 2)]);
+            own.routes.push(route.parse().unwrap());
+            vec![own]
+        });
+        assert_eq!(networks, expected);
+    }
+}
+
+#[test]
+fn interfaces_that_share_a_subnet_are_rails_matched_by_name() {
+    let rails = |n| {
+        (0..3)
+            .map(|rail| interface(&format!("ib{rail}"), &[&format!("10.2.{rail}.{n}/16")]))
+            .collect()
+    };
+    assert_eq!(found(4, &Naming::default(), rails), expect(&[("ib0", 4), ("ib1", 4), ("ib2", 4)]));
+    assert!(find(&record_of(4, rails), &Naming::default())[0].ends.iter().all(|end| end.pinned));
+}
+
+#[test]
+fn the_user_can_name_and_ignore() {
+    let named =
+        vec![Named { name: "fabric".into(), interfaces: vec!["ib*".into()], ..Default::default() }];
+    let networks = found(2, &Naming { ignored: vec!["eth?".into()], named }, |n| {
+        vec![
+            interface("eth0", &[&format!("10.1.0.{n}/16")]),
+            interface(&format!("ib{n}"), &[&format!("10.{n}1.0.1/16")]),
+        ]
+    });
+    assert_eq!(networks, expect(&[("fabric", 2)]));
+}

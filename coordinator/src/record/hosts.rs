@@ -1,0 +1,97 @@
+//! The hosts of a check, and how contact with each went.
+
+use std::net::IpAddr;
+use std::time::SystemTime;
+
+use netcheck_proto::calls::Greeting;
+use netcheck_proto::inventory::{Inventory, RdmaPort};
+use serde::{Deserialize, Serialize};
+
+use super::HostId;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Host {
+    pub name: String,
+    /// The name or address that is dialled: Slurm's NodeAddr, else its NodeHostname, else `name`.
+    pub dial: String,
+    /// Slurm's NodeHostname, where it differs from `name`.
+    pub hostname: Option<String>,
+    /// False for a controller that runs no jobs.
+    pub in_job: bool,
+    pub resolution: Resolution,
+    /// The other node whose agent answered at that address.
+    pub answered_by: Option<String>,
+    pub contact: Contact,
+    /// What peers found when they looked for it.
+    pub testimony: Vec<Testimony>,
+    pub agent: Option<Agent>,
+}
+
+impl Host {
+    pub fn node(name: &str) -> Self {
+        Self { name: name.into(), dial: name.into(), in_job: true, ..Default::default() }
+    }
+
+    pub fn address(&self) -> Option<IpAddr> {
+        if let Resolution::Address(address) = self.resolution { Some(address) } else { None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Resolution {
+    #[default]
+    NoAnswer,
+    NotFound,
+    Address(IpAddr),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Contact {
+    #[default]
+    Silent,
+    Reached,
+    /// Another name for a host that is checked under this index.
+    SameHost(HostId),
+    /// The agent would not take part, or could not be trusted.
+    Refused(String),
+    Busy,
+    /// It took part at first.
+    Lost(String),
+    /// A short-lived agent could not be started there.
+    NotLaunched(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Testimony {
+    pub witness: HostId,
+    pub host_answered: bool,
+    pub agent_answered: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Agent {
+    pub greeting: Greeting,
+    pub inventory: Inventory,
+    /// Where its control connection went, and the peer that relayed it.
+    pub address: IpAddr,
+    pub via: Option<HostId>,
+    #[serde(with = "humantime_serde")]
+    pub identity_expires: SystemTime,
+    /// How far its clock is ahead of the coordinator's.
+    pub clock_offset_ms: i64,
+    pub listener_port: Option<u16>,
+    /// The slowest answer to a call that needs no waiting.
+    pub slowest_call_us: u32,
+    /// Its RDMA ports at the end of the check.
+    pub rdma_after: Vec<RdmaPort>,
+}
+
+/// How one host resolves the name that another is dialled by.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lookup {
+    pub by: HostId,
+    pub of: HostId,
+    pub addresses: Vec<IpAddr>,
+}

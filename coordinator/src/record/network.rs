@@ -1,0 +1,82 @@
+//! Networks and switches, as far as the checked nodes are concerned.
+
+use ipnet::IpNet;
+use netcheck_proto::calls::Source;
+use netcheck_proto::inventory::Mac;
+use serde::{Deserialize, Serialize};
+
+use super::HostId;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Network {
+    /// Its subnet where that identifies it, otherwise a name.
+    pub id: String,
+    /// What most nodes call their interface on it.
+    pub interface: String,
+    pub subnets: Vec<IpNet>,
+    /// One for each node that has the network, by ascending host.
+    pub ends: Vec<End>,
+    /// The controller's end, if the controller is not a node.
+    pub controller: Option<End>,
+}
+
+impl Network {
+    pub fn end(&self, host: HostId) -> Option<&End> {
+        let node = self
+            .ends
+            .binary_search_by_key(&host, |end| end.host)
+            .ok()
+            .map(|place| &self.ends[place]);
+        node.or(self.controller.as_ref().filter(|end| end.host == host))
+    }
+
+    pub fn hosts(&self) -> impl Iterator<Item = HostId> {
+        self.ends.iter().map(|end| end.host)
+    }
+
+    pub fn is_ipv6(&self) -> bool {
+        self.subnets.iter().any(|subnet| subnet.addr().is_ipv6())
+    }
+}
+
+/// A host's place on a network.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct End {
+    pub host: HostId,
+    pub index: u32,
+    pub interface: String,
+    /// The address with the prefix length that the host gave it.
+    pub address: IpNet,
+    /// The subnet that its peers put it in.
+    pub subnet: IpNet,
+    pub mac: Mac,
+    pub mtu: u32,
+    /// Up, with a carrier.
+    pub live: bool,
+    /// The host has another interface in this subnet.
+    pub pinned: bool,
+}
+
+impl End {
+    pub fn source(&self) -> Source {
+        Source { interface: self.index, address: self.address.addr(), pinned: self.pinned }
+    }
+
+    /// The two reach each other without a router.
+    pub fn shares_link(&self, other: &End) -> bool {
+        self.subnet == other.subnet
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Switch {
+    pub name: String,
+    /// 0 for a leaf.
+    pub level: u32,
+    /// The checked nodes below it, ascending.
+    pub members: Vec<HostId>,
+    /// How many nodes the topology puts below it, checked or not.
+    pub size: usize,
+    /// The id or interface name of the network that the topology was tied to.
+    pub network: Option<String>,
+}

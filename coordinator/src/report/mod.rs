@@ -1,0 +1,134 @@
+//! The report: what a check concluded, and one module for each way of showing it.
+
+pub mod json;
+mod networks;
+pub mod text;
+
+use std::time::SystemTime;
+
+pub use networks::NetworkSummary;
+use serde::Serialize;
+
+use crate::diagnose::{self, Asymmetry, Case, Finding, Severity, Verdict};
+use crate::record::{Contact, Record};
+use crate::words;
+
+/// Raised only for a change that old readers would misread; new keys need none.
+pub const SCHEMA: u32 = 1;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Report {
+    pub schema: u32,
+    pub verdict: Verdict,
+    /// The one sentence to read.
+    pub summary: String,
+    #[serde(with = "humantime_serde")]
+    pub started: SystemTime,
+    pub elapsed_ms: u64,
+    pub nodes_total: usize,
+    pub nodes_checked: usize,
+    pub networks: Vec<NetworkSummary>,
+    pub findings: Vec<Finding>,
+    pub drain: Vec<String>,
+    pub asymmetry: Vec<Asymmetry>,
+    pub slurm_network: SlurmNetwork,
+    pub notes: Vec<String>,
+    pub unreachable_pairs: Vec<UnreachablePair>,
+    /// Written apart from the rest, without indentation.
+    #[serde(skip)]
+    pub record: Record,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct UnreachablePair {
+    pub from: String,
+    pub to: String,
+    pub network: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct SlurmNetwork {
+    pub current: Option<String>,
+    pub best: Option<String>,
+}
+
+impl Report {
+    pub fn new(record: Record) -> Self {
+        let case = Case::new(&record);
+        let diagnosis = diagnose::diagnose(&case);
+        let networks = networks::summarise(&case, &diagnosis.pairs_probed);
+        let pair = |(net, from, to): &(usize, _, _)| UnreachablePair {
+            from: record.name(*from).into(),
+            to: record.name(*to).into(),
+            network: record.networks[*net].id.clone(),
+        };
+        let mut report = Self {
+            schema: SCHEMA,
+            verdict: diagnosis.verdict,
+            summary: String::new(),
+            started: record.started,
+            elapsed_ms: record.elapsed_ms,
+            nodes_total: record.nodes().count(),
+            nodes_checked: record
+                .nodes()
+                .filter(|(_, it)| matches!(it.contact, Contact::Reached | Contact::SameHost(_)))
+                .count(),
+            unreachable_pairs: diagnosis.unreachable.iter().map(pair).collect(),
+            slurm_network: SlurmNetwork::default(),
+            findings: diagnosis.findings,
+            drain: diagnosis.drain,
+            asymmetry: diagnosis.asymmetry,
+            notes: diagnosis.notes,
+            networks,
+            record,
+        };
+        report.summary = report.headline();
+        report
+    }
+
+    /// The finding that the verdict rests on.
+    pub fn leading_finding(&self) -> Option<&Finding> {
+        self.findings.first().filter(|finding| {
+            finding.severity > Severity::Info && self.verdict != Verdict::Incomplete
+        })
+    }
+
+    pub fn label_of<'a>(&'a self, id: &'a str) -> &'a str {
+        self.networks.iter().find(|network| network.id == id).map_or(id, |network| &network.label)
+    }
+
+    fn headline(&self) -> String {
+        if let Some(finding) = self.leading_finding() {
+            return finding.summary.clone();
+        }
+        let networks = words::list(self.networks.iter().map(|network| &network.label));
+        let is_sample =
+            self.networks.iter().any(|network| network.pairs_probed < network.pairs_total);
+        match (self.verdict, self.nodes_checked, self.nodes_total) {
+            (Verdict::Incomplete, 0, _) => "No agent took part, so nothing was measured".into(),
+            (Verdict::Incomplete, checked, total) if checked < total => {
+                format!(
+                    "Only {checked} of {} could be checked, too few to judge the network",
+                    words::count(total, "node")
+                )
+            }
+            (Verdict::Incomplete, ..) => {
+                "No fault was found, but the check could not be finished".into()
+            }
+            _ if self.record.agents().count() < 2 => {
+                "Nothing is wrong with this one host; it has no peer to probe".into()
+            }
+            (_, checked, total) if checked < total => {
+                format!("No fault among the {checked} nodes that were checked, on {networks}")
+            }
+            (_, _, total) if is_sample => format!(
+                "No fault among {}, in a sample of their pairs on {networks}",
+                words::count(total, "node")
+            ),
+            (_, _, 2) => format!("Both nodes reach each other on {networks}"),
+            (_, _, total) => {
+                format!("All {} reach each other on {networks}", words::count(total, "node"))
+            }
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! The text report: the verdict first, and the rest in order of use at 3 a.m.
+
+pub mod page;
+mod pairs;
+
+use std::collections::BTreeMap;
+
+use page::{BOLD, FAINT, PLAIN, Page};
+
+use super::{NetworkSummary, Report};
+use crate::words;
+
+/// Rows in each part of the report, so that the whole fits a screen.
+const ROWS: usize = 5;
+const NETWORK_ROWS: usize = 10;
+
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    /// The terminal's, if there is one.
+    pub width: Option<usize>,
+    /// Leave nothing out.
+    pub verbose: bool,
+}
+
+impl Options {
+    fn rows(self, usual: usize) -> usize {
+        if self.verbose { usize::MAX } else { usual }
+    }
+}
+
+pub fn render(report: &Report, options: Options) -> String {
+    let mut page = Page::new(options.width);
+    page.verdict(report.verdict, &report.summary);
+    if let Some(finding) = report.leading_finding() {
+        page.advice(finding);
+    }
+    other_findings(&mut page, report, options);
+    networks(&mut page, report, options);
+    pairs::unreachable(&mut page, report, options.rows(ROWS));
+    asymmetry(&mut page, report, options.rows(ROWS));
+    pairs::matrix(&mut page, report, options.rows(1));
+
+    page.gap();
+    for note in report.notes.iter().take(options.rows(ROWS)) {
+        page.item(FAINT, "note", note);
+    }
+    left_out(&mut page, report.notes.len(), options.rows(ROWS));
+    let nodes = words::nodes(report.record.nodes().map(|(_, host)| &host.name));
+    let checked = format!(
+        "{} of {}",
+        words::thousands(report.nodes_checked),
+        words::count(report.nodes_total, "node")
+    );
+    page.line(
+        PLAIN,
+        &format!(
+            "Checked {checked} in {}: {nodes}",
+            words::duration(report.elapsed_ms.saturating_mul(1000))
+        ),
+    );
+    if !report.drain.is_empty() {
+        let whole = netcheck_proto::hostlist::fold(&report.drain);
+        page.line(
+            BOLD,
+            &format!(
+                "To drain: {}",
+                if options.verbose { whole } else { words::nodes(&report.drain) }
+            ),
+        );
+    }
+    page.finish()
+}
+
+fn left_out(page: &mut Page, total: usize, shown: usize) {
+    if total > shown {
+        page.item(PLAIN, "", &format!("and {} more; --verbose shows all", total - shown));
+    }
+}
+
+fn other_findings(page: &mut Page, report: &Report, options: Options) {
+    let mut findings = report.findings.iter().skip(usize::from(report.leading_finding().is_some()));
+    for finding in findings.by_ref().take(options.rows(ROWS - 1)) {
+        page.finding(finding);
+    }
+    let mut rest = BTreeMap::<_, (usize, Vec<&String>)>::new();
+    for finding in findings {
+        let (count, nodes) =
+            rest.entry((std::cmp::Reverse(finding.severity), finding.kind)).or_default();
+        *count += 1;
+        nodes.extend(&finding.nodes);
+    }
+    for ((severity, kind), (count, nodes)) in rest {
+        let nodes =
+            if nodes.is_empty() { String::new() } else { format!(" on {}", words::nodes(nodes)) };
+        let text = format!("{count} more of kind {kind}{nodes}; --verbose shows all");
+        page.item(page::severity_style(severity.0), &severity.0.to_string(), &text);
+    }
+}
+
+fn networks(page: &mut Page, report: &Report, options: Options) {
+    if report.networks.iter().all(|network| network.pairs_total == 0) {
+        return;
+    }
+    let header = ["NETWORK", "", "PAIRS", "LOSS", "RTT MEDIAN", "P99"].map(String::from).to_vec();
+    let shown = report.networks.iter().take(options.rows(NETWORK_ROWS));
+    page.gap();
+    page.table(2, &[header].into_iter().chain(shown.map(network_row)).collect::<Vec<_>>());
+    left_out(page, report.networks.len(), options.rows(NETWORK_ROWS));
+}
+
+fn network_row(network: &NetworkSummary) -> Vec<String> {
+    let time = |value: Option<u32>| value.map_or("-".into(), |value| words::duration(value.into()));
+    let name =
+        if network.id.parse::<ipnet::IpNet>().is_ok() { &network.interface } else { &network.id };
+    vec![
+        name.clone(),
+        match &network.subnets[..] {
+            [subnet] => subnet.to_string(),
+            subnets => words::count(subnets.len(), "subnet"),
+        },
+        format!(
+            "{} of {}",
+            words::thousands(network.pairs_probed),
+            words::thousands(network.pairs_total)
+        ),
+        if network.probes_sent == 0 {
+            "-".into()
+        } else {
+            words::percent(network.loss_percent / 100.0)
+        },
+        time(network.rtt_median_us),
+        time(network.rtt_p99_us),
+    ]
+}
+
+fn asymmetry(page: &mut Page, report: &Report, rows: usize) {
+    if report.asymmetry.is_empty() {
+        return;
+    }
+    page.gap();
+    page.line(BOLD, "Asymmetry");
+    for row in report.asymmetry.iter().take(rows) {
+        let good = words::list(row.good.iter().map(|id| report.label_of(id)));
+        page.item(
+            PLAIN,
+            "",
+            &format!(
+                "{}: bad on {}, good on {good}",
+                words::nodes(&row.nodes),
+                report.label_of(&row.bad)
+            ),
+        );
+    }
+    left_out(page, report.asymmetry.len(), rows);
+}

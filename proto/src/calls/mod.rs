@@ -1,0 +1,103 @@
+//! The calls that a coordinator makes of an agent, one to a QUIC stream.
+//!
+//! A request is its call's number and then its body; a reply is `Result<Reply, Refusal>`.
+
+mod probes;
+mod search;
+mod session;
+
+pub use probes::*;
+pub use search::*;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+pub use session::*;
+
+use crate::codec::{self, CodecError};
+use crate::inventory::Inventory;
+
+pub trait Call: Serialize + DeserializeOwned {
+    /// Never reused, and never given another body or reply.
+    const NUMBER: u16;
+    type Reply: Serialize + DeserializeOwned;
+
+    fn encode(&self) -> Result<Vec<u8>, CodecError> {
+        codec::encode(&(Self::NUMBER, self))
+    }
+
+    fn decode_reply(bytes: &[u8]) -> Result<Result<Self::Reply, Refusal>, CodecError> {
+        codec::decode(bytes)
+    }
+
+    /// The bytes that answer this call.
+    fn answer(&self, reply: Result<Self::Reply, Refusal>) -> Vec<u8> {
+        codec::encode(&reply).unwrap_or_else(|error| Refusal::Failed(error.to_string()).encode())
+    }
+}
+
+/// Why an agent did not do as it was asked.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum Refusal {
+    #[error("the agent is too old for this request")]
+    Unsupported,
+    #[error("the agent is busy with other runs")]
+    Busy,
+    #[error("not allowed: {0}")]
+    Forbidden(String),
+    #[error("over the agent's cap: {0}")]
+    OverCap(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl Refusal {
+    /// A refusal reads the same whichever call it answers.
+    pub fn encode(self) -> Vec<u8> {
+        codec::encode(&Err::<(), _>(self)).unwrap_or_default()
+    }
+}
+
+macro_rules! calls {
+    ($($number:literal $call:ident -> $reply:ty,)*) => {
+        /// Any call, as the agent receives it.
+        #[derive(Clone, Debug, PartialEq)]
+        pub enum Request {
+            $($call($call),)*
+        }
+
+        impl Request {
+            /// The calls of this release.
+            pub const NUMBERS: &[u16] = &[$($number),*];
+
+            pub fn decode(bytes: &[u8]) -> Result<Self, Refusal> {
+                let malformed = |error: CodecError| Refusal::Failed(error.to_string());
+                let (number, body) = codec::decode_prefix::<u16>(bytes).map_err(malformed)?;
+                match number {
+                    $($number => codec::decode(body).map(Self::$call).map_err(malformed),)*
+                    _ => Err(Refusal::Unsupported),
+                }
+            }
+        }
+
+        $(impl Call for $call {
+            const NUMBER: u16 = $number;
+            type Reply = $reply;
+        })*
+    };
+}
+
+calls! {
+    0 Hello -> Greeting,
+    1 Begin -> Begun,
+    2 End -> (),
+    3 TakeInventory -> Inventory,
+    4 Introduce -> Introduced,
+    5 Probe -> Vec<Echoes>,
+    6 CountArrivals -> Tally<Arrivals>,
+    7 CountEchoes -> Tally<Echoes>,
+    8 Knock -> Vec<Knocked>,
+    9 Locate -> Vec<Sighting>,
+    10 Relay -> (),
+    11 ArpBurst -> Vec<ArpAnswers>,
+    12 Broadcast -> Broadcasted,
+    13 Exchange -> Vec<Exchanged>,
+    14 Resolve -> Resolved,
+}

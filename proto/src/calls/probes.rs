@@ -1,0 +1,200 @@
+//! Calls that put test traffic on a network.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+
+use serde::{Deserialize, Serialize};
+
+use crate::inventory::Mac;
+
+/// Where a probe leaves from.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Source {
+    pub interface: u32,
+    pub address: IpAddr,
+    /// Both ends must use their own interface whatever the routes say, as NICs share the subnet.
+    pub pinned: bool,
+}
+
+/// Checks the neighbour cache against the peers' true MACs, then sends each a unicast ARP
+/// request, from which Linux learns the sender.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Introduce {
+    pub links: Vec<(Source, Vec<Neighbour>)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Neighbour {
+    pub address: IpAddr,
+    pub mac: Mac,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Introduced {
+    pub wrong_entries: Vec<CacheEntry>,
+}
+
+/// An entry of the kernel's neighbour cache.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CacheEntry {
+    pub interface: u32,
+    pub address: IpAddr,
+    pub mac: Mac,
+    pub permanent: bool,
+}
+
+/// Sends UDP probes and times their echoes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Probe {
+    pub trains: Vec<Train>,
+    /// How long to wait for a train that has had no echo at all. Later echoes still count.
+    pub wait_ms: u32,
+    /// The pace for peers whose address the kernel must first resolve by broadcast.
+    pub resolutions_per_second: u32,
+}
+
+/// Probes to one peer. Probe `i` leaves from source port `(first_flow + i) % FLOWS`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Train {
+    /// Unique in the run.
+    pub id: u32,
+    pub source: Source,
+    pub target: SocketAddr,
+    pub count: u16,
+    pub first_flow: u8,
+    /// The size of each IP packet, both ways and never fragmented; 0 for the smallest.
+    pub size: u16,
+    pub gap_ms: u8,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Echoes {
+    pub id: u32,
+    /// For each probe that was sent, its round trip less the responder's dwell.
+    pub rtt_us: Vec<Option<u32>>,
+    /// Why the rest were not sent.
+    pub halt: Option<Halt>,
+    /// The kernel knew the peer's link address for at least one probe.
+    pub resolved: bool,
+    /// Time spent in the responding host.
+    pub dwell: Delay,
+    /// Time that echoes waited in the asking host.
+    pub pickup: Delay,
+    /// The interface on which the responder received the last probe.
+    pub arrived_on: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Delay {
+    pub median_us: u32,
+    pub max_us: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Halt {
+    NoRoute,
+    /// The kernel knows that the path's MTU is smaller.
+    TooBig,
+    /// The host's own firewall refused the packet.
+    Filtered,
+    /// The identity may not aim the agent there.
+    Forbidden,
+    /// The source address is gone, or the host is short of something.
+    Local,
+}
+
+/// Asks a responder, once it has read all that is waiting, what it received of some trains.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CountArrivals {
+    pub ids: Vec<u32>,
+}
+
+/// Asks a sender, once it has read all that is waiting, for some trains again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CountEchoes {
+    pub ids: Vec<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tally<T> {
+    pub trains: Vec<T>,
+    /// Packets that the sockets concerned have dropped since the run began.
+    pub overruns: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Arrivals {
+    pub id: u32,
+    pub count: u32,
+    /// The numbers of the frames of a [`Broadcast`], in order of arrival.
+    pub numbers: Vec<u16>,
+}
+
+/// Asks each target for its MAC, first by unicast as a control, then all at once by broadcast.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ArpBurst {
+    pub source: Source,
+    pub targets: Vec<(Ipv4Addr, Mac)>,
+    pub wait_ms: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ArpAnswers {
+    pub unicast: bool,
+    /// Every MAC that answered the broadcast.
+    pub broadcast: Vec<Mac>,
+}
+
+/// Sends numbered UDP broadcasts (multicasts on IPv6), each with a unicast as its control.
+///
+/// Receivers count the broadcasts under `id` and the controls under `id + 1`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Broadcast {
+    pub id: u32,
+    pub source: Source,
+    pub control: SocketAddr,
+    pub count: u16,
+    /// With a rate this is a step of a ramp; without, a burst.
+    pub per_second: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Broadcasted {
+    pub sent: u16,
+    pub elapsed_us: u32,
+}
+
+/// Opens a fresh TCP connection to each target at once, and exchanges a launch-sized message.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Exchange {
+    pub calls: Vec<Dial>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Dial {
+    pub source: Source,
+    pub target: SocketAddr,
+    pub connect_wait_ms: u32,
+    /// The limit for the message and its reply, once connected.
+    pub wait_ms: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Exchanged {
+    pub outcome: Outcome,
+    pub connect_us: u32,
+    /// From the start of the connect to the reply, or to giving up.
+    pub total_us: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Done,
+    /// A reset or an ICMP error answered the connect.
+    Rejected,
+    ConnectTimedOut,
+    ReplyTimedOut,
+    /// It failed for a reason that says nothing about the network.
+    Void,
+}

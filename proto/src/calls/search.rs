@@ -1,0 +1,61 @@
+//! Calls that look for a host whose agent or responder is silent.
+
+use std::net::{IpAddr, SocketAddr};
+
+use serde::{Deserialize, Serialize};
+
+use super::Source;
+
+/// Tries every harmless way of getting an answer from each host.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Knock {
+    pub doors: Vec<Door>,
+    pub wait_ms: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Door {
+    /// With a source, only that path is tried, and only above the link layer.
+    pub source: Option<Source>,
+    pub target: IpAddr,
+    pub probe_port: u16,
+    pub control_port: u16,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Knocked {
+    /// The witness had a route and was allowed to use it. Otherwise silence means nothing.
+    pub tried: bool,
+    /// How soon the host first answered, by any means.
+    pub answered_us: Option<u32>,
+    /// Its agent answered a "where is" query.
+    pub agent: bool,
+    /// It said that nothing listens on the probe port.
+    pub closed: bool,
+}
+
+/// Broadcasts one "where is NAME" query on each of some networks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Locate {
+    pub names: Vec<String>,
+    pub sources: Vec<Source>,
+    pub probe_port: u16,
+    pub wait_ms: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sighting {
+    /// Index into [`Locate::names`].
+    pub name: u8,
+    /// Where the agent takes control connections.
+    pub control: SocketAddr,
+}
+
+/// Turns this stream into a tunnel to another agent's control port.
+///
+/// After the reply, every frame in either direction is one datagram. TLS runs through it
+/// from end to end, so the relaying agent can neither read nor forge what passes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Relay {
+    pub control: SocketAddr,
+}

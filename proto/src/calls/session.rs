@@ -1,0 +1,72 @@
+//! Calls that open and close a run, and ask a host about itself.
+
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::inventory::Inventory;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hello;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Greeting {
+    /// The node that the agent claims to be. A per-node certificate proves it.
+    pub name: String,
+    pub hostname: String,
+    pub version: String,
+    /// Drawn at start, so that two names for one agent can be recognised.
+    pub instance: u64,
+    /// The numbers of the calls that it understands.
+    pub calls: Vec<u16>,
+    pub probe_port: u16,
+    /// It has CAP_NET_RAW.
+    pub raw_sockets: bool,
+    pub arp_per_second: u32,
+    pub broadcasts_per_second: u32,
+}
+
+/// Starts a run, which lasts until [`End`], the next `Begin` or the end of the connection.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Begin {
+    /// Carried by every probe of the run; responders answer no other.
+    pub token: u64,
+    /// The run's hostlist. Only a node identity must give it, and must be in it.
+    pub nodes: String,
+    /// Where the run's TCP listener goes (SrunPortRange); otherwise on an ephemeral port.
+    pub listen_ports: Option<(u16, u16)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Begun {
+    pub inventory: Inventory,
+    /// The host's clock, in milliseconds since the Unix epoch.
+    pub clock_ms: u64,
+    pub listener_port: Option<u16>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct End;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TakeInventory;
+
+/// Asks how a host resolves names.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Resolve {
+    /// Put to the system's resolver.
+    pub names: Vec<String>,
+    /// A hostlist whose entries in /etc/hosts are digested, which loads no name server.
+    pub digest_of: String,
+    pub wait_ms: u32,
+}
+
+/// Name number `i` of [`Resolve::digest_of`] goes into digest `i % DIGESTS`.
+pub const DIGESTS: usize = 64;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Resolved {
+    /// For each name its addresses, or `None` if the resolver did not answer in time.
+    pub addresses: Vec<Option<Vec<IpAddr>>>,
+    pub digests: Vec<u32>,
+}

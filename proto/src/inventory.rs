@@ -1,0 +1,165 @@
+//! What a host knows about its own networking.
+
+use std::fmt;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Inventory {
+    pub interfaces: Vec<Interface>,
+    pub neighbours_v4: Option<NeighbourTable>,
+    pub neighbours_v6: Option<NeighbourTable>,
+    pub conntrack: Option<Conntrack>,
+    pub rdma_ports: Vec<RdmaPort>,
+}
+
+impl Inventory {
+    pub fn interface(&self, index: u32) -> Option<&Interface> {
+        self.interfaces.iter().find(|interface| interface.index == index)
+    }
+
+    pub fn neighbours(&self, ipv6: bool) -> Option<NeighbourTable> {
+        if ipv6 { self.neighbours_v6 } else { self.neighbours_v4 }
+    }
+
+    /// The interface that holds `address`.
+    pub fn holder_of(&self, address: std::net::IpAddr) -> Option<&Interface> {
+        self.interfaces.iter().find(|it| it.addresses.iter().any(|own| own.addr() == address))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Interface {
+    pub index: u32,
+    pub name: String,
+    pub kind: InterfaceKind,
+    pub mac: Mac,
+    pub mtu: u32,
+    /// Administratively up.
+    pub up: bool,
+    pub carrier: bool,
+    /// How often the carrier has come or gone since the interface was made.
+    pub carrier_changes: u32,
+    pub speed_mbit: Option<u32>,
+    /// The interface that a VLAN rides on.
+    pub lower: Option<u32>,
+    /// The bond or bridge that this is a member of.
+    pub master: Option<u32>,
+    /// Addresses with their prefix lengths, the preferred one first.
+    pub addresses: Vec<IpNet>,
+    /// Destinations routed through this interface, in any table.
+    pub routes: Vec<IpNet>,
+    /// It answers ARP for the addresses of the host's other interfaces too.
+    pub answers_any_arp: bool,
+}
+
+impl Interface {
+    pub fn is_live(&self) -> bool {
+        self.up && self.carrier
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum InterfaceKind {
+    #[default]
+    Ethernet,
+    Infiniband,
+    Bridge,
+    Bond,
+    Vlan,
+    Other,
+}
+
+/// A link-layer address: 6 bytes on Ethernet, 20 on IPoIB, none on a tunnel.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Mac(pub Vec<u8>);
+
+impl Mac {
+    pub fn ethernet(&self) -> Option<[u8; 6]> {
+        self.0.as_slice().try_into().ok()
+    }
+
+    /// IPoIB keeps mode flags in the first byte, which may differ for one port.
+    pub fn is_same_port(&self, other: &Mac) -> bool {
+        let flags = usize::from(self.0.len() == 20);
+        self.0.get(flags..) == other.0.get(flags..)
+    }
+}
+
+impl fmt::Display for Mac {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, byte) in self.0.iter().enumerate() {
+            write!(f, "{}{byte:02x}", if index == 0 { "" } else { ":" })?;
+        }
+        Ok(())
+    }
+}
+
+impl Serialize for Mac {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if serializer.is_human_readable() {
+            serializer.collect_str(self)
+        } else {
+            self.0.serialize(serializer)
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Mac {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if !deserializer.is_human_readable() {
+            return Vec::deserialize(deserializer).map(Mac);
+        }
+        let text = String::deserialize(deserializer)?;
+        let bytes = text.split_terminator(':').map(|byte| u8::from_str_radix(byte, 16));
+        bytes.collect::<Result<_, _>>().map(Mac).map_err(D::Error::custom)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NeighbourTable {
+    pub entries: u32,
+    pub gc_thresh2: u32,
+    pub gc_thresh3: u32,
+}
+
+impl NeighbourTable {
+    /// Entries that fit before the kernel starts to evict.
+    pub fn room(&self) -> u32 {
+        self.gc_thresh2.saturating_sub(self.entries)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Conntrack {
+    pub entries: u32,
+    pub max: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RdmaPort {
+    pub device: String,
+    pub port: u32,
+    /// `ACTIVE`, `INIT`, `DOWN` and so on, as the kernel spells them.
+    pub state: String,
+    pub physical_state: String,
+    pub rate_mbit: u32,
+    /// Partition keys, with their membership bit.
+    pub partitions: Vec<u16>,
+    /// The IP interfaces on this port.
+    pub interfaces: Vec<String>,
+    /// Error counters by name.
+    pub errors: Vec<(String, u64)>,
+}
+
+impl RdmaPort {
+    pub fn label(&self) -> String {
+        format!("{}:{}", self.device, self.port)
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.state.starts_with("ACTIVE")
+    }
+}

@@ -1,0 +1,26 @@
+//! Sizes that every agent accepts, so that a coordinator can plan within them.
+
+use std::time::Duration;
+
+/// The largest request or reply. An all-pairs sweep of eight rails needs about a tenth of it.
+pub const FRAME_BYTES: usize = 1 << 20;
+/// Source ports that probes are spread over. One dead path in eight escapes 64 flows once in 5,000.
+pub const FLOWS: u8 = 64;
+/// Probes in one request.
+pub const PROBES_PER_CALL: usize = 32_768;
+/// Connections in one request.
+pub const EXCHANGES_PER_CALL: usize = 4096;
+/// Hosts knocked on in one request.
+pub const KNOCKS_PER_CALL: usize = 128;
+/// Names in one "where is" query, which must fit one packet.
+pub const NAMES_PER_QUERY: usize = 16;
+/// Names that an agent puts to its resolver in one request.
+pub const LOOKUPS_PER_CALL: usize = 256;
+/// Frames in one burst.
+pub const BURST_FRAMES: usize = 256;
+/// Frames in a burst that a node identity asks for; Slurm's widest default TreeWidth is 50.
+pub const PROLOG_BURST_FRAMES: usize = 64;
+/// One step of a ramp. It is short so that a killed coordinator leaves silence within a second.
+pub const RAMP_STEP: Duration = Duration::from_millis(750);
+/// The longest that any call may be told to wait.
+pub const WAIT: Duration = Duration::from_secs(120);
