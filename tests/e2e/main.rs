@@ -1,5 +1,6 @@
 //! The real binary on clusters made of namespaces. One executable keeps link time low.
 
+mod cli;
 mod healthy;
 mod lab;
 mod reach;
