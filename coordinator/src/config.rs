@@ -87,6 +87,21 @@ impl Config {
                 network.name
             );
         }
+        ensure!(
+            !config.probes.iter().any(|probe| matches!(probe, Probe::Storm | Probe::All)),
+            "the storm cannot be a default: name it with `--probes`"
+        );
+        ensure!(config.deadline != Some(Duration::ZERO), "`deadline` must be above zero");
+        let limits = &config.thresholds;
+        for (key, percent) in [
+            ("loss_warn_percent", limits.loss_warn_percent),
+            ("loss_fail_percent", limits.loss_fail_percent),
+            ("timeout_warn_percent", limits.timeout_warn_percent),
+            ("table_full_percent", limits.table_full_percent),
+        ] {
+            ensure!(percent > 0.0 && percent <= 100.0, "`{key}` must be above 0 and at most 100");
+        }
+        ensure!(limits.latency_factor >= 1.0, "`latency_factor` must be at least 1");
         let Thresholds { latency_floor, latency_ceiling, .. } = config.thresholds;
         ensure!(
             latency_floor <= latency_ceiling,

@@ -101,6 +101,17 @@ impl Job {
         self.hosts.iter().filter(|host| host.in_job)
     }
 
+    pub fn set_controller(&mut self, controller: Host, required: bool) {
+        let is_it = |host: &Host| {
+            host.name == controller.name || host.hostname.as_ref() == Some(&controller.name)
+        };
+        self.controller = self.hosts.iter().position(is_it).or(Some(self.hosts.len()));
+        if self.controller == Some(self.hosts.len()) {
+            self.hosts.push(Host { in_job: false, ..controller });
+        }
+        self.controller_required = required;
+    }
+
     /// Adds the switches that have any of the job's nodes below them.
     pub fn add_topology(&mut self, topology: &Topology, network: Option<&str>) {
         let ids: HashMap<&str, HostId> =

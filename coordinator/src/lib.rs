@@ -17,7 +17,7 @@ pub mod job;
 pub mod measure;
 pub mod networks;
 pub mod pki;
-mod plan;
+pub mod plan;
 pub mod record;
 pub mod report;
 pub mod slurm;

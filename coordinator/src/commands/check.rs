@@ -8,10 +8,11 @@ use super::{block_on, dry_run, output};
 use crate::config::Config;
 use crate::diagnose::Verdict;
 use crate::fleet::QuicFleet;
+use crate::job::Probe;
 use crate::measure::{self, Attendance};
 use crate::report::Report;
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Default, PartialEq, clap::Args)]
 #[group(id = "check")]
 pub struct Args {
     #[command(flatten)]
@@ -25,11 +26,14 @@ pub struct Args {
 
 pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
     let started = Instant::now();
-    let job = args.job.job(config)?;
+    let mut job = args.job.job(config)?;
     if args.dry_run {
         return dry_run::show(&job, args.output.format).map(|()| Verdict::Pass);
     }
-    let identity = args.job.identity(config, &job)?;
+    let identity = args.job.identity(config, &mut job)?;
+    if job.runs(Probe::Storm) {
+        output::complain(&dry_run::storm_notice(&job));
+    }
     let record = block_on(async {
         let fleet = QuicFleet::new(identity)?;
         let record = measure::check(

@@ -4,24 +4,41 @@ use anyhow::Result;
 use serde_json::{Map, Value, json};
 
 use super::output::{self, Format};
-use crate::job::Job;
+use crate::job::{Job, Probe};
+use crate::plan::{bursts, storm};
 use crate::report::SCHEMA;
 use crate::report::text::page::{PLAIN, Page};
 use crate::words;
 
 pub fn show(job: &Job, format: Format) -> Result<()> {
     let names: Vec<&String> = job.nodes().map(|host| &host.name).collect();
+    let probes: Vec<Probe> = [Probe::Latency, Probe::ArpBurst, Probe::MessageTimeout, Probe::Storm]
+        .into_iter()
+        .filter(|probe| *probe == Probe::Latency || job.runs(*probe))
+        .collect();
+    let (first_burst, budget) = (
+        bursts::width(names.len() - 1, job.policy.slurm.tree_width, job.prolog_grade),
+        bursts::budget(names.len()),
+    );
     if format == Format::Json {
         let addresses: Map<String, Value> =
             job.nodes().map(|host| (host.name.clone(), host.dial.clone().into())).collect();
         let plan = json!({
-            "schema": SCHEMA,
-            "nodes": names,
-            "addresses": addresses,
-            "controller": job.controller.map(|host| &job.hosts[host].name),
-            "deadline_ms": job.deadline.as_millis() as u64,
-            "notes": job.notes,
-        });
+                    "schema": SCHEMA,
+                    "nodes": names,
+                    "addresses": addresses,
+                    "controller": job.controller.map(|host| &job.hosts[host].name),
+                    "deadline_ms": job.deadline.as_millis() as u64,
+                    "probes": probes,
+        "arp_burst": job.runs(Probe::ArpBurst).then(|| json!({"first_burst": first_burst, "frames_per_network_at_most": budget})),
+        "storm": job.runs(Probe::Storm).then(|| json!({
+        "senders_at_most": storm::senders_at_most(job),
+        "up_to_pps": job.storm_cap,
+        "frames_per_sender_at_most": storm::most(job.storm_cap).0,
+        "frames_per_network_at_most": storm::most(job.storm_cap).0 * storm::senders_at_most(job),
+        })),
+        "notes": job.notes,
+                });
         return output::print(&format!("{plan:#}\n"));
     }
     let mut page = Page::new(output::width());
@@ -44,6 +61,37 @@ pub fn show(job: &Job, format: Format) -> Result<()> {
             ),
         );
     }
+    let probes = probes.iter().filter_map(clap::ValueEnum::to_possible_value);
+    page.line(
+        PLAIN,
+        &format!("Would run {}.", words::list(probes.map(|probe| probe.get_name().to_owned()))),
+    );
+    if job.runs(Probe::ArpBurst) {
+        page.line(
+            PLAIN,
+            &format!(
+                "The ARP burst is {} wide, and broadcasts at most {} on each network.",
+                words::count(first_burst, "frame"),
+                words::thousands(budget)
+            ),
+        );
+    }
+    if job.runs(Probe::Storm) {
+        page.item(PLAIN, "warn", &storm_notice(job));
+    }
     job.notes.iter().for_each(|note| page.item(PLAIN, "note", note));
     output::print_styled(&page.finish())
+}
+
+/// What the storm will send, to be said before it does.
+pub fn storm_notice(job: &Job) -> String {
+    let senders = match &job.storm_senders[..] {
+        [] => format!("up to {}", words::count(storm::senders_at_most(job), "node")),
+        named => words::nodes(named.iter().map(|host| &job.hosts[*host].name)),
+    };
+    format!(
+        "The storm ramps broadcasts up to {} frames a second from {senders}, one at a time, on each network: at most {} each. It stops rising at the first loss. A switch that shuts ports over its limit may do so.",
+        words::thousands(job.storm_cap as usize),
+        words::count(storm::most(job.storm_cap).0, "frame")
+    )
 }

@@ -9,13 +9,14 @@ use netcheck_proto::hostlist;
 use netcheck_proto::identity::{Identity, Role};
 
 use crate::config::Config;
-use crate::job::{Job, Pairs};
+use crate::job::{Job, Pairs, Probe};
+use crate::plan::storm;
 use crate::record::{Host, Policy};
 use crate::slurm::topology::Topology;
 
 const LONGEST_DURATION: Duration = Duration::from_secs(24 * 3600);
 
-#[derive(Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default, PartialEq, clap::Args)]
 pub struct JobOptions {
     /// The nodes to check, as a Slurm hostlist such as r1u[03-09]n[1-2]
     #[arg(long, short = 'w', value_name = "HOSTLIST")]
@@ -35,6 +36,24 @@ pub struct JobOptions {
     /// A topology file; tied to a network (id or interface), its switches are blamed by name
     #[arg(long, value_name = "[NETWORK=]FILE")]
     pub topology: Vec<String>,
+    /// The probes to run [default: latency,arp-burst,message-timeout]
+    #[arg(long, value_enum, value_delimiter = ',', value_name = "LIST")]
+    pub probes: Vec<Probe>,
+    /// The host that runs slurmctld [default: from slurm.conf, else the first node stands in]
+    #[arg(long, value_name = "HOST")]
+    pub controller: Option<String>,
+    /// Slurm's MessageTimeout [default: from slurm.conf, else 10s]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub message_timeout: Option<Duration>,
+    /// Slurm's TCPTimeout [default: from slurm.conf, else 2s]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub tcp_timeout: Option<Duration>,
+    /// The nodes that send the storm [default: the first of up to four leaves]
+    #[arg(long, value_name = "HOSTLIST")]
+    pub storm_senders: Vec<String>,
+    /// The rate that the storm rises to, in frames a second; an agent's own cap still holds [default: 2000]
+    #[arg(long, value_name = "RATE", value_parser = clap::value_parser!(u32).range(2..=20_000))]
+    pub storm_rate: Option<u32>,
 }
 
 /// "10s", "500ms", "2m"; a bare number is seconds, as in slurm.conf.
@@ -82,13 +101,41 @@ impl JobOptions {
             let (network, path) = tied_file(entry);
             job.add_topology(&Topology::read(path)?, network);
         }
+        job.policy.slurm.message_timeout =
+            self.message_timeout.unwrap_or(job.policy.slurm.message_timeout);
+        job.policy.slurm.tcp_timeout = self.tcp_timeout.unwrap_or(job.policy.slurm.tcp_timeout);
+        if let Some(name) = self.controller.as_ref().or(config.controller.as_ref()) {
+            job.set_controller(Host::node(name), true);
+        }
+        self.choose_probes(config, &mut job)?;
         job.deadline =
             self.deadline.or(config.deadline).unwrap_or(job.deadline).min(LONGEST_DURATION);
         Ok(job)
     }
 
-    /// Loads the identity to lead `job` with.
-    pub fn identity(&self, config: &Config, job: &Job) -> Result<Identity> {
+    fn choose_probes(&self, config: &Config, job: &mut Job) -> Result<()> {
+        job.probes.clone_from(if self.probes.is_empty() { &config.probes } else { &self.probes });
+        if !job.runs(Probe::Storm) {
+            ensure!(
+                self.storm_senders.is_empty() && self.storm_rate.is_none(),
+                "the storm runs only when named: add `--probes storm`"
+            );
+            return Ok(());
+        }
+        job.storm_cap = self.storm_rate.unwrap_or(job.storm_cap);
+        for name in names("--storm-senders", &self.storm_senders)? {
+            let sender = job.nodes().position(|host| host.name == name);
+            job.storm_senders.push(sender.with_context(|| {
+                format!("the storm sender {name} is not among the nodes to check")
+            })?);
+        }
+        // Enough for two networks; with more, the report says which senders had no turn.
+        job.deadline += storm::most(job.storm_cap).1 * 2 * storm::senders_at_most(job) as u32;
+        Ok(())
+    }
+
+    /// Loads the identity to lead `job` with, and holds the job to what that identity may do.
+    pub fn identity(&self, config: &Config, job: &mut Job) -> Result<Identity> {
         let only_node = !config.operator_identity.exists() && config.node_identity.exists();
         let dir = self.pki.as_ref().unwrap_or(if only_node {
             &config.node_identity
@@ -96,6 +143,12 @@ impl JobOptions {
             &config.operator_identity
         });
         let identity = Identity::load(dir)?;
+        ensure!(
+            identity.holder.role == Role::Operator || !job.runs(Probe::Storm),
+            "only an operator's identity may run the storm, and {} is a node's",
+            dir.display()
+        );
+        job.prolog_grade |= identity.holder.role != Role::Operator;
         let own = &identity.holder.name;
         if identity.holder.role == Role::Node
             && !job.nodes().any(|host| host.name == *own || host.hostname.as_ref() == Some(own))

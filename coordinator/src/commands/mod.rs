@@ -10,7 +10,7 @@ mod pki;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Parser;
 
 use crate::config::Config;
@@ -19,7 +19,7 @@ use crate::diagnose::Verdict;
 /// A network preflight for Slurm clusters: can these nodes talk to each other on every network
 /// they have, and if not, what is to blame?
 #[derive(Debug, Parser)]
-#[command(name = "netcheck", version, args_conflicts_with_subcommands = true, max_term_width = 100)]
+#[command(name = "netcheck", version, max_term_width = 100)]
 #[command(after_help = "Exit status: 0 pass, 1 warn, 2 fail, 3 incomplete or bad input.")]
 struct Cli {
     #[command(flatten)]
@@ -27,7 +27,13 @@ struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
     /// The config file [default: /etc/netcheck/netcheck.toml, if it exists]
-    #[arg(long, global = true, value_name = "FILE", env = "NETCHECK_CONFIG")]
+    #[arg(
+        long,
+        global = true,
+        value_name = "FILE",
+        env = "NETCHECK_CONFIG",
+        help_heading = "Options"
+    )]
     config: Option<PathBuf>,
 }
 
@@ -53,6 +59,10 @@ pub fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> Result<Verdict> {
+    ensure!(
+        cli.command.is_none() || cli.check == check::Args::default(),
+        "a command's options go after its name"
+    );
     let config = || Config::load(cli.config.as_deref());
     match cli.command {
         None => check::run(&cli.check, &config()?),

@@ -14,7 +14,7 @@ pub enum Format {
     Json,
 }
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "Output")]
 pub struct Options {
     #[arg(long, value_enum, default_value_t)]

@@ -16,8 +16,13 @@ const RULES: &[Rule] = &[
     rules::silent_hosts::find,
     rules::names::find,
     rules::unreachable::find_shared,
+    rules::slow_host::find,
+    rules::latency::find,
+    rules::storm_control::find,
     rules::unreachable::find_pairs,
     rules::probe_blocked::find,
+    rules::message_timeout::find,
+    rules::split_control::find,
 ];
 
 /// Whether a cause of this kind, on a pair's path, accounts for a symptom of that pair.
@@ -150,6 +155,15 @@ impl Causes {
         self.on_path(view, a, b).any(|cause| explains(cause.finding.kind, symptom, view, (a, b)))
     }
 
+    /// Some cause other than delay spoils the traffic of `host` with all or most of its peers.
+    pub fn troubles(&self, view: &View, host: HostId) -> bool {
+        let spoils =
+            |cause: &&Cause| explains(cause.finding.kind, Symptom::SrunPort, view, (host, host));
+        let holds =
+            |(net, culprit): &(NetId, Culprit)| *net == view.net && culprit.holds(view, host);
+        self.0.iter().filter(spoils).any(|cause| cause.claims.iter().any(holds))
+    }
+
     /// What is to blame for those of the bad `edges` that no cause explains yet.
     pub fn locate(&self, view: &View, symptom: Symptom, mut edges: Vec<Edge>) -> Vec<Blame> {
         edges.retain(|edge| !edge.bad || !self.explain(view, symptom, edge.from, edge.to));
@@ -158,7 +172,7 @@ impl Causes {
         locate::locate(view, &edges, symptom.is_directed(), admits)
     }
 
-    /// Follows a symptom of the UDP probes on every network.
+    /// Follows a symptom on every network.
     pub fn follow<'a>(&self, case: &'a Case, symptom: Symptom) -> Vec<(&'a View<'a>, Blame)> {
         let blames = |view: &'a View| {
             self.locate(view, symptom, view.edges(symptom))

@@ -3,13 +3,16 @@
 //! `evidence` sums up each pair, `locate` finds what the bad pairs have in common, each of `rules`
 //! names one kind of cause, and `causes` alone decides which cause explains which symptom.
 
+pub mod broadcasts;
 mod causes;
 pub mod evidence;
 mod finding;
 pub mod locate;
+pub mod messages;
 mod outcome;
 mod rules;
 mod scene;
+mod slurm_network;
 pub mod view;
 
 pub use causes::{Cause, Causes};

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::causes::{Cause, Causes};
 use super::finding::{Finding, Kind, Severity, Verdict};
+use super::slurm_network;
 use super::view::{Case, Symptom, View};
 use crate::record::{Contact, HostId, NetId, Record, Silence};
 use crate::words;
@@ -19,6 +20,8 @@ pub struct Diagnosis {
     pub drain: Vec<String>,
     /// For each network, the ordered pairs whose reachability is known.
     pub pairs_probed: Vec<usize>,
+    /// The network that carries Slurm's traffic, and the one that should.
+    pub slurm_network: (Option<NetId>, Option<NetId>),
     pub notes: Vec<String>,
 }
 
@@ -36,9 +39,25 @@ pub fn conclude(case: &Case, all: &Causes) -> Diagnosis {
         (
             std::cmp::Reverse(cause.finding.severity),
             cause.finding.kind,
+            std::cmp::Reverse(cause.hosts.len()),
             cause.hosts.first().copied(),
         )
     });
+    let slurm_network = (slurm_network::current(record), slurm_network::best(case, &causes));
+    if let (Some(current), Some(best)) = slurm_network
+        && current != best
+    {
+        let is_about_it = |cause: &&mut Cause| {
+            cause.nets.contains(&current)
+                && matches!(cause.finding.kind, Kind::Latency | Kind::MessageTimeout)
+        };
+        for cause in causes.iter_mut().filter(is_about_it) {
+            cause.finding.advice += &format!(
+                ". {} would serve Slurm better: move every NodeAddr there, not just some",
+                case.views[best].label
+            );
+        }
+    }
     let health = Health::new(case, &causes);
     let aliases = Aliases::new(record);
     let mut findings: Vec<Finding> =
@@ -80,13 +99,13 @@ pub fn conclude(case: &Case, all: &Causes) -> Diagnosis {
                 .into(),
         );
     }
+    // A silenced cause still accounts for its pairs; a mere remark does not.
+    let has_cause = causes.iter().any(|cause| !cause.claims.is_empty());
     let too_few = 2 * checked < nodes || checked < nodes.min(2) || nothing_to_probe;
     let verdict = match Verdict::of(&findings) {
         _ if is_cut_off => Verdict::Incomplete,
         Verdict::Warn | Verdict::Pass if too_few => Verdict::Incomplete,
-        Verdict::Pass if record.unfinished || undecided > 0 && findings.is_empty() => {
-            Verdict::Incomplete
-        }
+        Verdict::Pass if record.unfinished || undecided > 0 && !has_cause => Verdict::Incomplete,
         verdict => verdict,
     };
     let drained: BTreeSet<&String> = findings
@@ -107,6 +126,7 @@ pub fn conclude(case: &Case, all: &Causes) -> Diagnosis {
         unreachable,
         drain,
         pairs_probed,
+        slurm_network,
         notes,
     }
 }

@@ -210,8 +210,11 @@ impl<'a> View<'a> {
         }
     }
 
-    /// The pairs on which the UDP probes decide about a symptom.
+    /// The pairs on which the evidence decides about a symptom.
     pub fn edges(&self, symptom: Symptom) -> Vec<Edge> {
+        if matches!(symptom, Symptom::SrunPort | Symptom::ProbePort | Symptom::Overdue) {
+            return super::messages::edges(self, symptom);
+        }
         let ways = if symptom.is_directed() { 2 } else { 1 };
         let edges = self.pairs.iter().flat_map(|(&(a, b), pair)| {
             let both = [(a, b), (b, a)].into_iter().take(ways);

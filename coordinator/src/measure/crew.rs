@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use netcheck_proto::calls::{Call, Refusal};
+use netcheck_proto::calls::{Call, Probe, Refusal};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -85,9 +85,11 @@ impl<L: Link> Crew<L> {
                 "{} did not take part in {what}: {refusal}.",
                 words::nodes(hosts.iter().map(|host| record.name(*host)))
             );
-            // A site's own cap, or an older agent, is a choice and not a failure of the check.
+            // A site's own cap, or an older agent, is a choice, unless it stops the probe that all rests on.
             match refusal {
-                Refusal::OverCap(_) | Refusal::Unsupported => record.note(note),
+                Refusal::OverCap(_) | Refusal::Unsupported if C::NUMBER != Probe::NUMBER => {
+                    record.note(note)
+                }
                 _ => record.left_undone(note),
             }
         }

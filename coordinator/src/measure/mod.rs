@@ -1,6 +1,8 @@
 //! Carries out a check: calls the agents as the plans say, and writes down what they report.
 
+mod broadcasts;
 mod crew;
+mod messages;
 mod probing;
 mod roll_call;
 
@@ -15,7 +17,7 @@ use tokio::time::Instant;
 
 use crate::diagnose::Case;
 use crate::fleet::{Fleet, Link};
-use crate::job::{Job, Pairs};
+use crate::job::{Job, Pairs, Probe};
 use crate::plan::{self, Round, sweep};
 use crate::record::Record;
 use crate::{networks, words};
@@ -74,10 +76,26 @@ pub async fn check<F: Fleet>(
     .await;
     record.networks = networks::find(&record, &job.naming);
     note_missing_privileges(&mut record);
+    note_unknown_ties(&mut record);
+    note_missing_controller(job, &mut record);
 
     (attendance.progress)(&format!("probing {}", words::count(record.networks.len(), "network")));
     let mut prober = Prober::default();
     probe_pairs(&mut crew, &mut prober, job, &mut record, attendance).await;
+
+    if job.runs(Probe::MessageTimeout) {
+        (attendance.progress)("rehearsing Slurm's messages");
+        messages::run(&mut crew, &mut record).await;
+    }
+    let mut broadcaster =
+        broadcasts::Broadcaster { crew: &mut crew, prober: &mut prober, record: &mut record, job };
+    if job.runs(Probe::ArpBurst) {
+        (attendance.progress)("rehearsing a job's ARP burst");
+        broadcaster.bursts().await;
+    }
+    if job.runs(Probe::Storm) {
+        broadcaster.storm(attendance.progress).await;
+    }
 
     if attendance.keeps_connections {
         let calls: Vec<_> = (0..record.hosts.len()).map(|host| (host, End)).collect();
@@ -189,5 +207,31 @@ fn note_missing_privileges(record: &mut Record) {
             words::nodes(lacking)
         );
         record.note(note);
+    }
+}
+
+fn note_missing_controller(job: &Job, record: &mut Record) {
+    let missing = record
+        .controller
+        .filter(|host| !record.is_present(*host) && job.runs(Probe::MessageTimeout));
+    if let Some(name) =
+        missing.filter(|_| !record.networks.is_empty()).map(|host| record.name(host))
+    {
+        record.note(format!(
+            "No agent answered on the controller {name}, so a node stood in for it."
+        ));
+    }
+}
+
+fn note_unknown_ties(record: &mut Record) {
+    let ties: std::collections::BTreeSet<_> =
+        record.switches.iter().filter_map(|switch| switch.network.clone()).collect();
+    for tie in ties {
+        if !record.networks.is_empty()
+            && !record.networks.iter().any(|it| it.id == tie || it.interface == tie)
+        {
+            record
+                .note(format!("A topology is tied to {tie}, which is no network of these nodes."));
+        }
     }
 }

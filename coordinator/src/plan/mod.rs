@@ -1,7 +1,13 @@
 //! Decides what to send: few packets for healthy pairs, many for suspects. Nothing here does IO.
 
+pub mod bursts;
+mod confirm;
+mod host_delay;
+pub mod messages;
 mod reach;
+pub mod storm;
 pub mod sweep;
+mod witnesses;
 
 use std::time::Duration;
 
@@ -48,7 +54,9 @@ pub fn retests(case: &Case, number: usize, patience: Duration) -> Round {
     let mut round = Round::default();
     for view in &case.views {
         reach::plan(view, &causes, number, patience, &mut round);
+        confirm::TESTS.iter().for_each(|test| test.plan(view, &causes, number, &mut round));
     }
+    host_delay::plan(case, &mut round);
     round.orders.retain(|order| {
         let is_hopeless = case.views[order.net]
             .pair(order.from, order.to)

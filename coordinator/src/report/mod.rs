@@ -62,6 +62,7 @@ impl Report {
             to: record.name(*to).into(),
             network: record.networks[*net].id.clone(),
         };
+        let id = |net: Option<usize>| net.map(|net| record.networks[net].id.clone());
         let mut report = Self {
             schema: SCHEMA,
             verdict: diagnosis.verdict,
@@ -74,7 +75,10 @@ impl Report {
                 .filter(|(_, it)| matches!(it.contact, Contact::Reached | Contact::SameHost(_)))
                 .count(),
             unreachable_pairs: diagnosis.unreachable.iter().map(pair).collect(),
-            slurm_network: SlurmNetwork::default(),
+            slurm_network: SlurmNetwork {
+                current: id(diagnosis.slurm_network.0),
+                best: id(diagnosis.slurm_network.1),
+            },
             findings: diagnosis.findings,
             drain: diagnosis.drain,
             asymmetry: diagnosis.asymmetry,

@@ -3,9 +3,11 @@
 use ipnet::IpNet;
 use serde::Serialize;
 
-use crate::diagnose::Case;
+use crate::diagnose::broadcasts::{limit_of, senders};
 use crate::diagnose::view::View;
+use crate::diagnose::{Case, messages};
 use crate::record::{Purpose, Sample, quantile};
+use netcheck_proto::calls::{Exchanged, Outcome};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct NetworkSummary {
@@ -25,6 +27,30 @@ pub struct NetworkSummary {
     pub rtt_p99_us: Option<u32>,
     /// Time in the answering hosts, which is not part of the round trip.
     pub host_delay_median_us: Option<u32>,
+    pub timeouts: Option<Timeouts>,
+    pub broadcasts: Option<Broadcasts>,
+}
+
+/// The slowest rehearsed RPC, against Slurm's limits.
+#[derive(Clone, Debug, Serialize)]
+pub struct Timeouts {
+    pub exchanges: usize,
+    pub slowest_connect_us: u32,
+    pub slowest_exchange_us: u32,
+    pub tcp_timeout_percent: f64,
+    pub message_timeout_percent: f64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Broadcasts {
+    /// The frames of all bursts and ramps.
+    pub frames_sent: usize,
+    /// The burst that fared worst.
+    pub burst: usize,
+    pub burst_answered: usize,
+    pub limit_pps: Option<u32>,
+    /// The highest rate that was ramped to, if no limit was found.
+    pub no_limit_up_to_pps: Option<u32>,
 }
 
 pub fn summarise(case: &Case, pairs_probed: &[usize]) -> Vec<NetworkSummary> {
@@ -63,5 +89,54 @@ fn summary(view: &View, pairs_probed: usize) -> NetworkSummary {
         rtt_median_us: quantile(&mut rtts, 0.5),
         rtt_p99_us: quantile(&mut rtts, 0.99),
         host_delay_median_us: quantile(&mut dwells, 0.5),
+        timeouts: timeouts(view),
+        broadcasts: broadcasts(view),
     }
+}
+
+fn timeouts(view: &View) -> Option<Timeouts> {
+    // A filtered port is not a slow one.
+    let results: Vec<_> = messages::latest(view)
+        .into_values()
+        .filter(|it| !messages::is_blocked(view, it))
+        .map(|it| it.result)
+        .collect();
+    let slowest = Exchanged {
+        outcome: Outcome::Done,
+        connect_us: results.iter().map(|result| result.connect_us).max()?,
+        total_us: results.iter().map(|result| result.total_us).max()?,
+    };
+    let (connect, whole) = messages::timeout_shares(view.record, &slowest);
+    Some(Timeouts {
+        exchanges: results.len(),
+        slowest_connect_us: slowest.connect_us,
+        slowest_exchange_us: slowest.total_us,
+        tcp_timeout_percent: 100.0 * connect,
+        message_timeout_percent: 100.0 * whole,
+    })
+}
+
+fn broadcasts(view: &View) -> Option<Broadcasts> {
+    let bursts = view.record.bursts.iter().filter(|burst| burst.net == view.net);
+    let ramps = view.record.ramps.iter().filter(|ramp| ramp.net == view.net);
+    let steps = ramps.clone().flat_map(|ramp| &ramp.steps);
+    let frames_sent = bursts
+        .clone()
+        .map(|burst| burst.targets.len())
+        .chain(steps.clone().map(|step| step.sent as usize))
+        .sum();
+    let firsts = senders(bursts)
+        .into_values()
+        .map(|bursts| (bursts[0].missed.len(), bursts[0].targets.len()));
+    let (missed, burst) = firsts.max().unwrap_or_default();
+    let limit_pps = ramps.filter_map(limit_of).map(|limit| limit.per_second).min();
+    let no_limit_up_to_pps =
+        steps.map(|step| step.per_second).max().filter(|_| limit_pps.is_none());
+    (frames_sent > 0).then_some(Broadcasts {
+        frames_sent,
+        burst,
+        burst_answered: burst.saturating_sub(missed),
+        limit_pps,
+        no_limit_up_to_pps,
+    })
 }

@@ -51,7 +51,7 @@ pub enum Culprit {
 pub struct Blame {
     pub culprit: Culprit,
     pub side: Side,
-    /// The bad pairs that it accounts for; never empty.
+    /// The bad pairs that it accounts for, in order; never empty.
     pub pairs: Vec<(HostId, HostId)>,
 }
 
@@ -67,6 +67,16 @@ impl Culprit {
             }
             Self::Network => true,
             Self::Pairs(pairs) => pairs.contains(&(a, b)) || pairs.contains(&(b, a)),
+        }
+    }
+
+    /// Whether `host` is among [`Self::hosts`].
+    pub fn holds(&self, view: &View, host: HostId) -> bool {
+        match self {
+            Self::Uplink { switch, .. } | Self::Switch(switch) => {
+                view.layout.chain(host).contains(switch)
+            }
+            _ => self.covers(view, host, host),
         }
     }
 
@@ -170,8 +180,9 @@ impl Graph<'_> {
 
     fn blame(&mut self, culprit: Culprit, side: Side, edges: impl IntoIterator<Item = usize>) {
         let taken = edges.into_iter().filter(|edge| self.open.remove(edge));
-        let pairs: Vec<_> =
+        let mut pairs: Vec<_> =
             taken.map(|edge| (self.edges[edge].from, self.edges[edge].to)).collect();
+        pairs.sort_unstable();
         if !pairs.is_empty() {
             self.blames.push(Blame { culprit, side, pairs });
         }

@@ -1,8 +1,13 @@
 //! One rule for each kind of cause. `causes` runs them in order.
 
+pub mod latency;
+pub mod message_timeout;
 pub mod names;
 pub mod probe_blocked;
 pub mod silent_hosts;
+pub mod slow_host;
+pub mod split_control;
+pub mod storm_control;
 pub mod unreachable;
 
 use std::collections::BTreeMap;

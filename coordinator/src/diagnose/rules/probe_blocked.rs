@@ -10,10 +10,12 @@ use crate::record::HostId;
 use crate::words;
 
 pub fn find(case: &Case, causes: &Causes) -> Vec<Cause> {
-    let blames: Vec<_> = causes
-        .follow(case, Symptom::Filtered)
+    let follow = |(protocol, symptom)| {
+        causes.follow(case, symptom).into_iter().map(move |(view, blame)| (protocol, view, blame))
+    };
+    let blames: Vec<_> = [("UDP", Symptom::Filtered), ("TCP", Symptom::ProbePort)]
         .into_iter()
-        .map(|(view, blame)| ("UDP", view, blame))
+        .flat_map(follow)
         .collect();
     let hosts: BTreeSet<HostId> =
         blames.iter().flat_map(|(_, view, blame)| filtering_hosts(view, blame)).collect();

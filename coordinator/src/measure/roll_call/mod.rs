@@ -112,6 +112,13 @@ impl<'a, F: Fleet> RollCall<'a, F> {
             let (next_search, give_up) =
                 if !self.missing.iter().chain(&self.unresolved).any(required) {
                     (until, self.last_news + CONTROLLER_WAIT)
+                } else if self.unresolved.is_empty()
+                    && self
+                        .missing
+                        .iter()
+                        .all(|host| self.search.closed.contains(host) || !required(host))
+                {
+                    (until, self.last_news + QUIET + self.job.patience() / 5)
                 } else if self.instances.is_empty() {
                     (until, first_chance.max(self.last_news) + 2 * self.job.patience())
                 } else {

@@ -32,6 +32,8 @@ pub struct Search {
     witnesses: HashMap<HostId, HashSet<HostId>>,
     ways: HashMap<HostId, Vec<(SocketAddr, HostId)>>,
     tunnels: HashMap<HostId, usize>,
+    /// Hosts that said that no agent listens there.
+    pub closed: HashSet<HostId>,
 }
 
 impl Search {
@@ -168,6 +170,7 @@ impl<F: Fleet> RollCall<'_, F> {
                 agent_answered: result.agent,
             };
             self.record.hosts[host].testimony.push(testimony);
+            self.search.closed.extend(result.closed.then_some(host));
             if let Some(address) = self.record.hosts[host].address().filter(|_| result.agent) {
                 self.dial_through(host, SocketAddr::new(address, self.job.control_port), witness);
             } else if let Some(answered_us) =

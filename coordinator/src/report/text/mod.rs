@@ -101,15 +101,60 @@ fn networks(page: &mut Page, report: &Report, options: Options) {
     if report.networks.iter().all(|network| network.pairs_total == 0) {
         return;
     }
-    let header = ["NETWORK", "", "PAIRS", "LOSS", "RTT MEDIAN", "P99"].map(String::from).to_vec();
+    let header = ["NETWORK", "", "PAIRS", "LOSS", "RTT", "P99", "BURST", "CONNECT", "MESSAGE"]
+        .map(String::from)
+        .to_vec();
     let shown = report.networks.iter().take(options.rows(NETWORK_ROWS));
     page.gap();
     page.table(2, &[header].into_iter().chain(shown.map(network_row)).collect::<Vec<_>>());
     left_out(page, report.networks.len(), options.rows(NETWORK_ROWS));
+    slurm_network(page, report);
+    for network in &report.networks {
+        if let Some(rate) =
+            network.broadcasts.as_ref().and_then(|broadcasts| broadcasts.no_limit_up_to_pps)
+        {
+            page.line(
+                PLAIN,
+                &format!(
+                    "Broadcast limit on {}: none up to {} frames a second.",
+                    network.label,
+                    words::thousands(rate as usize)
+                ),
+            );
+        }
+    }
+}
+
+fn slurm_network(page: &mut Page, report: &Report) {
+    if report.networks.iter().any(|network| network.timeouts.is_some()) {
+        let slurm = &report.record.policy.slurm;
+        let [connect, message] = [slurm.tcp_timeout, slurm.message_timeout]
+            .map(|limit| words::duration(limit.as_micros() as u64));
+        page.line(FAINT, &format!("CONNECT and MESSAGE: the slowest, as a share of TCPTimeout ({connect}) and MessageTimeout ({message})."));
+    }
+    match (&report.slurm_network.current, &report.slurm_network.best) {
+        (Some(current), Some(best)) if current != best => {
+            page.line(
+                BOLD,
+                &format!(
+                    "Slurm's traffic uses {}; {} would serve it better.",
+                    report.label_of(current),
+                    report.label_of(best)
+                ),
+            );
+        }
+        (Some(current), _) if report.networks.len() > 1 => {
+            page.line(PLAIN, &format!("Slurm's traffic uses {}.", report.label_of(current)))
+        }
+        _ => {}
+    }
 }
 
 fn network_row(network: &NetworkSummary) -> Vec<String> {
     let time = |value: Option<u32>| value.map_or("-".into(), |value| words::duration(value.into()));
+    let share = |percent: Option<f64>| {
+        percent.map_or("-".into(), |percent| words::percent(percent / 100.0))
+    };
     let name =
         if network.id.parse::<ipnet::IpNet>().is_ok() { &network.interface } else { &network.id };
     vec![
@@ -119,7 +164,7 @@ fn network_row(network: &NetworkSummary) -> Vec<String> {
             subnets => words::count(subnets.len(), "subnet"),
         },
         format!(
-            "{} of {}",
+            "{}/{}",
             words::thousands(network.pairs_probed),
             words::thousands(network.pairs_total)
         ),
@@ -130,6 +175,13 @@ fn network_row(network: &NetworkSummary) -> Vec<String> {
         },
         time(network.rtt_median_us),
         time(network.rtt_p99_us),
+        network
+            .broadcasts
+            .as_ref()
+            .filter(|it| it.burst > 0)
+            .map_or("-".into(), |it| format!("{}/{}", it.burst_answered, it.burst)),
+        share(network.timeouts.as_ref().map(|timeouts| timeouts.tcp_timeout_percent)),
+        share(network.timeouts.as_ref().map(|timeouts| timeouts.message_timeout_percent)),
     ]
 }
 

@@ -75,10 +75,13 @@ fn fold<'a>(pairs: &BTreeSet<(&'a str, &'a str)>) -> Vec<(Names<'a>, &'static st
 pub fn matrix(page: &mut Page, report: &Report, most: usize) {
     let broken =
         report.record.networks.iter().map(|network| (network, pairs_on(report, &network.id)));
-    let drawn = broken.filter(|(network, pairs)| {
-        !pairs.is_empty() && (3..=MATRIX_NODES).contains(&network.ends.len())
-    });
-    for (network, pairs) in drawn.take(most) {
+    let mut drawn: Vec<_> = broken
+        .filter(|(network, pairs)| {
+            !pairs.is_empty() && (3..=MATRIX_NODES).contains(&network.ends.len())
+        })
+        .collect();
+    drawn.sort_by_key(|(_, pairs)| std::cmp::Reverse(pairs.len()));
+    for (network, pairs) in drawn.into_iter().take(most) {
         let names: Vec<&str> = network.hosts().map(|host| report.record.name(host)).collect();
         let label = report.label_of(&network.id);
         let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0);

@@ -1,0 +1,91 @@
+//! Carries out the message-timeout probe.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use netcheck_proto::calls::{Dial, Exchange, Outcome};
+use netcheck_proto::limits;
+
+use super::crew::{Crew, millis};
+use super::probing::introduce;
+use crate::diagnose::Case;
+use crate::fleet::Link;
+use crate::plan::messages::{self, Rpc};
+use crate::record::{HostId, Message, Port, Record};
+
+const WHAT: &str = "the message-timeout probe";
+
+pub async fn run<L: Link>(crew: &mut Crew<L>, record: &mut Record) {
+    for retest in [false, true] {
+        let case = Case::new(record);
+        let rpcs = if retest { messages::retests(&case) } else { messages::first(&case) };
+        let rtts = case.views.iter().map(|view| Duration::from_micros(view.slowest_rtt_us.into()));
+        let waits: Vec<_> = rtts.map(|rtt| messages::waits(record, rtt, retest)).collect();
+        let strangers: Vec<_> = rpcs
+            .iter()
+            .filter(|rpc| case.views[rpc.net].pair(rpc.from, rpc.to).is_none())
+            .collect();
+        // Only what may really hang needs its whole wait to fit before the deadline.
+        let needed = rpcs.iter().map(|rpc| waits[rpc.net].0).max().unwrap_or_default();
+        if rpcs.is_empty() {
+            return;
+        } else if crew.time_left() < needed {
+            return record.left_undone(format!(
+                "The deadline left no time to finish {WHAT}; raise `--deadline`."
+            ));
+        }
+        introduce(crew, record, strangers.into_iter().map(|rpc| (rpc.net, rpc.from, rpc.to))).await;
+        exchange(crew, record, &rpcs, &waits, retest).await;
+    }
+}
+
+async fn exchange<L: Link>(
+    crew: &mut Crew<L>,
+    record: &mut Record,
+    rpcs: &[Rpc],
+    waits: &[(Duration, Duration)],
+    retest: bool,
+) {
+    let dial = |rpc: &Rpc| {
+        let (network, agent) = (&record.networks[rpc.net], record.hosts[rpc.to].agent.as_ref()?);
+        let port =
+            if rpc.port == Port::Probe { agent.greeting.probe_port } else { agent.listener_port? };
+        let target = SocketAddr::new(network.end(rpc.to)?.address.addr(), port);
+        let (connect, reply) = waits[rpc.net];
+        Some(Dial {
+            source: network.end(rpc.from)?.source(),
+            target,
+            connect_wait_ms: millis(connect),
+            wait_ms: millis(reply),
+        })
+    };
+    let mut by_sender = BTreeMap::<HostId, Vec<(Rpc, Dial)>>::new();
+    for (rpc, dial) in rpcs.iter().filter_map(|rpc| Some((*rpc, dial(rpc)?))) {
+        by_sender.entry(rpc.from).or_default().push((rpc, dial));
+    }
+    let batches: Vec<_> =
+        by_sender.values().flat_map(|dials| dials.chunks(limits::EXCHANGES_PER_CALL)).collect();
+    let call = |batch: &&[(Rpc, Dial)]| {
+        (batch[0].0.from, Exchange { calls: batch.iter().map(|(_, dial)| dial.clone()).collect() })
+    };
+    let calls: Vec<_> = batches.iter().map(call).collect();
+    // An agent keeps 256 connections open at a time.
+    let turns = batches.iter().map(|batch| batch.len().div_ceil(256)).max().unwrap_or(1) as u32;
+    let expected =
+        waits.iter().map(|(connect, reply)| *connect + *reply).max().unwrap_or_default() * turns;
+    for answer in crew.ask(record, WHAT, &calls, expected).await {
+        let results = batches[answer.place]
+            .iter()
+            .zip(answer.reply)
+            .filter(|(_, result)| result.outcome != Outcome::Void);
+        record.messages.extend(results.map(|((rpc, _), result)| Message {
+            net: rpc.net,
+            from: rpc.from,
+            to: rpc.to,
+            port: rpc.port,
+            retest,
+            result,
+        }));
+    }
+}
