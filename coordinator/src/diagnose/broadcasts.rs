@@ -30,6 +30,15 @@ pub fn is_cut(bursts: &[&Burst]) -> bool {
 }
 
 impl Step {
+    /// The rate that was asked for, unless the sender fell well short of it.
+    pub fn rate(&self) -> u32 {
+        let achieved = u64::from(self.sent) * 1_000_000 / u64::from(self.elapsed_us.max(1));
+        if achieved * 10 < u64::from(self.per_second) * 9 {
+            achieved as u32
+        } else {
+            self.per_second
+        }
+    }
     /// More broadcasts were lost than chance, measured by the controls, explains.
     pub fn is_limited(&self) -> bool {
         let (lost, controls_lost) = (

@@ -45,6 +45,7 @@ pub fn best(case: &Case, causes: &[Cause]) -> Option<NetId> {
             cause.finding.severity > Severity::Info
                 && cause.nets.contains(&view.net)
                 && !cause.claims.is_empty()
+                && cause.finding.kind != Kind::SlowHost
         });
         is_sound
             && view.network.ends.len() == case.record.agents().count()

@@ -53,7 +53,7 @@ impl<L: Link> Broadcaster<'_, L> {
                         "The deadline left no time to finish {BURST}; raise `--deadline`."
                     ));
                 }
-                let burst = match self.can_send_arp(view.net, plan.from) {
+                let burst = match self.can_send_arp(view.net, &plan) {
                     true => {
                         self.arp_burst(view.net, &plan, wait, |host| causes.troubles(view, host))
                             .await
@@ -79,15 +79,16 @@ impl<L: Link> Broadcaster<'_, L> {
         }
     }
 
-    fn can_send_arp(&self, net: NetId, host: HostId) -> bool {
+    /// Under a low ARP cap, the introductions leave no room for a burst and its controls.
+    fn can_send_arp(&self, net: NetId, plan: &bursts::Plan) -> bool {
+        let (host, needed) = (plan.from, 4 * plan.targets.len());
         let is_ethernet = self.record.networks[net]
             .end(host)
             .is_some_and(|end| end.mac.ethernet().is_some() && end.address.addr().is_ipv4());
         is_ethernet
-            && self.record.hosts[host]
-                .agent
-                .as_ref()
-                .is_some_and(|it| it.greeting.raw_sockets && it.greeting.arp_per_second > 0)
+            && self.record.hosts[host].agent.as_ref().is_some_and(|it| {
+                it.greeting.raw_sockets && it.greeting.arp_per_second as usize >= needed
+            })
     }
 
     async fn arp_burst(
@@ -171,6 +172,20 @@ impl<L: Link> Broadcaster<'_, L> {
         let case = Case::new(&before);
         let causes = Causes::find(&case);
         let mut tried = vec![Vec::new(); case.views.len()];
+        for view in &case.views {
+            let unable = self
+                .job
+                .storm_senders
+                .iter()
+                .filter(|host| view.end(**host).is_some() && !view.works(**host));
+            for host in unable {
+                self.record.note(format!(
+                    "{} sent no ramp on {}, where it reaches no peer.",
+                    before.name(*host),
+                    view.label
+                ));
+            }
+        }
         let mut any = true;
         while std::mem::take(&mut any) {
             for (view, tried) in case.views.iter().zip(&mut tried) {

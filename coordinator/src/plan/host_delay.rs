@@ -19,7 +19,7 @@ pub fn plan(case: &Case, round: &mut Round) {
     for sample in &record.samples {
         match sample.purpose {
             Purpose::HostGlance => {
-                drop(glanced.insert(sample.to, sample.dwell_us.max_us > threshold))
+                glanced.insert(sample.to, sample.dwell_us.max_us > threshold);
             }
             Purpose::HostTiming => timed.push(sample.to),
             _ => {

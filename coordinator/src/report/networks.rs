@@ -130,8 +130,7 @@ fn broadcasts(view: &View) -> Option<Broadcasts> {
         .map(|bursts| (bursts[0].missed.len(), bursts[0].targets.len()));
     let (missed, burst) = firsts.max().unwrap_or_default();
     let limit_pps = ramps.filter_map(limit_of).map(|limit| limit.per_second).min();
-    let no_limit_up_to_pps =
-        steps.map(|step| step.per_second).max().filter(|_| limit_pps.is_none());
+    let no_limit_up_to_pps = steps.map(|step| step.rate()).max().filter(|_| limit_pps.is_none());
     (frames_sent > 0).then_some(Broadcasts {
         frames_sent,
         burst,

@@ -33,8 +33,14 @@ fn cause(view: &View, causes: &Causes) -> Option<Cause> {
         .iter()
         .filter(|(_, bursts)| narrowest.is_some_and(|first| bursts[0].targets.len() > first + 1))
         .map(|(host, _)| *host);
+    let lowest = limits.values().map(|limit| limit.per_second).min().unwrap_or(0);
     let free: BTreeSet<HostId> = whole
-        .chain(ramps.iter().map(|ramp| ramp.from))
+        .chain(
+            ramps
+                .iter()
+                .filter(|ramp| ramp.steps.iter().any(|step| step.rate() > lowest + lowest / 4))
+                .map(|ramp| ramp.from),
+        )
         .filter(|host| !limited.contains(host))
         .collect();
     let place = inbound_place(view, &cut).unwrap_or_else(|| place(view, &limited, &free));
