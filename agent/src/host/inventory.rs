@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use netcheck_proto::calls::Refusal;
-use netcheck_proto::inventory::{Conntrack, Interface, InterfaceKind, Inventory};
+use netcheck_proto::inventory::{Conntrack, Interface, InterfaceKind, Inventory, NeighbourTable};
 
 use super::{netlink, rdma, read_value};
 
@@ -31,6 +31,10 @@ fn gather(sysfs: &Path) -> io::Result<Inventory> {
         interface.answers_any_arp = answers_any_arp(interface);
     }
     let (neighbours_v4, neighbours_v6) = netlink::neighbour_tables()?;
+    let (neighbours_v4, neighbours_v6) = (
+        neighbours_v4.map(|table| less_static_entries(table, false)),
+        neighbours_v6.map(|table| less_static_entries(table, true)),
+    );
     Ok(Inventory {
         interfaces,
         neighbours_v4,
@@ -38,6 +42,17 @@ fn gather(sysfs: &Path) -> io::Result<Inventory> {
         conntrack: conntrack(),
         rdma_ports: rdma::ports(sysfs),
     })
+}
+
+/// The kernel's count includes static entries, which since Linux 5.0 take no room below the thresholds.
+fn less_static_entries(mut table: NeighbourTable, ipv6: bool) -> NeighbourTable {
+    if table.entries > table.gc_thresh2 / 4 {
+        let cache = netlink::neighbours().unwrap_or_default();
+        let fixed =
+            cache.iter().filter(|(entry, _)| entry.permanent && entry.address.is_ipv6() == ipv6);
+        table.entries = table.entries.saturating_sub(fixed.count() as u32);
+    }
+    table
 }
 
 /// Linux's default: unless `arp_ignore` or `arp_filter` is set, any interface answers for any address.

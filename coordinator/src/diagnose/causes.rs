@@ -15,14 +15,28 @@ type Rule = fn(&Case, &Causes) -> Vec<Cause>;
 const RULES: &[Rule] = &[
     rules::silent_hosts::find,
     rules::names::find,
+    rules::duplicate_address::find,
+    rules::rdma_port::find,
+    rules::routing::find,
+    rules::absent_interface::find,
+    rules::wrong_entry::find,
     rules::unreachable::find_shared,
+    rules::bad_path::find,
     rules::slow_host::find,
     rules::latency::find,
+    rules::loss::find,
+    rules::mtu::find,
     rules::storm_control::find,
     rules::unreachable::find_pairs,
+    rules::tcp_blocked::find,
     rules::probe_blocked::find,
     rules::message_timeout::find,
+    rules::wrong_interface::find,
+    rules::unlike_interface::find,
+    rules::table_size::find,
+    rules::clock_skew::find,
     rules::split_control::find,
+    rules::private_bridges::find,
 ];
 
 /// Whether a cause of this kind, on a pair's path, accounts for a symptom of that pair.
@@ -139,6 +153,20 @@ impl Causes {
         causes
     }
 
+    /// What has been blamed for some symptoms on a network.
+    pub fn blames<'a>(
+        &'a self,
+        view: &'a View,
+        symptoms: &'a [Symptom],
+    ) -> impl Iterator<Item = &'a Blame> {
+        let trails = self
+            .0
+            .iter()
+            .filter(|cause| cause.nets.contains(&view.net))
+            .filter_map(|cause| cause.trail.as_ref());
+        trails.filter(|(symptom, _)| symptoms.contains(symptom)).map(|(_, blame)| blame)
+    }
+
     /// The causes that disturb traffic between two hosts.
     pub fn on_path<'a>(
         &'a self,
@@ -229,11 +257,7 @@ fn share_a_port(case: &Case, a: &Cause, b: &Cause) -> bool {
         return false;
     };
     let port = |net: NetId| {
-        let interface = case.record.hosts[host]
-            .agent
-            .as_ref()?
-            .inventory
-            .interface(case.views[net].end(host)?.index)?;
+        let interface = case.views[net].interface(host)?;
         Some(interface.lower.unwrap_or(interface.index))
     };
     one != other && a.trail.is_some() && port(one).is_some() && port(one) == port(other)

@@ -2,9 +2,11 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use netcheck_proto::inventory::Interface;
+
 use super::evidence::Pair;
 use super::locate::Edge;
-use crate::networks::Layout;
+use crate::networks::{Layout, commonest};
 use crate::record::{End, HostId, NetId, Network, Purpose, Record, quantile};
 
 /// What can be wrong between two hosts.
@@ -51,6 +53,7 @@ pub struct View<'a> {
     pub usual_rtt_us: u32,
     pub slowest_rtt_us: u32,
     pub slow_above_us: u32,
+    pub usual_mtu: u32,
     /// Hosts that completed a round trip with anyone.
     working: HashSet<HostId>,
     /// Hosts whose responders have answered, and hosts that answered a knock.
@@ -117,6 +120,7 @@ impl<'a> View<'a> {
             layout: Layout::of(record, Some(network)),
             slowest_rtt_us: rtts.into_iter().max().unwrap_or(0),
             slow_above_us: slow_above as u32,
+            usual_mtu: commonest(network.ends.iter().map(|end| end.mtu)).map_or(0, |(mtu, _)| mtu),
             record,
             net,
             network,
@@ -135,6 +139,10 @@ impl<'a> View<'a> {
 
     pub fn end(&self, host: HostId) -> Option<&'a End> {
         self.network.end(host)
+    }
+
+    pub fn interface(&self, host: HostId) -> Option<&'a Interface> {
+        self.record.hosts[host].agent.as_ref()?.inventory.interface(self.end(host)?.index)
     }
 
     /// What `host` calls its interface on this network.
@@ -204,7 +212,9 @@ impl<'a> View<'a> {
                 let lost = pair.sizes.smallest_lost().is_some();
                 let confirmed =
                     lost && pair.has_round_trip() && pair.was_tested(Purpose::FullSizeAgain);
-                decide(confirmed, !lost && pair.sizes.largest_answered > 0)
+                // A peer with a small MTU of its own cannot vouch for a port.
+                let full = self.usual_mtu.min(u16::MAX.into());
+                decide(confirmed, !lost && u32::from(pair.sizes.largest_answered) >= full)
             }
             Symptom::SrunPort | Symptom::ProbePort | Symptom::Overdue => None,
         }

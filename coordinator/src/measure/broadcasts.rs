@@ -121,11 +121,13 @@ impl<L: Link> Broadcaster<'_, L> {
         for (frame, ((host, (_, mac)), answer)) in
             plan.targets.iter().zip(&targets).zip(answers).enumerate()
         {
+            // A single answer from another MAC is a cloud's or a router's way of doing ARP.
+            let is_disputed = answer.broadcast.len() > 1;
             burst.strangers.extend(
                 answer
                     .broadcast
                     .iter()
-                    .filter(|other| *other != mac)
+                    .filter(|other| is_disputed && *other != mac)
                     .take(16)
                     .map(|other| (*host, other.clone())),
             );

@@ -3,6 +3,7 @@
 mod broadcasts;
 mod crew;
 mod messages;
+mod names;
 mod probing;
 mod roll_call;
 
@@ -97,6 +98,9 @@ pub async fn check<F: Fleet>(
         broadcaster.storm(attendance.progress).await;
     }
 
+    names::run(&mut crew, &mut record, job.patience()).await;
+    read_rdma_counters(&mut crew, &mut record).await;
+
     if attendance.keeps_connections {
         let calls: Vec<_> = (0..record.hosts.len()).map(|host| (host, End)).collect();
         crew.ask(&mut record, "the closing of the run", &calls, Duration::ZERO).await;
@@ -176,6 +180,22 @@ async fn sweep_in_waves<L: Link>(
         next += width;
         if next <= last {
             tokio::time::sleep(PAUSE).await;
+        }
+    }
+}
+
+async fn read_rdma_counters<L: Link>(crew: &mut Crew<L>, record: &mut Record) {
+    let has_ports = record
+        .agents()
+        .filter(|(_, agent)| agent.inventory.rdma_ports.iter().any(|port| port.is_active()));
+    let calls: Vec<_> = has_ports.map(|(host, _)| (host, TakeInventory)).collect();
+    if !calls.is_empty() {
+        record.note("RDMA ports were read from sysfs; the RDMA data path was not tested.".into());
+    }
+    for answer in crew.ask(record, "the reading of RDMA counters", &calls, Duration::ZERO).await {
+        if let Some(agent) = &mut record.hosts[answer.host].agent {
+            agent.rdma_after = answer.reply.rdma_ports;
+            agent.rdma_after.truncate(agent.inventory.rdma_ports.len());
         }
     }
 }

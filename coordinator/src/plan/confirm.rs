@@ -29,13 +29,29 @@ pub struct Test {
     pairs_per_round: usize,
 }
 
-pub const TESTS: &[Test] = &[Test {
-    purpose: Purpose::Timing,
-    symptoms: &[Symptom::Slow],
-    hint: |view, pair| usize::from(pair.rtt_us.is_some_and(|rtt| rtt > view.slow_above_us)),
-    trusts_first_look: true,
-    pairs_per_round: 256,
-}];
+pub const TESTS: &[Test] = &[
+    Test {
+        purpose: Purpose::Timing,
+        symptoms: &[Symptom::Slow],
+        hint: |view, pair| usize::from(pair.rtt_us.is_some_and(|rtt| rtt > view.slow_above_us)),
+        trusts_first_look: true,
+        pairs_per_round: 256,
+    },
+    Test {
+        purpose: Purpose::Deep,
+        symptoms: &[Symptom::Loss, Symptom::DeadFlows],
+        hint: |_, pair| pair.stray_losses,
+        trusts_first_look: false,
+        pairs_per_round: 48,
+    },
+    Test {
+        purpose: Purpose::FullSizeAgain,
+        symptoms: &[Symptom::Oversize],
+        hint: |_, pair| usize::from(pair.sizes.smallest_lost().is_some()),
+        trusts_first_look: true,
+        pairs_per_round: 256,
+    },
+];
 
 impl Test {
     pub fn plan(&self, view: &View, causes: &Causes, number: usize, round: &mut Round) {
@@ -47,15 +63,7 @@ impl Test {
             return;
         }
         let suspicion = Suspicion::new(view, hinted.iter().copied());
-        let on_this_network = causes
-            .0
-            .iter()
-            .filter(|cause| cause.nets.contains(&view.net))
-            .filter_map(|cause| cause.trail.as_ref());
-        let blames: Vec<&Blame> = on_this_network
-            .filter(|(symptom, _)| self.symptoms.contains(symptom))
-            .map(|(_, blame)| blame)
-            .collect();
+        let blames: Vec<&Blame> = causes.blames(view, self.symptoms).collect();
 
         let is_open = |(a, b): &(HostId, HostId)| {
             let is_explained =

@@ -8,7 +8,7 @@ use netcheck_proto::calls::Outcome;
 use super::witnesses::{Suspicion, suspects};
 use crate::diagnose::messages::timeout_share;
 use crate::diagnose::view::{Symptom, View};
-use crate::diagnose::{Case, Causes};
+use crate::diagnose::{Case, Causes, Kind, Severity};
 use crate::record::{HostId, Message, NetId, Port, Record};
 
 /// The most nodes that the controller's agent exchanges with on a network; the rest are reached by forwarding.
@@ -88,7 +88,11 @@ fn is_clear(view: &View, causes: &Causes, rpc: &Rpc) -> bool {
         view.record.is_present(host)
             && view.end(host).is_some_and(|end| end.live || !view.record.hosts[host].in_job)
     };
-    let is_broken = causes.explain(view, Symptom::SrunPort, rpc.from, rpc.to)
+    let is_too_narrow = causes
+        .on_path(view, rpc.from, rpc.to)
+        .any(|cause| cause.finding.kind == Kind::Mtu && cause.finding.severity == Severity::Fail);
+    let is_broken = is_too_narrow
+        || causes.explain(view, Symptom::SrunPort, rpc.from, rpc.to)
         || rpc.port == Port::Probe && causes.explain(view, Symptom::Overdue, rpc.from, rpc.to);
     is_live(rpc.from) && is_live(rpc.to) && !is_silent && !is_broken
 }

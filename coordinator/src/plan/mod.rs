@@ -4,6 +4,7 @@ pub mod bursts;
 mod confirm;
 mod host_delay;
 pub mod messages;
+mod path_mtu;
 mod reach;
 pub mod storm;
 pub mod sweep;
@@ -55,6 +56,7 @@ pub fn retests(case: &Case, number: usize, patience: Duration) -> Round {
     for view in &case.views {
         reach::plan(view, &causes, number, patience, &mut round);
         confirm::TESTS.iter().for_each(|test| test.plan(view, &causes, number, &mut round));
+        path_mtu::plan(view, &causes, &mut round);
     }
     host_delay::plan(case, &mut round);
     round.orders.retain(|order| {

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::time::SystemTime;
 
 use netcheck_proto::calls::Greeting;
-use netcheck_proto::inventory::{Inventory, RdmaPort};
+use netcheck_proto::inventory::{Interface, Inventory, Mac, RdmaPort};
 use serde::{Deserialize, Serialize};
 
 use super::HostId;
@@ -30,6 +30,10 @@ pub struct Host {
 impl Host {
     pub fn node(name: &str) -> Self {
         Self { name: name.into(), dial: name.into(), in_job: true, ..Default::default() }
+    }
+
+    pub fn interface_with(&self, mac: &Mac) -> Option<&Interface> {
+        self.agent.as_ref()?.inventory.interfaces.iter().find(|interface| interface.mac == *mac)
     }
 
     pub fn address(&self) -> Option<IpAddr> {
@@ -94,4 +98,5 @@ pub struct Lookup {
     pub by: HostId,
     pub of: HostId,
     pub addresses: Vec<IpAddr>,
+    pub timed_out: bool,
 }

@@ -160,7 +160,7 @@ pub struct Burst {
     /// The frames that got no result although their unicast controls did.
     pub missed: Vec<usize>,
     pub controls_missed: usize,
-    /// Answers for a target's address from a MAC that is not the target's.
+    /// Other MACs that answered for a target's address as well.
     pub strangers: Vec<(HostId, Mac)>,
 }
 

@@ -13,6 +13,7 @@ use crate::words::{self, agree};
 pub fn find(case: &Case, _: &Causes) -> Vec<Cause> {
     let mut causes = at_coordinator(case);
     let reported: BTreeSet<HostId> = causes.iter().flat_map(|cause| cause.hosts.clone()).collect();
+    causes.extend(hanging_resolvers(case.record));
     causes.extend(own_names(case.record, &reported));
     causes.extend(disagreements(case.record, &reported));
     causes
@@ -79,11 +80,20 @@ fn misdirection(case: &Case, id: HostId, host: &Host) -> Option<String> {
     Some(format!("{} resolves to {address}, but the node has {actual}", host.dial))
 }
 
+fn hanging_resolvers(record: &Record) -> Option<Cause> {
+    let hosts: BTreeSet<HostId> =
+        record.lookups.iter().filter(|lookup| lookup.timed_out).map(|lookup| lookup.by).collect();
+    let summary =
+        format!("On {}, looking up a node's name hangs", names(record, hosts.iter().copied()));
+    let advice =
+        "Check the name servers in /etc/resolv.conf there, or list the nodes in /etc/hosts";
+    (!hosts.is_empty()).then(|| warning(summary, advice, hosts))
+}
+
 fn own_names(record: &Record, reported: &BTreeSet<HostId>) -> Vec<Cause> {
-    let own = record
-        .lookups
-        .iter()
-        .filter(|lookup| lookup.by == lookup.of && !reported.contains(&lookup.of));
+    let own = record.lookups.iter().filter(|lookup| {
+        lookup.by == lookup.of && !lookup.timed_out && !reported.contains(&lookup.of)
+    });
     let faults = own.filter_map(|lookup| {
         let host = &record.hosts[lookup.of];
         let fault = match lookup.addresses.first() {
@@ -122,23 +132,21 @@ fn leads_to(host: &Host, addresses: &[IpAddr]) -> bool {
 /// Hosts that resolve a peer's name wrongly, or to another of its networks than the others do.
 fn disagreements(record: &Record, reported: &BTreeSet<HostId>) -> Vec<Cause> {
     let mut by_subject = BTreeMap::<HostId, Vec<&Lookup>>::new();
-    for lookup in record
-        .lookups
-        .iter()
-        .filter(|lookup| lookup.by != lookup.of && !reported.contains(&lookup.of))
-    {
+    for lookup in record.lookups.iter().filter(|lookup| {
+        lookup.by != lookup.of && !lookup.timed_out && !reported.contains(&lookup.of)
+    }) {
         by_subject.entry(lookup.of).or_default().push(lookup);
     }
     let mut wrong = Vec::<(&Lookup, IpAddr)>::new();
     for (subject, lookups) in by_subject {
         let host = &record.hosts[subject];
-        let right = lookups
-            .iter()
-            .flat_map(|lookup| lookup.addresses.iter().copied())
-            .chain(host.address());
-        let Some((agreed, _)) = commonest(
-            right.filter(|address| leads_to(host, &[*address]) && !address.is_loopback()),
-        ) else {
+        let is_right = |address: &IpAddr| leads_to(host, &[*address]) && !address.is_loopback();
+        let given =
+            lookups.iter().flat_map(|lookup| lookup.addresses.iter().copied()).filter(is_right);
+        // The coordinator may rightly know the nodes by another network than they know each other.
+        let Some(agreed) =
+            commonest(given).map(|(address, _)| address).or(host.address().filter(is_right))
+        else {
             continue;
         };
         wrong.extend(

@@ -94,8 +94,7 @@ fn cause(view: &View, blame: Blame) -> Cause {
 
 /// What the node itself says is wrong with its link.
 fn link_advice(view: &View, host: HostId) -> Option<String> {
-    let interface =
-        view.record.hosts[host].agent.as_ref()?.inventory.interface(view.end(host)?.index)?;
+    let interface = view.interface(host)?;
     let name = &interface.name;
     match (interface.up, interface.carrier) {
         (false, _) => Some(format!(

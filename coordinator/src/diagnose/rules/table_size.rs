@@ -1,0 +1,112 @@
+//! `kernel-table`: a neighbour or conntrack table that is too small for this job, or nearly full.
+
+use std::collections::HashMap;
+
+use netcheck_proto::inventory::{Conntrack, NeighbourTable};
+
+use crate::diagnose::scene::names;
+use crate::diagnose::{Case, Cause, Causes, Finding, Kind, Severity};
+use crate::record::HostId;
+use crate::words::thousands;
+
+pub fn find(case: &Case, _: &Causes) -> Vec<Cause> {
+    [neighbours(case, false), neighbours(case, true), conntrack(case)]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+fn is_nearly_full(case: &Case, entries: u32, limit: u32) -> bool {
+    limit > 0
+        && 100.0 * f64::from(entries)
+            >= case.record.policy.thresholds.table_full_percent * f64::from(limit)
+}
+
+/// For each node, its on-link peers on its largest network and on all of them.
+fn peers(case: &Case, ipv6: bool) -> HashMap<HostId, (u32, u32)> {
+    let mut peers = HashMap::<HostId, (u32, u32)>::new();
+    for network in case.record.networks.iter().filter(|network| network.is_ipv6() == ipv6) {
+        let mut on_link = HashMap::new();
+        network.ends.iter().for_each(|end| *on_link.entry(end.subnet).or_insert(0) += 1);
+        for end in &network.ends {
+            let (largest, all) = peers.entry(end.host).or_default();
+            (*largest, *all) =
+                ((*largest).max(on_link[&end.subnet] - 1), *all + on_link[&end.subnet] - 1);
+        }
+    }
+    peers
+}
+
+fn neighbours(case: &Case, ipv6: bool) -> Option<Cause> {
+    let peers = peers(case, ipv6);
+    let tables = case.record.agents().filter_map(|(host, agent)| {
+        Some((host, agent.inventory.neighbours(ipv6)?, *peers.get(&host)?))
+    });
+    let short = tables.filter(|(_, table, (_, all))| {
+        *all > table.gc_thresh2 || is_nearly_full(case, table.entries, table.gc_thresh3)
+    });
+    let short: Vec<(HostId, NeighbourTable, (u32, u32))> = short.collect();
+    let &(_, table, (largest, all)) = short
+        .iter()
+        .max_by_key(|(_, table, (largest, _))| (*largest > table.gc_thresh3, table.entries))?;
+    let hosts = short.iter().map(|(host, ..)| *host);
+    let state = match all > table.gc_thresh2 {
+        true => format!(
+            "is too small for this job: it needs {} entries, evicts from {} and refuses from {}",
+            thousands(all as usize),
+            thousands(table.gc_thresh2 as usize),
+            thousands(table.gc_thresh3 as usize)
+        ),
+        false => format!(
+            "is nearly full: {} of {} entries",
+            thousands(table.entries as usize),
+            thousands(table.gc_thresh3 as usize)
+        ),
+    };
+    let family = if ipv6 { "ipv6" } else { "ipv4" };
+    let summary = format!(
+        "The {} neighbour table on {} {state}",
+        if ipv6 { "IPv6" } else { "IPv4" },
+        names(case.record, hosts.clone())
+    );
+    // Below gc_thresh1 nothing is ever evicted, so the whole job should fit there.
+    let first = u64::from(all.max(table.entries).max(512)).next_power_of_two();
+    let settings = [1, 2, 3].map(|level| {
+        format!("net.{family}.neigh.default.gc_thresh{level}={}", first << (level - 1))
+    });
+    let severity = if largest > table.gc_thresh3 { Severity::Fail } else { Severity::Warn };
+    let finding = Finding::new(
+        Kind::KernelTable,
+        severity,
+        summary,
+        format!("Run `sysctl -w {}`, and keep it in /etc/sysctl.d", settings.join(" ")),
+    )
+    .with("entries", table.entries)
+    .with("needed", all)
+    .with("gc_thresh2", table.gc_thresh2)
+    .with("gc_thresh3", table.gc_thresh3);
+    Some(Cause::of_hosts(finding, hosts))
+}
+
+fn conntrack(case: &Case) -> Option<Cause> {
+    let tables =
+        case.record.agents().filter_map(|(host, agent)| Some((host, agent.inventory.conntrack?)));
+    let full: Vec<(HostId, Conntrack)> =
+        tables.filter(|(_, table)| is_nearly_full(case, table.entries, table.max)).collect();
+    let (_, table) = full.iter().max_by_key(|(_, table)| table.entries)?;
+    let hosts = full.iter().map(|(host, _)| *host);
+    let summary = format!(
+        "The conntrack table on {} is nearly full, at {} of {} entries; once it is, new connections are dropped",
+        names(case.record, hosts.clone()),
+        thousands(table.entries as usize),
+        thousands(table.max as usize)
+    );
+    let advice = format!(
+        "Run `sysctl -w net.netfilter.nf_conntrack_max={}`, and find what opens so many connections",
+        4 * u64::from(table.max)
+    );
+    let finding = Finding::new(Kind::KernelTable, Severity::Warn, summary, advice)
+        .with("entries", table.entries)
+        .with("nf_conntrack_max", table.max);
+    Some(Cause::of_hosts(finding, hosts))
+}
