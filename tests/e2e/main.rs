@@ -5,6 +5,8 @@ mod healthy;
 mod lab;
 mod reach;
 mod robustness;
+mod slow;
+mod storm;
 mod trust;
 
 // Nodes of the default lab, one from each rack.

@@ -2,6 +2,7 @@
 
 use std::env;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use netcheck_tests::lab::{CTL, ETH, IB, Lab};
 
@@ -12,6 +13,7 @@ const RACKS: &[(&str, &[&str])] = &[
     ("r1l3", &["r1u08n1", "r1u08n2", "r1u09n1", "r1u09n2"]),
 ];
 const PASS: i32 = 0;
+const WARN: i32 = 1;
 const FAIL: i32 = 2;
 
 fn main() -> ExitCode {
@@ -21,20 +23,22 @@ fn main() -> ExitCode {
     println!("\n== 1. Nothing is broken.");
     let healthy = show_check(&lab);
 
-    println!("\n== 2. The ib0 cable of r1u04n2 is pulled.");
-    lab.unplug("r1u04n2", IB);
+    println!("\n== 2. Storm control: the eth0 switches pass 5 broadcasts a second from each node.");
+    println!("      Every ping would work, but a job's start would hang.");
+    lab.storm_control(&lab.nodes(), ETH, 5, 5);
+    let throttled = show_check(&lab);
+
+    println!("\n== 3. The limit is lifted. Now bulk traffic fills the eth0 uplink of leaf r1l2.");
+    lab.stop_dropping();
+    lab.congest("r1l2", ETH, Duration::from_millis(40));
+    let congested = show_check(&lab);
+
+    println!("\n== 4. On top of that, the ib0 cable of r1u08n2, under leaf r1l3, is pulled.");
+    lab.unplug("r1u08n2", IB);
     let unplugged = show_check(&lab);
 
-    println!("\n== 3. The cable is back. Now leaf r1l3 loses its ib0 uplink, eth0 drops what");
-    println!("      r1u03n1 sends to r1u06n2, and the agent of r1u05n1 is stopped.");
-    lab.replug("r1u04n2", IB);
-    lab.cut_uplink("r1l3", IB);
-    lab.block("r1u03n1", "r1u06n2", ETH);
-    lab.agent("r1u05n1").kill();
-    let several = show_check(&lab);
-
-    if [healthy, unplugged, several] != [PASS, FAIL, FAIL].map(Some) {
-        eprintln!("\nThe verdicts should have been pass, fail and fail.");
+    if [healthy, throttled, congested, unplugged] != [PASS, FAIL, WARN, FAIL].map(Some) {
+        eprintln!("\nThe verdicts should have been pass, fail, warn and fail.");
         return ExitCode::FAILURE;
     }
     println!("\nDone. The cluster goes away with this process.");

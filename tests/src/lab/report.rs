@@ -114,6 +114,38 @@ impl Report {
         self.equal("number of networks", found.len(), networks.len())
     }
 
+    /// This finding is among those above `info`.
+    #[track_caller]
+    pub fn includes(&self, wanted: &Finding) -> &Self {
+        let is_there = self.raised().into_iter().any(|found| self.matches(wanted, found));
+        assert!(is_there, "missing: {wanted:?}\n{self}");
+        self
+    }
+
+    /// Slurm's traffic uses `current`, and `best` would serve it best.
+    #[track_caller]
+    pub fn slurm_network(&self, current: Network, best: Network) -> &Self {
+        let found = &self.json["slurm_network"];
+        self.equal("current network", &found["current"], &self.network(current)["id"]);
+        self.equal("best network", &found["best"], &self.network(best)["id"])
+    }
+
+    /// The figures of `net`.
+    #[track_caller]
+    pub fn network(&self, net: Network) -> &Value {
+        let entry = list(&self.json["networks"]).iter().find(|entry| self.is(net, &entry["id"]));
+        let Some(entry) = entry else { panic!("no network {}\n{self}", net.subnet) };
+        entry
+    }
+
+    /// The evidence of the first finding of this kind, whatever its severity.
+    #[track_caller]
+    pub fn evidence(&self, kind: &str) -> &Value {
+        let found = list(&self.json["findings"]).iter().find(|found| found["kind"] == kind);
+        let Some(found) = found else { panic!("no {kind} finding\n{self}") };
+        &found["evidence"]
+    }
+
     /// What the run says it skipped.
     pub fn notes(&self) -> Vec<&str> {
         list(&self.json["notes"]).iter().map(text).collect()
