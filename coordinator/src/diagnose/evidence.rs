@@ -35,6 +35,8 @@ pub struct Direction {
     /// The sender knew the link address at least once.
     pub resolved: bool,
     pub no_route: bool,
+    /// A whole train of full-size probes got no echo.
+    pub lost_full_size: bool,
     /// Whether the target answered ping or another port.
     pub knock: Option<bool>,
 }
@@ -90,6 +92,8 @@ impl Pair {
         }
         self.tested |= 1 << sample.purpose as u16;
         if sample.size > 0 {
+            self.directions[way].lost_full_size |=
+                !answered && sample.purpose == Purpose::FullSizeAgain;
             self.sizes.silent.extend((!answered).then_some(sample.size));
             self.sizes.announced |= sample.halt == Some(Halt::TooBig);
             return;

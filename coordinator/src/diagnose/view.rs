@@ -198,7 +198,9 @@ impl<'a> View<'a> {
                 )
             }
             // At 0.01% background loss a deep test loses two or more once in 350, and three once in 14,000.
-            Symptom::Loss => pair.deep.and_then(|deep| decide(deep.lost >= 3, deep.lost <= 1)),
+            Symptom::Loss => pair
+                .deep
+                .and_then(|deep| decide((3..deep.sent).contains(&deep.lost), deep.lost <= 1)),
             Symptom::DeadFlows => pair.deep.and_then(|deep| {
                 decide(deep.dead_flows >= 2, deep.dead_flows == 0 && deep.lost < deep.sent)
             }),
@@ -211,7 +213,7 @@ impl<'a> View<'a> {
             Symptom::Oversize => {
                 let lost = pair.sizes.smallest_lost().is_some();
                 let confirmed =
-                    lost && pair.has_round_trip() && pair.was_tested(Purpose::FullSizeAgain);
+                    lost && pair.directions.iter().any(|way| way.answered && way.lost_full_size);
                 // A peer with a small MTU of its own cannot vouch for a port.
                 let full = self.usual_mtu.min(u16::MAX.into());
                 decide(confirmed, !lost && u32::from(pair.sizes.largest_answered) >= full)

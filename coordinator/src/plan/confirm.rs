@@ -90,7 +90,15 @@ impl Test {
         open.truncate(self.pairs_per_round);
 
         open.extend(self.trials(view, &blames, &suspicion));
-        round.orders.extend(open.into_iter().map(|(from, to)| order(view, from, to, self.purpose)));
+        // Where netcheck's port is filtered at one end, that end must do the asking.
+        let is_answered = |from: HostId, to: HostId| {
+            view.pair(from, to)
+                .map_or(view.responds(to), |pair| pair.directions[usize::from(from > to)].answered)
+        };
+        let turned = open
+            .into_iter()
+            .map(|(a, b)| if !is_answered(a, b) && is_answered(b, a) { (b, a) } else { (a, b) });
+        round.orders.extend(turned.map(|(from, to)| order(view, from, to, self.purpose)));
     }
 
     /// The pair has not had this test, and could show something in it.

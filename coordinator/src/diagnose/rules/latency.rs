@@ -21,7 +21,7 @@ pub fn find(case: &Case, causes: &Causes) -> Vec<Cause> {
                 format!(", against {} elsewhere", duration(view.usual_rtt_us.into()))
             }
             Some(other) if other.usual_rtt_us < rtt_us / 2 => {
-                format!(", against {} on {}", duration(other.usual_rtt_us.into()), other.label)
+                format!(", against {} on another network", duration(other.usual_rtt_us.into()))
             }
             _ => String::new(),
         };
