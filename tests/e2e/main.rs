@@ -1,10 +1,13 @@
 //! The real binary on clusters made of namespaces. One executable keeps link time low.
 
 mod cli;
+mod grey;
 mod healthy;
 mod lab;
 mod reach;
 mod robustness;
+mod setup;
+mod shapes;
 mod slow;
 mod storm;
 mod trust;

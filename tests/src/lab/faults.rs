@@ -32,6 +32,11 @@ impl Lab {
         self.set_link(&self.port(host, net), &format!("mtu {mtu}"));
     }
 
+    /// The uplink of `rack` drops frames above `mtu`, and no host is told.
+    pub fn uplink_mtu(&self, rack: &str, net: Network, mtu: u32) {
+        self.set_link(&self.uplink(rack, net), &format!("mtu {mtu}"));
+    }
+
     /// The carrier stays up, but no frame from `host` gets through.
     pub fn black_hole(&self, host: &str, net: Network) {
         self.drop_from(host, net, "");

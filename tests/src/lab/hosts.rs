@@ -22,6 +22,11 @@ impl Lab {
         self.write(&etc(host, name), text);
     }
 
+    /// Replaces the config that checks on the controller read.
+    pub fn configure(&self, toml: &str) {
+        self.write_etc(super::CTL, "netcheck/netcheck.toml", toml);
+    }
+
     /// On `host` alone, `name` resolves to `address`, or to nothing.
     pub fn edit_hosts(&self, host: &str, name: &str, address: Option<IpAddr>) {
         let old = self.read(&etc(host, "hosts"));

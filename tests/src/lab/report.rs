@@ -146,6 +146,15 @@ impl Report {
         &found["evidence"]
     }
 
+    /// The summary or the advice of some finding, whatever its severity, holds `words`.
+    #[track_caller]
+    pub fn says(&self, words: &str) -> &Self {
+        let all = list(&self.json["findings"]).iter();
+        let mut sentences = all.flat_map(|found| [text(&found["summary"]), text(&found["advice"])]);
+        assert!(sentences.any(|sentence| sentence.contains(words)), "not said: {words}\n{self}");
+        self
+    }
+
     /// What the run says it skipped.
     pub fn notes(&self) -> Vec<&str> {
         list(&self.json["notes"]).iter().map(text).collect()
