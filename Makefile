@@ -2,7 +2,7 @@
 CARGO ?= cargo
 FLAGS := --release --workspace --locked
 
-.PHONY: build demo test lint
+.PHONY: build demo simulate test lint
 
 build:
 	@tests/install-packages.sh build
@@ -11,6 +11,10 @@ build:
 demo: build
 	@tests/install-packages.sh lab
 	@$(or $(CARGO_TARGET_DIR),target)/release/demo
+
+# `make simulate ARGS="--show 7"` shows one cluster's report.
+simulate: build
+	@$(or $(CARGO_TARGET_DIR),target)/release/simulate $(ARGS)
 
 # `make test ONLY=reach` runs the tests whose names hold that word.
 test: build

@@ -1,0 +1,167 @@
+//! What a simulated host says about itself.
+
+use std::net::Ipv4Addr;
+
+use ipnet::{IpNet, Ipv4Net};
+use netcheck_proto::inventory::{
+    Conntrack, Interface, InterfaceKind, Inventory, Mac, NeighbourTable, RdmaPort,
+};
+
+use super::cluster::{Cluster, Medium, Subnets};
+use super::faults::What;
+use super::world::World;
+
+/// Interface indexes of a bond's members and of docker0, beyond those of the networks.
+const MEMBERS: [u32; 2] = [50, 51];
+const DOCKER: u32 = 60;
+
+impl Cluster {
+    pub fn index(&self, net: usize) -> u32 {
+        let own = self.nets[net];
+        2 + if own.medium == Medium::SecondSubnet { own.fabric } else { net } as u32
+    }
+
+    /// A VLAN has the MAC of the interface below it.
+    pub fn mac(&self, host: usize, net: usize) -> Mac {
+        let own = self.nets[net];
+        let mut bytes = vec![2, 0, 0, own.fabric as u8, (host >> 8) as u8, host as u8];
+        bytes.resize(if own.medium == Medium::Infiniband { 20 } else { 6 }, 0);
+        Mac(bytes)
+    }
+}
+
+impl World {
+    /// `readings` counts the inventories taken before: error counters rise with it.
+    pub fn inventory(&self, host: usize, readings: u64) -> Inventory {
+        let cluster = &self.cluster;
+        let mut inventory = Inventory {
+            neighbours_v4: Some(self.neighbour_table(host)),
+            conntrack: Some(Conntrack {
+                entries: if self.suffers(host, What::FullConntrack) { 255_000 } else { 900 },
+                max: 262_144,
+            }),
+            ..Default::default()
+        };
+        let is_there = |net: &usize| {
+            cluster.has(host, *net) && !self.suffers_on(host, *net, What::AbsentInterface)
+        };
+        for net in (0..cluster.nets.len()).filter(is_there) {
+            let interface = self.interface(host, net);
+            match cluster.nets[net].medium {
+                Medium::SecondSubnet => {
+                    inventory.interfaces[0].addresses.extend(interface.addresses);
+                    inventory.interfaces[0].routes.extend(interface.routes);
+                    continue;
+                }
+                Medium::Infiniband => {
+                    inventory.rdma_ports.push(self.rdma_port(host, net, &interface, readings))
+                }
+                _ => {}
+            }
+            inventory.interfaces.push(interface);
+        }
+        if cluster.nets[0].medium == Medium::Bond {
+            let bond = inventory.interfaces[0].clone();
+            inventory.interfaces.extend(MEMBERS.map(|index| Interface {
+                index,
+                name: format!("eno{index}"),
+                mac: bond.mac.clone(),
+                up: true,
+                carrier: bond.carrier
+                    && !(index == MEMBERS[1] && self.suffers(host, What::BondMemberDown)),
+                master: Some(bond.index),
+                ..Default::default()
+            }));
+        }
+        inventory.interfaces.extend(cluster.has_docker.then(docker));
+        inventory
+    }
+
+    pub fn neighbour_table(&self, host: usize) -> NeighbourTable {
+        let size = match self.suffers(host, What::SmallNeighbourTable) {
+            true => self.cluster.neighbours(host) as u32 / 2,
+            false => self.cluster.table_size,
+        };
+        NeighbourTable { entries: 2, gc_thresh2: size, gc_thresh3: 2 * size }
+    }
+
+    fn interface(&self, host: usize, net: usize) -> Interface {
+        let (cluster, own) = (&self.cluster, self.cluster.nets[net]);
+        let port_suffers = |what| self.suffers_on(host, own.fabric, what);
+        let suffers = |what| self.suffers_on(host, net, what);
+        let (name, kind) = match own.medium {
+            Medium::Bond => ("bond", InterfaceKind::Bond),
+            Medium::Infiniband => ("ib", InterfaceKind::Infiniband),
+            Medium::Vlan => ("vlan", InterfaceKind::Vlan),
+            Medium::Ethernet | Medium::SecondSubnet => ("eth", InterfaceKind::Ethernet),
+        };
+        let prefix = match own.subnets {
+            _ if suffers(What::Netmask) => 24,
+            Subnets::Flat => 16,
+            Subnets::PerRack => 24,
+            Subnets::Shared => 12,
+        };
+        let address = cluster.address(host, net);
+        let mut addresses = vec![subnet(address, prefix)];
+        let second = Ipv4Addr::from_bits(address.to_bits() + 128);
+        addresses.extend(cluster.has_second_addresses.then(|| subnet(second, prefix)));
+        let mut routes = vec![addresses[0].trunc()];
+        if own.subnets == Subnets::PerRack && !suffers(What::MissingRoute) {
+            routes.push(subnet(address, 16).trunc());
+        }
+        let is_slower = [What::SlowerInterface, What::BondMemberDown, What::RdmaSlower]
+            .into_iter()
+            .any(port_suffers);
+        Interface {
+            index: cluster.index(net),
+            name: format!("{}{net}", if suffers(What::RenamedInterface) { "enp" } else { name }),
+            kind,
+            mac: cluster.mac(host, net),
+            mtu: if port_suffers(What::MtuSetting) { 1400 } else { own.mtu.into() },
+            up: true,
+            carrier: !port_suffers(What::Unplugged) && !port_suffers(What::RdmaDown),
+            speed_mbit: Some(if is_slower { 50_000 } else { 100_000 }),
+            lower: (own.medium == Medium::Vlan).then(|| cluster.index(own.fabric)),
+            addresses,
+            routes,
+            answers_any_arp: self.suffers(host, What::ArpFlux),
+            ..Default::default()
+        }
+    }
+
+    fn rdma_port(&self, host: usize, net: usize, interface: &Interface, readings: u64) -> RdmaPort {
+        let suffers = |what| self.suffers_on(host, net, what);
+        let (state, physical) =
+            if interface.carrier { ("ACTIVE", "LinkUp") } else { ("DOWN", "Polling") };
+        // Old errors are no fault.
+        let errors = host as u64 % 5 + if suffers(What::RdmaErrors) { 9 * readings } else { 0 };
+        RdmaPort {
+            device: format!("mlx5_{net}"),
+            port: 1,
+            state: state.into(),
+            physical_state: physical.into(),
+            rate_mbit: interface.speed_mbit.unwrap_or(0),
+            partitions: vec![if suffers(What::RdmaPartition) { 0x8002 } else { 0xffff }],
+            interfaces: vec![interface.name.clone()],
+            errors: vec![("symbol_error".into(), errors)],
+        }
+    }
+}
+
+fn subnet(address: Ipv4Addr, prefix: u8) -> IpNet {
+    Ipv4Net::new_assert(address, prefix).into()
+}
+
+fn docker() -> Interface {
+    let address = subnet(Ipv4Addr::new(172, 17, 0, 1), 16);
+    Interface {
+        index: DOCKER,
+        name: "docker0".into(),
+        kind: InterfaceKind::Bridge,
+        mtu: 1500,
+        up: true,
+        addresses: vec![address],
+        routes: vec![address.trunc()],
+        ..Default::default()
+    }
+}
