@@ -228,7 +228,8 @@ impl Causes {
                 .find(|other| is_twin(other) || is_source(other))
             {
                 Some(other) if other.finding.kind == cause.finding.kind => {
-                    other.nets.extend(&cause.nets)
+                    other.finding.severity = other.finding.severity.max(cause.finding.severity);
+                    other.nets.extend(&cause.nets);
                 }
                 Some(other) => {
                     other.finding.severity = other.finding.severity.max(cause.finding.severity);
@@ -252,13 +253,21 @@ fn place(cause: &Cause) -> (&[String], Option<Side>) {
 
 /// Two causes on networks that share their cables: two subnets on one interface, or two VLANs on one bond.
 fn share_a_port(case: &Case, a: &Cause, b: &Cause) -> bool {
-    let (Some(&one), Some(&other), Some(&host)) = (a.nets.first(), b.nets.first(), a.hosts.first())
-    else {
-        return false;
+    let (Some(&one), Some(&other)) = (a.nets.first(), b.nets.first()) else { return false };
+    let host = match (&a.trail, &b.trail) {
+        (Some((_, own)), Some((_, twin))) if a.hosts.is_empty() => {
+            own.pairs.iter().find(|pair| twin.pairs.contains(pair)).map(|(from, _)| *from)
+        }
+        (Some((_, own)), _) => Some(own.pairs[0].0),
+        // Of what is found without following a symptom, only these belong to a port.
+        _ if matches!(a.finding.kind, Kind::Mtu | Kind::StormControl) => {
+            a.hosts.first().copied().or(case.views[one].network.hosts().next())
+        }
+        _ => None,
     };
     let port = |net: NetId| {
-        let interface = case.views[net].interface(host)?;
+        let interface = case.views[net].interface(host?)?;
         Some(interface.lower.unwrap_or(interface.index))
     };
-    one != other && a.trail.is_some() && port(one).is_some() && port(one) == port(other)
+    one != other && port(one).is_some() && port(one) == port(other)
 }

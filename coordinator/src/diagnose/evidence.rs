@@ -7,6 +7,8 @@ use crate::record::{Purpose, Sample};
 
 /// Probes on each flow in a deep test: 384 in all, of which 3% loss takes fewer than three once in 1,300.
 pub const DEEP_REPEATS: u16 = 6;
+/// Silent flows are dead if random loss would silence as many less often than this.
+const DEAD_FLOW_ODDS: f64 = 1e-6;
 
 #[derive(Clone, Debug, Default)]
 pub struct Pair {
@@ -131,7 +133,9 @@ impl Deep {
         let backward = (sample.echoes_lost as usize).min(sample.lost.len());
         let mut lost_by_direction = [sample.lost.len() - backward, backward];
         lost_by_direction.rotate_left(usize::from(sample.from > sample.to));
-        if sent > 0 && silent as f64 > 3.0 * by_chance + 0.5 {
+        // An upper bound on the Poisson tail: heavy loss silences a few flows in most tests.
+        let odds: f64 = (1..=silent).map(|count| by_chance / count as f64).product();
+        if sent > 0 && odds < DEAD_FLOW_ODDS {
             Self { dead_flows: silent, sent, lost, lost_by_direction }
         } else {
             Self { dead_flows: 0, sent: sample.sent(), lost: sample.lost.len(), lost_by_direction }

@@ -50,6 +50,21 @@ pub enum Verdict {
     Incomplete,
 }
 
+impl Kind {
+    /// It spoils traffic without stopping all of it, so it is no reason for a pair to stay silent.
+    pub fn lets_some_through(self) -> bool {
+        matches!(
+            self,
+            Self::Loss
+                | Self::BadPath
+                | Self::StormControl
+                | Self::Latency
+                | Self::Mtu
+                | Self::SlowHost
+        )
+    }
+}
+
 impl Verdict {
     /// The worst of the findings; `info` passes.
     pub fn of(findings: &[Finding]) -> Self {

@@ -69,6 +69,16 @@ pub fn edges(view: &View, symptom: Symptom) -> Vec<Edge> {
                 .any(|other| latest.get(other).is_some_and(|other| !is_blocked(view, other)))
     };
     let decide = |bad: bool, message: &Message| (!bad || message.retest).then_some(bad);
+    let is_overdue = |message: &Message| {
+        let percent = 100.0 * timeout_share(view.record, &message.result);
+        message.result.outcome != Outcome::Done
+            || percent >= view.record.policy.thresholds.timeout_warn_percent
+    };
+    // One lost SYN costs a second, so a pair must be overdue twice.
+    let mut strikes = BTreeMap::<_, usize>::new();
+    for message in view.record.messages.iter().filter(|it| it.net == view.net && is_overdue(it)) {
+        *strikes.entry(key(message.from, message.to)).or_default() += 1;
+    }
     let mut edges = BTreeMap::<(HostId, HostId), bool>::new();
     for message in latest.values() {
         let is_filtered = is_blocked(view, message) && has_path(message);
@@ -78,11 +88,8 @@ pub fn edges(view: &View, symptom: Symptom) -> Vec<Edge> {
             {
                 decide(is_filtered, message)
             }
-            (Symptom::Overdue, _) if !is_filtered => {
-                let is_near = 100.0 * timeout_share(view.record, &message.result)
-                    >= view.record.policy.thresholds.timeout_warn_percent;
-                decide(is_near || message.result.outcome != Outcome::Done, message)
-            }
+            (Symptom::Overdue, _) if !is_filtered => decide(is_overdue(message), message)
+                .filter(|bad| !bad || strikes[&key(message.from, message.to)] >= 2),
             _ => None,
         };
         let ends = if symptom.is_directed() {

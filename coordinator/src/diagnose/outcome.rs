@@ -140,17 +140,7 @@ fn sort_pairs(
     let mut undecided = 0;
     for (&(a, b), pair) in view.pairs.iter().filter(|(ends, pair)| !view.is_connected(**ends, pair))
     {
-        let is_firm = |cause: &Cause| {
-            !matches!(
-                cause.finding.kind,
-                Kind::Loss
-                    | Kind::BadPath
-                    | Kind::StormControl
-                    | Kind::Latency
-                    | Kind::Mtu
-                    | Kind::SlowHost
-            )
-        };
+        let is_firm = |cause: &Cause| !cause.finding.kind.lets_some_through();
         if view.shows(Symptom::Silence, (a, b), pair) == Some(true)
             && causes.on_path(view, a, b).any(is_firm)
         {

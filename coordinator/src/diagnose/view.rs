@@ -202,7 +202,8 @@ impl<'a> View<'a> {
                 .deep
                 .and_then(|deep| decide((3..deep.sent).contains(&deep.lost), deep.lost <= 1)),
             Symptom::DeadFlows => pair.deep.and_then(|deep| {
-                decide(deep.dead_flows >= 2, deep.dead_flows == 0 && deep.lost < deep.sent)
+                // Under heavy loss a few dead flows would not stand out.
+                decide(deep.dead_flows >= 2, deep.dead_flows == 0 && 4 * deep.lost < deep.sent)
             }),
             Symptom::Slow => pair.rtt_us.and_then(|rtt| {
                 decide(

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
+use super::sweep::at_offsets;
 use super::witnesses::{Suspicion, all_pairs, suspects};
-use super::{Round, order};
+use super::{Round, close_look};
 use crate::diagnose::Causes;
 use crate::diagnose::evidence::Pair;
 use crate::diagnose::locate::{Blame, Culprit};
-use crate::diagnose::view::{Symptom, View};
+use crate::diagnose::view::{Symptom, View, key};
 use crate::record::{HostId, Purpose};
 
 /// Hinted pairs that one host is in, in one round.
@@ -90,15 +91,15 @@ impl Test {
         open.truncate(self.pairs_per_round);
 
         open.extend(self.trials(view, &blames, &suspicion));
-        // Where netcheck's port is filtered at one end, that end must do the asking.
-        let is_answered = |from: HostId, to: HostId| {
-            view.pair(from, to)
-                .map_or(view.responds(to), |pair| pair.directions[usize::from(from > to)].answered)
-        };
-        let turned = open
-            .into_iter()
-            .map(|(a, b)| if !is_answered(a, b) && is_answered(b, a) { (b, a) } else { (a, b) });
-        round.orders.extend(turned.map(|(from, to)| order(view, from, to, self.purpose)));
+        open.extend(self.survey(view, &blames));
+        for (a, b) in open {
+            let order = close_look(view, a, b, self.purpose);
+            // Lost full-size packets mean nothing until a small one has passed.
+            if order.size > 0 && view.pair(a, b).is_none() {
+                round.orders.push(close_look(view, a, b, Purpose::Reach));
+            }
+            round.orders.push(order);
+        }
     }
 
     /// The pair has not had this test, and could show something in it.
@@ -174,6 +175,21 @@ impl Test {
             }
         }
         trials
+    }
+
+    /// Without a topology, a fault that no node accounts for may be a rack's. Every node is then tried with
+    /// the next two, its likeliest rack-mates, and with one far away, which loads all nodes evenly.
+    fn survey(&self, view: &View, blames: &[&Blame]) -> Vec<(HostId, HostId)> {
+        let vague = blames
+            .iter()
+            .filter(|blame| !matches!(blame.culprit, Culprit::Node { certain: true, .. }));
+        let pairs: Vec<_> = vague.flat_map(|blame| blame.pairs.iter().copied()).collect();
+        if !view.layout.switches.is_empty() || pairs.len() < 4 || suspects(&pairs, 2).len() < 2 {
+            return Vec::new();
+        }
+        let ring: Vec<_> = view.network.hosts().filter(|host| view.works(*host)).collect();
+        let pairs = at_offsets(&ring, [1, 2, ring.len() / 3]).into_iter();
+        pairs.filter(|(a, b)| self.is_due(view, *a, *b)).map(|(a, b)| key(a, b)).collect()
     }
 
     /// The bad pair whose ends have been tried most, so that later rounds keep to it.

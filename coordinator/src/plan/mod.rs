@@ -102,6 +102,16 @@ fn order(view: &View, from: HostId, to: HostId, purpose: Purpose) -> Order {
     }
 }
 
+/// A close look at a pair, whichever way gets an echo: a filtered port would pass for total loss.
+fn close_look(view: &View, a: HostId, b: HostId, purpose: Purpose) -> Order {
+    let merit = |from: HostId, to: HostId| {
+        let way = view.pair(from, to).map(|pair| &pair.directions[usize::from(from > to)]);
+        (way.is_some_and(|way| way.answered), view.responds(to))
+    };
+    let (from, to) = if merit(b, a) > merit(a, b) { (b, a) } else { (a, b) };
+    order(view, from, to, purpose)
+}
+
 /// Long enough for any pair that is known to work on this network.
 pub fn short_wait(view: &View) -> Duration {
     Duration::from_millis(60) + 2 * Duration::from_micros(view.slowest_rtt_us.into())

@@ -1,6 +1,6 @@
 //! Searches for the largest packet that passes, where full-size ones do not.
 
-use super::{Order, Round, order};
+use super::{Order, Round, close_look};
 use crate::diagnose::Causes;
 use crate::diagnose::view::{Symptom, View};
 use crate::record::Purpose;
@@ -21,7 +21,7 @@ pub fn plan(view: &View, causes: &Causes, round: &mut Round) {
             continue;
         };
         let Some(lost) = pair.sizes.smallest_lost() else { continue };
-        let rung = |size| Order { size, ..order(view, from, to, Purpose::SizeSearch) };
+        let rung = |size| Order { size, ..close_look(view, from, to, Purpose::SizeSearch) };
         round.orders.extend(between(pair.sizes.largest_answered.max(SMALLEST), lost).map(rung));
     }
 }

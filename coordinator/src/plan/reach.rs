@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::{Order, Round, order, short_wait};
+use crate::diagnose::Causes;
 use crate::diagnose::evidence::Pair;
 use crate::diagnose::locate::Culprit;
 use crate::diagnose::view::{Symptom, View};
-use crate::diagnose::{Causes, Kind};
 use crate::record::{HostId, Purpose};
 
 const KNOCKS_PER_HOST: usize = 3;
@@ -35,7 +35,7 @@ pub fn plan(view: &View, causes: &Causes, number: usize, patience: Duration, rou
         let is_lone = || {
             !causes.on_path(view, a, b).any(|cause| {
                 cause.claims.iter().any(|(_, culprit)| !matches!(culprit, Culprit::Pairs(_)))
-                    && cause.finding.kind != Kind::Latency
+                    && !cause.finding.kind.lets_some_through()
             })
         };
         for (direction, (from, to)) in pair

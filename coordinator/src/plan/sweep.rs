@@ -95,7 +95,10 @@ pub fn wave(case: &Case, offsets: Range<usize>) -> Vec<Order> {
 
 /// Each host with those that are `offsets` further round the ring. Starting at its own successor,
 /// no host is everyone's first target.
-fn at_offsets(ring: &[HostId], offsets: impl IntoIterator<Item = usize>) -> Vec<(HostId, HostId)> {
+pub(super) fn at_offsets(
+    ring: &[HostId],
+    offsets: impl IntoIterator<Item = usize>,
+) -> Vec<(HostId, HostId)> {
     let size = ring.len();
     let offsets = offsets.into_iter().filter(|offset| (1..=size / 2).contains(offset));
     // Halfway round, both ends would pick each other.

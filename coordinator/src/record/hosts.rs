@@ -32,6 +32,11 @@ impl Host {
         Self { name: name.into(), dial: name.into(), in_job: true, ..Default::default() }
     }
 
+    /// Nothing is known of its interfaces, under this name or another.
+    pub fn is_unknown(&self) -> bool {
+        self.agent.is_none() && !matches!(self.contact, Contact::SameHost(_))
+    }
+
     pub fn interface_with(&self, mac: &Mac) -> Option<&Interface> {
         self.agent.as_ref()?.inventory.interfaces.iter().find(|interface| interface.mac == *mac)
     }

@@ -11,7 +11,7 @@ use netcheck_coordinator::slurm::topology::{Switch, Topology};
 
 /// The third byte of the head host's address, which no leaf has.
 const HEAD_LEAF: usize = 254;
-const LEAVES_PER_SPINE: usize = 4;
+pub const LEAVES_PER_SPINE: usize = 4;
 
 /// Hosts count from 0. The one after the last is the head host, on the spines of the first network:
 /// the coordinator runs there.

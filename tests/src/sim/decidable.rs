@@ -2,6 +2,7 @@
 
 use netcheck_coordinator::plan::sweep::ALL_PAIRS_NODES;
 
+use super::cluster::LEAVES_PER_SPINE;
 use super::faults::{Fault, Place, What};
 use super::world::World;
 
@@ -29,8 +30,20 @@ impl World {
         match fault.place {
             Place::Uplink(leaf) => {
                 let inside = cluster.members(leaf).filter(|host| self.is_whole(*host, net)).count();
+                let is_alone_beside_a_spine =
+                    leaf == LEAVES_PER_SPINE && leaf == cluster.leaf(hosts - 1);
+                let is_untestable = |host| {
+                    let stops_probes = |it: &Fault| {
+                        it.severs() && self.touches(it, net) || self.is_out_of_reach(it)
+                    };
+                    !self.runs_agent(host) || self.faults_of(host).any(stops_probes)
+                };
                 if cluster.leaf(sound[0]) == cluster.leaf(sound[sound.len() - 1]) {
                     Some("an uplink with fewer than two sound leaves to compare")
+                } else if cluster.has_topology && is_alone_beside_a_spine {
+                    Some("an uplink that faces one spine, whose own looks the same")
+                } else if !cluster.has_topology && cluster.members(leaf).any(is_untestable) {
+                    Some("a rack with a host that cannot be probed, and no topology to place it")
                 } else if inside < 2 {
                     Some("an uplink with fewer than two sound hosts behind it")
                 } else if !cluster.has_topology && self.is_out_of_reach(fault) {

@@ -88,7 +88,7 @@ impl Culprit {
                 .members
                 .iter()
                 .copied()
-                .filter(|host| view.end(*host).is_some())
+                .filter(|host| view.end(*host).is_some() || view.record.hosts[*host].is_unknown())
                 .collect(),
             Self::Group(members) => members.clone(),
             Self::Network => view.network.hosts().collect(),

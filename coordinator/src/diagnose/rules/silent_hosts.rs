@@ -113,37 +113,44 @@ fn down(case: &Case, hosts: &[HostId]) -> Vec<Cause> {
             });
         }
     }
-    let has_live_mate = |host: &HostId| {
-        credible_witnesses(case, &record.hosts[*host]).iter().any(|it| layout.are_mates(*host, *it))
+    let has_live_mate = |host: HostId| {
+        credible_witnesses(case, &record.hosts[host]).iter().any(|it| layout.are_mates(host, *it))
     };
-    let (proven, doubtful): (Vec<HostId>, Vec<HostId>) = rest.into_iter().partition(has_live_mate);
-    if doubtful.len() > 1 && !are_few(doubtful.len(), nodes) {
-        let summary = format!("{} answer on no network", names(record, doubtful.iter().copied()));
-        let advice = "So many at once suggests a switch or a power feed: check what they share, and the coordinator's own link";
+    // Slurm nodes that share an address are one machine.
+    let machines =
+        grouped(rest.iter().map(|host| (record.hosts[*host].address(), *host))).into_values();
+    let (proven, doubtful): (Vec<_>, Vec<_>) = machines.partition(|names| has_live_mate(names[0]));
+    let is_mass_outage = doubtful.len() > 1 && !are_few(doubtful.concat().len(), nodes);
+    // Without a topology, the nodes next to a machine in the job's order are its likeliest rack-mates.
+    let has_silent_neighbour = |names: &Vec<HostId>| {
+        let mut around = names.iter().flat_map(|host| [host.wrapping_sub(1), host + 1]);
+        layout.leaf(names[0]).is_none()
+            && around.any(|other| rest.contains(&other) && !names.contains(&other))
+    };
+    let (together, alone): (Vec<_>, Vec<_>) =
+        doubtful.into_iter().partition(|names| is_mass_outage || has_silent_neighbour(names));
+    if !together.is_empty() {
+        let hosts = together.concat();
+        let summary = format!("{} answer on no network", names(record, hosts.iter().copied()));
+        let advice = "Several at once suggests a switch or a power feed: check what they share, and the coordinator's own link";
         causes.push(Cause::of_hosts(
             Finding::new(Kind::NodeDown, Severity::Fail, summary, advice),
-            doubtful,
+            hosts,
         ));
-    } else {
-        for host in doubtful {
-            // A dead uplink looks the same, unless the host is silent on a second network too.
-            let shares_a_leaf =
-                layout.leaf(host).is_some_and(|leaf| layout.switches[leaf].size > 1);
-            let certain = !shares_a_leaf || case.views.len() > 1;
-            let finding = node_down(case, host);
-            causes.push(
-                Cause::of_hosts(
-                    if certain { finding } else { finding.with("needs_leaf_witness", true) },
-                    [host],
-                )
-                .draining(certain),
-            );
-        }
+    }
+    for names in alone {
+        // A dead uplink looks the same, unless the host is silent on a second network too.
+        let shares_a_leaf =
+            layout.leaf(names[0]).is_some_and(|leaf| layout.switches[leaf].size > names.len());
+        let certain = !shares_a_leaf || case.views.len() > 1;
+        let finding = node_down(case, names[0]);
+        let finding = if certain { finding } else { finding.with("needs_leaf_witness", true) };
+        causes.push(Cause::of_hosts(finding, names).draining(certain));
     }
     causes.extend(
         proven
             .into_iter()
-            .map(|host| Cause::of_hosts(node_down(case, host), [host]).draining(true)),
+            .map(|names| Cause::of_hosts(node_down(case, names[0]), names).draining(true)),
     );
     causes
 }
