@@ -76,7 +76,9 @@ impl Pair {
         let answered = !sample.rtt_us.is_empty();
         // Without these a train that was cut short would pass for one that was lost.
         let refused = matches!(sample.halt, Some(Halt::NoRoute | Halt::Filtered | Halt::TooBig));
-        let counts = !sample.void && (sample.halt.is_none() || refused);
+        // A lone echo may have met a passing queue.
+        let is_too_thin = sample.purpose == Purpose::Timing && sample.rtt_us.len() < 2;
+        let counts = !sample.void && !is_too_thin && (sample.halt.is_none() || refused);
         let direction = &mut self.directions[way];
         direction.answered |= answered;
         direction.arrived |= answered || sample.echoes_lost > 0;

@@ -123,6 +123,8 @@ fn sample(view: &View, leaves: &[Vec<HostId>]) -> Vec<HostId> {
         .collect();
     if chosen.len() == 1 {
         chosen.extend([all[all.len() / 2], all[all.len() - 1]]);
+        // Enough bursts to ask for every address.
+        chosen.extend(all.iter().step_by(WIDEST).skip(3));
         chosen.dedup();
     }
     let most = NETWORK_BUDGET / 64;
@@ -147,8 +149,9 @@ fn targets(view: &View, from: HostId, width: usize, skip: usize) -> Vec<HostId> 
 fn ask_after_senders(view: &View, done: &[&Burst], leaves: &[Vec<HostId>]) -> Option<Plan> {
     let asked: HashSet<HostId> =
         done.iter().flat_map(|burst| burst.targets.iter().copied()).collect();
+    let is_such_a_question = |burst: &Burst| matches!(burst.targets[..], [only] if done.iter().any(|other| other.from == only));
     done.iter()
-        .filter(|burst| burst.arp && burst.targets.len() > 1 && !asked.contains(&burst.from))
+        .filter(|burst| burst.arp && !is_such_a_question(burst) && !asked.contains(&burst.from))
         .find_map(|burst| {
             let own = view.end(burst.from)?;
             let is_free = |host: &HostId| {

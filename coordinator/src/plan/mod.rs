@@ -80,6 +80,10 @@ fn order(view: &View, from: HostId, to: HostId, purpose: Purpose) -> Order {
         Purpose::EveryFlow => (flows, 0),
         Purpose::Deep => (flows * DEEP_REPEATS, 0),
         Purpose::Timing | Purpose::HostGlance => (5, 5),
+        // Where small probes go missing too, 16 flows can all be dead or unlucky.
+        Purpose::FullSizeAgain if view.pair(from, to).is_some_and(|it| it.stray_losses > 0) => {
+            (flows, 0)
+        }
         Purpose::FullSizeAgain => (16, 0),
         Purpose::HostTiming => (25, 10),
     };

@@ -122,8 +122,10 @@ impl Cluster {
             1 | 2 if rails >= 2 => Shared,
             _ => Flat,
         };
-        let is_partial = self.leaves() >= 2 && rng.u32(..6) == 0;
-        let hosts = if is_partial { self.leaves() / 2 * self.per_leaf } else { self.hosts };
+        // Lacking a network that over three quarters of the nodes have is a fault.
+        let some = self.leaves() / 2 * self.per_leaf;
+        let is_partial = some > 0 && rng.u32(..6) == 0 && 4 * some <= 3 * self.hosts;
+        let hosts = if is_partial { some } else { self.hosts };
         let mtu = if medium == Infiniband { 2044 } else { [1500, 9000][rng.usize(..2)] };
         for (fabric, net) in self.nets.iter_mut().enumerate().skip(1) {
             *net = match rider.filter(|_| fabric > rails) {

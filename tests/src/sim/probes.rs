@@ -71,7 +71,8 @@ impl Work<'_> {
             rtt_us,
             halt: None,
             // An introduction teaches the sender, and a router is always known.
-            resolved: world.link_way(net, peer, host).is_some()
+            resolved: count > 0
+                || world.link_way(net, peer, host).is_some()
                 || !world.cluster.link(host, net).contains(&peer),
             dwell: delay(peer),
             pickup: delay(host),

@@ -21,7 +21,9 @@ enum Lack {
 }
 
 pub fn find(case: &Case, causes: &Causes) -> Vec<Cause> {
-    let nodes = case.record.agents().count();
+    // Nodes that could not be asked may be the very ones that were built without it.
+    let nodes =
+        case.record.nodes().filter(|(_, host)| host.agent.is_some() || host.is_unknown()).count();
     let mut lacks = BTreeMap::<HostId, Vec<(NetId, Lack)>>::new();
     for view in case.views.iter().filter(|view| 4 * view.network.ends.len() > 3 * nodes) {
         let lacking = case

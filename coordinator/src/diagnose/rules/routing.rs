@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{are_few, grouped};
 use crate::diagnose::scene::names;
 use crate::diagnose::view::View;
-use crate::diagnose::{Case, Cause, Causes, Finding, Kind, Severity};
+use crate::diagnose::{Case, Cause, Causes, Finding, Kind, Severity, slurm_network};
 use crate::networks::routes;
 use crate::record::{End, HostId};
 use crate::words::agree;
@@ -28,7 +28,13 @@ fn unrouted<'a>(view: &View<'a>) -> BTreeMap<HostId, &'a End> {
         let (interface, peer) = (view.interface(host)?, view.end(peer)?);
         (interface.is_live() && !routes(interface, peer.address.addr())).then_some((host, peer))
     };
-    both_ways.filter_map(lacks_route).collect()
+    // The controller is in no pair, but a netmask that leaves it out cuts the node off from Slurm.
+    let carries_slurm = slurm_network::current(view.record) == Some(view.net);
+    let controller = view.network.controller.iter().filter(|_| carries_slurm);
+    let masked = view.network.ends.iter().filter(|end| has_wrong_netmask(end));
+    let to_controller =
+        masked.flat_map(|end| controller.clone().map(|controller| (end.host, controller.host)));
+    to_controller.chain(both_ways).filter_map(lacks_route).collect()
 }
 
 fn has_wrong_netmask(end: &End) -> bool {
