@@ -14,7 +14,7 @@ struct Options {
     #[arg(long, default_value_t = 2000)]
     count: u64,
     /// The seed of the first; the others follow it
-    #[arg(long, default_value_t = 1_000_000, value_name = "SEED")]
+    #[arg(long, default_value_t = 2_000_000, value_name = "SEED")]
     first: u64,
     /// Show one cluster, its faults and its report
     #[arg(long, value_name = "SEED", conflicts_with_all = ["count", "first"])]

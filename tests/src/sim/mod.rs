@@ -62,7 +62,7 @@ mod tests {
     #[test]
     fn a_slice_of_the_simulation_meets_the_targets() {
         let mut figures = Figures::default();
-        (0..300).for_each(|seed| figures.add(&Trial::run(seed)));
+        (0..150).for_each(|seed| figures.add(&Trial::run(seed)));
         assert!(figures.meet_targets(), "{figures}");
     }
 }

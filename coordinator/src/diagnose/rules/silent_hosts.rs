@@ -116,6 +116,9 @@ fn down(case: &Case, hosts: &[HostId]) -> Vec<Cause> {
     let has_live_mate = |host: HostId| {
         credible_witnesses(case, &record.hosts[host]).iter().any(|it| layout.are_mates(host, *it))
     };
+    // The coordinator hears nothing from a stopped agent either, and one peer may just be blocked.
+    let is_witnessed =
+        |names: &[HostId]| credible_witnesses(case, &record.hosts[names[0]]).len() >= 2;
     // Slurm nodes that share an address are one machine.
     let machines =
         grouped(rest.iter().map(|host| (record.hosts[*host].address(), *host))).into_values();
@@ -144,14 +147,13 @@ fn down(case: &Case, hosts: &[HostId]) -> Vec<Cause> {
             layout.leaf(names[0]).is_some_and(|leaf| layout.switches[leaf].size > names.len());
         let certain = !shares_a_leaf || case.views.len() > 1;
         let finding = node_down(case, names[0]);
+        let drain = certain && is_witnessed(&names);
         let finding = if certain { finding } else { finding.with("needs_leaf_witness", true) };
-        causes.push(Cause::of_hosts(finding, names).draining(certain));
+        causes.push(Cause::of_hosts(finding, names).draining(drain));
     }
-    causes.extend(
-        proven
-            .into_iter()
-            .map(|names| Cause::of_hosts(node_down(case, names[0]), names).draining(true)),
-    );
+    causes.extend(proven.into_iter().map(|names| {
+        Cause::of_hosts(node_down(case, names[0]), names.clone()).draining(is_witnessed(&names))
+    }));
     causes
 }
 
