@@ -69,7 +69,10 @@ impl Session<'_> {
         Ok(match request {
             Request::Hello(call) => call.answer(Ok(self.greeting())),
             Request::Begin(call) => call.answer(self.begin(&call)),
-            Request::End(call) => call.answer(Ok(drop(self.run.take()))),
+            Request::End(call) => {
+                self.run.take();
+                call.answer(Ok(()))
+            }
             Request::TakeInventory(call) => {
                 call.answer(host::inventory::take(&agent.settings.sysfs))
             }

@@ -1,6 +1,6 @@
 //! `loss`: packets go missing at random on a node or an uplink.
 
-use crate::diagnose::locate::{Blame, Culprit};
+use crate::diagnose::locate::{Blame, Culprit, Side};
 use crate::diagnose::view::{Symptom, View};
 use crate::diagnose::{Case, Cause, Causes, Finding, Kind, Severity};
 use crate::words::{percent, thousands};
@@ -25,20 +25,20 @@ fn cause(view: &View, causes: &Causes, blame: Blame) -> Option<Cause> {
         blame.culprit,
         Culprit::Node { .. } | Culprit::Uplink { or: None, .. } | Culprit::Group(_)
     );
-    let direction = match has_a_side {
-        true if outbound > 5.0 * inbound => ", on the way out",
-        true if inbound > 5.0 * outbound => ", on the way in",
-        _ => "",
+    let side = match has_a_side {
+        true if outbound > 5.0 * inbound => Side::Outbound,
+        true if inbound > 5.0 * outbound => Side::Inbound,
+        _ => Side::Both,
     };
     let summary = format!(
-        "{} of packets {} are lost on {}{direction} ({} probes)",
+        "{} of packets {} are lost on {} ({} probes)",
         percent(share),
-        blame.traffic(view),
+        Blame { side, ..blame.clone() }.traffic(view),
         view.label,
         thousands(sent as usize)
     );
     let advice = format!(
-        "Read the error counters of {}; clean or replace the cable or optic",
+        "Check {}: error counters will point to the cable or optic to clean or replace",
         blame.suspect(view)
     );
     let finding = Finding::new(Kind::Loss, severity, summary, advice)

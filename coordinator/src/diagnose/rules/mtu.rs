@@ -1,7 +1,7 @@
 //! `mtu`: full-size packets are lost, or the nodes' MTUs differ.
 
 use super::grouped;
-use crate::diagnose::locate::Blame;
+use crate::diagnose::locate::{Blame, Culprit};
 use crate::diagnose::scene::names;
 use crate::diagnose::view::{Symptom, View};
 use crate::diagnose::{Case, Cause, Causes, Finding, Kind, Severity};
@@ -31,7 +31,13 @@ fn narrow_path(view: &View, blame: Blame) -> Cause {
         blame.traffic(view),
         view.label
     );
-    let advice = format!("Allow an MTU of {full} on {}", blame.suspect(view));
+    let place = match blame.culprit {
+        Culprit::Node { host, certain: true } => {
+            format!("the switch port of {}", view.record.name(host))
+        }
+        _ => blame.suspect(view),
+    };
+    let advice = format!("Allow an MTU of {full} on {place}");
     let finding = Finding::new(Kind::Mtu, severity, summary, advice)
         .with("path_mtu", (passes > 0).then_some(passes))
         .with("mtu", full);

@@ -20,7 +20,7 @@ pub fn find(case: &Case, causes: &Causes) -> Vec<Cause> {
         causes.follow(case, Symptom::SrunPort).into_iter().partition(is_a_hosts);
     let ports = match case.record.policy.slurm.srun_ports {
         Some((first, last)) => format!("SrunPortRange ({first}-{last})"),
-        None => "the ephemeral ports that srun and MPI listen on".into(),
+        None => "the ephemeral ports of srun and MPI".into(),
     };
     let mut found: Vec<_> = host_firewalls(case, &on_hosts, &ports).into_iter().collect();
     found.extend(between.into_iter().map(|(view, blame)| {
@@ -59,7 +59,7 @@ fn host_firewalls(case: &Case, blames: &[Located], ports: &str) -> Option<Cause>
         "incoming"
     };
     let summary = format!(
-        "A firewall on {} blocks {direction} TCP connections to {ports}, on {}",
+        "A firewall on {} blocks {direction} TCP connections to {ports} on {}",
         names(case.record, hosts.iter().copied()),
         words::list(nets.iter().map(|net| &case.views[*net].label))
     );
