@@ -29,6 +29,9 @@ pub struct Config {
     pub controller: Option<String>,
     pub ignore_interfaces: Vec<String>,
     pub agent: netcheck_agent::Settings,
+    pub slurm: crate::slurm::Settings,
+    pub prolog: crate::prolog::Settings,
+    pub history: crate::history::History,
     pub thresholds: Thresholds,
     pub network: Vec<Named>,
     silence: Vec<SilenceEntry>,
@@ -58,6 +61,9 @@ impl Default for Config {
             controller: None,
             ignore_interfaces: Vec::new(),
             agent: Default::default(),
+            slurm: Default::default(),
+            prolog: Default::default(),
+            history: Default::default(),
             thresholds: Default::default(),
             network: Vec::new(),
             silence: Vec::new(),
@@ -92,6 +98,11 @@ impl Config {
             "the storm cannot be a default: name it with `--probes`"
         );
         ensure!(config.deadline != Some(Duration::ZERO), "`deadline` must be above zero");
+        let usable = Duration::from_secs(1)..=Duration::from_secs(3600);
+        ensure!(
+            usable.contains(&config.prolog.deadline),
+            "the prolog's `deadline` must be from 1s to 1h"
+        );
         let limits = &config.thresholds;
         for (key, percent) in [
             ("loss_warn_percent", limits.loss_warn_percent),

@@ -39,6 +39,7 @@ pub enum Pairs {
 pub struct Job {
     /// The nodes, then the controller if it is not one of them.
     pub hosts: Vec<Host>,
+    pub slurm_job: Option<String>,
     pub controller: Option<HostId>,
     /// The user named the controller, so it is waited for like a node.
     pub controller_required: bool,
@@ -65,6 +66,7 @@ impl Job {
         Self {
             deadline: Self::default_deadline(hosts.len()),
             hosts,
+            slurm_job: None,
             controller: None,
             controller_required: false,
             switches: Vec::new(),
@@ -112,6 +114,11 @@ impl Job {
         self.controller_required = required;
     }
 
+    pub fn forget_controller(&mut self) {
+        self.hosts.retain(|host| host.in_job);
+        self.controller = None;
+    }
+
     /// Adds the switches that have any of the job's nodes below them.
     pub fn add_topology(&mut self, topology: &Topology, network: Option<&str>) {
         let ids: HashMap<&str, HostId> =
@@ -136,6 +143,7 @@ impl Job {
     /// A record with nothing measured yet.
     pub fn record(&self) -> Record {
         Record {
+            slurm_job: self.slurm_job.clone(),
             controller: self.controller,
             switches: self.switches.clone(),
             notes: self.notes.clone(),

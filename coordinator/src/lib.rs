@@ -5,20 +5,24 @@
 //!                              ^___________________________|  retest suspects
 //! ```
 //!
-//! Only `commands`, `fleet`, `pki` and `slurm` touch the system. `measure` drives any [`fleet::Fleet`],
-//! real or simulated, and the rest are pure functions of a [`record::Record`].
+//! Only `commands`, `fleet`, `history`, `pki` and `slurm` touch the system. `measure` drives any
+//! [`fleet::Fleet`], real or simulated, and the rest are pure functions of a [`record::Record`].
 
 pub mod commands;
 pub mod config;
 pub mod diagnose;
 mod files;
 pub mod fleet;
+pub mod history;
 pub mod job;
 pub mod measure;
 pub mod networks;
 pub mod pki;
 pub mod plan;
+pub mod prolog;
 pub mod record;
 pub mod report;
+pub mod review;
+mod runtime;
 pub mod slurm;
 mod words;

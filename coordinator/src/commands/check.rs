@@ -1,16 +1,18 @@
 //! The main job: check some nodes and report.
 
 use anyhow::Result;
+use netcheck_proto::identity::Identity;
 use tokio::time::Instant;
 
 use super::job_options::JobOptions;
-use super::{block_on, dry_run, output};
+use super::{dry_run, output};
 use crate::config::Config;
 use crate::diagnose::Verdict;
 use crate::fleet::QuicFleet;
-use crate::job::Probe;
+use crate::job::{Job, Probe};
 use crate::measure::{self, Attendance};
 use crate::report::Report;
+use crate::runtime::block_on;
 
 #[derive(Debug, Default, PartialEq, clap::Args)]
 #[group(id = "check")]
@@ -26,7 +28,7 @@ pub struct Args {
 
 pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
     let started = Instant::now();
-    let mut job = args.job.job(config)?;
+    let mut job = args.job.job(config, args.dry_run)?;
     if args.dry_run {
         return dry_run::show(&job, args.output.format).map(|()| Verdict::Pass);
     }
@@ -34,20 +36,26 @@ pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
     if job.runs(Probe::Storm) {
         output::complain(&dry_run::storm_notice(&job));
     }
+    let report = measure(identity, &job, started, &output::progress)?;
+    args.output.show(&report)?;
+    Ok(report.verdict)
+}
+
+/// Checks a job over connections of its own.
+pub fn measure(
+    identity: Identity,
+    job: &Job,
+    started: Instant,
+    progress: &dyn Fn(&str),
+) -> Result<Report> {
     let record = block_on(async {
         let fleet = QuicFleet::new(identity)?;
-        let record = measure::check(
-            &fleet,
-            &job,
-            started,
-            &Attendance { progress: &output::progress, ..Default::default() },
-        )
-        .await;
+        let record =
+            measure::check(&fleet, job, started, &Attendance { progress, ..Default::default() })
+                .await;
         fleet.close().await;
         Ok(record)
     })?;
-    output::progress("");
-    let report = Report::new(record);
-    args.output.show(&report)?;
-    Ok(report.verdict)
+    progress("");
+    Ok(Report::new(record))
 }

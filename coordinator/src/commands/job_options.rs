@@ -1,29 +1,25 @@
-//! The flags that say what to check, and how they combine with the config.
+//! The flags that say how to check, and how they combine with the config and with Slurm's files.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use netcheck_proto::hostlist;
 use netcheck_proto::identity::{Identity, Role};
 
+use super::selection::{Selection, names};
 use crate::config::Config;
 use crate::job::{Job, Pairs, Probe};
 use crate::plan::storm;
 use crate::record::{Host, Policy};
+use crate::slurm::Site;
 use crate::slurm::topology::Topology;
 
 const LONGEST_DURATION: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Clone, Debug, Default, PartialEq, clap::Args)]
 pub struct JobOptions {
-    /// The nodes to check, as a Slurm hostlist such as r1u[03-09]n[1-2]
-    #[arg(long, short = 'w', value_name = "HOSTLIST")]
-    pub nodes: Vec<String>,
-    /// Nodes to leave out
-    #[arg(long, short = 'x', value_name = "HOSTLIST")]
-    pub exclude: Vec<String>,
+    #[command(flatten)]
+    pub selection: Selection,
     /// The identity folder [default: /etc/netcheck/pki/operator, else /etc/netcheck/node]
     #[arg(long, value_name = "DIR")]
     pub pki: Option<PathBuf>,
@@ -69,48 +65,68 @@ pub fn duration(text: &str) -> Result<Duration> {
     Ok(duration)
 }
 
-/// The names in some hostlists, in order, without repeats.
-pub fn names(flag: &str, hostlists: &[String]) -> Result<Vec<String>> {
-    let mut names = hostlist::expand(&hostlists.join(",")).with_context(|| format!("in {flag}"))?;
-    let mut seen = HashSet::new();
-    names.retain(|name| seen.insert(name.clone()));
-    Ok(names)
-}
-
 impl JobOptions {
-    pub fn job(&self, config: &Config) -> Result<Job> {
-        let mut nodes = names("--nodes", &self.nodes)?;
-        ensure!(
-            !nodes.is_empty(),
-            "no nodes to check: name them, as in `netcheck --nodes r1u[03-09]n[1-2]`"
-        );
-        let excluded: HashSet<String> = names("--exclude", &self.exclude)?.into_iter().collect();
-        nodes.retain(|name| !excluded.contains(name));
-        ensure!(!nodes.is_empty(), "--exclude leaves no nodes to check");
+    /// With `offline`, nothing is sent to find it out.
+    pub fn job(&self, config: &Config, offline: bool) -> Result<Job> {
+        let (site, mut notes) = (self.selection.site(config)?, Vec::new());
+        let hosts = self.selection.hosts(&site, offline, &mut notes)?;
+        self.job_of(hosts, config, &site, notes)
+    }
 
-        let mut job = Job::new(nodes.iter().map(|name| Host::node(name)).collect());
-        job.policy = Policy {
-            thresholds: config.thresholds.clone(),
-            silences: config.silences()?,
-            ..Default::default()
-        };
+    pub fn job_of(
+        &self,
+        hosts: Vec<Host>,
+        config: &Config,
+        site: &Site,
+        mut notes: Vec<String>,
+    ) -> Result<Job> {
+        let mut job = Job::new(hosts);
+        let mut slurm = site.conf.limits.clone();
+        slurm.message_timeout = self.message_timeout.unwrap_or(slurm.message_timeout);
+        slurm.tcp_timeout = self.tcp_timeout.unwrap_or(slurm.tcp_timeout);
+        job.policy =
+            Policy { thresholds: config.thresholds.clone(), silences: config.silences()?, slurm };
         job.naming = config.naming();
         job.pairs = self.pairs.unwrap_or(config.pairs);
+        job.slurm_job.clone_from(&self.selection.job);
         (job.control_port, job.probe_port) = (config.agent.control_port, config.agent.probe_port);
-        for entry in if self.topology.is_empty() { &config.topology } else { &self.topology } {
-            let (network, path) = tied_file(entry);
-            job.add_topology(&Topology::read(path)?, network);
+        for (network, topology) in self.topologies(config, site, &mut notes)? {
+            job.add_topology(&topology, network);
         }
-        job.policy.slurm.message_timeout =
-            self.message_timeout.unwrap_or(job.policy.slurm.message_timeout);
-        job.policy.slurm.tcp_timeout = self.tcp_timeout.unwrap_or(job.policy.slurm.tcp_timeout);
-        if let Some(name) = self.controller.as_ref().or(config.controller.as_ref()) {
-            job.set_controller(Host::node(name), true);
+        match (
+            self.controller.as_ref().or(config.controller.as_ref()),
+            site.conf.controllers.first(),
+        ) {
+            (Some(name), _) => job.set_controller(site.host(name), true),
+            (None, Some(primary)) => job.set_controller(primary.clone(), false),
+            (None, None) => {}
         }
         self.choose_probes(config, &mut job)?;
         job.deadline =
             self.deadline.or(config.deadline).unwrap_or(job.deadline).min(LONGEST_DURATION);
+        job.notes = [notes, site.conf.warnings.clone()].concat();
         Ok(job)
+    }
+
+    /// The topologies that were named, each with the network that it is tied to; otherwise the site's.
+    pub fn topologies<'a>(
+        &'a self,
+        config: &'a Config,
+        site: &Site,
+        notes: &mut Vec<String>,
+    ) -> Result<Vec<(Option<&'a str>, Topology)>> {
+        let named = if self.topology.is_empty() { &config.topology } else { &self.topology };
+        if let Some(path) = site.topology_path().filter(|_| named.is_empty()) {
+            let read = Topology::read(&path).inspect_err(|error| {
+                notes.push(format!("The site's topology was not used: {error:#}."))
+            });
+            return Ok(read.into_iter().map(|topology| (None, topology)).collect());
+        }
+        named
+            .iter()
+            .map(|entry| tied_file(entry))
+            .map(|(network, path)| Ok((network, Topology::read(path)?)))
+            .collect()
     }
 
     fn choose_probes(&self, config: &Config, job: &mut Job) -> Result<()> {

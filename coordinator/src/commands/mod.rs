@@ -2,16 +2,22 @@
 
 mod agent;
 mod check;
+mod controller;
 mod dry_run;
 mod job_options;
 mod output;
 mod pki;
+mod prolog;
+mod resume;
+mod selection;
+mod topology;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
-use clap::Parser;
+use anyhow::Result;
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser};
 
 use crate::config::Config;
 use crate::diagnose::Verdict;
@@ -39,45 +45,67 @@ struct Cli {
 
 #[derive(Debug, clap::Subcommand)]
 enum Command {
+    Prolog(prolog::Args),
+    Resume(resume::Args),
+    Topology(topology::Args),
+    Controller(controller::Args),
     Agent(agent::Args),
     Pki(pki::Args),
 }
 
 pub fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
+    let cli = match parse() {
         Ok(cli) => cli,
+        // A slip in the prolog's wrapper must not fail every job.
+        Err(error) if error.use_stderr() && is_run_as_prolog() => {
+            prolog::log(
+                &format!(
+                    "not checked, so the job runs: {}",
+                    error.to_string().lines().next().unwrap_or_default()
+                ),
+                true,
+            );
+            return ExitCode::SUCCESS;
+        }
         Err(error) => {
             let _ = error.print();
             return if error.use_stderr() { Verdict::Incomplete.exit_status() } else { 0 }.into();
         }
     };
-    let verdict = run(cli).unwrap_or_else(|error| {
+    let status = run(cli).unwrap_or_else(|error| {
         output::complain(&format!("{error:#}"));
-        Verdict::Incomplete
+        Verdict::Incomplete.exit_status()
     });
-    verdict.exit_status().into()
+    status.into()
 }
 
-fn run(cli: Cli) -> Result<Verdict> {
-    ensure!(
-        cli.command.is_none() || cli.check == check::Args::default(),
-        "a command's options go after its name"
-    );
-    let config = || Config::load(cli.config.as_deref());
-    match cli.command {
-        None => check::run(&cli.check, &config()?),
-        Some(Command::Agent(args)) => agent::run(args, config()?).map(|()| Verdict::Pass),
-        Some(Command::Pki(args)) => pki::run(args).map(|()| Verdict::Pass),
+fn parse() -> Result<Cli, clap::Error> {
+    let cli = Cli::try_parse()?;
+    if cli.command.is_some() && cli.check != check::Args::default() {
+        return Err(Cli::command()
+            .error(ErrorKind::ArgumentConflict, "a command's options go after its name"));
     }
+    Ok(cli)
 }
 
-/// Runs `work` on this thread, and does not wait for a resolver or a child that still hangs afterwards.
-fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .thread_stack_size(512 << 10)
-        .build()?;
-    let outcome = runtime.block_on(work);
-    runtime.shutdown_background();
-    outcome
+fn is_run_as_prolog() -> bool {
+    let lenient = Cli::command().ignore_errors(true).try_get_matches();
+    lenient.is_ok_and(|matches| matches.subcommand_name() == Some("prolog"))
+        || std::env::var_os("SLURM_SCRIPT_CONTEXT").is_some()
+            && std::env::args_os().any(|argument| argument == "prolog")
+}
+
+/// Returns the exit status.
+fn run(cli: Cli) -> Result<u8> {
+    let config = || Config::load(cli.config.as_deref());
+    let verdict = match cli.command {
+        None => check::run(&cli.check, &config()?)?,
+        Some(Command::Prolog(args)) => return Ok(prolog::run(args, cli.config).into()),
+        Some(Command::Resume(args)) => resume::run(&args, &config()?)?,
+        Some(Command::Topology(args)) => topology::run(&args, &config()?)?,
+        Some(Command::Controller(args)) => controller::run(&args, &config()?)?,
+        Some(Command::Agent(args)) => agent::run(args, config()?).map(|()| Verdict::Pass)?,
+        Some(Command::Pki(args)) => pki::run(args).map(|()| Verdict::Pass)?,
+    };
+    Ok(verdict.exit_status())
 }

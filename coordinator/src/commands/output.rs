@@ -4,7 +4,9 @@ use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Context, Result};
 
+use crate::diagnose::Verdict;
 use crate::report::{Report, json, text};
+use crate::review::Review;
 use crate::words::printable;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
@@ -33,6 +35,30 @@ impl Options {
             )),
             Format::Json => print(&json::render(report)?),
         }
+    }
+}
+
+/// For commands that have no measurements to draw or export.
+#[derive(Debug, clap::Args)]
+pub struct PlainOptions {
+    #[arg(long, value_enum, default_value_t)]
+    pub format: PlainFormat,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub enum PlainFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+impl PlainOptions {
+    pub fn show(&self, review: &Review) -> Result<Verdict> {
+        match self.format {
+            PlainFormat::Text => print_styled(&review.text(width()))?,
+            PlainFormat::Json => print(&format!("{:#}\n", review.json()))?,
+        }
+        Ok(review.verdict())
     }
 }
 

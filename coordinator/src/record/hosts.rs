@@ -37,6 +37,12 @@ impl Host {
         self.agent.is_none() && !matches!(self.contact, Contact::SameHost(_))
     }
 
+    /// A node with slurm.conf's NodeHostname and NodeAddr.
+    pub fn slurm_node(name: &str, hostname: Option<String>, address: Option<String>) -> Self {
+        let dial = address.or(hostname.clone()).unwrap_or(name.into());
+        Self { dial, hostname: hostname.filter(|hostname| hostname != name), ..Self::node(name) }
+    }
+
     pub fn interface_with(&self, mac: &Mac) -> Option<&Interface> {
         self.agent.as_ref()?.inventory.interfaces.iter().find(|interface| interface.mac == *mac)
     }

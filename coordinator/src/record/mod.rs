@@ -28,6 +28,8 @@ pub struct Record {
     pub elapsed_ms: u64,
     /// The host name of the machine that led the check.
     pub coordinator: String,
+    /// The id of the Slurm job whose nodes these are.
+    pub slurm_job: Option<String>,
     pub policy: Policy,
     /// The job's nodes in order, then the controller if it is not one of them.
     pub hosts: Vec<Host>,
@@ -53,6 +55,7 @@ impl Record {
             started: SystemTime::UNIX_EPOCH,
             elapsed_ms: 0,
             coordinator: String::new(),
+            slurm_job: None,
             policy,
             hosts,
             controller: None,

@@ -45,9 +45,15 @@ impl fmt::Display for Place {
 
 /// Reads a file, with the lines of each `Include` in its place.
 pub fn read(path: &Path) -> Result<Vec<Line>> {
+    let (lines, skipped) = read_present(path)?;
+    skipped.into_iter().next().map_or(Ok(lines), |why| bail!(why))
+}
+
+/// Like [`read`], but an include that is missing, or not this user's to read, is only reported.
+pub fn read_present(path: &Path) -> Result<(Vec<Line>, Vec<String>)> {
     let mut reader = Reader { main: path.to_owned(), ..Reader::default() };
     reader.read_file(path)?;
-    Ok(reader.lines)
+    Ok((reader.lines, reader.skipped))
 }
 
 #[derive(Default)]
@@ -57,6 +63,7 @@ struct Reader {
     /// Device and inode of the files being read, so that a link cannot hide a loop.
     open: Vec<(u64, u64)>,
     cluster: Option<String>,
+    skipped: Vec<String>,
     bytes: u64,
     files: usize,
 }
@@ -97,6 +104,10 @@ impl Reader {
     fn read_line(&mut self, text: &str, place: &Place) -> Result<()> {
         if let Some(name) = include_target(text) {
             let path = self.resolve(name, &place.file)?;
+            if let Err(error) = File::open(&path) {
+                self.skipped.push(format!("{place}: cannot read {}: {error}", path.display()));
+                return Ok(());
+            }
             return self.read_file(&path);
         }
         let line = Line { place: place.clone(), pairs: pairs(text)? };

@@ -1,5 +1,12 @@
-//! Slurm's own files.
+//! Slurm's own files and commands.
 
+pub mod client;
+pub mod conf;
 pub mod lexer;
+pub mod sdiag;
+mod site;
 mod spans;
 pub mod topology;
+mod topology_yaml;
+
+pub use site::{Settings, Site};

@@ -20,7 +20,7 @@ impl Allowance {
         self.spent += size_of::<String>() + name.len();
         ensure!(
             self.spent <= MAX_BYTES,
-            "the topology expands to over {} MiB; narrow its ranges, \
+            "it expands to over {} MiB; narrow its ranges, \
              or keep one of each set of switches that have the same children",
             MAX_BYTES >> 20
         );

@@ -14,6 +14,8 @@ use super::spans::{Allowance, Graph};
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Topology {
     pub switches: Vec<Switch>,
+    /// False for blocks and rings, which nothing is meant to join.
+    pub is_tree: bool,
 }
 
 /// One `SwitchName` or `BlockName` line.
@@ -35,16 +37,35 @@ pub struct Span {
 }
 
 impl Topology {
-    /// Reads a tree or block topology, refusing one whose spans would not fit in memory.
+    /// Reads a topology.conf or a topology.yaml, refusing one whose spans would not fit in memory.
     pub fn read(path: &Path) -> Result<Self> {
-        let mut allowance = Allowance::default();
-        let mut switches = Vec::new();
+        Self::read_named(path, None)
+    }
+
+    /// `name` picks one of the topologies in a topology.yaml.
+    pub fn read_named(path: &Path, name: Option<&str>) -> Result<Self> {
+        let is_yaml = path.extension().is_some_and(|extension| {
+            ["yaml", "yml"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+        });
+        ensure!(
+            is_yaml || name.is_none(),
+            "{} holds one topology; only a topology.yaml names several",
+            path.display()
+        );
+        let topology =
+            if is_yaml { super::topology_yaml::read(path, name)? } else { Self::read_conf(path)? };
+        Graph::new(&topology.switches).check_size().with_context(|| path.display().to_string())?;
+        Ok(topology)
+    }
+
+    fn read_conf(path: &Path) -> Result<Self> {
+        let (mut topology, mut allowance) = (Self::default(), Allowance::default());
         for line in lexer::read(path)? {
             let switch = Switch::parse(&line, &mut allowance);
-            switches.extend(switch.with_context(|| line.place.to_string())?);
+            topology.switches.extend(switch.with_context(|| line.place.to_string())?);
+            topology.is_tree |= line.value("SwitchName").is_some();
         }
-        Graph::new(&switches).check_size().with_context(|| path.display().to_string())?;
-        Ok(Self { switches })
+        Ok(topology)
     }
 
     /// One span for each switch name, in the file's order. Lines that share a name are joined.
@@ -57,7 +78,9 @@ impl Topology {
 
 impl Switch {
     fn parse(line: &Line, allowance: &mut Allowance) -> Result<Option<Self>> {
-        let Some(name) = line.value("SwitchName").or_else(|| line.value("BlockName")) else {
+        let Some(name) =
+            ["SwitchName", "BlockName", "RingName"].iter().find_map(|key| line.value(key))
+        else {
             // Passing over half of a wrapped line would quietly lose its nodes.
             ensure!(
                 !matches!(line.pairs[0].0.as_str(), "nodes" | "switches"),

@@ -1,0 +1,64 @@
+//! `netcheck controller`: is it slurmctld, and not the network?
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+
+use super::job_options::duration;
+use super::output::PlainOptions;
+use crate::config::Config;
+use crate::diagnose::Verdict;
+use crate::review::controller::review;
+use crate::slurm::Site;
+use crate::slurm::sdiag::Statistics;
+
+const MAX_BYTES: u64 = 16 << 20;
+
+/// Say whether slurmctld is the bottleneck, and what to tune; changes nothing
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Saved output of sdiag [default: take two samples now]
+    #[arg(long, value_name = "FILE")]
+    sdiag: Option<PathBuf>,
+    /// The time between the two samples
+    #[arg(long, value_name = "TIME", value_parser = duration, default_value = "5s", conflicts_with = "sdiag")]
+    interval: Duration,
+    /// [default: found as Slurm finds it]
+    #[arg(long, value_name = "FILE")]
+    slurm_conf: Option<PathBuf>,
+    #[command(flatten)]
+    output: PlainOptions,
+}
+
+pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
+    let site = Site::load(args.slurm_conf.as_deref(), &config.slurm)?;
+    let statistics = match &args.sdiag {
+        Some(path) => Statistics::parse(&crate::files::read_text(path, MAX_BYTES)?)
+            .with_context(|| path.display().to_string())?,
+        None => live(&site, args.interval)?,
+    };
+    let mut review = review(&statistics, &site.conf, args.sdiag.is_none());
+    review.notes = site.conf.warnings;
+    if site.path.is_none() && !review.findings.is_empty() {
+        review.notes.push(
+            "No slurm.conf was found, so Slurm's defaults were assumed; name it with --slurm-conf."
+                .into(),
+        );
+    }
+    args.output.show(&review)
+}
+
+fn live(site: &Site, interval: Duration) -> Result<Statistics> {
+    let sample = || {
+        let text = site.client(site.conf.limits.message_timeout + Duration::from_secs(1)).sdiag();
+        Statistics::parse(&text.context(
+            "cannot sample slurmctld; `netcheck --all` shows whether the network to it works",
+        )?)
+        .context("in sdiag's output")
+    };
+    let first = sample()?;
+    let started = Instant::now();
+    std::thread::sleep(Duration::from_secs(interval.as_secs().max(1)));
+    Ok(sample()?.since(&first, started.elapsed().as_secs_f64().round() as u64))
+}

@@ -1,0 +1,154 @@
+//! `netcheck resume`: returns the nodes that netcheck drained, once they pass.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use tokio::time::Instant;
+
+use super::job_options::JobOptions;
+use super::selection::{self, SLURM_PATIENCE};
+use super::{check, output};
+use crate::config::Config;
+use crate::diagnose::{Finding, Kind, Severity, Verdict};
+use crate::prolog::decision::is_ours;
+use crate::prolog::peers::{Leaves, WITNESSES};
+use crate::report::Report;
+use crate::slurm::Site;
+use crate::slurm::client::NodeState;
+use crate::words::{self, printable};
+
+/// Recheck the nodes that netcheck drained, against healthy peers, and return those that pass
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Only these, of the nodes that netcheck drained
+    #[arg(long, short = 'w', value_name = "HOSTLIST")]
+    nodes: Vec<String>,
+    /// Check them, but return none
+    #[arg(long)]
+    check_only: bool,
+    /// The identity folder [default: /etc/netcheck/pki/operator]
+    #[arg(long, value_name = "DIR")]
+    pki: Option<PathBuf>,
+    /// [default: found as Slurm finds it]
+    #[arg(long, value_name = "FILE")]
+    slurm_conf: Option<PathBuf>,
+}
+
+pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
+    let site = Site::load(args.slurm_conf.as_deref(), &config.slurm)?;
+    let only = selection::names("--nodes", &args.nodes)?;
+    let cluster = site.client(SLURM_PATIENCE).nodes()?;
+    let drained: Vec<&NodeState> = cluster
+        .iter()
+        .filter(|node| is_ours(node) && (only.is_empty() || only.contains(&node.host.name)))
+        .collect();
+    let say = |line: String| output::print(&format!("{}\n", printable(&line)));
+    let others: Vec<&String> =
+        only.iter().filter(|name| !drained.iter().any(|node| node.host.name == **name)).collect();
+    if !others.is_empty() {
+        say(format!("{}: not drained by netcheck, so left alone.", words::nodes(others)))?;
+    } else if drained.is_empty() {
+        say("No node is drained by netcheck.".into())?;
+    }
+
+    let options = JobOptions { pki: args.pki.clone(), ..Default::default() };
+    let spans = options
+        .topologies(config, &site, &mut Vec::new())?
+        .first()
+        .map(|(_, topology)| topology.spans())
+        .unwrap_or_default();
+    let leaves = Leaves::new(&spans);
+    let mut verdict = Verdict::Pass;
+    for node in drained {
+        let name = &node.host.name;
+        let outcome =
+            match obstacle(node, &recheck(node, &cluster, &leaves, &options, config, &site)?) {
+                Some(why) => {
+                    verdict = Verdict::Fail;
+                    format!("stays drained: {why}")
+                }
+                None if args.check_only => "passes".into(),
+                None => resume(node, &site)?.into(),
+            };
+        say(format!("{name} {outcome}."))?;
+    }
+    Ok(verdict)
+}
+
+/// Each node is checked alone among healthy peers, of its own partitions where there are enough.
+fn recheck(
+    node: &NodeState,
+    cluster: &[NodeState],
+    leaves: &Leaves,
+    options: &JobOptions,
+    config: &Config,
+    site: &Site,
+) -> Result<Report> {
+    let mut pool: Vec<&NodeState> = cluster
+        .iter()
+        .filter(|peer| *peer == node || !peer.is_absent() && !peer.is_out_of_service())
+        .collect();
+    let is_alike =
+        |peer: &&NodeState| peer.partitions.iter().any(|name| node.partitions.contains(name));
+    if pool.iter().copied().filter(is_alike).count() > 2 {
+        pool.retain(is_alike);
+    }
+    let names: Vec<String> = pool.iter().map(|peer| peer.host.name.clone()).collect();
+    let witnesses = leaves.witnesses(&node.host.name, &names, WITNESSES);
+    let hosts = pool
+        .iter()
+        .filter(|peer| **peer == node || witnesses.contains(&&peer.host.name))
+        .map(|peer| peer.host.clone());
+    let mut job = options.job_of(hosts.collect(), config, site, Vec::new())?;
+    let identity = options.identity(config, &mut job)?;
+    check::measure(identity, &job, Instant::now(), &output::progress)
+}
+
+/// Why a node must stay drained, if it must.
+fn obstacle(node: &NodeState, report: &Report) -> Option<String> {
+    let name = &node.host.name;
+    let was_its_reason = |kind: Kind| {
+        node.reason.as_ref().is_some_and(|reason| reason.contains(&format!(" {kind}: ")))
+    };
+    let stands = |finding: &&Finding| {
+        let is_unchecked = matches!(finding.kind, Kind::AgentDown | Kind::ProbeBlocked);
+        let is_grave = finding.severity == Severity::Fail
+            || finding.severity == Severity::Warn && (is_unchecked || was_its_reason(finding.kind));
+        // A finding without nodes lies between pairs, or in the whole fabric, and may be this node's.
+        is_grave
+            && (finding.nodes.contains(name)
+                || finding.nodes.is_empty() && finding.kind != Kind::StormControl)
+    };
+    let was_checked =
+        report.record.nodes().any(|(_, host)| host.name == *name && host.agent.is_some())
+            || report.nodes_checked == report.nodes_total;
+    match report.findings.iter().find(stands) {
+        Some(finding) => Some(finding.summary.clone()),
+        None if report.nodes_checked < 2 => {
+            Some("no healthy peer could be reached to check it against".into())
+        }
+        None if report.verdict == Verdict::Incomplete
+            || report.record.unfinished
+            || !was_checked =>
+        {
+            Some("its check could not be finished".into())
+        }
+        None => node
+            .awaits_reboot()
+            .then(|| "it passes, but resuming it would cancel its reboot".into()),
+    }
+}
+
+fn resume(node: &NodeState, site: &Site) -> Result<&'static str> {
+    let slurm = site.client(SLURM_PATIENCE);
+    // Someone may have taken the node over during the check.
+    if !slurm
+        .nodes()?
+        .iter()
+        .any(|now| now.host.name == node.host.name && is_ours(now) && !now.awaits_reboot())
+    {
+        return Ok("passes, but its state has changed meanwhile, so it was left alone");
+    }
+    slurm.resume(std::slice::from_ref(&node.host.name))?;
+    Ok("passes, and is back in service")
+}

@@ -1,0 +1,163 @@
+//! The flags that say which nodes are meant, and what Slurm has to say about them.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use netcheck_proto::hostlist;
+
+use crate::config::Config;
+use crate::record::Host;
+use crate::slurm::Site;
+use crate::words;
+
+/// How long slurmctld is waited for when nothing else can say what it knows.
+pub const SLURM_PATIENCE: Duration = Duration::from_secs(8);
+/// And when slurm.conf will do.
+const SLURM_GLANCE: Duration = Duration::from_millis(1500);
+
+#[derive(Clone, Debug, Default, PartialEq, clap::Args)]
+pub struct Selection {
+    /// The nodes, as a Slurm hostlist such as r1u[03-09]n[1-2] [default: inside an allocation, its nodes]
+    #[arg(long, short = 'w', value_name = "HOSTLIST", group = "chosen")]
+    pub nodes: Vec<String>,
+    /// Every node that Slurm has, less those it knows to be down or powered off
+    #[arg(long, group = "chosen")]
+    pub all: bool,
+    /// The nodes of these partitions, likewise
+    #[arg(long, short, value_name = "NAMES", value_delimiter = ',', group = "chosen")]
+    pub partition: Vec<String>,
+    /// The nodes of a running job
+    #[arg(long, short, value_name = "ID", value_parser = job_id, group = "chosen")]
+    pub job: Option<String>,
+    /// Nodes to leave out
+    #[arg(long, short = 'x', value_name = "HOSTLIST")]
+    pub exclude: Vec<String>,
+    /// [default: found as Slurm finds it]
+    #[arg(long, value_name = "FILE")]
+    pub slurm_conf: Option<PathBuf>,
+}
+
+/// "123", an array task "123_4", or part of a heterogeneous job "123+1".
+pub fn job_id(text: &str) -> Result<String> {
+    let is_number = |part: &str| part.parse::<u32>().is_ok() && !part.starts_with('+');
+    ensure!(text.splitn(2, ['_', '+']).all(is_number), "a job's id is a number");
+    Ok(text.into())
+}
+
+/// The names in some hostlists, in order, without repeats.
+pub fn names(flag: &str, hostlists: &[String]) -> Result<Vec<String>> {
+    let mut names = hostlist::expand(&hostlists.join(",")).with_context(|| format!("in {flag}"))?;
+    let mut seen = HashSet::new();
+    names.retain(|name| seen.insert(name.clone()));
+    Ok(names)
+}
+
+/// The nodes of the allocation that this process runs in, if any.
+pub fn allocation() -> Result<Vec<String>> {
+    let listed = ["SLURM_JOB_NODELIST", "SLURM_NODELIST"]
+        .into_iter()
+        .find_map(|key| Some((key, std::env::var(key).ok()?)));
+    listed.map_or(Ok(Vec::new()), |(key, list)| names(key, &[list]))
+}
+
+impl Selection {
+    /// A slurm.conf that nobody named, and that the nodes do not come from, must not stand in the way of a check.
+    pub fn site(&self, config: &Config) -> Result<Site> {
+        let is_named = self.slurm_conf.is_some() || config.slurm.conf.is_some();
+        match Site::load(self.slurm_conf.as_deref(), &config.slurm) {
+            Err(error) if !is_named && !self.all && self.partition.is_empty() => Ok(
+                Site::without_conf(&config.slurm, format!("slurm.conf was not used: {error:#}.")),
+            ),
+            loaded => loaded,
+        }
+    }
+
+    /// The hosts that are meant. With `offline`, slurmctld is not asked.
+    pub fn hosts(&self, site: &Site, offline: bool, notes: &mut Vec<String>) -> Result<Vec<Host>> {
+        let mut hosts = if self.all || !self.partition.is_empty() {
+            self.in_service(site, offline, notes)?
+        } else {
+            self.listed(site, offline)?.iter().map(|name| site.host(name)).collect()
+        };
+        let excluded: HashSet<String> = names("--exclude", &self.exclude)?.into_iter().collect();
+        let mut seen = HashSet::new();
+        hosts.retain(|host| !excluded.contains(&host.name) && seen.insert(host.name.clone()));
+        ensure!(!hosts.is_empty(), "--exclude leaves no nodes to check");
+        Ok(hosts)
+    }
+
+    fn listed(&self, site: &Site, offline: bool) -> Result<Vec<String>> {
+        let nodes = match &self.job {
+            Some(_) if offline => {
+                bail!("--dry-run sends nothing, so it cannot ask Slurm about a job: use --nodes")
+            }
+            Some(id) => {
+                let nodes = site.client(SLURM_PATIENCE).job(id)?.nodes;
+                ensure!(!nodes.is_empty(), "the job {id} has no nodes yet");
+                nodes
+            }
+            None if self.nodes.is_empty() => allocation()?,
+            None => names("--nodes", &self.nodes)?,
+        };
+        ensure!(
+            !nodes.is_empty(),
+            "no nodes to check: name them, as in `netcheck --nodes r1u[03-09]n[1-2]`, or use --all, --partition or --job"
+        );
+        Ok(nodes)
+    }
+
+    /// slurm.conf's nodes, and those that only slurmctld knows, less the ones that are known to be absent.
+    fn in_service(&self, site: &Site, offline: bool, notes: &mut Vec<String>) -> Result<Vec<Host>> {
+        let patience = if site.conf.nodes.is_empty() { SLURM_PATIENCE } else { SLURM_GLANCE };
+        let mut states = match (!offline).then(|| site.client(patience).nodes()) {
+            None => Vec::new(),
+            Some(Ok(states)) => states,
+            Some(Err(error)) if site.conf.nodes.is_empty() => return Err(error.context("no slurm.conf lists the nodes, and Slurm could not be asked; use --slurm-conf or --nodes")),
+            Some(Err(error)) => {
+                notes.push(format!("Nodes that Slurm knows to be down were not set aside: {error:#}."));
+                Vec::new()
+            }
+        };
+        let mut listed: Vec<String> = site
+            .conf
+            .nodes
+            .iter()
+            .filter(|_| self.all)
+            .map(|node| node.host.name.clone())
+            .collect();
+        for partition in self
+            .partition
+            .iter()
+            .filter(|name| !states.iter().any(|node| node.partitions.contains(name)))
+        {
+            listed.extend(site.conf.partition(partition)?);
+        }
+        let known: HashSet<String> = states.iter().map(|node| node.host.name.clone()).collect();
+        states.retain(|node| {
+            self.all || node.partitions.iter().any(|name| self.partition.contains(name))
+        });
+        let live = states.into_iter().map(|node| (node.is_absent(), node.host));
+        let rest = listed.iter().filter(|name| !known.contains(*name));
+        let rest = rest.map(|name| {
+            (site.conf.node(name).is_some_and(|node| node.is_absent && !offline), site.host(name))
+        });
+        let (absent, present): (Vec<_>, Vec<_>) =
+            live.chain(rest).partition(|(is_absent, _)| *is_absent);
+        let absent = words::nodes(absent.iter().map(|(_, host)| &host.name));
+        ensure!(
+            !present.is_empty() || absent.is_empty(),
+            "Slurm has all of these nodes as down or powered off: {absent}; --nodes checks them all the same"
+        );
+        ensure!(
+            !present.is_empty(),
+            "Slurm has no such nodes: name a slurm.conf that lists them with --slurm-conf, or use --nodes"
+        );
+        notes.extend(
+            (!absent.is_empty())
+                .then(|| format!("Set aside, as Slurm has them down or powered off: {absent}.")),
+        );
+        Ok(present.into_iter().map(|(_, host)| host).collect())
+    }
+}

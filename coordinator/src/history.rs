@@ -1,0 +1,93 @@
+//! The folder of kept reports. Their names say when, and for which job, so that pruning reads none.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+use crate::report::{Report, json};
+
+/// Every prolog lists the folder, which must stay quick.
+const MOST_FILES: usize = 10_000;
+const SUFFIX: &str = ".netcheck.json";
+
+/// The `[history]` table of the config file.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct History {
+    pub dir: PathBuf,
+    #[serde(with = "humantime_serde")]
+    pub max_age: Duration,
+    pub max_megabytes: u64,
+}
+
+impl Default for History {
+    fn default() -> Self {
+        Self {
+            dir: "/var/lib/netcheck/history".into(),
+            max_age: Duration::from_secs(30 * 86_400),
+            max_megabytes: 256,
+        }
+    }
+}
+
+pub struct Kept {
+    pub path: PathBuf,
+    pub written: SystemTime,
+    bytes: u64,
+}
+
+impl History {
+    /// The same limits, in another folder if one is named.
+    pub fn or_in(&self, dir: Option<&Path>) -> Self {
+        Self { dir: dir.unwrap_or(&self.dir).into(), ..self.clone() }
+    }
+
+    /// Writes a report as `LABEL.TIME.netcheck.json`, after making room for it.
+    pub fn keep(&self, label: &str, report: &Report) -> Result<PathBuf> {
+        let text = json::render(report)?;
+        fs::create_dir_all(&self.dir)
+            .with_context(|| format!("cannot create {}", self.dir.display()))?;
+        self.prune(text.len() as u64, SystemTime::now())?;
+        let time =
+            humantime::format_rfc3339_millis(report.started).to_string().replace([':', '-'], "");
+        let label = label.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.+".contains(c), "_");
+        let path = self.dir.join(format!("{label}.{time}{SUFFIX}"));
+        crate::files::replace(&path, 0o644, text.as_bytes())?;
+        Ok(path)
+    }
+
+    /// The reports that netcheck kept here, the newest first. Other files are never touched.
+    pub fn list(&self) -> Result<Vec<Kept>> {
+        let entries = fs::read_dir(&self.dir)
+            .with_context(|| format!("cannot read {}", self.dir.display()))?;
+        let ours = entries
+            .flatten()
+            .filter(|entry| entry.file_name().as_encoded_bytes().ends_with(SUFFIX.as_bytes()));
+        // Another prolog may prune a file at any moment.
+        let kept = ours.filter_map(|entry| {
+            let metadata = entry.metadata().ok()?;
+            Some(Kept {
+                path: entry.path(),
+                written: metadata.modified().ok()?,
+                bytes: metadata.len(),
+            })
+        });
+        let mut kept: Vec<Kept> = kept.collect();
+        kept.sort_by_key(|kept| std::cmp::Reverse(kept.written));
+        Ok(kept)
+    }
+
+    fn prune(&self, mut bytes: u64, now: SystemTime) -> Result<()> {
+        for (kept, count) in self.list()?.into_iter().zip(2..) {
+            bytes += kept.bytes;
+            let is_old = now.duration_since(kept.written).is_ok_and(|age| age > self.max_age);
+            if is_old || bytes > self.max_megabytes.saturating_mul(1 << 20) || count > MOST_FILES {
+                let _ = fs::remove_file(kept.path);
+            }
+        }
+        Ok(())
+    }
+}

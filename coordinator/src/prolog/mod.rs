@@ -1,0 +1,64 @@
+//! What a prolog checks, and what it does about the answer. Nothing here does IO.
+
+pub mod decision;
+pub mod peers;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use crate::diagnose::Kind;
+
+/// Every reason that netcheck gives Slurm starts with this, and it returns only nodes whose reason does.
+pub const REASON_PREFIX: &str = "netcheck:";
+
+/// The `[prolog]` table of the config file.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub enforce: bool,
+    #[serde(with = "humantime_serde")]
+    pub deadline: Duration,
+    pub drain_kinds: Vec<Kind>,
+    pub drains_per_hour: usize,
+    /// How often a batch job may be requeued over a fault that no drain would cure.
+    pub requeues: u32,
+    pub kill_switch: PathBuf,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        use Kind::*;
+        Self {
+            enforce: false,
+            deadline: Duration::from_secs(5),
+            drain_kinds: vec![
+                NodeDown,
+                Unreachable,
+                BadPath,
+                Loss,
+                Mtu,
+                RdmaPort,
+                TcpBlocked,
+                ClockSkew,
+                KernelTable,
+                ConfigDrift,
+            ],
+            drains_per_hour: 16,
+            requeues: 0,
+            kill_switch: "/etc/netcheck/disabled".into(),
+        }
+    }
+}
+
+/// The job that is starting, as Slurm's environment describes it.
+#[derive(Clone, Debug, Default)]
+pub struct Start {
+    pub job: String,
+    pub nodes: Vec<String>,
+    /// The node that this runs on, as Prolog; `None` as PrologSlurmctld.
+    pub node: Option<String>,
+    /// Slurm gives it since 22.05.
+    pub restarts: Option<u32>,
+}

@@ -1,0 +1,242 @@
+//! slurm.conf: the nodes and their addresses, the controllers, the partitions and the timeouts.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use netcheck_proto::hostlist;
+
+use super::lexer::{self, Line};
+use super::spans::Allowance;
+use crate::record::{Host, SlurmLimits};
+use crate::words;
+
+#[derive(Clone, Debug, Default)]
+pub struct Conf {
+    /// In the file's order.
+    pub nodes: Vec<Node>,
+    places: HashMap<String, usize>,
+    /// The primary first.
+    pub controllers: Vec<Host>,
+    pub limits: SlurmLimits,
+    /// Each partition's `Nodes=`, which is expanded only when asked for.
+    partitions: Vec<(String, String, lexer::Place)>,
+    node_sets: HashMap<String, Line>,
+    pub scheduler_parameters: String,
+    pub max_dbd_messages: Option<u64>,
+    /// What could not be read, but leaves the rest true.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub host: Host,
+    features: String,
+    /// Its `State=` says that it is not in service.
+    pub is_absent: bool,
+}
+
+/// What earlier lines have set for later ones.
+#[derive(Default)]
+struct Reading {
+    node_defaults: Vec<(String, String)>,
+    partition_default: String,
+    /// Keys of which the last wins.
+    scalars: HashMap<String, String>,
+    allowance: Allowance,
+}
+
+impl Conf {
+    pub fn read(path: &Path) -> Result<Self> {
+        let (lines, skipped) = lexer::read_present(path)?;
+        let warnings = skipped
+            .iter()
+            .take(8)
+            .map(|why| format!("An include was passed over: {why}."))
+            .collect();
+        let (mut conf, mut reading) = (Self { warnings, ..Self::default() }, Reading::default());
+        for line in &lines {
+            conf.take_line(line, &mut reading).with_context(|| line.place.to_string())?;
+        }
+        for (name, address) in
+            [("controlmachine", "controladdr"), ("backupcontroller", "backupaddr")]
+        {
+            let first = reading.scalars.get(name).and_then(|names| names.split(',').next());
+            conf.controllers
+                .extend(first.map(|name| {
+                    controller(name, reading.scalars.get(address).map(String::as_str))
+                }));
+        }
+        Ok(conf)
+    }
+
+    pub fn node(&self, name: &str) -> Option<&Node> {
+        self.places.get(name).map(|place| &self.nodes[*place])
+    }
+
+    /// The nodes of a partition, without repeats.
+    pub fn partition(&self, name: &str) -> Result<Vec<String>> {
+        let Some((_, nodes, place)) = self.partitions.iter().rfind(|(known, ..)| known == name)
+        else {
+            let known = words::list(self.partitions.iter().map(|(name, ..)| name));
+            bail!(
+                "slurm.conf has no partition {name:?}; it has {}",
+                if known.is_empty() { "none" } else { &known }
+            );
+        };
+        let (mut names, mut seen) = (Vec::new(), HashSet::new());
+        let mut items = hostlist::expand(nodes).with_context(|| place.to_string())?;
+        items.retain(|item| seen.insert(item.clone()));
+        seen.clear();
+        for item in items {
+            names.extend(self.members(item)?.into_iter().filter(|name| seen.insert(name.clone())));
+        }
+        Ok(names)
+    }
+
+    /// The nodes that a name in a partition stands for: all, a node set's, or itself.
+    fn members(&self, item: String) -> Result<Vec<String>> {
+        let having = |wanted: &dyn Fn(&Node) -> bool| {
+            self.nodes
+                .iter()
+                .filter(|node| wanted(node))
+                .map(|node| node.host.name.clone())
+                .collect::<Vec<_>>()
+        };
+        let Some(set) = self.node_sets.get(&item) else {
+            return Ok(if item.eq_ignore_ascii_case("all") {
+                having(&|_| true)
+            } else {
+                vec![item]
+            });
+        };
+        let mut names = match set.value("Nodes").unwrap_or_default() {
+            all if all.eq_ignore_ascii_case("all") => having(&|_| true),
+            listed => hostlist::expand(listed).with_context(|| set.place.to_string())?,
+        };
+        if let Some(feature) = set.value("Feature") {
+            names.extend(having(&|node| node.features.split(',').any(|own| own == feature)));
+        }
+        Ok(names)
+    }
+
+    fn take_line(&mut self, line: &Line, reading: &mut Reading) -> Result<()> {
+        let (key, value) = &line.pairs[0];
+        let is_default = value.eq_ignore_ascii_case("default");
+        match key.as_str() {
+            "nodename" if is_default => reading.node_defaults.extend_from_slice(&line.pairs[1..]),
+            "nodename" => self.take_nodes(line, reading)?,
+            "partitionname" => {
+                let nodes = line.value("Nodes").unwrap_or(&reading.partition_default).to_owned();
+                if is_default {
+                    reading.partition_default = nodes;
+                } else {
+                    self.partitions.push((value.clone(), nodes, line.place.clone()));
+                }
+            }
+            "nodeset" => drop(self.node_sets.insert(value.clone(), line.clone())),
+            _ => line
+                .pairs
+                .iter()
+                .try_for_each(|(key, value)| self.take_setting(key, value, reading))?,
+        }
+        Ok(())
+    }
+
+    fn take_setting(&mut self, key: &str, value: &str, reading: &mut Reading) -> Result<()> {
+        let number = |name: &str| match value.to_ascii_lowercase().as_str() {
+            "unlimited" | "infinite" => Ok(u16::MAX),
+            digits => digits.parse().ok().with_context(|| {
+                format!("{name} must be a whole number up to 65535, not {value:?}")
+            }),
+        };
+        let seconds =
+            |name| number(name).map(|seconds: u16| Duration::from_secs(seconds.max(1).into()));
+        match key {
+            "messagetimeout" => self.limits.message_timeout = seconds("MessageTimeout")?,
+            "tcptimeout" => self.limits.tcp_timeout = seconds("TCPTimeout")?,
+            // Slurm takes 0 for its default.
+            "treewidth" => {
+                self.limits.tree_width = Some(number("TreeWidth")?.into())
+                    .filter(|width| *width > 0)
+                    .unwrap_or(SlurmLimits::default().tree_width)
+            }
+            "srunportrange" => {
+                let range = value
+                    .split_once('-')
+                    .and_then(|(first, last)| Some((first.parse().ok()?, last.parse().ok()?)));
+                let range = range.filter(|(first, last)| first <= last).with_context(|| {
+                    format!("SrunPortRange must be two ports, as in 60001-63000, not {value:?}")
+                })?;
+                self.limits.srun_ports = Some(range).filter(|(first, _)| *first > 0);
+            }
+            "slurmctldhost" => {
+                self.controllers.extend(value.split(',').filter(|entry| !entry.is_empty()).map(
+                    |entry| match entry.split_once('(') {
+                        Some((name, address)) => {
+                            controller(name, Some(address.trim_end_matches(')')))
+                        }
+                        None => controller(entry, None),
+                    },
+                ))
+            }
+            "schedulerparameters" => self.scheduler_parameters = value.into(),
+            "maxdbdmsgs" => self.max_dbd_messages = value.parse().ok(),
+            "controlmachine" | "controladdr" | "backupcontroller" | "backupaddr" => {
+                drop(reading.scalars.insert(key.into(), value.into()))
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn take_nodes(&mut self, line: &Line, reading: &mut Reading) -> Result<()> {
+        let default = |key: &str| {
+            reading
+                .node_defaults
+                .iter()
+                .rfind(|(name, _)| name.eq_ignore_ascii_case(key))
+                .map(|(_, value)| value.as_str())
+        };
+        let value = |key: &str| line.value(key).or_else(|| default(key));
+        let names = hostlist::expand(&line.pairs[0].1).context("NodeName")?;
+        ensure!(
+            !names.is_empty() && !line.pairs[0].1.contains('='),
+            "NodeName has no value; name the nodes"
+        );
+        let paired = |key: &'static str| -> Result<Vec<String>> {
+            let values = hostlist::expand(value(key).unwrap_or_default()).context(key)?;
+            ensure!(
+                values.len() <= 1 || values.len() >= names.len(),
+                "{key} lists {} for {}; give one for each",
+                values.len(),
+                words::count(names.len(), "node")
+            );
+            Ok(values)
+        };
+        let (addresses, hostnames) = (paired("NodeAddr")?, paired("NodeHostname")?);
+        let features = value("Features").or(value("Feature")).unwrap_or_default().to_owned();
+        let is_absent = value("State").is_some_and(|state| {
+            ["future", "cloud", "down"].iter().any(|absent| state.eq_ignore_ascii_case(absent))
+        });
+        for (place, name) in names.into_iter().enumerate() {
+            // One value serves all, where several slurmd share a host.
+            let own = |values: &[String]| values.get(place).or(values.first()).cloned();
+            let host = Host::slurm_node(&name, own(&hostnames), own(&addresses));
+            [&name, &name, &host.dial, &features]
+                .into_iter()
+                .try_for_each(|text| reading.allowance.spend(text))?;
+            ensure!(
+                self.places.insert(name.clone(), self.nodes.len()).is_none(),
+                "the node {name} is defined twice; remove one"
+            );
+            self.nodes.push(Node { host, features: features.clone(), is_absent });
+        }
+        Ok(())
+    }
+}
+
+fn controller(name: &str, address: Option<&str>) -> Host {
+    Host::slurm_node(name, None, address.map(Into::into))
+}
