@@ -16,7 +16,7 @@ fn heavy_loss_on_a_port_drains_its_node() {
     lab.lossy_port(A, IB, 10);
     let report = lab.check();
     report.verdict("fail").findings(&[finding("loss").on(IB).nodes(&[A])]).drain(&[A]);
-    report.all_reachable().asymmetry(&[A], IB, ETH).says("on the way out");
+    report.all_reachable().asymmetry(&[A], IB, ETH).says("of packets from");
     assert_loss(&report, 6.0..14.0);
 }
 
