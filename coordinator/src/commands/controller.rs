@@ -32,7 +32,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
-    let site = Site::load(args.slurm_conf.as_deref(), &config.slurm)?;
+    let site = Site::load_if_sound(args.slurm_conf.as_deref(), &config.slurm)?;
     let statistics = match &args.sdiag {
         Some(path) => Statistics::parse(&crate::files::read_text(path, MAX_BYTES)?)
             .with_context(|| path.display().to_string())?,
@@ -42,7 +42,7 @@ pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
     review.notes = site.conf.warnings;
     if site.path.is_none() && !review.findings.is_empty() {
         review.notes.push(
-            "No slurm.conf was found, so Slurm's defaults were assumed; name it with --slurm-conf."
+            "No slurm.conf was read, so Slurm's defaults were assumed; name it with --slurm-conf."
                 .into(),
         );
     }

@@ -47,7 +47,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
-    let site = Site::load(args.slurm_conf.as_deref(), &config.slurm)?;
+    let load = if args.topology.is_some() { Site::load_if_sound } else { Site::load };
+    let site = load(args.slurm_conf.as_deref(), &config.slurm)?;
     let tied = |entry: &String| super::job_options::tied_file(entry).1.to_owned();
     let path = args
         .topology

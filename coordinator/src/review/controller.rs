@@ -277,7 +277,7 @@ fn shallow_cycles(backfill: &Backfill, parameters: &Parameters) -> Judged {
         parameters.set(
             "bf_max_job_test",
             tests,
-            queue.min(4 * tests).min(1_000_000),
+            queue.min(tests.saturating_mul(4)).min(1_000_000),
             |_| !is_at_limit,
             "cycles end at this limit, and not at the end of the queue",
         ),

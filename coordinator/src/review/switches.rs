@@ -11,10 +11,11 @@ use crate::words::{self, agree};
 const LISTED_ISLANDS: usize = 3;
 
 pub fn findings(topology: &Topology, spans: &[Span], conf: &Conf) -> Vec<Finding> {
-    let mut findings: Vec<_> = [duplicates(topology), undefined(topology), loops(topology, spans)]
-        .into_iter()
-        .flatten()
-        .collect();
+    let mut findings: Vec<_> =
+        [duplicates(topology), undefined(topology), mixed(topology), loops(topology, spans)]
+            .into_iter()
+            .flatten()
+            .collect();
     if topology.is_tree {
         findings.extend(islands(topology, spans));
     }
@@ -75,6 +76,22 @@ fn undefined(topology: &Topology) -> Option<Finding> {
     );
     (!unknown.is_empty()).then(|| {
         finding(Severity::Fail, summary, "Define the switch, or correct its spelling", unknown, [])
+    })
+}
+
+fn mixed(topology: &Topology) -> Option<Finding> {
+    let both = topology
+        .switches
+        .iter()
+        .filter(|switch| !switch.nodes.is_empty() && !switch.children.is_empty());
+    let both = distinct(both.map(|switch| &switch.name));
+    let summary = format!(
+        "{} {} both nodes and switches, which Slurm does not allow",
+        words::nodes(&both),
+        agree(both.len(), "lists", "list")
+    );
+    (!both.is_empty()).then(|| {
+        finding(Severity::Fail, summary, "Move the nodes to a leaf of their own below it", both, [])
     })
 }
 

@@ -30,6 +30,7 @@ pub fn draw(topology: &Topology, spans: &[Span], marked: &[String], most: usize)
 
 fn rows(topology: &Topology, spans: &[Span], marked: &[String]) -> Vec<(usize, String)> {
     let by_name: HashMap<&String, &Span> = spans.iter().map(|span| (&span.name, span)).collect();
+    let marked: HashSet<&String> = marked.iter().collect();
     let mut children = HashMap::<&String, Vec<&String>>::new();
     for switch in &topology.switches {
         children.entry(&switch.name).or_default().extend(&switch.children);

@@ -40,7 +40,7 @@ pub struct Node {
 /// What earlier lines have set for later ones.
 #[derive(Default)]
 struct Reading {
-    node_defaults: Vec<(String, String)>,
+    node_defaults: HashMap<String, String>,
     partition_default: String,
     /// Keys of which the last wins.
     scalars: HashMap<String, String>,
@@ -89,14 +89,16 @@ impl Conf {
         let mut items = hostlist::expand(nodes).with_context(|| place.to_string())?;
         items.retain(|item| seen.insert(item.clone()));
         seen.clear();
+        let mut allowance = Allowance::default();
         for item in items {
-            names.extend(self.members(item)?.into_iter().filter(|name| seen.insert(name.clone())));
+            let members = self.members(item, &mut allowance).with_context(|| place.to_string())?;
+            names.extend(members.into_iter().filter(|name| seen.insert(name.clone())));
         }
         Ok(names)
     }
 
     /// The nodes that a name in a partition stands for: all, a node set's, or itself.
-    fn members(&self, item: String) -> Result<Vec<String>> {
+    fn members(&self, item: String, allowance: &mut Allowance) -> Result<Vec<String>> {
         let having = |wanted: &dyn Fn(&Node) -> bool| {
             self.nodes
                 .iter()
@@ -111,9 +113,11 @@ impl Conf {
                 vec![item]
             });
         };
+        // Any set may look at every node.
+        self.nodes.iter().try_for_each(|node| allowance.spend(&node.features))?;
         let mut names = match set.value("Nodes").unwrap_or_default() {
             all if all.eq_ignore_ascii_case("all") => having(&|_| true),
-            listed => hostlist::expand(listed).with_context(|| set.place.to_string())?,
+            listed => allowance.expand(listed).with_context(|| set.place.to_string())?,
         };
         if let Some(feature) = set.value("Feature") {
             names.extend(having(&|node| node.features.split(',').any(|own| own == feature)));
@@ -125,10 +129,13 @@ impl Conf {
         let (key, value) = &line.pairs[0];
         let is_default = value.eq_ignore_ascii_case("default");
         match key.as_str() {
-            "nodename" if is_default => reading.node_defaults.extend_from_slice(&line.pairs[1..]),
+            "nodename" if is_default => {
+                reading.node_defaults.extend(line.pairs[1..].iter().cloned())
+            }
             "nodename" => self.take_nodes(line, reading)?,
             "partitionname" => {
                 let nodes = line.value("Nodes").unwrap_or(&reading.partition_default).to_owned();
+                reading.allowance.spend(&nodes)?;
                 if is_default {
                     reading.partition_default = nodes;
                 } else {
@@ -192,21 +199,21 @@ impl Conf {
     }
 
     fn take_nodes(&mut self, line: &Line, reading: &mut Reading) -> Result<()> {
-        let default = |key: &str| {
-            reading
-                .node_defaults
-                .iter()
-                .rfind(|(name, _)| name.eq_ignore_ascii_case(key))
-                .map(|(_, value)| value.as_str())
-        };
+        let Reading { node_defaults, allowance, .. } = reading;
+        let default = |key: &str| node_defaults.get(&key.to_ascii_lowercase()).map(String::as_str);
         let value = |key: &str| line.value(key).or_else(|| default(key));
-        let names = hostlist::expand(&line.pairs[0].1).context("NodeName")?;
+        let names = allowance.expand(&line.pairs[0].1).context("NodeName")?;
         ensure!(
             !names.is_empty() && !line.pairs[0].1.contains('='),
             "NodeName has no value; name the nodes"
         );
-        let paired = |key: &'static str| -> Result<Vec<String>> {
-            let values = hostlist::expand(value(key).unwrap_or_default()).context(key)?;
+        ensure!(
+            self.nodes.len() + names.len() <= hostlist::MAX_HOSTS,
+            "there are over {} nodes by here; narrow the ranges",
+            hostlist::MAX_HOSTS
+        );
+        let mut paired = |key: &'static str| -> Result<Vec<String>> {
+            let values = allowance.expand(value(key).unwrap_or_default()).context(key)?;
             ensure!(
                 values.len() <= 1 || values.len() >= names.len(),
                 "{key} lists {} for {}; give one for each",
@@ -224,9 +231,7 @@ impl Conf {
             // One value serves all, where several slurmd share a host.
             let own = |values: &[String]| values.get(place).or(values.first()).cloned();
             let host = Host::slurm_node(&name, own(&hostnames), own(&addresses));
-            [&name, &name, &host.dial, &features]
-                .into_iter()
-                .try_for_each(|text| reading.allowance.spend(text))?;
+            allowance.spend(&features)?;
             ensure!(
                 self.places.insert(name.clone(), self.nodes.len()).is_none(),
                 "the node {name} is defined twice; remove one"

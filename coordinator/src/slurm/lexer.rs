@@ -11,6 +11,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 /// Over a file and all it includes. A 160-byte line for each of 100,000 nodes fits.
 const MAX_BYTES: u64 = 16 << 20;
+/// Short lines take far more memory than their text.
+const MAX_LINES: usize = 300_000;
 const MAX_FILES: usize = 4096;
 const MAX_DEPTH: usize = 16;
 
@@ -110,6 +112,10 @@ impl Reader {
             }
             return self.read_file(&path);
         }
+        ensure!(
+            self.lines.len() < MAX_LINES,
+            "the configuration has over {MAX_LINES} lines; join nodes into ranges"
+        );
         let line = Line { place: place.clone(), pairs: pairs(text)? };
         if let Some(cluster) = line.value("ClusterName") {
             self.cluster = Some(cluster.to_lowercase());

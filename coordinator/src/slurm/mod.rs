@@ -3,6 +3,8 @@
 pub mod client;
 pub mod conf;
 pub mod lexer;
+#[cfg(test)]
+mod properties;
 pub mod sdiag;
 mod site;
 mod spans;

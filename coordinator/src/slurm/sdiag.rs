@@ -1,5 +1,7 @@
 //! sdiag's text, from any version of Slurm.
 
+use std::collections::HashMap;
+
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
@@ -65,7 +67,10 @@ impl Statistics {
     pub fn parse(text: &str) -> Result<Self> {
         let (mut statistics, mut section) = (Self::default(), Section::General);
         let (mut times, mut samples) = ([None; 2], 0);
-        for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
+        let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
+        for (line, number) in lines.zip(1..) {
+            // Text that was saved from a terminal may have its colours.
+            let line = &anstream::adapter::strip_str(line).to_string();
             let plain = line.split_whitespace().collect::<Vec<_>>().join(" ").to_ascii_lowercase();
             samples += usize::from(plain.starts_with("server thread count"));
             ensure!(
@@ -138,11 +143,10 @@ impl Statistics {
             (&mut self.rpcs_by_type, &earlier.rpcs_by_type),
             (&mut self.rpcs_by_user, &earlier.rpcs_by_user),
         ] {
+            let before: HashMap<_, _> = before.iter().map(|row| (&row.name, row)).collect();
             for row in now.iter_mut() {
                 // A count that fell was reset in between, and is all new.
-                if let Some(old) =
-                    before.iter().find(|old| old.name == row.name && old.count <= row.count)
-                {
+                if let Some(old) = before.get(&row.name).filter(|old| old.count <= row.count) {
                     (row.count, row.total_us) =
                         (row.count - old.count, row.total_us.saturating_sub(old.total_us));
                 }
@@ -161,9 +165,10 @@ impl Statistics {
 
 fn number(label: &str, text: &str) -> Result<u64> {
     let word = text.split_whitespace().next().unwrap_or_default();
-    // The bound keeps every sum of them within range.
+    // The bound keeps sums of counts within range. Times, which do pass it, are summed as floats.
+    let most = if label == "total_time:" { u64::MAX } else { 1 << 44 };
     word.parse::<u64>()
-        .map(|number| number.min(1 << 44))
+        .map(|number| number.min(most))
         .ok()
         .with_context(|| format!("expected a number after {label:?}, found {word:?}"))
 }

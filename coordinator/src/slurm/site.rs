@@ -52,6 +52,16 @@ impl Site {
         Ok(Self { path, conf, bin: settings.bin.clone() })
     }
 
+    /// For work that can do without slurm.conf: a bad one that nobody named is only a warning.
+    pub fn load_if_sound(named: Option<&Path>, settings: &Settings) -> Result<Self> {
+        match Self::load(named, settings) {
+            Err(error) if named.is_none() && settings.conf.is_none() => {
+                Ok(Self::without_conf(settings, format!("slurm.conf was not used: {error:#}.")))
+            }
+            loaded => loaded,
+        }
+    }
+
     /// A site whose slurm.conf could not be read.
     pub fn without_conf(settings: &Settings, warning: String) -> Self {
         let mut site = Self { bin: settings.bin.clone(), ..Self::default() };

@@ -3,19 +3,35 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, ensure};
+use netcheck_proto::hostlist;
 
 use super::topology::{Span, Switch};
 
 /// Room for 10,000 nodes under each of several hundred upper switches.
 const MAX_BYTES: usize = 256 << 20;
+/// In all of a file's lists: a name, a hostname and an address for the most nodes that can be checked.
+const MAX_NAMES: usize = 3 * hostlist::MAX_HOSTS;
 
 /// Counts the memory that names would take, which also bounds the time spent on them.
 #[derive(Default)]
 pub(super) struct Allowance {
     spent: usize,
+    names: usize,
 }
 
 impl Allowance {
+    pub(super) fn expand(&mut self, list: &str) -> Result<Vec<String>> {
+        self.spend(list)?;
+        let names = hostlist::expand(list)?;
+        self.names += names.len();
+        ensure!(
+            self.names <= MAX_NAMES,
+            "the lists hold over {MAX_NAMES} names by here; narrow their ranges"
+        );
+        names.iter().try_for_each(|name| self.spend(name))?;
+        Ok(names)
+    }
+
     pub(super) fn spend(&mut self, name: &str) -> Result<()> {
         self.spent += size_of::<String>() + name.len();
         ensure!(

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use netcheck_proto::hostlist;
 
 use super::lexer::{self, Line};
 use super::spans::{Allowance, Graph};
@@ -87,18 +86,23 @@ impl Switch {
                 "this list belongs to no switch; \
                  start the line with SwitchName=, or end the one before with '\\'"
             );
+            ensure!(
+                !matches!(line.pairs[0].0.as_str(), "nodename" | "partitionname" | "clustername"),
+                "this line belongs in slurm.conf; name a topology.conf, and give slurm.conf to --slurm-conf"
+            );
             return Ok(None);
         };
         ensure!(
             !name.is_empty() && !name.contains('='),
             "the switch has no name; give it one, as in SwitchName=leaf1"
         );
-        let mut list = |key: &'static str| -> Result<Vec<String>> {
-            let names = hostlist::expand(line.value(key).unwrap_or_default()).context(key)?;
-            names.iter().try_for_each(|name| allowance.spend(name))?;
-            Ok(names)
-        };
-        Ok(Some(Self { name: name.to_owned(), nodes: list("Nodes")?, children: list("Switches")? }))
+        let mut list =
+            |key: &'static str| allowance.expand(line.value(key).unwrap_or_default()).context(key);
+        let children = list("Switches")?;
+        // `scontrol show topology`, known by its `Level=`, repeats all nodes below an upper switch.
+        let repeats_nodes = !children.is_empty() && line.value("Level").is_some();
+        let nodes = if repeats_nodes { Vec::new() } else { list("Nodes")? };
+        Ok(Some(Self { name: name.to_owned(), nodes, children }))
     }
 }
 

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use netcheck_proto::hostlist;
 use serde::Deserialize;
 
 use super::spans::Allowance;
@@ -81,10 +80,8 @@ fn parse(text: &str, name: Option<&str>) -> Result<Topology> {
 }
 
 fn switch(unit: &Unit, allowance: &mut Allowance) -> Result<Switch> {
-    let mut expand = |lists: &mut dyn Iterator<Item = &String>| -> Result<Vec<String>> {
-        let names = hostlist::expand(&lists.map(String::as_str).collect::<Vec<_>>().join(","))?;
-        names.iter().try_for_each(|name| allowance.spend(name))?;
-        Ok(names)
+    let mut expand = |lists: &mut dyn Iterator<Item = &String>| {
+        allowance.expand(&lists.map(String::as_str).collect::<Vec<_>>().join(","))
     };
     let nodes =
         expand(&mut unit.nodes.iter().chain(unit.regions.iter().flat_map(|region| &region.nodes)))?;
