@@ -17,6 +17,9 @@ lab   hostname   hostname      hostname
 test  ping       iputils-ping  iputils
 test  faketime   faketime      libfaketime
 test  scontrol   slurm-client  slurm
+test  slurmctld  slurmctld     slurm-slurmctld
+test  slurmd     slurmd        slurm-slurmd
+test  munged     munge         munge
 lint  git        git           git
 lint  shellcheck shellcheck    ShellCheck
 '
@@ -53,7 +56,21 @@ if [ $manager = dnf ]; then
         exit 1
     }
 else
+    # Debian starts a daemon as it installs it, and at every boot. The lab starts its own, so a
+    # policy holds the new ones back now, and they are disabled afterwards.
+    daemons=$(echo "$packages" | xargs -n 1 | grep -x -e munge -e slurmctld -e slurmd || true)
+    policy=/usr/sbin/policy-rc.d
+    if [ -n "$daemons" ] && [ ! -e $policy ] && [ ! -L $policy ]; then
+        trap 'as_root rm -f $policy' EXIT
+        trap 'exit 1' HUP INT TERM
+        printf '#!/bin/sh\ncase "$*" in *munge* | *slurm*) exit 101 ;; esac\n' |
+            as_root tee $policy >/dev/null
+        as_root chmod 755 $policy
+    fi
     as_root apt-get update -qq
     as_root env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends $packages
+    if [ -n "$daemons" ] && [ -d /run/systemd/system ]; then
+        as_root systemctl disable --quiet $daemons
+    fi
 fi

@@ -4,11 +4,14 @@ mod cli;
 mod grey;
 mod healthy;
 mod lab;
+mod prolog;
 mod reach;
 mod robustness;
 mod setup;
 mod shapes;
+mod site_files;
 mod slow;
+mod slurm;
 mod storm;
 mod trust;
 

@@ -12,6 +12,7 @@ mod layout;
 mod process;
 mod report;
 mod sandbox;
+mod slurm;
 mod wiring;
 
 use std::collections::HashMap;
@@ -28,6 +29,7 @@ pub use faults::{BROADCASTS, Counter, PROBES};
 pub use layout::{ETH, IB, IB6, Network};
 pub use process::{Outcome, Process};
 pub use report::{Finding, Report, finding};
+pub use slurm::Slurm;
 
 /// The controller. It hangs off the spines and has an agent, but is not one of the nodes.
 pub const CTL: &str = "ctl";
@@ -35,6 +37,8 @@ pub const CTL: &str = "ctl";
 pub const PKI: &str = "/run/lab/pki";
 /// The topology.conf, as hosts see it.
 pub const TOPOLOGY: &str = "/run/lab/topology.conf";
+/// Where `/dev/log` leads on every host. Nothing listens there unless a test does.
+pub const SYSLOG: &str = "/run/lab/syslog";
 
 /// A running cluster. Dropping it, or the death of this process, removes all of it.
 pub struct Lab {

@@ -17,6 +17,13 @@ ln -sfn /run/host/hosts /run/host/nsswitch.conf /run/host/resolv.conf /run/host/
 rm -f /run/etc/slurm-llnl
 mount --bind /run/etc /etc
 
+# So does /dev, so that nothing reaches the machine's syslog.
+mkdir /run/machine/dev /run/dev
+mount --rbind /dev /run/machine/dev
+ln -s /run/machine/dev/* /run/dev
+ln -sfn /run/lab/syslog /run/dev/log
+mount --bind /run/dev /dev
+
 # The switches only switch: they neither speak nor pass frames to the IP firewall.
 for setting in /proc/sys/net/bridge/bridge-nf-call-*; do
     [ ! -e "$setting" ] || echo 0 >"$setting"

@@ -1,0 +1,221 @@
+//! What the prolog decides. `slurm.rs` has what Slurm then does.
+
+mod hook;
+
+use std::os::unix::net::UnixDatagram;
+use std::thread;
+
+use hook::{Hook, JOB};
+use netcheck_tests::lab::{CTL, ETH, IB, Lab, PROBES, SYSLOG, finding, netcheck_bin};
+
+use crate::{A, B, C};
+
+const EIGHT: &str = "r[1-2]n[1-4]";
+const TWELVE: &str = "r[1-3]n[1-4]";
+
+#[test]
+fn a_healthy_job_costs_slurm_nothing_and_is_logged_and_kept() {
+    let lab = Lab::start();
+    let syslog = UnixDatagram::bind(lab.path(SYSLOG)).unwrap();
+    syslog.set_nonblocking(true).unwrap();
+    let hook = Hook::controller(&lab, EIGHT);
+    hook.lets_run("pass").asks_slurm_nothing().report().passes().covers(&[ETH, IB], 8);
+    let mut message = [0; 1024];
+    let length = syslog.recv(&mut message).expect("syslog got a line");
+    let line = String::from_utf8_lossy(&message[..length]);
+    assert!(
+        line.starts_with("<30>netcheck[") && line.contains(&format!("job {JOB}: pass")),
+        "{line}"
+    );
+
+    let hook = Hook::node(&lab, A, EIGHT);
+    hook.lets_run("pass").asks_slurm_nothing().report().passes().covers(&[ETH, IB], 8);
+
+    let frames = lab.count("meta l4proto { tcp, udp } ip daddr != 198.18.0.1 th dport 7817-7818");
+    Hook::controller(&lab, C).lets_run("one node").asks_slurm_nothing();
+    assert_eq!(frames.frames(), 0);
+}
+
+#[test]
+fn kept_reports_are_pruned_and_a_full_disk_changes_no_decision() {
+    let lab = Lab::builder().racks(1, 4).start();
+    let hook = Hook::controller(&lab, "r1n[1-4]").config("history.max_megabytes = 1");
+    hook.sh("mkdir history; cd history
+         touch -d '31 days ago' old.netcheck.json notes.json
+         truncate -s 600K earlier.netcheck.json later.netcheck.json
+         touch -d '2 days ago' earlier.netcheck.json");
+    hook.lets_run("pass").report().passes();
+    assert_eq!(hook.sh("ls -A history | grep -v ^job-"), "later.netcheck.json\nnotes.json\n");
+
+    hook.sh("mount -t tmpfs -o size=4k full history; head -c 4096 /dev/zero >history/filler");
+    hook.lets_run("the report was not kept");
+    lab.black_hole(A, IB);
+    hook.stops(&[A]);
+    assert_eq!(hook.sh("ls -A history"), "filler\n");
+}
+
+#[test]
+fn its_own_troubles_never_stop_a_job() {
+    let lab = Lab::builder().racks(2, 4).start();
+    lab.black_hole(A, IB);
+    let hook = || Hook::controller(&lab, EIGHT);
+    let probes = lab.count(PROBES);
+    hook().config("prolog.enforse = true").lets_run("enforse");
+    hook().args(&["--enforse"]).lets_run("--enforse");
+    hook().variable("SLURM_JOB_NODELIST=r1n[").lets_run("SLURM_JOB_NODELIST");
+    hook().args(&["--pki", "/run/lab/nowhere"]).lets_run("/run/lab/nowhere");
+    hook().args(&["--deadline", "1ms"]).lets_run("deadline");
+
+    lab.sh(CTL, &format!("faketime '20 years ago' {} pki init --dir /run/lab/old", netcheck_bin()));
+    hook().args(&["--pki", "/run/lab/old/operator"]).lets_run("expired");
+
+    let stuck = hook().args(&["--deadline", "1s"]);
+    stuck.sh("rm slurm.conf; mkfifo slurm.conf");
+    stuck.lets_run("not checked by the deadline");
+
+    lab.write_etc(CTL, "netcheck/disabled", "");
+    hook().lets_run("turns netcheck off");
+    lab.sh(CTL, "rm /etc/netcheck/disabled");
+    assert_eq!(probes.frames(), 0);
+
+    together(&[
+        &|| {
+            hook()
+                .program("scontrol", "exec /bin/sleep 600")
+                .run()
+                .exits(0)
+                .complains("the job runs")
+                .end()
+        },
+        &|| {
+            hook()
+                .program("scontrol", "echo denied >&2; exit 1")
+                .run()
+                .exits(0)
+                .complains("denied")
+                .end()
+        },
+        &|| hook().stops(&[A]).end(),
+    ]);
+
+    lab.hosts().into_iter().for_each(|host| lab.agent(host).kill());
+    together(&[&|| hook().lets_run("incomplete").asks_slurm_nothing().end(), &|| {
+        Hook::node(&lab, A, EIGHT).lets_run("incomplete").asks_slurm_nothing().end()
+    }]);
+}
+
+#[test]
+fn draining_keeps_to_the_sites_limits() {
+    let lab = Lab::start();
+    lab.black_hole(A, IB);
+    let hook = || Hook::controller(&lab, EIGHT);
+    let hourly = |age| {
+        hook().config("prolog.drains_per_hour = 1").out_of_service(&[(C, "netcheck: mtu: x", age)])
+    };
+    together(&[
+        &|| hourly(60).lets_run("drains_per_hour").end(),
+        &|| hourly(4000).stops(&[A]).end(),
+        &|| hook().out_of_service(&[(A, "NHC: a fan has failed", 60)]).stops(&[]).end(),
+        &|| hook().config("prolog.drain_kinds = ['mtu']").lets_run("drain_kinds").end(),
+        &|| hook().variable("SLURM_JOB_RESTART_COUNT=10").lets_run("10 times").end(),
+    ]);
+
+    lab.black_hole(B, IB);
+    lab.black_hole(C, IB);
+    together(&[
+        &|| hook().stops(&[A, B]).end(),
+        &|| Hook::controller(&lab, TWELVE).lets_run("over the cap of 2").asks_slurm_nothing().end(),
+        &|| Hook::node(&lab, A, TWELVE).lets_run("over the cap of 2").asks_slurm_nothing().end(),
+    ]);
+}
+
+#[test]
+fn a_switch_fault_drains_nothing_and_requeues_only_on_request() {
+    let lab = Lab::start();
+    lab.cut_uplink("leaf2", IB);
+    let requeuing = |restarts: u32| {
+        let count = format!("SLURM_JOB_RESTART_COUNT={restarts}");
+        Hook::controller(&lab, TWELVE).config("prolog.requeues = 2").variable(&count)
+    };
+    let on_node = Hook::node(&lab, B, TWELVE).config("prolog.requeues = 2");
+    together(&[
+        &|| Hook::controller(&lab, TWELVE).lets_run("no drain would cure it").end(),
+        &|| requeuing(1).stops(&[]).end(),
+        &|| requeuing(2).lets_run("no drain would cure it").end(),
+        &|| on_node.lets_run("no drain would cure it").end(),
+    ]);
+}
+
+#[test]
+fn as_prolog_only_the_bad_node_fails() {
+    let lab = Lab::builder().racks(2, 4).start();
+    lab.black_hole(A, IB);
+    thread::scope(|scope| {
+        for node in lab.nodes().into_iter().filter(|&node| node != A) {
+            let hook = Hook::node(&lab, node, EIGHT);
+            scope.spawn(move || hook.lets_run("in another node").asks_slurm_nothing().end());
+        }
+    });
+    // It may start long after the others have ended.
+    Hook::node(&lab, A, EIGHT).stops(&[A]);
+}
+
+#[test]
+fn as_prolog_a_node_of_a_wide_job_calls_only_a_few_peers() {
+    let lab = Lab::builder().racks(4, 5).networks(&[ETH]).start();
+    let calls = |peer| {
+        let (port, address) = (lab.port(B, ETH), lab.address(peer, ETH));
+        lab.count(&format!(
+            "iifname {port:?} ip daddr {address} meta l4proto {{ tcp, udp }} th dport 7817"
+        ))
+    };
+    let counters: Vec<_> = lab.hosts().into_iter().map(calls).collect();
+    Hook::node(&lab, B, "r[1-4]n[1-5]").lets_run("pass").report().covers(&[ETH], 8);
+    assert_eq!(counters.iter().filter(|counter| counter.frames() > 0).count(), 7);
+}
+
+#[test]
+fn a_job_of_two_recruits_witnesses_to_tell_which_is_bad() {
+    let lab = Lab::start();
+    lab.black_hole(A, IB);
+    let pair = format!("r1n1,{A}");
+    let bad = [finding("unreachable").on(IB).nodes(&[A])];
+    together(&[
+        &|| Hook::controller(&lab, &pair).stops(&[A]).report().findings(&bad).end(),
+        &|| Hook::node(&lab, A, &pair).stops(&[A]).end(),
+        &|| Hook::node(&lab, "r1n1", &pair).lets_run("in another node").end(),
+    ]);
+}
+
+#[test]
+fn fifty_jobs_at_once_raise_no_false_alarm() {
+    let lab = Lab::start();
+    let nodes = lab.nodes();
+    let hook = |job: usize| {
+        let four: Vec<_> = (0..4).map(|place| nodes[(job + 2 * place) % nodes.len()]).collect();
+        Hook::controller(&lab, &four.join(","))
+    };
+    let hooks: Vec<_> = (0..50).map(hook).collect();
+    let lines: Vec<String> = thread::scope(|scope| {
+        let runs: Vec<_> = hooks.iter().map(|hook| scope.spawn(|| hook.run())).collect();
+        runs.into_iter().map(|run| run.join().unwrap().exits(0).stderr.clone()).collect()
+    });
+    hooks.iter().for_each(|hook| hook.asks_slurm_nothing().end());
+    let all = lines.concat();
+    assert!(
+        all.contains(": pass in ") && !all.contains(": fail in ") && !all.contains(": warn in "),
+        "{all}"
+    );
+}
+
+/// Steps that only wait out the same fault can share the wait.
+fn together(steps: &[&(dyn Fn() + Sync)]) {
+    thread::scope(|scope| steps.iter().for_each(|step| drop(scope.spawn(step))));
+}
+
+/// Ends a chain of assertions where a step must return nothing.
+trait End {
+    fn end(&self) {}
+}
+
+impl<T> End for T {}
