@@ -7,6 +7,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+/// How the name of a file ends while it is being written.
+pub const UNFINISHED: &str = ".netcheck.part";
+
 pub fn read_text(path: &Path, max_bytes: u64) -> Result<String> {
     let mut text = String::new();
     let read = File::open(path).and_then(|file| file.take(max_bytes + 1).read_to_string(&mut text));
@@ -24,8 +27,10 @@ pub fn read_text(path: &Path, max_bytes: u64) -> Result<String> {
 pub fn replace(path: &Path, mode: u32, contents: &[u8]) -> Result<()> {
     let write = || {
         let dir = path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(".".as_ref());
-        let mut file =
-            tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(dir)?;
+        let mut file = tempfile::Builder::new()
+            .suffix(UNFINISHED)
+            .permissions(Permissions::from_mode(mode))
+            .tempfile_in(dir)?;
         file.write_all(contents)?;
         file.persist(path).map(drop).map_err(|error| error.error)
     };

@@ -15,6 +15,7 @@ use crate::config::Config;
 use crate::diagnose::{Severity, Verdict};
 use crate::job::{Job, Probe};
 use crate::plan::bursts;
+use crate::prolog::decision::{Decision, decide};
 use crate::prolog::peers::{Leaves, WITNESSES};
 use crate::prolog::{Settings, Start};
 use crate::report::Report;
@@ -142,8 +143,16 @@ fn work(args: &Args, config: Option<PathBuf>, started: Instant, news: &Sender<Ne
             let patience = (deadline - deadline / 50).saturating_sub(started.elapsed());
             enforce::act(&report, &start, &config.prolog, &site, patience)
         }
-        false if report.drain.is_empty() => (String::new(), false),
-        false => (format!("; --enforce would drain {}", words::nodes(&report.drain)), false),
+        false => match decide(&report, &start, &config.prolog) {
+            Decision::Drain(drains) => (
+                format!(
+                    "; --enforce would drain {}",
+                    words::nodes(drains.iter().flat_map(|drain| &drain.nodes))
+                ),
+                false,
+            ),
+            _ => (String::new(), false),
+        },
     };
     tell(format!("{found}{action}"), stop);
     let label = format!(
@@ -243,7 +252,7 @@ impl Prolog<'_> {
         if checked.len() == before {
             return Ok(first);
         }
-        self.look_at(&checked, false)
+        Ok(self.look_at(&checked, false).unwrap_or_else(|error| unconfirmed(first, &error)))
     }
 
     /// Nodes that may be at fault, where the job has too few nodes to tell.
@@ -280,4 +289,12 @@ impl Prolog<'_> {
         ensure!(job.deadline >= Duration::from_millis(500), "too little of the deadline was left");
         check::measure(identity, &job, now, &|_| {})
     }
+}
+
+/// A first look that needed a second is worth logging and keeping, but not acting on.
+fn unconfirmed(mut report: Report, why: &anyhow::Error) -> Report {
+    report.drain.clear();
+    report.findings.iter_mut().for_each(|finding| finding.drain = false);
+    report.summary += &format!(" (not confirmed: {why})");
+    report
 }

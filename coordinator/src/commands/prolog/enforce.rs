@@ -1,6 +1,6 @@
 //! Carries out a prolog's decision through scontrol.
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, anyhow};
@@ -35,14 +35,16 @@ pub fn act(
 
 /// Succeeds only once the bad nodes are out of service, so the job cannot come back to them.
 fn drain(drains: Vec<Drain>, settings: &Settings, site: &Site, slurm: &Client) -> Result<String> {
-    // Prologs on one host take turns, so that the hourly limit holds. Locking a file that is there needs no disk space.
-    let turn =
-        site.path.clone().or(std::env::current_exe().ok()).and_then(|path| File::open(path).ok());
-    let _ = turn.as_ref().map(File::lock);
+    let _turn = take_turn(site);
     let bad = words::nodes(drains.iter().flat_map(|drain| &drain.nodes));
     let due = decision::within_limits(drains, &slurm.nodes()?, settings, SystemTime::now())
         .map_err(|why| anyhow!(why))?;
-    due.iter().try_for_each(|drain| slurm.drain(&drain.nodes, &drain.reason))?;
+    for (drain, done) in due.iter().zip(0..) {
+        let so_far = words::nodes(due[..done].iter().flat_map(|drain| &drain.nodes));
+        slurm.drain(&drain.nodes, &drain.reason).map_err(|error| {
+            if done == 0 { error } else { error.context(format!("only {so_far} could be drained")) }
+        })?;
+    }
     Ok(match due.is_empty() {
         true => format!("stopped the job; {bad} had been taken out of service already"),
         false => format!(
@@ -50,6 +52,19 @@ fn drain(drains: Vec<Drain>, settings: &Settings, site: &Site, slurm: &Client) -
             words::nodes(due.iter().flat_map(|drain| &drain.nodes))
         ),
     })
+}
+
+/// Prologs on one host take turns, so that the hourly limit holds. Locking a file that is there
+/// needs no disk space. Any user can hold that lock, so it is not waited for long.
+fn take_turn(site: &Site) -> Option<File> {
+    let file = File::open(site.path.clone().or(std::env::current_exe().ok())?).ok()?;
+    for _ in 0..100 {
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(5)),
+            _ => break,
+        }
+    }
+    Some(file)
 }
 
 fn requeue(start: &Start, settings: &Settings, slurm: &Client) -> Result<String> {

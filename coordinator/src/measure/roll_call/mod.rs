@@ -124,7 +124,8 @@ impl<'a, F: Fleet> RollCall<'a, F> {
                 } else {
                     self.search.schedule(self.last_news + QUIET, self.job.patience(), until)
                 };
-            let give_up = give_up.min(until);
+            // Where those that answered were slow to, so may the rest be.
+            let give_up = give_up.max(self.last_news + 3 * self.slowest).min(until);
             let next = async {
                 match self.events.next().await {
                     Some(event) => event,
