@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 pub use host::names::{digest_hosts, hostname};
-use netcheck_proto::identity::IdentityError;
+use netcheck_proto::identity::{Identity, IdentityError};
 use netcheck_proto::transport::TlsError;
 pub use settings::Settings;
 use tokio::signal::unix::{SignalKind, signal};
@@ -83,12 +83,29 @@ pub fn serve<F: Future<Output = ()>>(
     ready: impl FnOnce(Ports) -> F,
 ) -> Result<(), StartError> {
     host::privileges::confine()?;
+    serve_trusting(control::Trust::load(identity)?, settings, ready)
+}
+
+/// Like [`serve`], with an identity that is in no folder.
+pub fn serve_with<F: Future<Output = ()>>(
+    identity: Identity,
+    settings: Settings,
+    ready: impl FnOnce(Ports) -> F,
+) -> Result<(), StartError> {
+    host::privileges::confine()?;
+    serve_trusting(control::Trust::new(identity)?, settings, ready)
+}
+
+fn serve_trusting<F: Future<Output = ()>>(
+    trust: control::Trust,
+    settings: Settings,
+    ready: impl FnOnce(Ports) -> F,
+) -> Result<(), StartError> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .max_blocking_threads(8)
         .build()?;
     let served = tokio::task::LocalSet::new().block_on(&runtime, async {
-        let trust = control::Trust::load(identity)?;
         let listener = control::Listener::bind(settings.control_port, trust)?;
         let name = settings.name.clone().unwrap_or_else(|| listener.name());
         let runs = Rc::new(run::Runs::default());

@@ -54,6 +54,8 @@ pub struct Job {
     /// Send no more broadcasts than the job's own launch would.
     pub prolog_grade: bool,
     pub control_port: u16,
+    /// Where launched agents listen, which may be elsewhere.
+    pub control_ports: HashMap<HostId, u16>,
     pub probe_port: u16,
     pub deadline: Duration,
     pub notes: Vec<String>,
@@ -78,6 +80,7 @@ impl Job {
             storm_cap: netcheck_agent::Settings::default().broadcasts_per_second,
             prolog_grade: false,
             control_port: netcheck_proto::CONTROL_PORT,
+            control_ports: HashMap::new(),
             probe_port: netcheck_proto::PROBE_PORT,
             notes: Vec::new(),
         }
@@ -93,6 +96,10 @@ impl Job {
         (self.deadline / 6)
             .clamp(Duration::from_secs(1), Duration::from_secs(3))
             .min(self.deadline / 3)
+    }
+
+    pub fn control_port_of(&self, host: HostId) -> u16 {
+        self.control_ports.get(&host).copied().unwrap_or(self.control_port)
     }
 
     pub fn runs(&self, probe: Probe) -> bool {

@@ -5,7 +5,7 @@
 //!                              ^___________________________|  retest suspects
 //! ```
 //!
-//! Only `commands`, `fleet`, `history`, `pki` and `slurm` touch the system. `measure` drives any
+//! Only `commands`, `fleet`, `history`, `launch`, `pki` and `slurm` touch the system. `measure` drives any
 //! [`fleet::Fleet`], real or simulated, and the rest are pure functions of a [`record::Record`].
 
 pub mod commands;
@@ -15,6 +15,7 @@ mod files;
 pub mod fleet;
 pub mod history;
 pub mod job;
+mod launch;
 pub mod measure;
 pub mod networks;
 pub mod pki;

@@ -44,17 +44,46 @@ pub struct Identity {
     denied: Denied,
 }
 
+/// The files of an identity that is never stored.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub struct Pem {
+    pub certificate: String,
+    pub key: String,
+    pub authorities: String,
+}
+
 impl Identity {
     /// Reads a folder, refusing an identity that has expired or does not hang together.
     pub fn load(dir: &Path) -> Result<Self, IdentityError> {
+        let identity = Self::parse(dir, |name| read(&dir.join(name)))?;
+        Ok(Self { denied: Denied::read(&dir.join(DENIED_FILE))?, ..identity })
+    }
+
+    pub fn from_pem(pem: &Pem) -> Result<Self, IdentityError> {
+        Self::parse(Path::new(""), |name| {
+            Ok(match name {
+                CERT_FILE => &pem.certificate,
+                KEY_FILE => &pem.key,
+                _ => &pem.authorities,
+            }
+            .clone()
+            .into_bytes())
+        })
+    }
+
+    /// `dir` is only for errors to name.
+    fn parse(
+        dir: &Path,
+        file: impl Fn(&str) -> Result<Vec<u8>, IdentityError>,
+    ) -> Result<Self, IdentityError> {
         let (cert_path, key_path) = (dir.join(CERT_FILE), dir.join(KEY_FILE));
-        let holder = Holder::read(&cert_path)?;
+        let chain = certificates(&cert_path, &file(CERT_FILE)?)?;
+        let holder = Holder::in_file(&cert_path, &chain[0])?;
         if holder.expires <= SystemTime::now() {
             return Err(IdentityError::Expired { path: cert_path, holder });
         }
-        let chain = read_certificates(&cert_path)?;
 
-        let key = PrivateKeyDer::from_pem_slice(&read(&key_path)?)
+        let key = PrivateKeyDer::from_pem_slice(&file(KEY_FILE)?)
             .map_err(|_| IdentityError::malformed(&key_path, "it holds no PEM private key"))?;
         let signer =
             any_supported_type(&key).map_err(|error| IdentityError::malformed(&key_path, error))?;
@@ -62,9 +91,9 @@ impl Identity {
             return Err(IdentityError::KeyMismatch { path: key_path });
         }
 
-        let authorities = Arc::new(read_authorities(&dir.join(AUTHORITIES_FILE))?);
-        let denied = Denied::read(&dir.join(DENIED_FILE))?;
-        Ok(Self { holder, chain, key, authorities, denied })
+        let authorities =
+            Arc::new(authorities(&dir.join(AUTHORITIES_FILE), &file(AUTHORITIES_FILE)?)?);
+        Ok(Self { holder, chain, key, authorities, denied: Denied::default() })
     }
 
     /// Whether a peer's certificate is on this folder's denied list.
@@ -100,16 +129,20 @@ impl Stamp {
 
 /// Reads a bundle of one or more authorities.
 pub fn read_authorities(path: &Path) -> Result<RootCertStore, IdentityError> {
+    authorities(path, &read(path)?)
+}
+
+fn authorities(path: &Path, pem: &[u8]) -> Result<RootCertStore, IdentityError> {
     let mut authorities = RootCertStore::empty();
-    for certificate in read_certificates(path)? {
+    for certificate in certificates(path, pem)? {
         authorities.add(certificate).map_err(|error| IdentityError::malformed(path, error))?;
     }
     Ok(authorities)
 }
 
-/// Reads at least one certificate.
-fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, IdentityError> {
-    match CertificateDer::pem_slice_iter(&read(path)?).collect::<Result<Vec<_>, _>>() {
+/// At least one.
+fn certificates(path: &Path, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, IdentityError> {
+    match CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>() {
         Ok(certificates) if !certificates.is_empty() => Ok(certificates),
         Ok(_) => Err(IdentityError::malformed(path, "it holds no PEM certificate")),
         Err(_) => Err(IdentityError::malformed(path, "its PEM text is damaged or cut short")),

@@ -13,28 +13,33 @@ use crate::StartError;
 pub struct Trust {
     pub identity: Rc<Identity>,
     pub server: Arc<quinn::ServerConfig>,
-    dir: Rc<Path>,
-    stamp: Rc<Stamp>,
+    /// The folder that it came from, if any, as it was then.
+    source: Option<(Rc<Path>, Rc<Stamp>)>,
 }
 
 impl Trust {
+    pub fn new(identity: Identity) -> Result<Self, StartError> {
+        let server = transport::server_config(&identity)?.into();
+        Ok(Self { identity: identity.into(), server, source: None })
+    }
+
     pub fn load(dir: &Path) -> Result<Self, StartError> {
-        let stamp = Stamp::of(dir).into();
+        let source = Some((dir.into(), Stamp::of(dir).into()));
         let identity = Identity::load(dir)?;
         if identity.holder.role == Role::Operator {
             return Err(StartError::NotANode(dir.into()));
         }
-        let server = transport::server_config(&identity)?.into();
-        Ok(Self { identity: identity.into(), server, dir: dir.into(), stamp })
+        Ok(Self { source, ..Self::new(identity)? })
     }
 
     pub fn refresh(&mut self) {
-        let stamp = Stamp::of(&self.dir);
-        if stamp == *self.stamp {
+        let Some((dir, known)) = &mut self.source else { return };
+        let stamp = Stamp::of(dir);
+        if stamp == **known {
             return;
         }
-        self.stamp = stamp.into();
-        match Self::load(&self.dir) {
+        *known = stamp.into();
+        match Self::load(dir) {
             Ok(fresh) => *self = fresh,
             Err(error) => tracing::warn!("keeping the identity in use: {error}"),
         }

@@ -12,9 +12,15 @@ pub struct Args {
     /// The node's identity folder [default: /etc/netcheck/node]
     #[arg(long, value_name = "DIR")]
     pki: Option<PathBuf>,
+    /// Take a throwaway identity from standard input, as `--launch` has it
+    #[arg(long, hide = true, conflicts_with = "pki")]
+    launched: bool,
 }
 
 pub fn run(args: Args, config: Config) -> Result<()> {
+    if args.launched {
+        return crate::launch::guest::serve(&config.agent);
+    }
     // The journal adds its own time.
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).without_time().init();
     let identity = args.pki.unwrap_or(config.node_identity);

@@ -27,16 +27,16 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
-    let started = Instant::now();
+    let mut started = std::time::Instant::now();
     let mut job = args.job.job(config, args.dry_run)?;
     if args.dry_run {
         return dry_run::show(&job, args.output.format).map(|()| Verdict::Pass);
     }
-    let identity = args.job.identity(config, &mut job)?;
+    let (identity, _launched) = args.job.agents(config, &mut job, &mut started)?;
     if job.runs(Probe::Storm) {
         output::complain(&dry_run::storm_notice(&job));
     }
-    let report = measure(identity, &job, started, &output::progress)?;
+    let report = measure(identity, &job, started.into(), &output::progress)?;
     args.output.show(&report)?;
     Ok(report.verdict)
 }

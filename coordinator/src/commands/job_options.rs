@@ -1,7 +1,7 @@
 //! The flags that say how to check, and how they combine with the config and with Slurm's files.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use netcheck_proto::identity::{Identity, Role};
@@ -9,6 +9,7 @@ use netcheck_proto::identity::{Identity, Role};
 use super::selection::{Selection, names};
 use crate::config::Config;
 use crate::job::{Job, Pairs, Probe};
+use crate::launch::{self, Launched, Launcher};
 use crate::plan::storm;
 use crate::record::{Host, Policy};
 use crate::slurm::Site;
@@ -23,6 +24,9 @@ pub struct JobOptions {
     /// The identity folder [default: /etc/netcheck/pki/operator, else /etc/netcheck/node]
     #[arg(long, value_name = "DIR")]
     pub pki: Option<PathBuf>,
+    /// Start short-lived agents for this check, where none is installed
+    #[arg(long, value_enum, value_name = "HOW", conflicts_with = "pki")]
+    pub launch: Option<Launcher>,
     /// Report by then, whatever is known [default: 10s, more for thousands of nodes]
     #[arg(long, value_name = "TIME", value_parser = duration)]
     pub deadline: Option<Duration>,
@@ -148,6 +152,31 @@ impl JobOptions {
         // Enough for two networks; with more, the report says which senders had no turn.
         job.deadline += storm::most(job.storm_cap).1 * 2 * storm::senders_at_most(job) as u32;
         Ok(())
+    }
+
+    /// The identity to lead `job` with and, with `--launch`, the agents that were started for it.
+    ///
+    /// The check starts anew after a launch, with what is left of a deadline that the user set.
+    pub fn agents(
+        &self,
+        config: &Config,
+        job: &mut Job,
+        started: &mut Instant,
+    ) -> Result<(Identity, Option<Launched>)> {
+        let Some(launcher) = self.launch else { return Ok((self.identity(config, job)?, None)) };
+        super::output::progress("starting agents");
+        let is_fixed = self.deadline.or(config.deadline).is_some();
+        let until =
+            *started + if is_fixed { job.deadline / 2 } else { launch::allowance(job.hosts.len()) };
+        let (identity, launched) =
+            launch::start(launcher, job, config, &self.selection.site(config)?, until)?;
+        if is_fixed {
+            job.deadline = job
+                .deadline
+                .saturating_sub(started.elapsed() + launch::PARTING.min(job.deadline / 8));
+        }
+        *started = Instant::now();
+        Ok((identity, Some(launched)))
     }
 
     /// Loads the identity to lead `job` with, and holds the job to what that identity may do.

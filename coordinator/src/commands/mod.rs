@@ -10,6 +10,7 @@ mod pki;
 mod prolog;
 mod resume;
 mod selection;
+mod status;
 mod topology;
 
 use std::path::PathBuf;
@@ -49,6 +50,7 @@ enum Command {
     Resume(resume::Args),
     Topology(topology::Args),
     Controller(controller::Args),
+    Status(status::Args),
     Agent(agent::Args),
     Pki(pki::Args),
 }
@@ -104,6 +106,7 @@ fn run(cli: Cli) -> Result<u8> {
         Some(Command::Resume(args)) => resume::run(&args, &config()?)?,
         Some(Command::Topology(args)) => topology::run(&args, &config()?)?,
         Some(Command::Controller(args)) => controller::run(&args, &config()?)?,
+        Some(Command::Status(args)) => status::run(args, &config()?)?,
         Some(Command::Agent(args)) => agent::run(args, config()?).map(|()| Verdict::Pass)?,
         Some(Command::Pki(args)) => pki::run(args).map(|()| Verdict::Pass)?,
     };

@@ -39,6 +39,9 @@ pub struct Args {
     /// The most leaves that were asked for [default: the job's own]
     #[arg(long, value_name = "N", requires = "placed", value_parser = clap::value_parser!(u32).range(1..))]
     switches: Option<u32>,
+    /// Print an Ansible inventory instead, with a rack for each leaf
+    #[arg(long, conflicts_with_all = ["placed", "format"])]
+    inventory: bool,
     /// Draw the whole tree, however large
     #[arg(long, short)]
     verbose: bool,
@@ -61,6 +64,13 @@ pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
     )?;
     let topology = Topology::read_named(&path, args.name.as_deref())?;
     let spans = topology.spans();
+    if args.inventory {
+        return super::output::print(&format!(
+            "{:#}\n",
+            crate::review::inventory::racks(&spans, &site.conf)?
+        ))
+        .map(|()| Verdict::Pass);
+    }
     let placement = placed_nodes(args, &site)?
         .map(|(nodes, requested)| Placement::new(&spans, nodes, requested));
 

@@ -59,11 +59,7 @@ pub async fn check<F: Fleet>(
         + Duration::from_millis(job.hosts.len().min(256) as u64)
         + Duration::from_micros(200) * job.hosts.len() as u32;
     let end = started + job.deadline - reserve.min(job.deadline / 4);
-    let begin = Begin {
-        token: token(),
-        nodes: declared_nodes(fleet, job),
-        listen_ports: job.policy.slurm.srun_ports,
-    };
+    let begin = begin(fleet, job);
 
     (attendance.progress)(&format!("reaching {}", words::count(job.hosts.len(), "agent")));
     let mut crew = roll_call::run(
@@ -77,6 +73,9 @@ pub async fn check<F: Fleet>(
     .await;
     record.networks = networks::find(&record, &job.naming);
     note_missing_privileges(&mut record);
+    for expiry in crate::review::agents::expiries(&record, fleet.holder(), record.started) {
+        record.note(format!("{}. {}.", expiry.summary, expiry.advice));
+    }
     note_unknown_ties(&mut record);
     note_missing_controller(job, &mut record);
 
@@ -107,6 +106,21 @@ pub async fn check<F: Fleet>(
     }
     record.elapsed_ms = started.elapsed().as_millis() as u64;
     record
+}
+
+/// Reaches the agents and does no more.
+pub async fn muster<F: Fleet>(fleet: &F, job: &Job, started: Instant) -> Record {
+    let (mut record, end) = (job.record(), started + job.deadline);
+    roll_call::run(fleet, job, &begin(fleet, job), &mut record, end, end).await;
+    record
+}
+
+fn begin(fleet: &impl Fleet, job: &Job) -> Begin {
+    Begin {
+        token: token(),
+        nodes: declared_nodes(fleet, job),
+        listen_ports: job.policy.slurm.srun_ports,
+    }
 }
 
 async fn probe_pairs<L: Link>(

@@ -10,7 +10,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use netcheck_proto::identity::{CERT_FILE, Denied, Holder, KEY_FILE, Role, parse_serial};
+use netcheck_proto::identity::{CERT_FILE, Denied, Holder, KEY_FILE, Pem, Role, parse_serial};
 
 use authority::{Authority, Credential};
 use store::{Store, Trust};
@@ -51,6 +51,19 @@ pub fn issue(dir: &Path, role: Role, names: &[String], lifetime: Duration) -> Re
 /// Makes an identity for each name, with a new key and serial in place of any it has.
 pub fn renew(dir: &Path, role: Role, names: &[String], lifetime: Duration) -> Result<Outcome> {
     write_identities(dir, role, names, lifetime, Existing::Replace)
+}
+
+/// An operator's identity and one for all agents, from an authority whose key is dropped at once.
+pub fn throwaway() -> Result<(Pem, Pem)> {
+    // They die with their processes, so the date need only be beyond any wrong clock.
+    const LIFETIME: Duration = Duration::from_hours(3650 * 24);
+    let root = Authority::generate()?;
+    let authority = Authority::parse(&root)?;
+    let sign = |role, name| -> Result<Pem> {
+        let (_, Credential { certificate, key }) = authority.sign(role, name, LIFETIME)?;
+        Ok(Pem { certificate, key, authorities: root.certificate.clone() })
+    };
+    Ok((sign(Role::Operator, OPERATOR)?, sign(Role::SharedNode, "launched")?))
 }
 
 /// Denies the target in every identity folder, and returns its serials.

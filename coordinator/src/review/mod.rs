@@ -1,6 +1,8 @@
-//! Findings from Slurm's own files and statistics. No probe is sent, and nothing here does IO.
+//! Findings that need no probe: from Slurm's files and statistics, and from the agents' greetings. Nothing here does IO.
 
+pub mod agents;
 pub mod controller;
+pub mod inventory;
 pub mod placement;
 pub mod switches;
 pub mod tree;

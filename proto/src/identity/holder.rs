@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use x509_parser::x509::AttributeTypeAndValue;
 
-use super::{IdentityError, read_certificates};
+use super::{IdentityError, certificates, read};
 
 /// What a certificate's holder may do.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
@@ -65,7 +65,11 @@ impl Holder {
 
     /// Reads the first certificate of a PEM file, expired or not.
     pub fn read(path: &Path) -> Result<Self, IdentityError> {
-        Self::from_der(&read_certificates(path)?[0]).map_err(|error| match error {
+        Self::in_file(path, &certificates(path, &read(path)?)?[0])
+    }
+
+    pub(super) fn in_file(path: &Path, der: &[u8]) -> Result<Self, IdentityError> {
+        Self::from_der(der).map_err(|error| match error {
             IdentityError::Foreign(cause) => IdentityError::malformed(path, cause),
             other => other,
         })

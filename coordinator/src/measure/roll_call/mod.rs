@@ -146,7 +146,7 @@ impl<'a, F: Fleet> RollCall<'a, F> {
                 self.unresolved.remove(&host);
                 self.record.hosts[host].resolution = resolution;
                 if let Resolution::Address(address) = resolution {
-                    self.dial(host, SocketAddr::new(address, self.job.control_port), None);
+                    self.dial(host, SocketAddr::new(address, self.job.control_port_of(host)), None);
                 }
             }
             Event::Met(host, via, outcome) if self.missing.contains(&host) => {

@@ -172,7 +172,11 @@ impl<F: Fleet> RollCall<'_, F> {
             self.record.hosts[host].testimony.push(testimony);
             self.search.closed.extend(result.closed.then_some(host));
             if let Some(address) = self.record.hosts[host].address().filter(|_| result.agent) {
-                self.dial_through(host, SocketAddr::new(address, self.job.control_port), witness);
+                self.dial_through(
+                    host,
+                    SocketAddr::new(address, self.job.control_port_of(host)),
+                    witness,
+                );
             } else if let Some(answered_us) =
                 result.answered_us.filter(|_| !result.closed && self.missing.contains(&host))
             {

@@ -1,0 +1,58 @@
+//! Launches agents with the user's own ssh, one connection for each host.
+
+use std::process::Command;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use anyhow::{Result, anyhow, ensure};
+
+use super::Outcomes;
+use super::session::{Kit, Session, script};
+use crate::record::Host;
+
+/// Logins at once.
+const FAN_OUT: usize = 64;
+/// Each costs a process and two threads here for as long as the check lasts.
+const MOST_HOSTS: usize = 1024;
+
+pub fn launch(hosts: &[&Host], kit: &Arc<Kit>, until: Instant) -> Result<(Outcomes, Vec<Session>)> {
+    ensure!(
+        hosts.len() <= MOST_HOSTS,
+        "--launch ssh takes up to {MOST_HOSTS} hosts: use --launch srun, or check a part at a time"
+    );
+    let queue = Mutex::new(hosts.iter());
+    let next = || queue.lock().ok()?.next().filter(|_| Instant::now() < until);
+    let work = || {
+        std::iter::from_fn(next)
+            .map(|host| Session::start(command(host, until), &[&host.name], kit, until))
+            .collect::<Result<Vec<_>>>()
+    };
+    let started = std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..FAN_OUT.min(hosts.len())).map(|_| scope.spawn(work)).collect();
+        workers
+            .into_iter()
+            .map(|worker| worker.join().map_err(|_| anyhow!("a launch failed"))?)
+            .collect::<Result<Vec<_>>>()
+    })?;
+    let (sessions, outcomes): (Vec<_>, Vec<_>) = started.into_iter().flatten().unzip();
+    Ok((outcomes.into_iter().flatten().collect(), sessions))
+}
+
+fn command(host: &Host, until: Instant) -> Command {
+    // Short enough for ssh to give its own reason; long enough for two lost SYNs.
+    let patience = (until.saturating_duration_since(Instant::now()).as_secs() / 2).clamp(1, 5);
+    let mut command = Command::new("ssh");
+    // A master connection that ssh started would outlive the check.
+    command.args([
+        "-T",
+        "-oBatchMode=yes",
+        "-oControlMaster=no",
+        "-oClearAllForwardings=yes",
+        "-oForwardX11=no",
+    ]);
+    command
+        .arg(format!("-oConnectTimeout={patience}"))
+        .arg(&host.dial)
+        .arg(format!("sh -c '{}'", script()));
+    command
+}
