@@ -19,6 +19,8 @@ test  faketime   faketime      libfaketime
 test  scontrol   slurm-client  slurm
 test  slurmctld  slurmctld     slurm-slurmctld
 test  slurmd     slurmd        slurm-slurmd
+test  ssh        openssh-client openssh-clients
+test  sshd       openssh-server openssh-server
 test  munged     munge         munge
 lint  git        git           git
 lint  shellcheck shellcheck    ShellCheck
@@ -58,12 +60,12 @@ if [ $manager = dnf ]; then
 else
     # Debian starts a daemon as it installs it, and at every boot. The lab starts its own, so a
     # policy holds the new ones back now, and they are disabled afterwards.
-    daemons=$(echo "$packages" | xargs -n 1 | grep -x -e munge -e slurmctld -e slurmd || true)
+    daemons=$(echo "$packages" | xargs -n 1 | grep -x -e munge -e slurmctld -e slurmd -e openssh-server | sed s/openssh-server/ssh/)
     policy=/usr/sbin/policy-rc.d
     if [ -n "$daemons" ] && [ ! -e $policy ] && [ ! -L $policy ]; then
         trap 'as_root rm -f $policy' EXIT
         trap 'exit 1' HUP INT TERM
-        printf '#!/bin/sh\ncase "$*" in *munge* | *slurm*) exit 101 ;; esac\n' |
+        printf '#!/bin/sh\ncase "$*" in *munge* | *slurm* | *ssh*) exit 101 ;; esac\n' |
             as_root tee $policy >/dev/null
         as_root chmod 755 $policy
     fi
@@ -72,5 +74,7 @@ else
         apt-get install -y -qq --no-install-recommends $packages
     if [ -n "$daemons" ] && [ -d /run/systemd/system ]; then
         as_root systemctl disable --quiet $daemons
+        # Ubuntu starts sshd through a socket.
+        case $daemons in *ssh*) as_root systemctl disable --quiet --now ssh.socket || true ;; esac
     fi
 fi

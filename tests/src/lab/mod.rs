@@ -13,6 +13,7 @@ mod process;
 mod report;
 mod sandbox;
 mod slurm;
+mod ssh;
 mod wiring;
 
 use std::collections::HashMap;

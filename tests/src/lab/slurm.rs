@@ -27,7 +27,7 @@ SchedulerParameters=nohold_on_prolog_fail,sched_interval=1,batch_sched_delay=0
 PartitionName=all Nodes=ALL Default=YES
 ";
 
-/// Slurm's daemons insist on setting their groups, which a user namespace forbids.
+/// Daemons insist on setting their groups, which a user namespace forbids.
 const KEEP_GROUPS: &str = "int setgroups() { return 0; } int initgroups() { return 0; }";
 
 impl Lab {
@@ -42,11 +42,7 @@ impl Lab {
         self.write("/run/lab/slurm/cgroup.conf", "CgroupPlugin=cgroup/v1\n");
         self.start_munge();
 
-        let mut preload = String::from("LD_PRELOAD=");
-        if self.sh(CTL, "cat /proc/self/setgroups").trim() == "deny" {
-            self.sh(CTL, &format!("echo '{KEEP_GROUPS}' | cc -shared -xc -o {STATE}/groups.so -"));
-            preload += &format!("{STATE}/groups.so");
-        }
+        let preload = self.keep_groups(STATE);
         let controller = self.spawn(CTL, &["env", &preload, "slurmctld", "-D"]);
         wait_until("slurmctld listens", || {
             assert!(controller.is_running(), "slurmctld ended:\n{}", controller.log());
@@ -99,6 +95,15 @@ impl Lab {
             writeln!(text, "PartitionName={} Nodes={}", rack.name, rack.nodes.join(",")).unwrap();
         }
         text
+    }
+
+    /// The `LD_PRELOAD=` setting that a daemon needs here. Any library is built in `folder`.
+    pub(super) fn keep_groups(&self, folder: &str) -> String {
+        if self.sh(CTL, "cat /proc/self/setgroups").trim() != "deny" {
+            return "LD_PRELOAD=".into();
+        }
+        self.sh(CTL, &format!("echo '{KEEP_GROUPS}' | cc -shared -xc -o {folder}/groups.so -"));
+        format!("LD_PRELOAD={folder}/groups.so")
     }
 
     /// One munged serves all hosts, as they share `/run`.
