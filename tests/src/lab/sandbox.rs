@@ -17,7 +17,7 @@ pub(super) struct Sandbox {
 }
 
 impl Sandbox {
-    /// Waits until no other lab runs on this machine, then opens one.
+    /// Waits until this machine has room for a lab, then opens one.
     pub fn open() -> Self {
         let turn = wait_for_turn();
         let rootless = fs::metadata("/proc/self").expect("/proc is mounted").uid() != 0;
@@ -104,11 +104,21 @@ fn isolated(program: &str) -> Command {
     command
 }
 
-/// Labs take turns because all namespaces share one neighbour table.
+/// Labs take turns because all namespaces share one neighbour table. A large one has room for a few.
 fn wait_for_turn() -> File {
-    let path = Path::new("/tmp/netcheck-lab.lock");
-    // Reading is enough for a lock, and works when another user made the file.
-    let file = File::open(path).or_else(|_| File::create(path));
-    let locked = file.and_then(|file| file.lock().map(|()| file));
-    locked.unwrap_or_else(|error| panic!("cannot lock {}: {error}", path.display()))
+    let room = fs::read_to_string("/proc/sys/net/ipv4/neigh/default/gc_thresh2");
+    let is_large = room.is_ok_and(|room| room.trim().parse().is_ok_and(|room: u32| room >= 32_768));
+    let open = |slot: usize| {
+        let path = format!("/tmp/netcheck-lab.{slot}.lock");
+        // Reading is enough for a lock, and works when another user made the file.
+        let file = File::open(&path).or_else(|_| File::create(&path));
+        file.unwrap_or_else(|error| panic!("cannot open {path}: {error}"))
+    };
+    loop {
+        let mut slots = (0..if is_large { 4 } else { 1 }).map(open);
+        if let Some(turn) = slots.find(|slot| slot.try_lock().is_ok()) {
+            return turn;
+        }
+        thread::sleep(std::time::Duration::from_millis(20));
+    }
 }
