@@ -1,12 +1,19 @@
 # Every target builds the same way, so that they share their artifacts.
 CARGO ?= cargo
 FLAGS := --release --workspace --locked
+# Tests that create users are marked as ignored, because a lab without root has only one user.
+AS_ROOT := $(if $(filter 0,$(shell id -u)),-- --include-ignored)
 
-.PHONY: build demo simulate test lint
+.PHONY: build dist demo simulate test lint
 
 build:
 	@tests/install-packages.sh build
 	$(CARGO) build $(FLAGS)
+
+# A .deb, an .rpm and a tarball in dist/.
+dist: build
+	@tests/install-packages.sh dist
+	@packaging/dist.sh
 
 demo: build
 	@tests/install-packages.sh lab
@@ -17,9 +24,9 @@ simulate: build
 	@$(or $(CARGO_TARGET_DIR),target)/release/simulate $(ARGS)
 
 # `make test ONLY=reach` runs the tests whose names hold that word.
-test: build
+test: dist
 	@tests/install-packages.sh lab test
-	$(CARGO) test $(FLAGS) --no-fail-fast $(ONLY)
+	$(CARGO) test $(FLAGS) --no-fail-fast $(ONLY) $(AS_ROOT)
 
 lint:
 	@tests/install-packages.sh build lint

@@ -7,6 +7,9 @@ PATH=$PATH:/usr/sbin:/sbin
 needs='
 build cc         gcc           gcc
 build make       make          make
+dist  dpkg-deb   dpkg          dpkg
+dist  rpmbuild   rpm           rpm-build
+dist  pip3       python3-pip   python3-pip
 lab   ip         iproute2      iproute
 lab   tc         iproute2      iproute-tc
 lab   nft        nftables      nftables
@@ -22,12 +25,15 @@ test  slurmd     slurmd        slurm-slurmd
 test  ssh        openssh-client openssh-clients
 test  sshd       openssh-server openssh-server
 test  munged     munge         munge
+test  objdump    binutils      binutils
+test  man        man-db        man-db
+test  systemd-analyze systemd  systemd
 lint  git        git           git
 lint  shellcheck shellcheck    ShellCheck
 '
 
 if [ $# -eq 0 ]; then
-    echo "usage: $0 build|lab|test|lint..." >&2
+    echo "usage: $0 build|dist|lab|test|lint..." >&2
     exit 2
 fi
 

@@ -4,6 +4,7 @@ mod cli;
 mod grey;
 mod healthy;
 mod lab;
+mod package;
 mod prolog;
 mod reach;
 mod robustness;

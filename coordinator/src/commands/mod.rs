@@ -55,6 +55,11 @@ enum Command {
     Pki(pki::Args),
 }
 
+/// The whole command line, from which man pages and completions are made.
+pub fn definition() -> clap::Command {
+    Cli::command()
+}
+
 pub fn main() -> ExitCode {
     let cli = match parse() {
         Ok(cli) => cli,

@@ -1,0 +1,39 @@
+# shellcheck shell=sh
+# What the .deb, the .rpm and the tarball all do to a host. Each has these functions pasted into
+# its own scripts. In an image's chroot no systemd runs, and only files change.
+
+unit=netcheck-agent.service
+
+if_booted() {
+    [ ! -d /run/systemd/system ] || systemctl "$@" || true
+}
+
+# It never enables or starts the agent, which has no identity yet.
+after_install() {
+    getent group netcheck >/dev/null || groupadd --system netcheck
+    getent passwd netcheck >/dev/null ||
+        useradd --system --gid netcheck --no-create-home --home-dir /var/lib/netcheck \
+            --shell /usr/sbin/nologin --comment 'netcheck agent' netcheck
+
+    # Made here and only once, so that an upgrade keeps the owners that the site has chosen.
+    [ -e /var/lib/netcheck/history ] || install -d -m 755 /var/lib/netcheck/history
+    [ -e /etc/netcheck/node ] || install -d -m 750 -g netcheck /etc/netcheck/node
+    # An identity that came before the package is still root's alone.
+    if [ "$(stat -L -c %U:%G /etc/netcheck/node)" = root:root ]; then
+        chgrp -R netcheck /etc/netcheck/node/ && chmod -R g+rX /etc/netcheck/node/ ||
+            echo 'Let the group netcheck read /etc/netcheck/node, or the agent cannot start.' >&2
+    fi
+
+    if_booted daemon-reload
+    if_booted try-restart $unit
+}
+
+# Identities, reports and the user that can read them all stay.
+before_removal() {
+    if_booted stop $unit
+    systemctl --no-reload --quiet disable $unit 2>/dev/null || true
+}
+
+after_removal() {
+    if_booted daemon-reload
+}
