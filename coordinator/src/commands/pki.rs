@@ -10,7 +10,7 @@ use netcheck_proto::identity::Role;
 
 use crate::pki::{self, Target};
 
-/// Make, renew and deny identities
+/// Make, renew and deny identities, and change their authority
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The authority's folder
@@ -25,10 +25,13 @@ enum Action {
     /// Make the authority, and the operator's identity in DIR/operator
     Init(Lifetime),
     /// Make identities in DIR/nodes, or renew the operator's
+    #[command(group(
+        clap::ArgGroup::new("whom").args(["nodes", "shared", "operator", "renew"]).required(true).multiple(true)
+    ))]
     Issue {
         #[command(flatten)]
         recipient: Recipient,
-        /// Replace identities that already exist
+        /// Replace identities that already exist; by itself, all that are not denied
         #[arg(long)]
         renew: bool,
         #[command(flatten)]
@@ -36,6 +39,17 @@ enum Action {
     },
     /// Add certificates to the denied list of every identity under DIR
     Deny(Denial),
+    /// Change the authority without an outage: start, `issue --renew`, finish
+    #[command(subcommand)]
+    Rotate(Rotate),
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Rotate {
+    /// Make a new authority, which is trusted beside the old one and signs from now on
+    Start,
+    /// Stop trusting the old authority, once every identity has been renewed
+    Finish,
 }
 
 #[derive(Debug, clap::Args)]
@@ -46,7 +60,7 @@ struct Lifetime {
 }
 
 #[derive(Debug, clap::Args)]
-#[group(required = true, multiple = false)]
+#[group(multiple = false)]
 struct Recipient {
     /// One identity for each of these nodes
     #[arg(long, value_name = "HOSTLIST")]
@@ -80,6 +94,8 @@ pub fn run(args: Args) -> Result<()> {
         Action::Init(lifetime) => init(dir, &lifetime)?,
         Action::Issue { recipient, renew, lifetime } => issue(dir, recipient, renew, &lifetime)?,
         Action::Deny(denial) => deny(dir, &denial)?,
+        Action::Rotate(Rotate::Start) => start_rotation(dir)?,
+        Action::Rotate(Rotate::Finish) => finish_rotation(dir)?,
     };
     match writeln!(std::io::stdout(), "{}", lines.join("\n")) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
@@ -106,7 +122,8 @@ fn issue(dir: &Path, to: Recipient, renew: bool, lifetime: &Lifetime) -> Result<
     let (role, names, folder) = match (to.nodes, to.shared) {
         (Some(nodes), _) => (Role::Node, expand(&nodes).context("--nodes")?, "nodes"),
         (_, Some(name)) => (Role::SharedNode, vec![name], "nodes"),
-        _ => (Role::Operator, Vec::new(), "operator"),
+        _ if to.operator => (Role::Operator, Vec::new(), "operator"),
+        _ => return renew_all(dir, lifetime),
     };
     let write = if renew || to.operator { pki::renew } else { pki::issue };
     let outcome = write(dir, role, &names, lifetime.duration())?;
@@ -120,6 +137,52 @@ fn issue(dir: &Path, to: Recipient, renew: bool, lifetime: &Lifetime) -> Result<
         lines.push(format!("Kept {}, already issued; --renew replaces.", fold(&outcome.kept)));
     }
     Ok(lines)
+}
+
+fn renew_all(dir: &Path, lifetime: &Lifetime) -> Result<Vec<String>> {
+    let outcome = pki::renew_all(dir, lifetime.duration())?;
+    let mut lines = Vec::new();
+    if !outcome.issued.is_empty() {
+        let names = fold(&outcome.issued);
+        lines.push(format!("Issued {names} in {}, for {} days.", dir.display(), lifetime.days));
+    }
+    if !outcome.kept.is_empty() {
+        lines.push(format!("Left {} denied; to renew one, name it.", fold(&outcome.kept)));
+    }
+    lines.push("Next: copy the identity folders out; agents need no restart.".into());
+    Ok(lines)
+}
+
+fn start_rotation(dir: &Path) -> Result<Vec<String>> {
+    let step = pki::rotation::start(dir)?;
+    let news = if step.is_new {
+        "Made a new authority, which signs from now on. Both are trusted."
+    } else {
+        "A change of authority is already under way."
+    };
+    Ok(vec![
+        news.into(),
+        format!("The old one is kept in {}.", step.retired.display()),
+        format!("Next: netcheck pki issue --dir {} --renew", dir.display()),
+        format!(
+            "Then, once every host has its new folder: netcheck pki rotate finish --dir {}",
+            dir.display()
+        ),
+    ])
+}
+
+fn finish_rotation(dir: &Path) -> Result<Vec<String>> {
+    Ok(match pki::rotation::finish(dir)? {
+        Some(retired) => vec![
+            format!(
+                "Took the old authority out of the bundle. It is kept in {}.",
+                retired.display()
+            ),
+            "Next: copy the identity folders out; a host trusts the old authority until then."
+                .into(),
+        ],
+        None => vec!["No change of authority is under way.".into()],
+    })
 }
 
 fn deny(dir: &Path, denial: &Denial) -> Result<Vec<String>> {

@@ -20,24 +20,37 @@ pub(super) struct Credential {
 }
 
 /// Signs identities.
-pub(super) struct Authority(Issuer<'static, KeyPair>);
+pub(super) struct Authority {
+    issuer: Issuer<'static, KeyPair>,
+    /// What follows each certificate that it signs.
+    intermediates: String,
+}
 
 impl Authority {
     pub(super) fn generate() -> Result<Credential> {
-        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
-        let mut params = valid_for(MAX_LIFETIME)?;
-        // With a name of its own, another authority reads as unknown, not as a bad signature.
-        let id: String =
-            params.key_identifier(&key)[..6].iter().map(|b| format!("{b:02x}")).collect();
-        params.distinguished_name.push(DnType::CommonName, format!("netcheck authority {id}"));
-        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-        params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+        let (params, key) = authority_params()?;
         Ok(Credential { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() })
+    }
+
+    /// A new authority, and a bridge: its name and key as certified by this one.
+    ///
+    /// Identities that carry the bridge are accepted by hosts that still trust only this authority.
+    pub(super) fn successor(&self) -> Result<(Credential, String)> {
+        let (mut params, key) = authority_params()?;
+        let certificate = params.self_signed(&key)?.pem();
+        params.use_authority_key_identifier_extension = true;
+        let bridge = params.signed_by(&key, &self.issuer)?.pem();
+        Ok((Credential { certificate, key: key.serialize_pem() }, bridge))
     }
 
     pub(super) fn parse(credential: &Credential) -> Result<Self> {
         let key = KeyPair::from_pem(&credential.key)?;
-        Ok(Self(Issuer::from_ca_cert_pem(&credential.certificate, key)?))
+        let issuer = Issuer::from_ca_cert_pem(&credential.certificate, key)?;
+        Ok(Self { issuer, intermediates: String::new() })
+    }
+
+    pub(super) fn with_bridge(self, bridge: String) -> Self {
+        Self { intermediates: bridge, ..self }
     }
 
     /// Makes a key and certifies it. rcgen derives the serial from the key, so that is new too.
@@ -60,8 +73,11 @@ impl Authority {
             params.extended_key_usages.push(ServerAuth);
             params.subject_alt_names = vec![SanType::DnsName(AGENT_NAME.try_into()?)];
         }
-        let certificate = params.signed_by(&key, &self.0)?;
-        let credential = Credential { certificate: certificate.pem(), key: key.serialize_pem() };
+        let certificate = params.signed_by(&key, &self.issuer)?;
+        let credential = Credential {
+            certificate: certificate.pem() + &self.intermediates,
+            key: key.serialize_pem(),
+        };
         Ok((Holder::from_der(certificate.der())?, credential))
     }
 }
@@ -69,6 +85,18 @@ impl Authority {
 pub(super) fn check_lifetime(lifetime: Duration) -> Result<()> {
     ensure!(lifetime <= MAX_LIFETIME, "the lifetime is too long; give at most 36500 days");
     Ok(())
+}
+
+fn authority_params() -> Result<(CertificateParams, KeyPair)> {
+    let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
+    let mut params = valid_for(MAX_LIFETIME)?;
+    // With a name of its own, another authority reads as unknown, not as a bad signature.
+    let id: String = params.key_identifier(&key)[..6].iter().map(|b| format!("{b:02x}")).collect();
+    params.distinguished_name.push(DnType::CommonName, format!("netcheck authority {id}"));
+    // Room for the bridge to its successor.
+    params.is_ca = IsCa::Ca(BasicConstraints::Constrained(1));
+    params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+    Ok((params, key))
 }
 
 fn valid_for(lifetime: Duration) -> Result<CertificateParams> {

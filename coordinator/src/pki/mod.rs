@@ -1,6 +1,7 @@
 //! The authority's folder: making, renewing and denying identities. See docs/identities.md.
 
 mod authority;
+pub mod rotation;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -53,6 +54,25 @@ pub fn renew(dir: &Path, role: Role, names: &[String], lifetime: Duration) -> Re
     write_identities(dir, role, names, lifetime, Existing::Replace)
 }
 
+/// Renews every identity, but keeps those that are denied: letting one back in takes its name.
+pub fn renew_all(dir: &Path, lifetime: Duration) -> Result<Outcome> {
+    authority::check_lifetime(lifetime)?;
+    let store = Store::open(dir)?;
+    let (authority, trust) = (store.authority()?, store.trust()?);
+    let mut outcome = Outcome::default();
+    for held in store.identities()? {
+        if held.is_denied {
+            outcome.kept.push(held.name);
+            continue;
+        }
+        let (holder, credential) = authority.sign(held.role, &held.name, lifetime)?;
+        store.record(&holder)?;
+        write_identity(&held.folder, &credential, &trust)?;
+        outcome.issued.push(held.name);
+    }
+    Ok(outcome)
+}
+
 /// An operator's identity and one for all agents, from an authority whose key is dropped at once.
 pub fn throwaway() -> Result<(Pem, Pem)> {
     // They die with their processes, so the date need only be beyond any wrong clock.
@@ -86,8 +106,7 @@ pub fn deny(dir: &Path, target: Target<'_>) -> Result<Vec<String>> {
     let denied = Denied::read(&store.denied_path())?;
     let new = serials.iter().filter(|serial| !denied.contains(serial));
     store.add_denied(new.map(|serial| format!("{serial} # {note}")))?;
-    let trust = store.trust()?;
-    store.folders()?.iter().try_for_each(|folder| trust.copy_to(folder))?;
+    store.spread_trust()?;
     Ok(serials.into_iter().collect())
 }
 

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use netcheck_proto::identity::{
-    AUTHORITIES_FILE, DENIED_FILE, Denied, Holder, Role, read_authorities,
+    AUTHORITIES_FILE, CERT_FILE, DENIED_FILE, Denied, Holder, Role, read_authorities,
 };
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempDir};
 
 use super::authority::{Authority, Credential};
 
@@ -22,6 +22,27 @@ const AUTHORITY_KEY: &str = "authority-key.pem";
 const LEDGER: &str = "issued";
 const OPERATOR_FOLDER: &str = "operator";
 const NODES_FOLDER: &str = "nodes";
+/// Exists during a change of authority, and holds the new one and the two files below.
+const ROTATION_FOLDER: &str = "rotation";
+const OUTGOING_CERT: &str = "outgoing.pem";
+const BRIDGE_CERT: &str = "bridge.pem";
+const RETIRED_FOLDER: &str = "retired";
+
+/// A change of authority that is under way.
+pub(super) struct Rotation {
+    /// The old authority's certificate.
+    pub outgoing: String,
+    pub incoming: Credential,
+    pub bridge: String,
+}
+
+/// An identity folder and what it holds.
+pub(super) struct Held {
+    pub folder: PathBuf,
+    pub name: String,
+    pub role: Role,
+    pub is_denied: bool,
+}
 
 /// An authority's folder, locked so that commands run together cannot lose a denial.
 pub(super) struct Store {
@@ -43,8 +64,7 @@ impl Store {
                 path.display()
             );
         }
-        write_durably(&dir.join(AUTHORITY_KEY), &authority.key, PRIVATE)?;
-        write_durably(&dir.join(AUTHORITY_CERT), &authority.certificate, PUBLIC)?;
+        write_authority(dir, authority)?;
         write_durably(&dir.join(AUTHORITIES_FILE), &authority.certificate, PUBLIC)
     }
 
@@ -65,12 +85,107 @@ impl Store {
         Ok(Self { dir: dir.to_owned(), ledger })
     }
 
+    /// The authority that signs.
     pub(super) fn authority(&self) -> Result<Authority> {
-        let certificate = read(&self.dir.join(AUTHORITY_CERT))?;
-        let key = read(&self.dir.join(AUTHORITY_KEY))?;
-        Authority::parse(&Credential { certificate, key }).with_context(|| {
+        let (credential, bridge) = match self.rotation()? {
+            Some(rotation) => (rotation.incoming, rotation.bridge),
+            None => (self.settled_authority()?, String::new()),
+        };
+        let authority = Authority::parse(&credential).with_context(|| {
             format!("the authority in {} is damaged; restore it from a backup", self.dir.display())
+        })?;
+        Ok(authority.with_bridge(bridge))
+    }
+
+    /// The authority that signs when no change is under way.
+    pub(super) fn settled_authority(&self) -> Result<Credential> {
+        read_authority(&self.dir)
+    }
+
+    pub(super) fn rotation(&self) -> Result<Option<Rotation>> {
+        let folder = self.dir.join(ROTATION_FOLDER);
+        if !folder.try_exists().with_context(|| cannot("read", &folder))? {
+            return Ok(None);
+        }
+        Ok(Some(Rotation {
+            outgoing: read(&folder.join(OUTGOING_CERT))?,
+            incoming: read_authority(&folder)?,
+            bridge: read(&folder.join(BRIDGE_CERT))?,
+        }))
+    }
+
+    /// The folder appears whole or not at all, so a key is never paired with the wrong certificate.
+    pub(super) fn begin_rotation(
+        &self,
+        outgoing: &str,
+        incoming: &Credential,
+        bridge: &str,
+    ) -> Result<()> {
+        self.publish(&self.dir.join(ROTATION_FOLDER), |folder| {
+            write_authority(folder, incoming)?;
+            write_durably(&folder.join(OUTGOING_CERT), outgoing, PUBLIC)?;
+            write_durably(&folder.join(BRIDGE_CERT), bridge, PUBLIC)
         })
+    }
+
+    pub(super) fn end_rotation(&self, incoming: &Credential) -> Result<()> {
+        write_authority(&self.dir, incoming)?;
+        let (folder, bin) = (self.dir.join(ROTATION_FOLDER), self.scratch()?);
+        fs::rename(&folder, bin.path()).with_context(|| cannot("remove", &folder))
+    }
+
+    pub(super) fn retired(&self, label: &str) -> PathBuf {
+        self.dir.join(RETIRED_FOLDER).join(label)
+    }
+
+    /// Keeps a copy of an authority, which nothing overwrites.
+    pub(super) fn retire(&self, label: &str, authority: &Credential) -> Result<()> {
+        let folder = self.retired(label);
+        if read_authority(&folder).is_ok_and(|kept| kept.key == authority.key) {
+            return Ok(());
+        }
+        create_folder(&self.dir.join(RETIRED_FOLDER))?;
+        self.publish(&folder, |folder| write_authority(folder, authority))
+    }
+
+    /// Fills a folder and then names it, which fails if one with files has that name.
+    fn publish(&self, path: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+        let folder = self.scratch()?;
+        fill(folder.path())?;
+        fs::rename(folder.path(), path).with_context(|| cannot("create", path))
+    }
+
+    fn scratch(&self) -> Result<TempDir> {
+        TempDir::new_in(&self.dir).with_context(|| cannot("write in", &self.dir))
+    }
+
+    pub(super) fn bundle(&self) -> Result<String> {
+        read(&self.dir.join(AUTHORITIES_FILE))
+    }
+
+    pub(super) fn set_bundle(&self, text: &str) -> Result<()> {
+        write_durably(&self.dir.join(AUTHORITIES_FILE), text, PUBLIC)
+    }
+
+    /// Brings every identity folder up to date with the master copies.
+    pub(super) fn spread_trust(&self) -> Result<()> {
+        let trust = self.trust()?;
+        self.folders()?.iter().try_for_each(|folder| trust.copy_to(folder))
+    }
+
+    /// Every identity folder that holds a certificate.
+    pub(super) fn identities(&self) -> Result<Vec<Held>> {
+        let denied = Denied::read(&self.denied_path())?;
+        let held = |folder: PathBuf| {
+            let holder = Holder::read(&folder.join(CERT_FILE))?;
+            let name = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            Ok(Held { folder, name, role: holder.role, is_denied: denied.contains(&holder.serial) })
+        };
+        self.folders()?
+            .into_iter()
+            .filter(|folder| folder.join(CERT_FILE).exists())
+            .map(held)
+            .collect()
     }
 
     pub(super) fn folder(&self, role: Role, name: &str) -> PathBuf {
@@ -81,7 +196,7 @@ impl Store {
     }
 
     /// Every identity folder.
-    pub(super) fn folders(&self) -> Result<Vec<PathBuf>> {
+    fn folders(&self) -> Result<Vec<PathBuf>> {
         let mut folders = vec![self.dir.join(OPERATOR_FOLDER)];
         let nodes = self.dir.join(NODES_FOLDER);
         if nodes.exists() {
@@ -191,7 +306,19 @@ fn stage(path: &Path, bytes: &[u8], mode: u32) -> std::io::Result<NamedTempFile>
     Ok(file)
 }
 
-fn read(path: &Path) -> Result<String> {
+fn read_authority(dir: &Path) -> Result<Credential> {
+    Ok(Credential {
+        certificate: read(&dir.join(AUTHORITY_CERT))?,
+        key: read(&dir.join(AUTHORITY_KEY))?,
+    })
+}
+
+fn write_authority(dir: &Path, authority: &Credential) -> Result<()> {
+    write_durably(&dir.join(AUTHORITY_KEY), &authority.key, PRIVATE)?;
+    write_durably(&dir.join(AUTHORITY_CERT), &authority.certificate, PUBLIC)
+}
+
+pub(super) fn read(path: &Path) -> Result<String> {
     fs::read_to_string(path).with_context(|| cannot("read", path))
 }
 

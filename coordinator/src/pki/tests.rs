@@ -36,8 +36,12 @@ fn accepts(judge: &Identity, peer: &Identity) -> (bool, bool) {
     let (certificate, now) = (&peer.chain[0], UnixTime::since_unix_epoch(Duration::ZERO));
     let name = AGENT_NAME.try_into().unwrap();
     (
-        client.build().unwrap().verify_client_cert(certificate, &[], now).is_ok(),
-        server.build().unwrap().verify_server_cert(certificate, &[], &name, &[], now).is_ok(),
+        client.build().unwrap().verify_client_cert(certificate, &peer.chain[1..], now).is_ok(),
+        server
+            .build()
+            .unwrap()
+            .verify_server_cert(certificate, &peer.chain[1..], &name, &[], now)
+            .is_ok(),
     )
 }
 
@@ -68,6 +72,48 @@ fn another_authority_is_trusted_once_it_is_in_the_bundle() {
     fs::write(old.path().join(AUTHORITIES_FILE), [a, b].concat()).unwrap();
     issue(old.path(), Role::Node, &["n1".into()], DAY).unwrap();
     assert_eq!(accepts(&load(&old, "nodes/n1"), &stranger), (true, true));
+}
+
+#[test]
+fn hosts_at_different_steps_of_a_rotation_accept_each_other() {
+    let dir = cluster();
+    for round in 1..=2 {
+        let old_key = fs::read(dir.path().join("authority-key.pem")).unwrap();
+        let before = load(&dir, "nodes/n1");
+        assert!(rotation::start(dir.path()).unwrap().is_new);
+        assert!(!rotation::start(dir.path()).unwrap().is_new);
+        let started = load(&dir, "nodes/n1");
+        assert!(rotation::finish(dir.path()).is_err());
+        renew_all(dir.path(), DAY).unwrap();
+        let renewed = load(&dir, "nodes/n1");
+        let retired = rotation::finish(dir.path()).unwrap().unwrap();
+        let finished = load(&dir, "nodes/n1");
+
+        for together in [&[&before, &started, &renewed][..], &[&renewed, &finished]] {
+            for judge in together {
+                assert!(together.iter().all(|peer| accepts(judge, peer) == (true, true)));
+            }
+        }
+        assert_eq!(accepts(&finished, &before), (false, false));
+        assert_eq!(fs::read(retired.join("authority-key.pem")).unwrap(), old_key);
+        assert_eq!(dir.path().join("retired").read_dir().unwrap().count(), round);
+        assert!(rotation::finish(dir.path()).unwrap().is_none());
+    }
+}
+
+#[test]
+fn a_rotation_keeps_other_authorities_and_denials() {
+    let (dir, site) = (cluster(), cluster());
+    let [a, b] = [&dir, &site].map(|dir| fs::read(dir.path().join(AUTHORITIES_FILE)).unwrap());
+    fs::write(dir.path().join(AUTHORITIES_FILE), [a, b"# The site's\n".into(), b].concat())
+        .unwrap();
+    deny(dir.path(), Target::Node("n2")).unwrap();
+    rotation::start(dir.path()).unwrap();
+    assert_eq!(renew_all(dir.path(), DAY).unwrap().kept, ["n2"]);
+    rotation::finish(dir.path()).unwrap();
+    let judge = load(&dir, "nodes/n1");
+    assert_eq!(accepts(&judge, &load(&site, "nodes/n1")), (true, true));
+    assert!(judge.denies(&load(&dir, "nodes/n2").holder));
 }
 
 #[test]

@@ -38,7 +38,7 @@ pub fn expiries(record: &Record, leader: &Holder, now: SystemTime) -> Vec<Findin
                 leader.name,
                 date(leader.expires)
             ),
-            "Renew it with `netcheck pki issue`",
+            "Renew it with `netcheck pki issue --renew`",
         )
     });
     agents.into_iter().chain(own).collect()
