@@ -168,12 +168,11 @@ impl JobOptions {
         let is_fixed = self.deadline.or(config.deadline).is_some();
         let until =
             *started + if is_fixed { job.deadline / 2 } else { launch::allowance(job.hosts.len()) };
-        let (identity, launched) =
+        let (identity, mut launched) =
             launch::start(launcher, job, config, &self.selection.site(config)?, until)?;
         if is_fixed {
-            job.deadline = job
-                .deadline
-                .saturating_sub(started.elapsed() + launch::PARTING.min(job.deadline / 8));
+            launched.parting = launched.parting.min(job.deadline / 8);
+            job.deadline = job.deadline.saturating_sub(started.elapsed() + launched.parting);
         }
         *started = Instant::now();
         Ok((identity, Some(launched)))

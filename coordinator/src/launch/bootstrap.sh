@@ -3,6 +3,8 @@
 # All that varies comes on standard input. The lines are joined into one and put in single quotes,
 # for any login shell to pass on, so each ends in its own separator and none holds a quote or a bang.
 exec 2>&1;
+# srun stops feeding all nodes when one stops reading, so a node that gives up reads on.
+give_up() { echo "netcheck-launch ${SLURMD_NODENAME:--} failed: $1"; timeout 300 cat >/dev/null; exit 1; };
 read -r path && read -r version || exit 1;
 found=;
 for program in "$path" netcheck; do
@@ -20,8 +22,8 @@ for folder in "${TMPDIR:-/tmp}" /dev/shm /var/tmp "$HOME"; do
     rm -f "$file";
     [ -z "$found" ] || break;
 done;
-[ -n "$found" ] || { echo "found no folder where a program can be written and run"; exit 1; };
+[ -n "$found" ] || give_up "found no folder where a program can be written and run";
 head -c "$size" >&3;
 exec 3>&-;
-[ "$(wc -c </proc/self/fd/4)" -eq "$size" ] || { echo "the copy of netcheck was cut short"; exit 1; };
+[ "$(wc -c </proc/self/fd/4)" -eq "$size" ] || give_up "the copy of netcheck in $folder was cut short; is it full?";
 exec /proc/self/fd/4 agent --launched

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use netcheck_proto::identity::Identity;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use session::{Kit, Session};
+use session::{Kit, SOME_NODE, Session};
 
 use crate::config::Config;
 use crate::job::Job;
@@ -22,7 +22,7 @@ use crate::slurm::Site;
 /// Below the ephemeral ports, and above those that services usually take.
 const PORTS: (u16, u16) = (20_000, 32_000);
 /// How long the agents get to end by themselves.
-pub const PARTING: Duration = Duration::from_millis(1500);
+const PARTING: Duration = Duration::from_millis(1500);
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Launcher {
@@ -36,7 +36,11 @@ pub enum Launcher {
 type Outcomes = HashMap<String, Result<u16, String>>;
 
 /// The running agents. Dropping this ends them.
-pub struct Launched(Vec<Session>);
+pub struct Launched {
+    sessions: Vec<Session>,
+    /// How long the drop may wait for them.
+    pub parting: Duration,
+}
 
 /// The time that launching may add to the default deadline.
 pub fn allowance(nodes: usize) -> Duration {
@@ -88,10 +92,11 @@ pub fn start(
             host.dial
         );
     }
-    let (outcomes, sessions) = match launcher {
+    let (mut outcomes, sessions) = match launcher {
         Launcher::Ssh => ssh::launch(&hosts, &kit, until)?,
         Launcher::Srun => srun::launch(&hosts, job.slurm_job.as_deref(), site, &kit, until)?,
     };
+    name_lone_failures(&mut outcomes);
     let outcomes: Vec<_> = job
         .hosts
         .iter()
@@ -103,13 +108,30 @@ pub fn start(
             Err(why) => job.hosts[id].contact = Contact::NotLaunched(why),
         }
     }
-    Ok((Identity::from_pem(&operator)?, Launched(sessions)))
+    Ok((Identity::from_pem(&operator)?, Launched { sessions, parting: PARTING }))
+}
+
+/// A reason that no other node shares gets its node's name back.
+fn name_lone_failures(outcomes: &mut Outcomes) {
+    let mut counts = HashMap::<String, usize>::new();
+    for why in outcomes.values().filter_map(|outcome| outcome.as_ref().err()) {
+        *counts.entry(why.clone()).or_default() += 1;
+    }
+    for (node, outcome) in outcomes {
+        if let Err(why) = outcome
+            && counts[why.as_str()] == 1
+        {
+            *why = why
+                .replace(&format!(" {SOME_NODE}:"), &format!(" {node}:"))
+                .replace(&format!(" {SOME_NODE} "), &format!(" {node} "));
+        }
+    }
 }
 
 impl Drop for Launched {
     fn drop(&mut self) {
-        self.0.iter_mut().for_each(Session::hang_up);
-        let until = Instant::now() + PARTING;
-        self.0.iter_mut().for_each(|session| session.reap(until));
+        self.sessions.iter_mut().for_each(Session::hang_up);
+        let until = Instant::now() + self.parting;
+        self.sessions.iter_mut().for_each(|session| session.reap(until));
     }
 }

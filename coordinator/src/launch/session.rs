@@ -15,6 +15,8 @@ use rustix::process::{Pid, Signal, kill_process};
 use super::Outcomes;
 use super::guest::{HEARTBEAT, Orders, TAG};
 
+/// Stands for the node in a reason.
+pub const SOME_NODE: &str = "NODE";
 const LINE_BYTES: u64 = 400;
 /// The launcher's own lines that are kept to explain failures with.
 const REMARKS: usize = 4096;
@@ -71,8 +73,8 @@ impl Session {
         let (mut heard, mut needs_binary, mut is_fed) = (HashSet::new(), false, false);
         let (mut ports, mut tasks, mut last_words) =
             (HashMap::new(), HashMap::new(), HashMap::new());
-        let mut timed_out = false;
-        while ports.len() < nodes.len() {
+        let (mut given_up, mut timed_out) = (HashMap::new(), false);
+        while ports.len() + given_up.len() < nodes.len() {
             let line = match lines.recv_timeout(until.saturating_duration_since(Instant::now())) {
                 Ok(line) if Instant::now() < until => line,
                 ended => {
@@ -94,6 +96,8 @@ impl Session {
                 (Some((node, word)), _) => {
                     heard.insert(node);
                     tasks.extend(task.map(|task| (task, node)));
+                    given_up
+                        .extend(word.strip_prefix("failed: ").map(|why| (node, why.to_owned())));
                     needs_binary |= word == "binary";
                     ports.extend(word.parse::<u16>().ok().map(|port| (node, port)));
                 }
@@ -106,8 +110,12 @@ impl Session {
                 let _ = self.writer.as_ref().map(|writer| writer.send(needs_binary));
             }
             let has_failed = |node: &&str| {
-                last_words.contains_key(node)
-                    && self.remarks.iter().any(|remark| remark.contains(&format!(" {node}: task ")))
+                given_up.contains_key(node)
+                    || last_words.contains_key(node)
+                        && self
+                            .remarks
+                            .iter()
+                            .any(|remark| remark.contains(&format!(" {node}: task ")))
             };
             if line.contains(": task ")
                 && nodes.iter().all(|node| ports.contains_key(node) || has_failed(node))
@@ -115,9 +123,18 @@ impl Session {
                 break;
             }
         }
+        if timed_out && ports.is_empty() {
+            // Left alone, a queued job or a slow login would still start agents.
+            self.hang_up();
+            self.reap(Instant::now());
+        }
         let outcome = |node: &&str| {
             ports.get(node).copied().ok_or_else(|| {
-                last_words.get(node).cloned().unwrap_or_else(|| self.reason(node, timed_out))
+                given_up
+                    .get(node)
+                    .or(last_words.get(node))
+                    .cloned()
+                    .unwrap_or_else(|| self.reason(node, timed_out))
             })
         };
         nodes.iter().map(|node| (node.to_string(), outcome(node))).collect()
@@ -136,7 +153,7 @@ impl Session {
             said.split_inclusive([' ', ':', '@'])
                 .map(|word| {
                     if word.trim_end_matches([' ', ':', '@']) == node {
-                        word.replacen(node, "NODE", 1)
+                        word.replacen(node, SOME_NODE, 1)
                     } else {
                         word.into()
                     }

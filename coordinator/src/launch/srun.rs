@@ -1,5 +1,6 @@
 //! Launches agents as one job step, so that Slurm does the fan-out.
 
+use std::collections::HashSet;
 use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -98,7 +99,7 @@ pub fn launch(
 
 /// The options for a job of netcheck's own. Nodes that Slurm would never give it are taken out of `nodes`.
 fn own_job(cluster: &[NodeState], nodes: &mut Vec<&str>, outcomes: &mut Outcomes) -> Vec<String> {
-    let wanted: std::collections::HashSet<&str> = nodes.iter().copied().collect();
+    let wanted: HashSet<&str> = nodes.iter().copied().collect();
     let wanted = cluster.iter().filter(|node| wanted.contains(node.host.name.as_str()));
     let (unfit, fit): (Vec<_>, Vec<_>) =
         wanted.partition(|node| node.is_absent() || node.is_out_of_service());
@@ -108,6 +109,10 @@ fn own_job(cluster: &[NodeState], nodes: &mut Vec<&str>, outcomes: &mut Outcomes
             Err(format!("Slurm has it as {}; --launch ssh does not ask Slurm", node.state)),
         )
     }));
+    // One unknown name would have Slurm refuse the whole job. An empty list means that Slurm gave no answer.
+    let known: HashSet<&str> = cluster.iter().map(|node| node.host.name.as_str()).collect();
+    let unknown = nodes.iter().filter(|node| !known.is_empty() && !known.contains(**node));
+    outcomes.extend(unknown.map(|node| (node.to_string(), Err("Slurm has no such node".into()))));
     nodes.retain(|node| !outcomes.contains_key(*node));
     let common = fit
         .first()

@@ -73,6 +73,7 @@ pub async fn check<F: Fleet>(
     .await;
     record.networks = networks::find(&record, &job.naming);
     note_missing_privileges(&mut record);
+    note_unheard_launches(job, &mut record);
     for expiry in crate::review::agents::expiries(&record, fleet.holder(), record.started) {
         record.note(format!("{}. {}.", expiry.summary, expiry.advice));
     }
@@ -239,6 +240,25 @@ fn note_missing_privileges(record: &mut Record) {
         let note = format!(
             "Without CAP_NET_RAW, {} sent no ARP frames: duplicate addresses may go unseen, and UDP broadcasts stand in for the ARP burst.",
             words::nodes(lacking)
+        );
+        record.note(note);
+    }
+}
+
+/// The usual advice, to start the agent, does not fit one that was just seen to start.
+fn note_unheard_launches(job: &Job, record: &mut Record) {
+    let is_silent = |id: &usize| {
+        let host = &record.hosts[*id];
+        host.agent.is_none() && !matches!(host.contact, crate::record::Contact::SameHost(_))
+    };
+    let silent: Vec<_> =
+        job.control_ports.keys().copied().filter(is_silent).map(|id| record.name(id)).collect();
+    if !silent.is_empty() {
+        let note = format!(
+            "The launch on {} worked, so suspect a firewall: this run used ports {} and {}, and each run draws its own from Slurm's SrunPortRange, else from 20000-32000.",
+            words::nodes(silent),
+            job.control_port,
+            job.probe_port
         );
         record.note(note);
     }

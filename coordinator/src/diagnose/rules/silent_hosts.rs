@@ -207,7 +207,7 @@ fn agent_down(record: &Record, state: &State, hosts: &[HostId]) -> Finding {
         ),
         State::NotLaunched(why) => (
             format!("No agent could be started on {who}: {why}"),
-            "Make the same launch work by hand, then check again",
+            "Try `ssh -oBatchMode=yes NODE true` or `srun -w NODE true` by hand, fix what stops it, and check again",
         ),
         State::Unknown | State::Down => (
             format!("No agent answered on {who}, and too few others did to tell why"),
