@@ -28,6 +28,9 @@ test  munged     munge         munge
 test  objdump    binutils      binutils
 test  man        man-db        man-db
 test  systemd-analyze systemd  systemd
+test  ansible    ansible-core  ansible-core
+test  dpkg-deb   dpkg          dpkg
+lint  ansible-lint ansible-lint ansible-lint
 lint  git        git           git
 lint  shellcheck shellcheck    ShellCheck
 '

@@ -1,9 +1,12 @@
 //! The real binary on clusters made of namespaces. One executable keeps link time low.
 
+mod ansible;
 mod cli;
 mod grey;
 mod healthy;
+mod identities;
 mod lab;
+mod launch;
 mod package;
 mod prolog;
 mod reach;
