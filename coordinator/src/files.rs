@@ -26,6 +26,10 @@ pub fn read_text(path: &Path, max_bytes: u64) -> Result<String> {
 /// A reader sees the old file or the new one, never a part.
 pub fn replace(path: &Path, mode: u32, contents: &[u8]) -> Result<()> {
     let write = || {
+        // Renaming over /dev/stdout or /dev/null would replace the device, and over a link the link.
+        if path.symlink_metadata().is_ok_and(|metadata| !metadata.is_file()) {
+            return std::fs::write(path, contents);
+        }
         let dir = path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(".".as_ref());
         let mut file = tempfile::Builder::new()
             .suffix(UNFINISHED)

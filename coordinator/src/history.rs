@@ -59,13 +59,13 @@ impl History {
         Ok(path)
     }
 
-    /// The reports that netcheck kept here, the newest first. Other files are never touched.
-    pub fn list(&self) -> Result<Vec<Kept>> {
+    /// The files whose names end in `suffix`, the newest first.
+    pub fn list(&self, suffix: &str) -> Result<Vec<Kept>> {
         let entries = fs::read_dir(&self.dir)
             .with_context(|| format!("cannot read {}", self.dir.display()))?;
         let ours = entries
             .flatten()
-            .filter(|entry| entry.file_name().as_encoded_bytes().ends_with(SUFFIX.as_bytes()));
+            .filter(|entry| entry.file_name().as_encoded_bytes().ends_with(suffix.as_bytes()));
         // Another prolog may prune a file at any moment.
         let kept = ours.filter_map(|entry| {
             let metadata = entry.metadata().ok()?;
@@ -80,8 +80,15 @@ impl History {
         Ok(kept)
     }
 
+    /// Touches no file that netcheck did not keep.
     fn prune(&self, mut bytes: u64, now: SystemTime) -> Result<()> {
-        for (kept, count) in self.list()?.into_iter().zip(2..) {
+        // A prolog that its deadline ended in the middle of a write leaves one of these.
+        let abandoned = self
+            .list(crate::files::UNFINISHED)?
+            .into_iter()
+            .filter(|part| now.duration_since(part.written).is_ok_and(|age| age.as_secs() > 3600));
+        abandoned.for_each(|part| drop(fs::remove_file(part.path)));
+        for (kept, count) in self.list(SUFFIX)?.into_iter().zip(2..) {
             bytes += kept.bytes;
             let is_old = now.duration_since(kept.written).is_ok_and(|age| age > self.max_age);
             if is_old || bytes > self.max_megabytes.saturating_mul(1 << 20) || count > MOST_FILES {

@@ -48,6 +48,8 @@ pub struct Job {
     pub naming: Naming,
     pub probes: Vec<Probe>,
     pub pairs: Pairs,
+    /// Have the nodes look names up.
+    pub looks_up_names: bool,
     /// Empty to let the planner choose.
     pub storm_senders: Vec<HostId>,
     pub storm_cap: u32,
@@ -76,6 +78,7 @@ impl Job {
             naming: Naming::default(),
             probes: Self::DEFAULT_PROBES.into(),
             pairs: Pairs::Auto,
+            looks_up_names: true,
             storm_senders: Vec::new(),
             storm_cap: netcheck_agent::Settings::default().broadcasts_per_second,
             prolog_grade: false,

@@ -26,4 +26,5 @@ pub mod report;
 pub mod review;
 mod runtime;
 pub mod slurm;
+pub mod watch;
 mod words;

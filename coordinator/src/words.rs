@@ -28,6 +28,13 @@ pub fn duration(microseconds: u64) -> String {
     }
 }
 
+/// In UTC, to the second.
+pub fn time(time: std::time::SystemTime) -> String {
+    // A certificate may name the last second that can be written, or a later one.
+    let last = std::time::UNIX_EPOCH + std::time::Duration::from_secs(253_402_300_799);
+    humantime::format_rfc3339_seconds(time.clamp(std::time::UNIX_EPOCH, last)).to_string()
+}
+
 pub fn percent(share: f64) -> String {
     match share * 100.0 {
         0.0 => "0%".into(),

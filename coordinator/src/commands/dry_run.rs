@@ -20,6 +20,10 @@ pub fn show(job: &Job, format: Format) -> Result<()> {
         bursts::width(names.len() - 1, job.policy.slurm.tree_width, job.prolog_grade),
         bursts::budget(names.len()),
     );
+    anyhow::ensure!(
+        matches!(format, Format::Text | Format::Json),
+        "a dry run has no measurements to draw or export: use text or json"
+    );
     if format == Format::Json {
         let addresses: Map<String, Value> =
             job.nodes().map(|host| (host.name.clone(), host.dial.clone().into())).collect();

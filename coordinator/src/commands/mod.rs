@@ -4,14 +4,17 @@ mod agent;
 mod check;
 mod controller;
 mod dry_run;
+mod history;
 mod job_options;
 mod output;
 mod pki;
 mod prolog;
+mod report;
 mod resume;
 mod selection;
 mod status;
 mod topology;
+mod watch;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -46,6 +49,10 @@ struct Cli {
 
 #[derive(Debug, clap::Subcommand)]
 enum Command {
+    Watch(Box<watch::Args>),
+    Report(report::Args),
+    Diff(report::DiffArgs),
+    History(history::Args),
     Prolog(prolog::Args),
     Resume(resume::Args),
     Topology(topology::Args),
@@ -108,6 +115,10 @@ fn run(cli: Cli) -> Result<u8> {
     let verdict = match cli.command {
         None => check::run(&cli.check, &config()?)?,
         Some(Command::Prolog(args)) => return Ok(prolog::run(args, cli.config).into()),
+        Some(Command::Watch(args)) => watch::run(&args, &config()?)?,
+        Some(Command::Report(args)) => report::run(&args)?,
+        Some(Command::Diff(args)) => report::diff(&args)?,
+        Some(Command::History(args)) => history::run(&args, &config()?).map(|()| Verdict::Pass)?,
         Some(Command::Resume(args)) => resume::run(&args, &config()?)?,
         Some(Command::Topology(args)) => topology::run(&args, &config()?)?,
         Some(Command::Controller(args)) => controller::run(&args, &config()?)?,

@@ -1,11 +1,13 @@
 //! Standard output and standard error.
 
 use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
 use crate::diagnose::Verdict;
-use crate::report::{Report, json, text};
+use crate::files;
+use crate::report::{Report, json, prometheus, text};
 use crate::review::Review;
 use crate::words::printable;
 
@@ -14,6 +16,8 @@ pub enum Format {
     #[default]
     Text,
     Json,
+    /// For node_exporter's textfile collector; see --output
+    Prometheus,
 }
 
 #[derive(Debug, Default, PartialEq, clap::Args)]
@@ -24,17 +28,38 @@ pub struct Options {
     /// Leave nothing out of the text report to make it fit a screen
     #[arg(long, short)]
     pub verbose: bool,
+    /// Write the report to this file, in one step, instead of to standard output
+    #[arg(long, short, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Write the JSON report to this file as well, for `netcheck report` and `netcheck diff`
+    #[arg(long, value_name = "FILE")]
+    pub save: Option<PathBuf>,
 }
 
 impl Options {
     pub fn show(&self, report: &Report) -> Result<()> {
-        match self.format {
-            Format::Text => print_styled(&text::render(
-                report,
-                text::Options { width: width(), verbose: self.verbose },
-            )),
-            Format::Json => print(&json::render(report)?),
+        // A file that cannot be written must not cost the report, nor a closed pipe the file.
+        let saved = self
+            .save
+            .as_ref()
+            .map(|path| files::replace(path, 0o644, json::render(report)?.as_bytes()));
+        let width = width().filter(|_| self.output.is_none());
+        let text = match self.format {
+            Format::Text => text::render(report, text::Options { width, verbose: self.verbose }),
+            Format::Json => json::render(report)?,
+            Format::Prometheus => prometheus::metrics(report).render(),
+        };
+        match (&self.output, self.format) {
+            (None, Format::Text) => print_styled(&text)?,
+            (None, _) => print(&text)?,
+            (Some(path), Format::Text) => files::replace(
+                path,
+                0o644,
+                anstream::adapter::strip_str(&text).to_string().as_bytes(),
+            )?,
+            (Some(path), _) => files::replace(path, 0o644, text.as_bytes())?,
         }
+        saved.unwrap_or(Ok(()))
     }
 }
 
@@ -67,6 +92,19 @@ pub fn width() -> Option<usize> {
         .ok()
         .map(|size| size.ws_col.into())
         .filter(|columns| *columns > 0)
+}
+
+pub fn height() -> usize {
+    let rows = rustix::termios::tcgetwinsize(io::stdout()).map_or(0, |size| size.ws_row);
+    if rows == 0 { 24 } else { rows.into() }
+}
+
+/// Standard output is a pipe whose reader, such as `head`, has left.
+pub fn has_no_reader() -> bool {
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
+    let stdout = io::stdout();
+    let mut watched = [PollFd::new(&stdout, PollFlags::empty())];
+    poll(&mut watched, Some(&Timespec::default())).is_ok() && !watched[0].revents().is_empty()
 }
 
 pub fn print(text: &str) -> Result<()> {

@@ -109,7 +109,22 @@ pub struct Finding {
     pub drain: bool,
 }
 
+/// What makes two findings, of different checks, the same fault.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Place {
+    pub kind: Kind,
+    pub network: Option<String>,
+    /// Its switches or, without any, its nodes.
+    culprits: Vec<String>,
+}
+
 impl Finding {
+    pub fn place(&self) -> Place {
+        let mut culprits =
+            if self.switches.is_empty() { &self.nodes } else { &self.switches }.clone();
+        culprits.sort_unstable();
+        Place { kind: self.kind, network: self.network.clone(), culprits }
+    }
     pub fn new(
         kind: Kind,
         severity: Severity,

@@ -16,7 +16,7 @@ mod slurm_network;
 pub mod view;
 
 pub use causes::{Cause, Causes};
-pub use finding::{Finding, Kind, Severity, Verdict};
+pub use finding::{Finding, Kind, Place, Severity, Verdict};
 pub use outcome::{Asymmetry, Diagnosis};
 pub use view::Case;
 

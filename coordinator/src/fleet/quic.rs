@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use netcheck_proto::calls::{Call, Refusal, Relay};
@@ -21,11 +21,15 @@ use crate::record::Resolution;
 const LOOKUPS: usize = 4;
 const LOOKUP_SLOT: Duration = Duration::from_millis(10);
 
+/// How long a watch goes by an address before it asks the resolver again.
+const ADDRESS_LIFE: Duration = Duration::from_secs(60);
+
 pub struct QuicFleet {
     endpoint: Endpoint,
     identity: Identity,
     lookups: Semaphore,
     kept: RefCell<HashMap<SocketAddr, QuicLink>>,
+    resolved: RefCell<HashMap<String, (IpAddr, Instant)>>,
 }
 
 #[derive(Clone)]
@@ -42,7 +46,13 @@ impl QuicFleet {
     pub fn new(identity: Identity) -> Result<Self> {
         let mut endpoint = transport::endpoint(0, None).context("cannot open a UDP socket")?;
         endpoint.set_default_client_config(transport::client_config(&identity)?);
-        Ok(Self { endpoint, identity, lookups: Semaphore::new(LOOKUPS), kept: RefCell::default() })
+        Ok(Self {
+            endpoint,
+            identity,
+            lookups: Semaphore::new(LOOKUPS),
+            kept: RefCell::default(),
+            resolved: RefCell::default(),
+        })
     }
 
     /// Tells every agent that its run is over. Waiting for QUIC to go idle would take seconds.
@@ -81,15 +91,23 @@ impl Fleet for QuicFleet {
         if let Ok(address) = host.parse() {
             return Resolution::Address(address);
         }
-        let (slot, host) = (self.lookups.acquire().await, host.to_owned());
-        let mut lookup = tokio::task::spawn_blocking(move || look_up(&host));
+        if let Some((address, _)) =
+            self.resolved.borrow().get(host).filter(|(_, since)| since.elapsed() < ADDRESS_LIFE)
+        {
+            return Resolution::Address(*address);
+        }
+        let (slot, name) = (self.lookups.acquire().await, host.to_owned());
+        let mut lookup = tokio::task::spawn_blocking(move || look_up(&name));
         let quick = tokio::time::timeout(LOOKUP_SLOT, &mut lookup).await;
         drop(slot);
-        match quick {
+        let found = match quick {
             Ok(found) => found,
             Err(_) => lookup.await,
+        };
+        if let Ok(Resolution::Address(address)) = found {
+            self.resolved.borrow_mut().insert(host.into(), (address, Instant::now()));
         }
-        .unwrap_or_default()
+        found.unwrap_or_default()
     }
 
     async fn dial(

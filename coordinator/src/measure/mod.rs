@@ -98,7 +98,9 @@ pub async fn check<F: Fleet>(
         broadcaster.storm(attendance.progress).await;
     }
 
-    names::run(&mut crew, &mut record, job.patience()).await;
+    if job.looks_up_names {
+        names::run(&mut crew, &mut record, job.patience()).await;
+    }
     read_rdma_counters(&mut crew, &mut record).await;
 
     if attendance.keeps_connections {

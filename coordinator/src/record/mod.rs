@@ -1,6 +1,7 @@
 //! Everything that a check measured, as plain data. It is saved in the JSON report, so a field
 //! that is added must have a default.
 
+mod check;
 mod hosts;
 mod network;
 mod policy;

@@ -1,16 +1,21 @@
 //! The report: what a check concluded, and one module for each way of showing it.
 
+pub mod diff;
+mod figures;
 pub mod json;
 mod networks;
+pub mod prometheus;
+pub mod saved;
 pub mod text;
 
+use std::collections::HashSet;
 use std::time::SystemTime;
 
 pub use networks::NetworkSummary;
 use serde::Serialize;
 
-use crate::diagnose::{self, Asymmetry, Case, Finding, Severity, Verdict};
-use crate::record::{Contact, Record};
+use crate::diagnose::{self, Asymmetry, Case, Finding, Kind, Severity, Verdict};
+use crate::record::{Contact, Host, Record};
 use crate::words;
 
 /// Raised only for a change that old readers would misread; new keys need none.
@@ -25,6 +30,9 @@ pub struct Report {
     #[serde(with = "humantime_serde")]
     pub started: SystemTime,
     pub elapsed_ms: u64,
+    /// The Slurm job that was checked, if any, and the nodes, folded.
+    pub job: Option<String>,
+    pub hostlist: String,
     pub nodes_total: usize,
     pub nodes_checked: usize,
     pub networks: Vec<NetworkSummary>,
@@ -69,6 +77,8 @@ impl Report {
             summary: String::new(),
             started: record.started,
             elapsed_ms: record.elapsed_ms,
+            job: record.slurm_job.clone(),
+            hostlist: netcheck_proto::hostlist::fold(record.nodes().map(|(_, host)| &host.name)),
             nodes_total: record.nodes().count(),
             nodes_checked: record
                 .nodes()
@@ -95,6 +105,37 @@ impl Report {
         self.findings.first().filter(|finding| {
             finding.severity > Severity::Info && self.verdict != Verdict::Incomplete
         })
+    }
+
+    /// Whether this check looked for a fault that another found, so that not showing it means that it is gone.
+    pub fn could_show(&self, finding: &Finding) -> bool {
+        let record = &self.record;
+        let was_probed = match finding.kind {
+            Kind::StormControl if finding.evidence.contains_key("limit_pps") => {
+                !record.ramps.is_empty()
+            }
+            Kind::StormControl | Kind::WrongInterface => !record.bursts.is_empty(),
+            Kind::DuplicateAddress if finding.evidence.contains_key("mac") => {
+                !record.bursts.is_empty()
+            }
+            Kind::MessageTimeout | Kind::TcpBlocked => !record.messages.is_empty(),
+            // Where Slurm has plain addresses, no node looks anything up.
+            Kind::NameResolution => {
+                !record.lookups.is_empty()
+                    || record.nodes().all(|(_, host)| host.dial.parse::<std::net::IpAddr>().is_ok())
+            }
+            _ => true,
+        };
+        // A finding about absent agents changes as they come and go; any other needs its nodes there.
+        let counts = |host: &Host| {
+            matches!(finding.kind, Kind::AgentDown | Kind::NodeDown)
+                || matches!(host.contact, Contact::Reached | Contact::SameHost(_))
+        };
+        let seen: HashSet<&String> =
+            record.nodes().filter(|(_, host)| counts(host)).map(|(_, host)| &host.name).collect();
+        was_probed
+            && self.verdict != Verdict::Incomplete
+            && (finding.nodes.is_empty() || finding.nodes.iter().any(|node| seen.contains(node)))
     }
 
     pub fn label_of<'a>(&'a self, id: &'a str) -> &'a str {

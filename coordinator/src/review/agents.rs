@@ -14,9 +14,7 @@ use crate::words::{self, agree};
 const NOTICE: Duration = Duration::from_hours(30 * 24);
 
 fn date(time: SystemTime) -> String {
-    // A certificate may name the last second that can be written, or a later one.
-    let last = SystemTime::UNIX_EPOCH + Duration::from_secs(253_402_300_799);
-    humantime::format_rfc3339_seconds(time.min(last)).to_string()[..10].into()
+    words::time(time)[..10].into()
 }
 
 /// Warnings for the identities that expire within 30 days: the agents', and the one that leads.

@@ -237,7 +237,10 @@ impl<'a, F: Fleet> RollCall<'a, F> {
         }
         if keeper == host {
             self.instances.insert(meeting.agent.greeting.instance, host);
-            self.fleet.keep(meeting.address, &meeting.link);
+            // A way round is not worth keeping: the next check must try the direct one again.
+            if meeting.agent.via.is_none() {
+                self.fleet.keep(meeting.address, &meeting.link);
+            }
             self.record.hosts[host].contact = Contact::Reached;
             (self.links[host], self.record.hosts[host].agent) =
                 (Some(meeting.link), Some(meeting.agent));

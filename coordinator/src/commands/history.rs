@@ -1,0 +1,194 @@
+//! `netcheck history`: the kept runs, and the nodes that keep coming up in them.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result};
+use netcheck_proto::hostlist;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::output::{self, PlainFormat, PlainOptions};
+use super::selection;
+use crate::config::Config;
+use crate::diagnose::{Finding, Kind, Severity, Verdict};
+use crate::report::text::page::{BOLD, PLAIN, Page, verdict_style};
+use crate::report::{SCHEMA, saved};
+use crate::words;
+
+const ROWS: usize = 20;
+
+/// List the runs that the prolog and `watch` kept, and the nodes that keep coming up
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The folder [default: /var/lib/netcheck/history]
+    #[arg(long, value_name = "DIR")]
+    history: Option<PathBuf>,
+    /// Only the runs for this job
+    #[arg(long, short, value_name = "ID")]
+    job: Option<String>,
+    /// Only the runs that checked any of these nodes
+    #[arg(long, short = 'w', alias = "node", value_name = "HOSTLIST")]
+    nodes: Vec<String>,
+    /// Only the runs from then on: an age such as 2h, or a date and time in UTC
+    #[arg(long, value_name = "WHEN", value_parser = moment)]
+    since: Option<SystemTime>,
+    /// Only the runs before then
+    #[arg(long, value_name = "WHEN", value_parser = moment)]
+    until: Option<SystemTime>,
+    /// List every run, and not just the last 20
+    #[arg(long, short)]
+    verbose: bool,
+    #[command(flatten)]
+    output: PlainOptions,
+}
+
+#[derive(Deserialize, Serialize)]
+struct Run {
+    #[serde(default)]
+    file: String,
+    #[serde(with = "humantime_serde")]
+    started: SystemTime,
+    job: Option<String>,
+    hostlist: String,
+    verdict: Verdict,
+    summary: String,
+    #[serde(skip_serializing)]
+    findings: Vec<Finding>,
+}
+
+#[derive(Serialize)]
+struct Regular<'a> {
+    node: &'a str,
+    /// The runs for one job count once.
+    runs: usize,
+    kinds: BTreeSet<Kind>,
+    last: String,
+}
+
+fn moment(text: &str) -> Result<SystemTime> {
+    let ago =
+        humantime::parse_duration(text).ok().and_then(|age| SystemTime::now().checked_sub(age));
+    let dated = ["", ":00", " 00:00:00"]
+        .iter()
+        .find_map(|rest| humantime::parse_rfc3339_weak(&format!("{text}{rest}")).ok());
+    ago.or(dated).context("give an age such as 2h, or a time such as \"2026-03-01 03:00\"")
+}
+
+pub fn run(args: &Args, config: &Config) -> Result<()> {
+    let history = config.history.or_in(args.history.as_deref());
+    let nodes: HashSet<String> = selection::names("--nodes", &args.nodes)?.into_iter().collect();
+    let is_wanted = |run: &Run| {
+        let has_node = || {
+            hostlist::expand(&run.hostlist)
+                .unwrap_or_default()
+                .iter()
+                .any(|name| nodes.contains(name))
+        };
+        (args.job.is_none() || run.job == args.job)
+            && args.since.is_none_or(|since| run.started >= since)
+            && args.until.is_none_or(|until| run.started < until)
+            && (nodes.is_empty() || has_node())
+    };
+    let (mut runs, mut notes) = (Vec::new(), Vec::new());
+    for kept in history.list(".json")? {
+        match saved::read_conclusions::<Run>(&kept.path) {
+            Ok(run) => runs.extend(
+                is_wanted(&run).then(|| Run { file: kept.path.display().to_string(), ..run }),
+            ),
+            Err(error) => notes.push(format!("Passed over {error:#}.")),
+        }
+    }
+    runs.sort_by_key(|run| run.started);
+    let regulars = regulars(&runs);
+    match args.output.format {
+        PlainFormat::Json => output::print(&format!(
+            "{:#}\n",
+            json!({"schema": SCHEMA, "runs": runs, "recurring": regulars, "notes": notes})
+        )),
+        PlainFormat::Text => output::print_styled(&text(
+            &runs,
+            &regulars,
+            &notes,
+            if args.verbose { usize::MAX } else { ROWS },
+        )),
+    }
+}
+
+/// The nodes that were named in more than one run, other than for their switch; the most frequent first.
+fn regulars(runs: &[Run]) -> Vec<Regular<'_>> {
+    let (mut seen, mut nodes) = (HashSet::new(), BTreeMap::<&str, Regular>::new());
+    for run in runs {
+        for finding in run
+            .findings
+            .iter()
+            .filter(|finding| finding.severity > Severity::Info && finding.switches.is_empty())
+        {
+            for node in &finding.nodes {
+                let regular = nodes.entry(node).or_insert(Regular {
+                    node,
+                    runs: 0,
+                    kinds: BTreeSet::new(),
+                    last: String::new(),
+                });
+                regular.runs +=
+                    usize::from(seen.insert((node, run.job.as_ref().unwrap_or(&run.file))));
+                regular.kinds.insert(finding.kind);
+                regular.last = words::time(run.started);
+            }
+        }
+    }
+    let mut regulars: Vec<_> = nodes.into_values().filter(|regular| regular.runs > 1).collect();
+    regulars.sort_by_key(|regular| std::cmp::Reverse(regular.runs));
+    regulars
+}
+
+fn text(runs: &[Run], regulars: &[Regular], notes: &[String], rows: usize) -> String {
+    let mut page = Page::new(output::width());
+    let shown = &runs[runs.len().saturating_sub(rows)..];
+    let rest = if shown.len() < runs.len() {
+        format!("; the last {} follow, and --verbose shows all", shown.len())
+    } else {
+        String::new()
+    };
+    page.line(
+        BOLD,
+        &format!(
+            "{}, {} of which did not pass{rest}.",
+            words::count(runs.len(), "kept run"),
+            runs.iter().filter(|run| run.verdict != Verdict::Pass).count()
+        ),
+    );
+    for run in shown {
+        let job = run.job.as_ref().map_or(String::new(), |id| format!("job {id}, "));
+        let nodes = words::nodes(hostlist::expand(&run.hostlist).unwrap_or_default());
+        page.item(
+            verdict_style(run.verdict),
+            &format!("{}  {}", words::time(run.started), run.verdict),
+            &format!("{job}{nodes}"),
+        );
+        if run.verdict != Verdict::Pass {
+            page.item(PLAIN, "", &format!("{}.", run.summary));
+            page.item(PLAIN, "", &run.file);
+        }
+    }
+    if !regulars.is_empty() {
+        let row = |it: &Regular| {
+            vec![
+                it.node.into(),
+                words::list(it.kinds.iter().map(Kind::to_string)),
+                it.last.clone(),
+                it.runs.to_string(),
+            ]
+        };
+        let header = ["KEEPS COMING UP", "FOR", "LAST", "RUNS"].map(String::from).to_vec();
+        page.gap();
+        page.table(
+            3,
+            &[header].into_iter().chain(regulars.iter().take(rows).map(row)).collect::<Vec<_>>(),
+        );
+    }
+    notes.iter().take(rows).for_each(|note| page.item(PLAIN, "note", note));
+    page.finish()
+}

@@ -1,0 +1,48 @@
+//! `netcheck report` and `netcheck diff`: saved runs, diagnosed again with no cluster.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::output::{self, PlainFormat, PlainOptions};
+use crate::diagnose::Verdict;
+use crate::report::diff::Diff;
+use crate::report::{Report, saved};
+
+/// Diagnose a saved run again, in any format
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// From --save, --format json or the history folder
+    #[arg(value_name = "SAVED.json")]
+    saved: PathBuf,
+    #[command(flatten)]
+    output: output::Options,
+}
+
+/// Show the findings that came or went between two saved runs, and the figures that changed
+#[derive(Debug, clap::Args)]
+pub struct DiffArgs {
+    #[arg(value_name = "BEFORE.json")]
+    before: PathBuf,
+    #[arg(value_name = "AFTER.json")]
+    after: PathBuf,
+    #[command(flatten)]
+    output: PlainOptions,
+}
+
+pub fn run(args: &Args) -> Result<Verdict> {
+    let report = Report::new(saved::read(&args.saved)?);
+    args.output.show(&report)?;
+    Ok(report.verdict)
+}
+
+pub fn diff(args: &DiffArgs) -> Result<Verdict> {
+    let (before, after) =
+        (Report::new(saved::read(&args.before)?), Report::new(saved::read(&args.after)?));
+    let diff = Diff::new(&before, &after);
+    match args.output.format {
+        PlainFormat::Text => output::print_styled(&diff.text(output::width()))?,
+        PlainFormat::Json => output::print(&format!("{:#}\n", diff.json()?))?,
+    }
+    Ok(after.verdict)
+}

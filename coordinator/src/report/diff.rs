@@ -1,0 +1,201 @@
+//! What differs between two checks, beyond noise.
+
+use std::collections::HashSet;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::Report;
+use super::figures::{Figures, Places};
+use super::text::page::{BOLD, PLAIN, Page, severity_style};
+use crate::diagnose::{Case, Finding, Severity};
+use crate::words::{self, duration, percent};
+
+/// A round trip has changed if it has doubled or halved, by at least this much.
+const RTT_NOISE_US: u32 = 500;
+/// Points of loss, and of a timeout.
+const LOSS_NOISE: f64 = 0.005;
+const TIMEOUT_NOISE: f64 = 0.05;
+const ROWS: usize = 20;
+
+pub struct Diff<'a> {
+    before: &'a Report,
+    after: &'a Report,
+    appeared: Vec<&'a Finding>,
+    cleared: Vec<&'a Finding>,
+    /// Gone from the report, but only because the later check did not look.
+    unchecked: Vec<&'a Finding>,
+    changes: Vec<Change>,
+}
+
+#[derive(Debug, Serialize)]
+struct Change {
+    network: String,
+    switch: Option<String>,
+    /// `rtt_us`, `loss_percent` or `timeout_percent`.
+    figure: &'static str,
+    before: f64,
+    after: f64,
+}
+
+impl<'a> Diff<'a> {
+    pub fn new(before: &'a Report, after: &'a Report) -> Self {
+        let only_in = |one: &'a Report, other: &Report| {
+            let known: HashSet<_> =
+                other.findings.iter().map(|finding| (finding.place(), finding.severity)).collect();
+            one.findings
+                .iter()
+                .filter(|finding| !known.contains(&(finding.place(), finding.severity)))
+                .collect::<Vec<_>>()
+        };
+        let appeared = only_in(after, before);
+        let gone = only_in(before, after)
+            .into_iter()
+            .filter(|old| appeared.iter().all(|new| new.place() != old.place()));
+        let (cleared, unchecked) = gone.partition(|finding| after.could_show(finding));
+        Self { before, after, changes: changes(before, after), appeared, cleared, unchecked }
+    }
+
+    fn summary(&self) -> String {
+        let parts = [
+            (self.appeared.len(), "finding", "came"),
+            (self.cleared.len(), "finding", "went"),
+            (self.changes.len(), "figure", "changed"),
+        ];
+        let parts: Vec<_> = parts
+            .iter()
+            .filter(|(count, ..)| *count > 0)
+            .map(|(count, noun, verb)| format!("{} {verb}", words::count(*count, noun)))
+            .collect();
+        let what = if parts.is_empty() {
+            "Nothing changed beyond noise".into()
+        } else {
+            words::list(parts)
+        };
+        format!("{what}; the verdict was {} and is {}", self.before.verdict, self.after.verdict)
+    }
+
+    /// The later report's conclusions, and how they differ.
+    pub fn json(&self) -> serde_json::Result<Value> {
+        let mut whole = serde_json::to_value(self.after)?;
+        whole["summary"] = self.summary().into();
+        whole["before"] =
+            json!({"verdict": self.before.verdict, "started": words::time(self.before.started)});
+        (whole["appeared"], whole["cleared"], whole["unchecked"], whole["changes"]) =
+            (json!(self.appeared), json!(self.cleared), json!(self.unchecked), json!(self.changes));
+        Ok(whole)
+    }
+
+    pub fn text(&self, width: Option<usize>) -> String {
+        let mut page = Page::new(width);
+        page.verdict(self.after.verdict, &self.summary());
+        for finding in &self.appeared {
+            page.item(severity_style(finding.severity), "came", &format!("{}.", finding.summary));
+            page.advice(finding);
+        }
+        self.cleared
+            .iter()
+            .for_each(|finding| page.item(BOLD, "went", &format!("{}.", finding.summary)));
+        self.unchecked.iter().for_each(|finding| {
+            page.item(PLAIN, "note", &format!("Not checked again: {}.", finding.summary))
+        });
+        let stayed = self.after.findings.iter().filter(|finding| {
+            finding.severity > Severity::Info && !self.appeared.contains(finding)
+        });
+        stayed.for_each(|finding| {
+            page.item(severity_style(finding.severity), "same", &format!("{}.", finding.summary))
+        });
+        if !self.changes.is_empty() {
+            let header =
+                ["NETWORK", "SWITCH", "FIGURE", "BEFORE", "AFTER"].map(String::from).to_vec();
+            page.gap();
+            page.table(
+                3,
+                &[header]
+                    .into_iter()
+                    .chain(self.changes.iter().take(ROWS).map(|change| self.row(change)))
+                    .collect::<Vec<_>>(),
+            );
+            if self.changes.len() > ROWS {
+                page.line(
+                    PLAIN,
+                    &format!("and {} more; --format json has all", self.changes.len() - ROWS),
+                );
+            }
+        }
+        page.gap();
+        for (label, report) in [("Before", self.before), ("After", self.after)] {
+            page.line(
+                PLAIN,
+                &format!(
+                    "{label}: {}, {}",
+                    words::time(report.started),
+                    words::nodes(report.record.nodes().map(|(_, host)| &host.name))
+                ),
+            );
+        }
+        page.finish()
+    }
+
+    fn row(&self, change: &Change) -> Vec<String> {
+        let (name, show): (_, fn(f64) -> String) = match change.figure {
+            "rtt_us" => ("round trip", |value| duration(value as u64)),
+            "loss_percent" => ("loss", |value| percent(value / 100.0)),
+            _ => ("timeout headroom", |value| percent((1.0 - value / 100.0).max(0.0))),
+        };
+        vec![
+            self.after.label_of(&change.network).into(),
+            change.switch.clone().unwrap_or("all".into()),
+            name.into(),
+            show(change.before),
+            show(change.after),
+        ]
+    }
+}
+
+fn changes(before: &Report, after: &Report) -> Vec<Change> {
+    let (earlier, later, mut changes) =
+        (Case::new(&before.record), Case::new(&after.record), Vec::new());
+    for view in &later.views {
+        let Some(old) = earlier.views.iter().find(|old| old.network.id == view.network.id) else {
+            continue;
+        };
+        let (old, new) = (Places::of(old), Places::of(view));
+        let switches = new
+            .switches
+            .iter()
+            .filter_map(|(name, figures)| Some((Some(*name), old.switches.get(name)?, figures)));
+        for (switch, old, new) in [(None, &old.whole, &new.whole)].into_iter().chain(switches) {
+            let change = |(figure, before, after)| Change {
+                network: view.network.id.clone(),
+                switch: switch.map(Into::into),
+                figure,
+                before,
+                after,
+            };
+            changes.extend(beyond_noise(old, new).map(change));
+        }
+    }
+    changes
+}
+
+fn beyond_noise(old: &Figures, new: &Figures) -> impl Iterator<Item = (&'static str, f64, f64)> {
+    let rtt = old
+        .rtt_us()
+        .zip(new.rtt_us())
+        .filter(|(a, b)| a.abs_diff(*b) >= RTT_NOISE_US.max(*a.min(b)));
+    // Three standard errors of the difference.
+    let pooled = (old.lost + new.lost) as f64 / (old.sent + new.sent).max(1) as f64;
+    let chance = 3.0
+        * (pooled * (1.0 - pooled) * (1.0 / old.sent.max(1) as f64 + 1.0 / new.sent.max(1) as f64))
+            .sqrt();
+    let loss = old.loss().zip(new.loss()).filter(|(a, b)| (a - b).abs() >= LOSS_NOISE.max(chance));
+    let timeout =
+        old.timeout_share.zip(new.timeout_share).filter(|(a, b)| (a - b).abs() >= TIMEOUT_NOISE);
+    let figures = [
+        rtt.map(|(a, b)| ("rtt_us", a.into(), b.into())),
+        loss.map(|(a, b)| ("loss_percent", 100.0 * a, 100.0 * b)),
+        timeout.map(|(a, b)| ("timeout_percent", 100.0 * a, 100.0 * b)),
+    ];
+    figures.into_iter().flatten()
+}

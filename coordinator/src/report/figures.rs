@@ -1,0 +1,84 @@
+//! Round trip, loss and timeout headroom at each node and each switch, from the first look at every pair.
+
+use std::collections::BTreeMap;
+
+use crate::diagnose::messages::{is_blocked, latest, timeout_share};
+use crate::diagnose::view::View;
+use crate::record::{HostId, Purpose, quantile};
+
+#[derive(Clone, Debug, Default)]
+pub struct Figures {
+    rtts_us: Vec<u32>,
+    pub sent: usize,
+    pub lost: usize,
+    /// The slowest rehearsed RPC, as a share of its timeout.
+    pub timeout_share: Option<f64>,
+}
+
+/// The figures of one network.
+pub struct Places<'a> {
+    pub whole: Figures,
+    pub nodes: BTreeMap<HostId, Figures>,
+    /// For the traffic between a switch's nodes and the rest.
+    pub switches: BTreeMap<&'a str, Figures>,
+}
+
+impl Figures {
+    /// The median of its pairs' medians.
+    pub fn rtt_us(&self) -> Option<u32> {
+        quantile(&mut self.rtts_us.clone(), 0.5)
+    }
+
+    pub fn loss(&self) -> Option<f64> {
+        (self.sent > 0).then(|| self.lost as f64 / self.sent as f64)
+    }
+}
+
+impl<'a> Places<'a> {
+    pub fn of(view: &View<'a>) -> Self {
+        let mut places =
+            Self { whole: Figures::default(), nodes: BTreeMap::new(), switches: BTreeMap::new() };
+        let swept = view.record.samples.iter().filter(|sample| {
+            sample.net == view.net && sample.purpose == Purpose::Sweep && !sample.void
+        });
+        for sample in swept {
+            // A pair that is cut off has a finding, and would only blur the figures.
+            let Some(pair) = view
+                .pair(sample.from, sample.to)
+                .filter(|pair| pair.directions[usize::from(sample.from > sample.to)].answered)
+            else {
+                continue;
+            };
+            places.each(view, (sample.from, sample.to), |figures| {
+                figures.rtts_us.extend(pair.rtt_us);
+                (figures.sent, figures.lost) =
+                    (figures.sent + sample.sent(), figures.lost + sample.lost.len());
+            });
+        }
+        for message in latest(view).into_values().filter(|message| !is_blocked(view, message)) {
+            let share = timeout_share(view.record, &message.result);
+            places.each(view, (message.from, message.to), |figures| {
+                figures.timeout_share = Some(figures.timeout_share.unwrap_or(0.0).max(share))
+            });
+        }
+        places
+    }
+
+    /// Applies `add` to every place that traffic between two hosts passes.
+    fn each(
+        &mut self,
+        view: &View<'a>,
+        (a, b): (HostId, HostId),
+        mut add: impl FnMut(&mut Figures),
+    ) {
+        add(&mut self.whole);
+        for (host, other) in
+            [(a, b), (b, a)].into_iter().filter(|(host, _)| view.record.hosts[*host].in_job)
+        {
+            add(self.nodes.entry(host).or_default());
+            for switch in view.layout.chain(host).iter().take(view.layout.distance(host, other)) {
+                add(self.switches.entry(&view.layout.switches[*switch].name).or_default());
+            }
+        }
+    }
+}
