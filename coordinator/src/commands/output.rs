@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use crate::diagnose::Verdict;
 use crate::files;
-use crate::report::{Report, json, prometheus, text};
+use crate::report::{Report, html, json, prometheus, text};
 use crate::review::Review;
 use crate::words::printable;
 
@@ -16,6 +16,8 @@ pub enum Format {
     #[default]
     Text,
     Json,
+    /// One page that stands alone, for a ticket
+    Html,
     /// For node_exporter's textfile collector; see --output
     Prometheus,
 }
@@ -47,6 +49,7 @@ impl Options {
         let text = match self.format {
             Format::Text => text::render(report, text::Options { width, verbose: self.verbose }),
             Format::Json => json::render(report)?,
+            Format::Html => html::render(report),
             Format::Prometheus => prometheus::metrics(report).render(),
         };
         match (&self.output, self.format) {

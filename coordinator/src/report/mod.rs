@@ -2,6 +2,7 @@
 
 pub mod diff;
 mod figures;
+pub mod html;
 pub mod json;
 mod networks;
 pub mod prometheus;

@@ -1,0 +1,202 @@
+//! Who reaches whom, and how quickly: a square for each network, in rack order.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use maud::{Markup, html};
+
+use crate::diagnose::view::{Symptom, View};
+use crate::diagnose::{Case, Severity};
+use crate::networks::Layout;
+use crate::record::{HostId, Record, quantile};
+use crate::report::Report;
+
+/// Rows of one square, and cells of all together. Past either, a row is a leaf, or several.
+const ROWS: usize = 128;
+const CELLS: usize = 50_000;
+/// Past this many rows, only the first of each leaf and the culprits are labelled.
+const LABELS: usize = 40;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Shade {
+    Delay(usize),
+    Lossy,
+    Cut,
+}
+
+const DELAYS_US: [u32; 3] = [100, 1000, 10_000];
+const SHADES: [(Shade, &str, &str); 6] = [
+    (Shade::Delay(0), "d0", "under 100 µs"),
+    (Shade::Delay(1), "d1", "under 1 ms"),
+    (Shade::Delay(2), "d2", "under 10 ms"),
+    (Shade::Delay(3), "d3", "10 ms or more"),
+    (Shade::Lossy, "lossy", "loses packets"),
+    (Shade::Cut, "cut", "unreachable"),
+];
+
+struct Row {
+    label: String,
+    hosts: Vec<HostId>,
+    starts_leaf: bool,
+    is_culprit: bool,
+}
+
+pub fn section(report: &Report, case: &Case) -> Markup {
+    let most = ROWS.min((CELLS / case.views.len()).isqrt());
+    let rows = rows(report, most);
+    html! {
+        h2 { "From each row to each column" }
+        @if rows.len() < report.nodes_total { p.faint { "Each row is a group of nodes, and each cell shows what most of its probed pairs do." } }
+        div.legend {
+            @for (shade, _, meaning) in SHADES { span { svg viewBox="0 0 1 1" { (cells(&[((0, 0), shade)].into())) } (meaning) } }
+            span { svg viewBox="0 0 1 1" { rect.unprobed width="1" height="1" {} } "not probed" }
+        }
+        div.side-by-side {
+            @for view in &case.views { figure { figcaption { (view.label) } (square(view, &rows, &shades(report, view, &rows))) } }
+        }
+    }
+}
+
+fn rows(report: &Report, most: usize) -> Vec<Row> {
+    let record: &Record = &report.record;
+    let layout = Layout::of(record, None);
+    let leaves = layout.by_leaf(record.nodes().map(|(host, _)| host));
+    let grave = report.findings.iter().filter(|finding| finding.severity > Severity::Info);
+    let named: HashSet<&String> = grave.flat_map(|finding| &finding.nodes).collect();
+    let row = |label: &str, hosts: Vec<HostId>, starts_leaf| Row {
+        label: label.into(),
+        is_culprit: hosts.iter().any(|host| named.contains(&record.hosts[*host].name)),
+        hosts,
+        starts_leaf,
+    };
+    if report.nodes_total <= most {
+        return leaves
+            .iter()
+            .flat_map(|leaf| {
+                leaf.iter().map(|host| row(record.name(*host), vec![*host], *host == leaf[0]))
+            })
+            .collect();
+    }
+    if let [all] = &leaves[..] {
+        return all
+            .chunks(all.len().div_ceil(most.min(LABELS)))
+            .map(|hosts| row(&format!("{}…", record.name(hosts[0])), hosts.to_vec(), false))
+            .collect();
+    }
+    let name =
+        |host: HostId| layout.leaf(host).map_or("no switch", |leaf| &layout.switches[leaf].name);
+    let groups = leaves.chunks(leaves.len().div_ceil(most));
+    groups
+        .map(|group| {
+            row(
+                &format!("{}{}", name(group[0][0]), if group.len() > 1 { "…" } else { "" }),
+                group.concat(),
+                false,
+            )
+        })
+        .collect()
+}
+
+/// The shade of each probed cell, by row and column.
+fn shades(report: &Report, view: &View, rows: &[Row]) -> BTreeMap<(usize, usize), Shade> {
+    let row_of: HashMap<HostId, usize> = rows
+        .iter()
+        .zip(0..)
+        .flat_map(|(row, place)| row.hosts.iter().map(move |host| (*host, place)))
+        .collect();
+    let on_it = report.unreachable_pairs.iter().filter(|pair| pair.network == view.network.id);
+    let cut: HashSet<(&str, &str)> =
+        on_it.map(|pair| (pair.from.as_str(), pair.to.as_str())).collect();
+    let mut cells = BTreeMap::<_, Vec<Shade>>::new();
+    for (&(a, b), pair) in &view.pairs {
+        let shows = |symptom| view.shows(symptom, (a, b), pair);
+        // Only some suspect pairs get a deep test; for the rest, the first look is all there is.
+        let loses = shows(Symptom::Loss).unwrap_or(pair.stray_losses > 0 && pair.deep.is_none())
+            || [Symptom::DeadFlows, Symptom::Oversize].map(shows).contains(&Some(true));
+        let delay = pair.rtt_us.map(|rtt| {
+            if loses {
+                Shade::Lossy
+            } else {
+                Shade::Delay(DELAYS_US.partition_point(|limit| *limit <= rtt))
+            }
+        });
+        for (from, to) in [(a, b), (b, a)] {
+            let shade = if cut.contains(&(view.record.name(from), view.record.name(to))) {
+                Some(Shade::Cut)
+            } else {
+                delay
+            };
+            if let (Some(row), Some(column), Some(shade)) =
+                (row_of.get(&from), row_of.get(&to), shade)
+            {
+                cells.entry((*row, *column)).or_default().push(shade);
+            }
+        }
+    }
+    cells
+        .into_iter()
+        .filter_map(|(cell, mut shades)| Some((cell, quantile(&mut shades, 0.5)?)))
+        .collect()
+}
+
+fn square(view: &View, rows: &[Row], shades: &BTreeMap<(usize, usize), Shade>) -> Markup {
+    let size = rows.len() as f64;
+    let font = size / 42.0;
+    let has_room = |row: &Row, place: usize| {
+        rows.len() <= LABELS
+            || row.starts_leaf
+            || !rows[0].starts_leaf && place.is_multiple_of(rows.len().div_ceil(LABELS))
+    };
+    let mut labelled: Vec<usize> = Vec::new();
+    let candidates = (0..rows.len())
+        .filter(|place| rows[*place].is_culprit)
+        .chain((0..rows.len()).filter(|place| has_room(&rows[*place], *place)));
+    for place in candidates {
+        if labelled.iter().all(|other| other.abs_diff(place) as f64 >= font) {
+            labelled.push(place);
+        }
+    }
+    let label = |place: &usize| rows[*place].label.chars().take(24).collect::<String>();
+    let margin = font
+        * (1.0
+            + 0.62
+                * labelled.iter().map(|place| label(place).chars().count()).max().unwrap_or(0)
+                    as f64);
+    let borders = rows
+        .iter()
+        .zip(0..)
+        .skip(1)
+        .filter(|(row, _)| row.starts_leaf)
+        .map(|(_, at)| format!("M0 {at}h{size}M{at} 0v{size}"));
+    html! {
+        svg role="img" aria-label={ "Heat map of " (view.label) } viewBox=(format!("{0:.2} {0:.2} {1:.2} {1:.2}", -margin, size + margin + font)) font-size=(format!("{font:.3}")) {
+            rect.unprobed width=(size) height=(size) {}
+            (cells(shades))
+            path.rule d=(borders.collect::<String>()) {}
+            @for place in &labelled {
+                @let (across, along, is_culprit) = (format!("{:.2}", font / 2.0), format!("{:.2}", *place as f64 + 0.5 + font / 3.0), rows[*place].is_culprit);
+                text.culprit[is_culprit] x={ "-" (across) } y=(along) text-anchor="end" { (label(place)) }
+                text.culprit[is_culprit] x=(across) y=(along) transform="rotate(-90)" { (label(place)) }
+            }
+        }
+    }
+}
+
+/// One path for each shade, with neighbours in a row joined, and a slash or a cross on the bad cells.
+fn cells(shades: &BTreeMap<(usize, usize), Shade>) -> Markup {
+    let having = |wanted: Shade| {
+        shades.iter().filter(move |(_, shade)| **shade == wanted).map(|(cell, _)| *cell)
+    };
+    let area = |shade| {
+        let cells: Vec<_> = having(shade).collect();
+        cells
+            .chunk_by(|a, b| (a.0, a.1 + 1) == *b)
+            .map(|run| format!("M{} {}h{2}v1h-{2}z", run[0].1, run[0].0, run.len()))
+            .collect::<String>()
+    };
+    let slashes = having(Shade::Lossy).map(|(row, column)| format!("M{column} {}l1-1", row + 1));
+    let crosses = having(Shade::Cut).map(|(row, column)| format!("M{column} {row}l1 1m0-1l-1 1"));
+    html! {
+        @for (shade, class, _) in SHADES { path class=(class) d=(area(shade)) {} }
+        path.mark d=(slashes.chain(crosses).collect::<String>()) {}
+    }
+}

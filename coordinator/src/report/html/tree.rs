@@ -1,0 +1,104 @@
+//! The switches above the checked nodes, with the culprits marked.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use maud::{Markup, html};
+
+use super::badge;
+use crate::diagnose::{Case, Finding, Severity};
+use crate::networks::Layout;
+use crate::report::Report;
+use crate::words;
+
+/// A switch with more below it than this lists only those on the way to a culprit.
+const LISTED: usize = 12;
+const DEPTH: usize = 12;
+
+struct Tree<'a> {
+    report: &'a Report,
+    layout: &'a Layout<'a>,
+    /// By parent; `None` for the tops.
+    children: BTreeMap<Option<usize>, BTreeSet<usize>>,
+}
+
+pub fn section(report: &Report, case: &Case) -> Markup {
+    // Networks that share a topology share a drawing.
+    let layouts: BTreeMap<_, _> = case
+        .views
+        .iter()
+        .filter_map(|view| Some((&view.layout.switches.first()?.network, &view.layout)))
+        .collect();
+    html! {
+        @for (network, layout) in layouts {
+            h2 { "Switches" @if let Some(network) = network { " of " (network) } }
+            ul.tree { (Tree::new(report, layout).below(None, 0)) }
+        }
+    }
+}
+
+impl<'a> Tree<'a> {
+    fn new(report: &'a Report, layout: &'a Layout<'a>) -> Self {
+        let mut children = BTreeMap::<_, BTreeSet<_>>::new();
+        for (index, switch) in layout.switches.iter().enumerate() {
+            let above =
+                layout.chain(switch.members[0]).iter().copied().filter(|other| *other > index);
+            let mut holding = above.filter(|other| {
+                switch
+                    .members
+                    .iter()
+                    .all(|host| layout.switches[*other].members.binary_search(host).is_ok())
+            });
+            children.entry(holding.next()).or_default().insert(index);
+        }
+        Self { report, layout, children }
+    }
+
+    fn findings(&self) -> impl Iterator<Item = &'a Finding> {
+        self.report.findings.iter().filter(|finding| finding.severity > Severity::Info)
+    }
+
+    fn names(&self, switch: usize) -> impl Iterator<Item = &'a String> {
+        self.layout.switches[switch]
+            .members
+            .iter()
+            .map(|host| &self.report.record.hosts[*host].name)
+    }
+
+    fn below(&self, parent: Option<usize>, depth: usize) -> Markup {
+        let mut all: Vec<usize> = self
+            .children
+            .get(&parent)
+            .into_iter()
+            .flatten()
+            .copied()
+            .filter(|_| depth < DEPTH)
+            .collect();
+        all.sort_by_key(|switch| self.layout.switches[*switch].members[0]);
+        let named: BTreeSet<&String> = self.findings().flat_map(|finding| &finding.nodes).collect();
+        let (shown, quiet): (Vec<usize>, Vec<usize>) = all.iter().partition(|switch| {
+            all.len() <= LISTED || self.names(**switch).any(|name| named.contains(name))
+        });
+        html! {
+            @for switch in shown { li { (self.line(switch)) ul { (self.below(Some(switch), depth + 1)) } } }
+            @if !quiet.is_empty() { li.faint { (words::nodes(quiet.iter().map(|switch| &self.layout.switches[*switch].name))) ": no finding" } }
+        }
+    }
+
+    fn line(&self, index: usize) -> Markup {
+        let switch = self.layout.switches[index];
+        let own: BTreeSet<&String> = self.names(index).filter(|_| switch.level == 0).collect();
+        html! {
+            b { (switch.name) } " "
+            span.faint { @if switch.level == 0 { (words::nodes(&own)) } @else { (words::count(switch.members.len(), "node")) } }
+            @for finding in self.findings().take(super::FINDINGS) {
+                @let place = finding.network.as_ref().map_or(String::new(), |id| format!(" on {}", self.report.label_of(id)));
+                @let nodes: Vec<_> = finding.nodes.iter().filter(|node| finding.switches.is_empty() && own.contains(node)).collect();
+                @if finding.switches.contains(&switch.name) {
+                    " " (badge(finding.severity)) " " b class=(finding.severity) { "◀ " (finding.kind) (place) }
+                } @else if !nodes.is_empty() {
+                    " " (badge(finding.severity)) " " (words::nodes(nodes)) ": " (finding.kind) (place)
+                }
+            }
+        }
+    }
+}
