@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 pub use agent::Agents;
 pub use cluster::Cluster;
-pub use faults::Fault;
+pub use faults::{Fault, Place, What};
 pub use figures::Figures;
 pub use fleet::SimFleet;
 pub use judge::Judgement;
@@ -38,7 +38,12 @@ pub struct Trial {
 impl Trial {
     /// Draws a cluster and its faults from `seed`, checks it on a clock that jumps, and judges the report.
     pub fn run(seed: u64) -> Self {
-        let world = Arc::new(World::draw(seed));
+        Self::of(World::draw(seed), seed)
+    }
+
+    /// The same for a given cluster and faults.
+    pub fn of(world: World, seed: u64) -> Self {
+        let world = Arc::new(world);
         let fleet = SimFleet::new(Agents::new(world.clone(), seed));
         let job = world.cluster.job();
         let runtime = tokio::runtime::Builder::new_current_thread()

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use maud::{Markup, html};
 
 use crate::diagnose::view::{Symptom, View};
-use crate::diagnose::{Case, Severity};
+use crate::diagnose::{Case, Finding, Severity};
 use crate::networks::Layout;
 use crate::record::{HostId, Record, quantile};
 use crate::report::Report;
@@ -14,7 +14,8 @@ use crate::report::Report;
 const ROWS: usize = 128;
 const CELLS: usize = 50_000;
 /// Past this many rows, only the first of each leaf and the culprits are labelled.
-const LABELS: usize = 40;
+const LABELS: usize = 36;
+const FULL_WIDTH_ROWS: f64 = 12.0;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Shade {
@@ -37,34 +38,63 @@ struct Row {
     label: String,
     hosts: Vec<HostId>,
     starts_leaf: bool,
-    is_culprit: bool,
 }
+
+#[derive(Clone, Copy)]
+struct Cell {
+    /// That of most of its pairs.
+    shade: Shade,
+    /// A few of its pairs are cut or lossy, which the shade does not show.
+    hides_fault: bool,
+}
+
+type Cells = BTreeMap<(usize, usize), Cell>;
 
 pub fn section(report: &Report, case: &Case) -> Markup {
     let most = ROWS.min((CELLS / case.views.len()).isqrt());
     let rows = rows(report, most);
+    let is_grouped = rows.len() < report.nodes_total;
+    let key = |shade, hides_fault| html! { svg viewBox="0 0 1 1" { (paths(&[((0, 0), Cell { shade, hides_fault })].into())) } };
     html! {
         h2 { "From each row to each column" }
-        @if rows.len() < report.nodes_total { p.faint { "Each row is a group of nodes, and each cell shows what most of its probed pairs do." } }
+        p.faint {
+            @if is_grouped { "Each row is a group of nodes, and each cell shows what most of its probed pairs do. " }
+            "Names in bold have a finding on that network."
+        }
         div.legend {
-            @for (shade, _, meaning) in SHADES { span { svg viewBox="0 0 1 1" { (cells(&[((0, 0), shade)].into())) } (meaning) } }
+            @for (shade, _, meaning) in SHADES { span { (key(shade, false)) (meaning) } }
+            @if is_grouped { span { (key(Shade::Delay(0), true)) "a few pairs fail" } }
             span { svg viewBox="0 0 1 1" { rect.unprobed width="1" height="1" {} } "not probed" }
         }
         div.side-by-side {
-            @for view in &case.views { figure { figcaption { (view.label) } (square(view, &rows, &shades(report, view, &rows))) } }
+            @for view in &case.views {
+                @let culprits = culprits(report, view);
+                figure { figcaption { (view.label) } (square(view, &rows, &cells(report, view, &rows, &culprits), &culprits)) }
+            }
         }
     }
+}
+
+/// The nodes that a finding names on this network, or for a cause that is tied to none.
+fn culprits(report: &Report, view: &View) -> HashSet<HostId> {
+    let id = &view.network.id;
+    let is_here = |finding: &&Finding| {
+        let others = finding.evidence.get("also_on").and_then(|others| others.as_array());
+        finding.network.as_ref().is_none_or(|own| own == id)
+            || others.is_some_and(|others| others.iter().any(|other| other.as_str() == Some(id)))
+    };
+    let grave = report.findings.iter().filter(|finding| finding.severity > Severity::Info);
+    let named: HashSet<&String> =
+        grave.filter(is_here).flat_map(|finding| &finding.nodes).collect();
+    report.record.nodes().filter(|(_, host)| named.contains(&host.name)).map(|(id, _)| id).collect()
 }
 
 fn rows(report: &Report, most: usize) -> Vec<Row> {
     let record: &Record = &report.record;
     let layout = Layout::of(record, None);
     let leaves = layout.by_leaf(record.nodes().map(|(host, _)| host));
-    let grave = report.findings.iter().filter(|finding| finding.severity > Severity::Info);
-    let named: HashSet<&String> = grave.flat_map(|finding| &finding.nodes).collect();
     let row = |label: &str, hosts: Vec<HostId>, starts_leaf| Row {
         label: label.into(),
-        is_culprit: hosts.iter().any(|host| named.contains(&record.hosts[*host].name)),
         hosts,
         starts_leaf,
     };
@@ -96,8 +126,8 @@ fn rows(report: &Report, most: usize) -> Vec<Row> {
         .collect()
 }
 
-/// The shade of each probed cell, by row and column.
-fn shades(report: &Report, view: &View, rows: &[Row]) -> BTreeMap<(usize, usize), Shade> {
+/// Each probed cell, by row and column.
+fn cells(report: &Report, view: &View, rows: &[Row], culprits: &HashSet<HostId>) -> Cells {
     let row_of: HashMap<HostId, usize> = rows
         .iter()
         .zip(0..)
@@ -106,7 +136,7 @@ fn shades(report: &Report, view: &View, rows: &[Row]) -> BTreeMap<(usize, usize)
     let on_it = report.unreachable_pairs.iter().filter(|pair| pair.network == view.network.id);
     let cut: HashSet<(&str, &str)> =
         on_it.map(|pair| (pair.from.as_str(), pair.to.as_str())).collect();
-    let mut cells = BTreeMap::<_, Vec<Shade>>::new();
+    let mut cells = BTreeMap::<_, (Vec<Shade>, bool)>::new();
     for (&(a, b), pair) in &view.pairs {
         let shows = |symptom| view.shows(symptom, (a, b), pair);
         // Only some suspect pairs get a deep test; for the rest, the first look is all there is.
@@ -128,19 +158,29 @@ fn shades(report: &Report, view: &View, rows: &[Row]) -> BTreeMap<(usize, usize)
             if let (Some(row), Some(column), Some(shade)) =
                 (row_of.get(&from), row_of.get(&to), shade)
             {
-                cells.entry((*row, *column)).or_default().push(shade);
+                let (shades, has_fault) = cells.entry((*row, *column)).or_default();
+                shades.push(shade);
+                // Among thousands of pairs, some lose a packet by chance.
+                *has_fault |= shade == Shade::Cut
+                    || shade == Shade::Lossy && (culprits.contains(&a) || culprits.contains(&b));
             }
         }
     }
     cells
         .into_iter()
-        .filter_map(|(cell, mut shades)| Some((cell, quantile(&mut shades, 0.5)?)))
+        .filter_map(|(place, (mut shades, has_fault))| {
+            let shade = quantile(&mut shades, 0.5)?;
+            Some((place, Cell { shade, hides_fault: has_fault && shade < Shade::Lossy }))
+        })
         .collect()
 }
 
-fn square(view: &View, rows: &[Row], shades: &BTreeMap<(usize, usize), Shade>) -> Markup {
+fn square(view: &View, rows: &[Row], cells: &Cells, culprits: &HashSet<HostId>) -> Markup {
     let size = rows.len() as f64;
-    let font = size / 42.0;
+    // A few nodes get a small square, not huge cells.
+    let full_size = size.max(FULL_WIDTH_ROWS);
+    let font = full_size / 36.0;
+    let is_culprit = |place: usize| rows[place].hosts.iter().any(|host| culprits.contains(host));
     let has_room = |row: &Row, place: usize| {
         rows.len() <= LABELS
             || row.starts_leaf
@@ -148,7 +188,7 @@ fn square(view: &View, rows: &[Row], shades: &BTreeMap<(usize, usize), Shade>) -
     };
     let mut labelled: Vec<usize> = Vec::new();
     let candidates = (0..rows.len())
-        .filter(|place| rows[*place].is_culprit)
+        .filter(|place| is_culprit(*place))
         .chain((0..rows.len()).filter(|place| has_room(&rows[*place], *place)));
     for place in candidates {
         if labelled.iter().all(|other| other.abs_diff(place) as f64 >= font) {
@@ -158,7 +198,7 @@ fn square(view: &View, rows: &[Row], shades: &BTreeMap<(usize, usize), Shade>) -
     let label = |place: &usize| rows[*place].label.chars().take(24).collect::<String>();
     let margin = font
         * (1.0
-            + 0.62
+            + 0.7
                 * labelled.iter().map(|place| label(place).chars().count()).max().unwrap_or(0)
                     as f64);
     let borders = rows
@@ -168,12 +208,12 @@ fn square(view: &View, rows: &[Row], shades: &BTreeMap<(usize, usize), Shade>) -
         .filter(|(row, _)| row.starts_leaf)
         .map(|(_, at)| format!("M0 {at}h{size}M{at} 0v{size}"));
     html! {
-        svg role="img" aria-label={ "Heat map of " (view.label) } viewBox=(format!("{0:.2} {0:.2} {1:.2} {1:.2}", -margin, size + margin + font)) font-size=(format!("{font:.3}")) {
+        svg role="img" aria-label={ "Heat map of " (view.label) } viewBox=(format!("{0:.2} {0:.2} {1:.2} {2:.2}", -margin, full_size + margin + font, size + margin + font)) font-size=(format!("{font:.3}")) {
             rect.unprobed width=(size) height=(size) {}
-            (cells(shades))
+            (paths(cells))
             path.rule d=(borders.collect::<String>()) {}
             @for place in &labelled {
-                @let (across, along, is_culprit) = (format!("{:.2}", font / 2.0), format!("{:.2}", *place as f64 + 0.5 + font / 3.0), rows[*place].is_culprit);
+                @let (across, along, is_culprit) = (format!("{:.2}", font / 2.0), format!("{:.2}", *place as f64 + 0.5 + font / 3.0), is_culprit(*place));
                 text.culprit[is_culprit] x={ "-" (across) } y=(along) text-anchor="end" { (label(place)) }
                 text.culprit[is_culprit] x=(across) y=(along) transform="rotate(-90)" { (label(place)) }
             }
@@ -181,10 +221,10 @@ fn square(view: &View, rows: &[Row], shades: &BTreeMap<(usize, usize), Shade>) -
     }
 }
 
-/// One path for each shade, with neighbours in a row joined, and a slash or a cross on the bad cells.
-fn cells(shades: &BTreeMap<(usize, usize), Shade>) -> Markup {
+/// One path for each shade, with neighbours in a row joined, and a slash, a cross or a dot on the bad cells.
+fn paths(cells: &Cells) -> Markup {
     let having = |wanted: Shade| {
-        shades.iter().filter(move |(_, shade)| **shade == wanted).map(|(cell, _)| *cell)
+        cells.iter().filter(move |(_, cell)| cell.shade == wanted).map(|(place, _)| *place)
     };
     let area = |shade| {
         let cells: Vec<_> = having(shade).collect();
@@ -195,8 +235,11 @@ fn cells(shades: &BTreeMap<(usize, usize), Shade>) -> Markup {
     };
     let slashes = having(Shade::Lossy).map(|(row, column)| format!("M{column} {}l1-1", row + 1));
     let crosses = having(Shade::Cut).map(|(row, column)| format!("M{column} {row}l1 1m0-1l-1 1"));
+    let hiding = cells.iter().filter(|(_, cell)| cell.hides_fault);
+    let dots = hiding.map(|((row, column), _)| format!("M{column}.5 {row}.5h0"));
     html! {
         @for (shade, class, _) in SHADES { path class=(class) d=(area(shade)) {} }
+        path.few d=(dots.collect::<String>()) {}
         path.mark d=(slashes.chain(crosses).collect::<String>()) {}
     }
 }

@@ -76,7 +76,7 @@ fn networks(report: &Report) -> Markup {
     html! {
         h2 { "Networks and timeout headroom" }
         table {
-            tr { th { "Network" } th { "Pairs probed" } th { "Loss" } th { "Round trip, p99" } th { "TCPTimeout (" (connect) ") left" } th { "MessageTimeout (" (message) ") left" } }
+            tr { th { "Network" } th { "Pairs probed" } th { "Loss" } th { "Round trip" } th { "p99" } th { "TCPTimeout (" (connect) ") left" } th { "MessageTimeout (" (message) ") left" } }
             @for network in &report.networks { (network_row(network)) }
         }
         @if let (Some(current), Some(best)) = (&report.slurm_network.current, &report.slurm_network.best) {
@@ -94,8 +94,9 @@ fn network_row(network: &NetworkSummary) -> Markup {
         tr {
             td { (network.label) @if network.label != network.id && !network.label.contains(&network.id) { " " span.faint { (network.id) } } }
             td { (words::thousands(network.pairs_probed)) " of " (words::thousands(network.pairs_total)) }
-            td { (percent(network.loss_percent / 100.0)) }
-            td { (time(network.rtt_median_us)) ", " (time(network.rtt_p99_us)) }
+            td { @if network.probes_sent == 0 { "-" } @else { (percent(network.loss_percent / 100.0)) } }
+            td { (time(network.rtt_median_us)) }
+            td { (time(network.rtt_p99_us)) }
             @for left in [left(timeouts.map(|it| it.tcp_timeout_percent)), left(timeouts.map(|it| it.message_timeout_percent))] {
                 td { @if let Some(left) = left { meter max="100" low="20" high="50" optimum="100" value=(left) {} (left) "%" } @else { "-" } }
             }
