@@ -51,6 +51,7 @@ stage() {
     install -D -m 644 -t "$tree/usr/lib/systemd/system" packaging/netcheck-agent.service
     install -D -m 755 -t "$tree/usr/libexec/netcheck" packaging/netcheck-prolog
     install -D -m 644 -t "$tree/etc/netcheck" coordinator/netcheck.toml
+    install -D -m 644 -t "$tree/usr/share/netcheck" packaging/netcheck.rules.yml
     install -D -m 644 LICENSE "$tree/usr/share/doc/netcheck/copyright"
     "$release/netcheck-manuals" "$tree/usr/share"
     gzip -9n "$tree"/usr/share/man/man1/*.1

@@ -41,6 +41,7 @@ after_install
 /usr/libexec/netcheck
 /usr/share/bash-completion/completions/netcheck
 /usr/share/fish/vendor_completions.d/netcheck.fish
+/usr/share/netcheck
 /usr/share/zsh/site-functions/_netcheck
 %doc /usr/share/man/man1/*
 %dir /usr/share/doc/netcheck

@@ -25,8 +25,11 @@ test  slurmd     slurmd        slurm-slurmd
 test  ssh        openssh-client openssh-clients
 test  sshd       openssh-server openssh-server
 test  munged     munge         munge
+test  promtool   prometheus    golang-github-prometheus
+test  script     bsdutils      /usr/bin/script
 test  objdump    binutils      binutils
 test  man        man-db        man-db
+test  chromium   chromium      chromium
 test  systemd-analyze systemd  systemd
 test  ansible    ansible-core  ansible-core
 test  dpkg-deb   dpkg          dpkg
@@ -69,12 +72,12 @@ if [ $manager = dnf ]; then
 else
     # Debian starts a daemon as it installs it, and at every boot. The lab starts its own, so a
     # policy holds the new ones back now, and they are disabled afterwards.
-    daemons=$(echo "$packages" | xargs -n 1 | grep -x -e munge -e slurmctld -e slurmd -e openssh-server | sed s/openssh-server/ssh/)
+    daemons=$(echo "$packages" | xargs -n 1 | grep -x -e munge -e slurmctld -e slurmd -e prometheus -e openssh-server | sed s/openssh-server/ssh/)
     policy=/usr/sbin/policy-rc.d
     if [ -n "$daemons" ] && [ ! -e $policy ] && [ ! -L $policy ]; then
         trap 'as_root rm -f $policy' EXIT
         trap 'exit 1' HUP INT TERM
-        printf '#!/bin/sh\ncase "$*" in *munge* | *slurm* | *ssh*) exit 101 ;; esac\n' |
+        printf '#!/bin/sh\ncase "$*" in *munge* | *slurm* | *prometheus* | *ssh*) exit 101 ;; esac\n' |
             as_root tee $policy >/dev/null
         as_root chmod 755 $policy
     fi

@@ -4,13 +4,16 @@ mod ansible;
 mod cli;
 mod grey;
 mod healthy;
+mod html;
 mod identities;
 mod lab;
 mod launch;
 mod package;
 mod prolog;
+mod prometheus;
 mod reach;
 mod robustness;
+mod saved;
 mod setup;
 mod shapes;
 mod site_files;
@@ -18,6 +21,7 @@ mod slow;
 mod slurm;
 mod storm;
 mod trust;
+mod watch;
 
 // Nodes of the default lab, one from each rack.
 const A: &str = "r1n2";

@@ -20,6 +20,7 @@ const FILES: [&str; 10] = [
     "/usr/share/fish/vendor_completions.d/netcheck.fish",
     "/usr/share/man/man1/netcheck.1.gz",
     "/usr/share/man/man1/netcheck-pki-issue.1.gz",
+    "/usr/share/netcheck/netcheck.rules.yml",
     "/_netcheck",
 ];
 

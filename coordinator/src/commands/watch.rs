@@ -131,8 +131,8 @@ impl Watch<'_> {
 
     fn take(&mut self, report: &Report) -> Result<()> {
         let news = self.timeline.add(report);
-        let kept =
-            (news.is_turn || !news.changes.is_empty()).then(|| self.history.keep("watch", report));
+        let kept = (news.is_turn || news.has_doubts || !news.changes.is_empty())
+            .then(|| self.history.keep("watch", report));
         if let Some(Err(error)) = &kept
             && !std::mem::replace(&mut self.has_complained, true)
         {

@@ -69,6 +69,8 @@ pub struct News {
     pub changes: Vec<(Change, Incident)>,
     /// It is the first check, or the checks have become incomplete or complete again.
     pub is_turn: bool,
+    /// It has a finding that waits for the next check.
+    pub has_doubts: bool,
 }
 
 impl Episode {
@@ -130,12 +132,11 @@ impl Timeline {
         self.incomplete_checks += u64::from(is_incomplete);
 
         let mut seen = BTreeMap::new();
-        let findings =
-            report.findings.iter().filter(|finding| finding.severity > Severity::Info).cloned();
-        for finding in findings.chain(self.dropouts.find(report)) {
+        for finding in self.dropouts.findings(report) {
             self.worst = self.worst.max(Some(finding.severity));
             seen.entry(place(&finding, report)).or_insert(finding);
         }
+        news.has_doubts = self.dropouts.has_doubts();
         for (_, incident) in self
             .incidents
             .iter_mut()
@@ -162,7 +163,7 @@ impl Timeline {
                 .extend(incident.see(finding, now).map(|change| (change, incident.clone())));
         }
         // Whatever this check showed stays, or it would appear again with every check.
-        while self.incidents.len() > INCIDENTS.max(report.findings.len() + dropouts::MOST) {
+        while self.incidents.len() > INCIDENTS.max(report.findings.len() + 2 * dropouts::MOST) {
             let stalest = self
                 .incidents
                 .iter()
@@ -202,4 +203,33 @@ fn place(finding: &Finding, report: &Report) -> Place {
         place.kind = Kind::Unreachable;
     }
     place
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::testing::{interface, record_of};
+
+    #[test]
+    fn memory_is_bounded_however_many_faults_come_and_go() {
+        let address = |number| format!("10.0.0.{number}/24");
+        let mut report = Report::new(record_of(2, |n| vec![interface("eth0", &[&address(n)])]));
+        report.verdict = Verdict::Warn;
+        let fault = |switch: String| Finding {
+            switches: vec![switch],
+            ..Finding::new(Kind::Latency, Severity::Warn, "", "")
+        };
+        let mut timeline = Timeline::default();
+        for check in 0..2000 {
+            report.started += Duration::from_secs(1);
+            report.findings = vec![fault(format!("once{check}")), fault("always".into())];
+            report.findings.extend((check % 2 == 0).then(|| fault("flapping".into())));
+            timeline.add(&report);
+        }
+        let incidents = timeline.incidents();
+        assert_eq!((incidents.len(), timeline.forgotten), (INCIDENTS, 2002 - INCIDENTS as u64));
+        let of = |name: &str| incidents.iter().find(|it| it.finding.switches == [name]).unwrap();
+        assert_eq!((of("always").times, of("always").total_ms), (1, 1_999_000));
+        assert_eq!((of("flapping").times, of("flapping").episodes.len()), (1000, EPISODES));
+    }
 }
