@@ -9,6 +9,7 @@ mod congestion;
 mod faults;
 mod hosts;
 mod layout;
+mod limits;
 mod machines;
 mod process;
 mod report;

@@ -231,7 +231,7 @@ impl Cluster {
         job
     }
 
-    fn topology(&self) -> Topology {
+    pub(super) fn topology(&self) -> Topology {
         let leaf = |leaf| Switch {
             name: Self::leaf_name(leaf),
             nodes: self.members(leaf).flat_map(|host| self.nodes(host)).collect(),

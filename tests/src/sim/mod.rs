@@ -13,6 +13,7 @@ mod fleet;
 mod inventory;
 mod judge;
 mod probes;
+pub mod stand_ins;
 mod world;
 
 use std::sync::Arc;
