@@ -4,7 +4,7 @@ FLAGS := --release --workspace --locked
 # Tests that create users are marked as ignored, because a lab without root has only one user.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),-- --include-ignored)
 
-.PHONY: build dist demo simulate test lint
+.PHONY: bench build dist demo simulate test lint
 
 build:
 	@tests/install-packages.sh build
@@ -18,6 +18,11 @@ dist: build
 demo: build
 	@tests/install-packages.sh lab
 	@$(or $(CARGO_TARGET_DIR),target)/release/demo
+
+# `make bench ARGS=scale` runs one part.
+bench: build
+	@tests/install-packages.sh lab test bench
+	@$(or $(CARGO_TARGET_DIR),target)/release/bench $(ARGS)
 
 # `make simulate ARGS="--show 7"` shows one cluster's report.
 simulate: build

@@ -33,13 +33,16 @@ test  chromium   chromium      chromium
 test  systemd-analyze systemd  systemd
 test  ansible    ansible-core  ansible-core
 test  dpkg-deb   dpkg          dpkg
+bench clush      clustershell  clustershell
+bench fping      fping         fping
+bench time       time          time
 lint  ansible-lint ansible-lint ansible-lint
 lint  git        git           git
 lint  shellcheck shellcheck    ShellCheck
 '
 
 if [ $# -eq 0 ]; then
-    echo "usage: $0 build|dist|lab|test|lint..." >&2
+    echo "usage: $0 build|dist|lab|test|bench|lint..." >&2
     exit 2
 fi
 

@@ -17,8 +17,10 @@ use crate::limits::FRAME_BYTES;
 
 /// Major versions, newest first. A release that adds one keeps the one before.
 const PROTOCOLS: &[&[u8]] = &[b"netcheck/1"];
-/// A run whose coordinator has been silent for this long is over.
-pub const IDLE_TIMEOUT: Duration = Duration::from_secs(6);
+/// A run whose coordinator has been silent for this long is over. The coordinator chooses within the range.
+const IDLE_TIMEOUTS: (Duration, Duration) = (Duration::from_secs(6), Duration::from_secs(40));
+/// The longer timeouts keep a coordinator of thousands of agents to this many keep-alives a second.
+const KEEP_ALIVES_PER_SECOND: u32 = 500;
 /// The code with which either side closes a connection whose certificate it denies.
 pub const DENIED: VarInt = VarInt::from_u32(1);
 /// The code with which an agent closes a connection that it has no room for.
@@ -58,7 +60,7 @@ pub fn server_config(identity: &Identity) -> Result<quinn::ServerConfig, TlsErro
     Ok(config)
 }
 
-pub fn client_config(identity: &Identity) -> Result<quinn::ClientConfig, TlsError> {
+pub fn client_config(identity: &Identity, agents: usize) -> Result<quinn::ClientConfig, TlsError> {
     let mut tls = rustls::ClientConfig::builder_with_provider(provider())
         .with_protocol_versions(&[&rustls::version::TLS13])
         .map_err(tls_error)?
@@ -69,7 +71,12 @@ pub fn client_config(identity: &Identity) -> Result<quinn::ClientConfig, TlsErro
     tls.resumption = rustls::client::Resumption::disabled();
 
     let mut transport = transport();
-    transport.max_concurrent_bidi_streams(0u32.into()).keep_alive_interval(Some(IDLE_TIMEOUT / 3));
+    let idle = (Duration::from_secs(3 * agents as u64) / KEEP_ALIVES_PER_SECOND)
+        .clamp(IDLE_TIMEOUTS.0, IDLE_TIMEOUTS.1);
+    transport
+        .max_concurrent_bidi_streams(0u32.into())
+        .max_idle_timeout(idle.try_into().ok())
+        .keep_alive_interval(Some(idle / 3));
     let mut config =
         quinn::ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls).map_err(tls_error)?));
     config.transport_config(Arc::new(transport));
@@ -91,7 +98,7 @@ fn transport() -> TransportConfig {
     let mut transport = TransportConfig::default();
     transport
         .initial_rtt(Duration::from_millis(25))
-        .max_idle_timeout(IDLE_TIMEOUT.try_into().ok())
+        .max_idle_timeout(IDLE_TIMEOUTS.1.try_into().ok())
         .max_concurrent_uni_streams(0u32.into())
         .receive_window(VarInt::from_u32(FRAME_BYTES as u32))
         .datagram_receive_buffer_size(None)

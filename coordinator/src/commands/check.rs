@@ -49,7 +49,7 @@ pub fn measure(
     progress: &dyn Fn(&str),
 ) -> Result<Report> {
     let record = block_on(async {
-        let fleet = QuicFleet::new(identity)?;
+        let fleet = QuicFleet::new(identity, job.hosts.len())?;
         let record =
             measure::check(&fleet, job, started, &Attendance { progress, ..Default::default() })
                 .await;

@@ -37,7 +37,7 @@ pub fn run(args: Args, config: &Config) -> Result<Verdict> {
     job.forget_controller();
     let identity = options.identity(config, &mut job)?;
     let review = block_on(async {
-        let fleet = QuicFleet::new(identity)?;
+        let fleet = QuicFleet::new(identity, job.hosts.len())?;
         let record = measure::muster(&fleet, &job, Instant::now()).await;
         fleet.close().await;
         Ok(review::agents::review(&record, fleet.holder(), SystemTime::now()))

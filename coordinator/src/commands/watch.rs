@@ -85,7 +85,7 @@ pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
         has_complained: false,
     };
     block_on(async {
-        let fleet = QuicFleet::new(identity)?;
+        let fleet = QuicFleet::new(identity, watch.job.hosts.len())?;
         let (mut interrupt, mut terminate) =
             (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         tokio::select! {

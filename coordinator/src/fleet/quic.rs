@@ -43,9 +43,10 @@ struct Established {
 }
 
 impl QuicFleet {
-    pub fn new(identity: Identity) -> Result<Self> {
+    /// For up to that many `agents` at once.
+    pub fn new(identity: Identity, agents: usize) -> Result<Self> {
         let mut endpoint = transport::endpoint(0, None).context("cannot open a UDP socket")?;
-        endpoint.set_default_client_config(transport::client_config(&identity)?);
+        endpoint.set_default_client_config(transport::client_config(&identity, agents)?);
         Ok(Self {
             endpoint,
             identity,

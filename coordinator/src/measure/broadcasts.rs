@@ -17,8 +17,6 @@ use crate::record::{Burst, HostId, NetId, Ramp, Record, Step};
 
 const BURST: &str = "the ARP burst";
 const STORM: &str = "the broadcast storm";
-/// Senders that may refuse before a network is given up on.
-const REFUSALS: usize = 3;
 
 pub struct Broadcaster<'a, L> {
     pub crew: &'a mut Crew<L>,
@@ -42,12 +40,9 @@ impl<L: Link> Broadcaster<'_, L> {
         let case = Case::new(&before);
         let causes = Causes::find(&case);
         for view in &case.views {
-            let (mut unwilling, mut done) = (HashSet::new(), Vec::new());
+            let mut rehearsal = bursts::Rehearsal::new(view, &causes, self.job.prolog_grade);
             let wait = plan::short_wait(view);
-            while let Some(plan) =
-                bursts::next(view, &causes, &done, self.job.prolog_grade, &unwilling)
-                    .filter(|_| unwilling.len() < REFUSALS)
-            {
+            while let Some(plan) = rehearsal.next() {
                 if self.crew.time_left() < 2 * wait {
                     return self.record.left_undone(format!(
                         "The deadline left no time to finish {BURST}; raise `--deadline`."
@@ -70,10 +65,10 @@ impl<L: Link> Broadcaster<'_, L> {
                 };
                 match burst {
                     Some(burst) => {
-                        done.push(burst.clone());
+                        rehearsal.on_burst(burst.clone());
                         self.record.bursts.push(burst);
                     }
-                    None => drop(unwilling.insert(plan.from)),
+                    None => rehearsal.on_refusal(plan.from),
                 }
             }
         }

@@ -6,8 +6,10 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use netcheck_proto::calls::{Call, Probe, Refusal};
-use tokio::sync::Semaphore;
-use tokio::time::{Instant, timeout, timeout_at};
+
+use tokio::time::{Instant, timeout_at};
+
+use super::pace::{Pace, SLOT, SLOT_UNDER_LOAD};
 
 use crate::fleet::{CallError, Link};
 use crate::record::{Contact, HostId, Record};
@@ -15,20 +17,6 @@ use crate::words;
 
 /// Calls whose replies may be on their way at once: more overflow the coordinator's one socket.
 const FAN_OUT: usize = 64;
-/// A call that takes longer is waiting for something, and makes way for the next.
-const SLOT: Duration = Duration::from_millis(50);
-
-/// Runs `work` once one of `slots` is free, and holds the slot for a short while at most.
-pub async fn paced<T>(slots: &Semaphore, work: impl Future<Output = T>) -> T {
-    let slot = slots.acquire().await;
-    // Boxed only now, so that ten thousand waiting calls stay small.
-    let mut work = Box::pin(work);
-    if let Ok(done) = timeout(SLOT, &mut work).await {
-        return done;
-    }
-    drop(slot);
-    work.await
-}
 
 pub struct Crew<L> {
     pub links: Vec<Option<L>>,
@@ -120,7 +108,8 @@ impl<L: Link> Crew<L> {
         calls: &[(HostId, C)],
         expected: Duration,
     ) -> Vec<(usize, Option<Timed<C>>)> {
-        let slots = Semaphore::new(FAN_OUT);
+        // A call that is meant to take its time says nothing about load.
+        let pace = Pace::new(FAN_OUT, if expected.is_zero() { SLOT_UNDER_LOAD } else { SLOT });
         let mut outcomes = Vec::new();
         let mut pending = FuturesUnordered::new();
         for (place, (host, call)) in calls.iter().enumerate() {
@@ -130,25 +119,25 @@ impl<L: Link> Crew<L> {
             let slot = outcomes.len();
             outcomes.push((place, None));
             let known = agent.greeting.calls.contains(&C::NUMBER);
-            pending.push(paced(&slots, async move {
+            pending.push(pace.run(move || async move {
                 let started = Instant::now();
-                let outcome = if known {
-                    Box::pin(link.call(call)).await
-                } else {
-                    Err(Refusal::Unsupported.into())
-                };
+                let outcome =
+                    if known { link.call(call).await } else { Err(Refusal::Unsupported.into()) };
                 (slot, outcome, started.elapsed())
             }));
         }
-        let queueing = SLOT * (outcomes.len() / FAN_OUT) as u32;
-        let due = Instant::now() + queueing + expected;
+        let mut last_answer = Instant::now();
         loop {
             // While most are silent the cause is shared, such as load, and it is too early to blame any.
             let grace =
                 if 2 * pending.len() > outcomes.len().max(2) { 3 * self.grace } else { self.grace };
-            match timeout_at((due.max(Instant::now()) + grace).min(self.end), pending.next()).await
-            {
-                Ok(Some((slot, outcome, took))) => outcomes[slot].1 = Some((outcome, took)),
+            let give_up =
+                || ((pace.all_started() + expected).max(last_answer) + grace).min(self.end);
+            match timeout_at(give_up(), pending.next()).await {
+                Ok(Some((slot, outcome, took))) => {
+                    (outcomes[slot].1, last_answer) = (Some((outcome, took)), Instant::now())
+                }
+                Err(_) if Instant::now() < give_up() => {}
                 Ok(None) | Err(_) => return outcomes,
             }
         }

@@ -4,6 +4,7 @@ mod broadcasts;
 mod crew;
 mod messages;
 mod names;
+mod pace;
 mod probing;
 mod roll_call;
 

@@ -7,13 +7,16 @@ use netcheck_proto::limits;
 use crate::diagnose::Causes;
 use crate::diagnose::broadcasts::{is_cut, senders};
 use crate::diagnose::view::View;
-use crate::record::{Burst, HostId};
+use crate::record::{Burst, End, HostId};
 
 /// Leaves a sender a little of its 256 frames to confirm a cut with.
 const WIDEST: usize = limits::BURST_FRAMES - 16;
 const NETWORK_BUDGET: usize = 4096;
 /// Of ten frames a node, one is kept for the coordinator's own ARP requests.
 const FRAMES_PER_NODE: usize = 9;
+
+/// Senders that may refuse before a network is given up on.
+const REFUSALS: usize = 3;
 
 pub struct Plan {
     pub from: HostId,
@@ -29,74 +32,123 @@ pub fn width(peers: usize, tree_width: usize, prolog_grade: bool) -> usize {
     peers.min(if prolog_grade { tree_width.min(limits::PROLOG_BURST_FRAMES) } else { WIDEST })
 }
 
-/// The next burst, given those so far. Hosts in `unwilling` have refused one.
-pub fn next(
-    view: &View,
-    causes: &Causes,
-    done: &[Burst],
+/// The bursts on one network.
+pub struct Rehearsal<'a> {
+    view: &'a View<'a>,
     prolog_grade: bool,
-    unwilling: &HashSet<HostId>,
-) -> Option<Plan> {
-    let record = view.record;
-    let done: Vec<&Burst> = done.iter().collect();
-    let verdicts = senders(done.iter().copied());
-    let left = budget(view.network.ends.len())
-        .saturating_sub(done.iter().map(|burst| burst.targets.len()).sum());
-    if let Some(repeat) = confirmation(&done, left).filter(|plan| !unwilling.contains(&plan.from)) {
-        return Some(repeat);
-    }
-    let is_fit = |host: &HostId| {
-        record.is_present(*host)
-            && view.works(*host)
-            && !unwilling.contains(host)
-            && !causes.troubles(view, *host)
-    };
-    let has_sent = |host: &HostId| done.iter().any(|burst| burst.from == *host);
-    let leaves = view.layout.by_leaf(view.network.hosts().filter(is_fit));
-    let full = width(view.network.ends.len() - 1, record.policy.slurm.tree_width, prolog_grade);
-    let plan = |from: HostId, width: usize| {
-        let targets = targets(view, from, width, verdicts.len() * width);
-        (!targets.is_empty() && targets.len() <= left).then_some(Plan { from, targets })
-    };
-    if done.is_empty() {
-        return leaves.iter().flatten().find_map(|first| plan(*first, full));
-    }
-    if prolog_grade {
-        return None;
+    /// The nodes that are fit to send, leaf by leaf, and those that are meant to.
+    leaves: Vec<Vec<HostId>>,
+    sampled: Vec<HostId>,
+    /// Whom to ask. They alternate between leaves, so that a cut tail is no one leaf's.
+    peers: Vec<&'a End>,
+    done: Vec<Burst>,
+    refusals: usize,
+}
+
+impl<'a> Rehearsal<'a> {
+    pub fn new(view: &'a View, causes: &Causes, prolog_grade: bool) -> Self {
+        let is_fit = |host: &HostId| {
+            view.record.is_present(*host) && view.works(*host) && !causes.troubles(view, *host)
+        };
+        let leaves = view.layout.by_leaf(view.network.hosts().filter(is_fit));
+        let live = view
+            .layout
+            .by_leaf(view.network.ends.iter().filter(|end| end.live).map(|end| end.host));
+        let mut peers: Vec<_> = live.iter().flat_map(|leaf| leaf.iter().enumerate()).collect();
+        peers.sort_by_key(|(place, _)| *place);
+        let peers = peers.into_iter().filter_map(|(_, host)| view.end(*host)).collect();
+        Self {
+            sampled: sample(view, &leaves),
+            view,
+            prolog_grade,
+            leaves,
+            peers,
+            done: Vec::new(),
+            refusals: 0,
+        }
     }
 
-    // A cut sender's leaf-mate tells a limit on one port from one on the leaf.
+    pub fn on_burst(&mut self, burst: Burst) {
+        self.done.push(burst);
+    }
 
-    let is_everywhere = verdicts.len() >= 2 && verdicts.values().all(|bursts| is_cut(bursts));
-    let sampled = sample(view, &leaves);
-    let spare =
-        budget(view.network.ends.len()) * 2 / 3 - full.min(budget(view.network.ends.len()) * 2 / 3);
-    let narrow = (spare / sampled.len().saturating_sub(1).max(1))
-        .max(record.policy.slurm.tree_width)
-        .min(full);
-    // Where the first burst was cut, only equally wide ones can be compared with it.
-    let width = if verdicts.values().any(|bursts| is_cut(bursts)) { full } else { narrow };
-    let unsent = sampled
-        .iter()
-        .filter(|host| !has_sent(host))
-        .take(if is_everywhere && verdicts.len() >= 3 { 0 } else { usize::MAX });
-    let mates = verdicts.iter().filter(|(_, bursts)| is_cut(bursts) && !is_everywhere).filter_map(
-        |(cut, bursts)| {
-            let leaf = leaves.iter().find(|leaf| leaf.contains(cut))?;
-            let near =
-                |host: &&HostId| view.layout.leaf(*cut).is_some() || host.abs_diff(*cut) == 1;
-            let mate = leaf.iter().filter(near).rev().find(|host| *host != cut)?;
-            (!leaf.iter().filter(near).any(|host| host != cut && has_sent(host)))
-                .then_some((*mate, bursts[0].targets.len()))
-        },
-    );
-    let mates: Vec<_> = mates.collect();
-    let follow_ups = mates.iter().copied().filter(|_| verdicts.len() >= 2);
-    let wide = follow_ups
-        .chain(unsent.map(|host| (*host, width)))
-        .chain(mates.iter().copied())
-        .find_map(|(from, width)| plan(from, width));
-    wide.or_else(|| ask_after_senders(view, &done, &leaves).filter(|_| left > 0))
+    pub fn on_refusal(&mut self, sender: HostId) {
+        self.refusals += 1;
+        self.leaves.iter_mut().for_each(|leaf| leaf.retain(|host| *host != sender));
+        self.sampled = sample(self.view, &self.leaves);
+    }
+
+    /// The next burst, given those so far.
+    pub fn next(&self) -> Option<Plan> {
+        let (view, done) = (self.view, self.done.iter().collect::<Vec<_>>());
+        let (budget, tree_width) =
+            (budget(view.network.ends.len()), view.record.policy.slurm.tree_width);
+        let left = budget.saturating_sub(done.iter().map(|burst| burst.targets.len()).sum());
+        if self.refusals >= REFUSALS {
+            return None;
+        }
+        if let Some(repeat) = confirmation(&done, left)
+            .filter(|plan| self.leaves.iter().flatten().any(|host| *host == plan.from))
+        {
+            return Some(repeat);
+        }
+        let verdicts = senders(done.iter().copied());
+        let full = width(view.network.ends.len() - 1, tree_width, self.prolog_grade);
+        let plan = |(from, width): (HostId, usize)| {
+            let targets = self.targets(from, width, verdicts.len() * width);
+            (!targets.is_empty() && targets.len() <= left).then_some(Plan { from, targets })
+        };
+        if done.is_empty() {
+            return self.leaves.iter().flatten().find_map(|first| plan((*first, full)));
+        } else if self.prolog_grade {
+            return None;
+        }
+
+        let cut: Vec<_> = verdicts.iter().filter(|(_, bursts)| is_cut(bursts)).collect();
+        let is_everywhere = verdicts.len() >= 2 && cut.len() == verdicts.len();
+        let spare = (budget * 2 / 3).saturating_sub(full);
+        let narrow =
+            (spare / self.sampled.len().saturating_sub(1).max(1)).max(tree_width).min(full);
+        // Where a burst was cut, only equally wide ones can be compared with it.
+        let width = if cut.is_empty() { narrow } else { full };
+        let is_settled = is_everywhere && verdicts.len() >= 3;
+        let unsent = self
+            .sampled
+            .iter()
+            .filter(|host| !is_settled && !self.has_sent(**host))
+            .map(|host| (*host, width));
+        let mates = cut.iter().filter(|_| !is_everywhere).filter_map(|(host, bursts)| {
+            Some((self.untried_mate(**host)?, bursts[0].targets.len()))
+        });
+        // After a single sender, another leaf says more than a mate does.
+        let wide =
+            mates.clone().filter(|_| verdicts.len() >= 2).chain(unsent).chain(mates).find_map(plan);
+        wide.or_else(|| ask_after_senders(view, &done, &self.leaves).filter(|_| left > 0))
+    }
+
+    fn has_sent(&self, host: HostId) -> bool {
+        self.done.iter().any(|burst| burst.from == host)
+    }
+
+    /// A cut sender's leaf-mate tells a limit on one port from one on the leaf.
+    fn untried_mate(&self, cut: HostId) -> Option<HostId> {
+        let leaf = self.leaves.iter().find(|leaf| leaf.contains(&cut))?;
+        let is_near = |host: &HostId| {
+            *host != cut && (self.view.layout.leaf(cut).is_some() || host.abs_diff(cut) == 1)
+        };
+        let mut mates = leaf.iter().copied().filter(is_near);
+        mates.clone().next_back().filter(|_| !mates.any(|mate| self.has_sent(mate)))
+    }
+
+    /// `width` peers on the sender's link, from `skip` on.
+    fn targets(&self, from: HostId, width: usize, skip: usize) -> Vec<HostId> {
+        let Some(own) = self.view.end(from) else { return Vec::new() };
+        let on_link =
+            self.peers.iter().filter(|end| end.shares_link(own) && end.address != own.address);
+        let peers: Vec<HostId> = on_link.map(|end| end.host).collect();
+        let start = if width < peers.len() { skip % peers.len() } else { 0 };
+        peers.iter().cycle().skip(start).take(width.min(peers.len())).copied().collect()
+    }
 }
 
 /// A burst that lost a frame is sent again: the switch's allowance is spent by now, and chance will not repeat itself.
@@ -129,20 +181,6 @@ fn sample(view: &View, leaves: &[Vec<HostId>]) -> Vec<HostId> {
     }
     let most = NETWORK_BUDGET / 64;
     chosen.iter().copied().step_by(chosen.len().div_ceil(most).max(1)).collect()
-}
-
-/// `width` peers on the sender's link, from `skip` on. They alternate between leaves, so that a cut tail is no one leaf's.
-fn targets(view: &View, from: HostId, width: usize, skip: usize) -> Vec<HostId> {
-    let Some(own) = view.end(from) else { return Vec::new() };
-    let peers = view.network.ends.iter().filter(|end| {
-        end.host != from && end.live && end.shares_link(own) && end.address != own.address
-    });
-    let leaves = view.layout.by_leaf(peers.map(|end| end.host));
-    let mut order: Vec<_> =
-        leaves.iter().flat_map(|leaf| leaf.iter().copied().enumerate()).collect();
-    order.sort_by_key(|(place, _)| *place);
-    let start = if width < order.len() { skip % order.len() } else { 0 };
-    order.iter().cycle().skip(start).take(width.min(order.len())).map(|(_, host)| *host).collect()
 }
 
 /// Nobody has asked for a sender's own address yet, so a second claimant of it would go unseen.

@@ -12,10 +12,11 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use meeting::{Likeness, Meeting};
 use netcheck_proto::calls::{Begin, Knocked, Refusal, Sighting};
-use tokio::sync::Semaphore;
+
 use tokio::time::{Instant, timeout_at};
 
-use super::crew::{Crew, paced};
+use super::crew::Crew;
+use super::pace::{Pace, SLOT_UNDER_LOAD};
 use crate::fleet::{CallError, Fleet};
 use crate::job::Job;
 use crate::record::{Contact, HostId, Record, Resolution};
@@ -38,7 +39,7 @@ struct RollCall<'a, F: Fleet> {
     fleet: &'a F,
     job: &'a Job,
     begin: &'a Begin,
-    handshakes: &'a Semaphore,
+    handshakes: &'a Pace,
     record: &'a mut Record,
     by_name: HashMap<&'a str, HostId>,
     events: FuturesUnordered<LocalBoxFuture<'a, Event<F::Link>>>,
@@ -63,7 +64,7 @@ pub async fn run<F: Fleet>(
     until: Instant,
     end: Instant,
 ) -> Crew<F::Link> {
-    let handshakes = Semaphore::new(HANDSHAKES);
+    let handshakes = Pace::new(HANDSHAKES, SLOT_UNDER_LOAD);
     let wanted =
         record.hosts.iter().enumerate().filter(|(_, host)| host.contact == Contact::Silent);
     let missing: BTreeSet<HostId> = wanted.map(|(id, _)| id).collect();
@@ -103,29 +104,8 @@ pub async fn run<F: Fleet>(
 
 impl<'a, F: Fleet> RollCall<'a, F> {
     async fn wait(&mut self, until: Instant) {
-        // Dials still queued behind dead hosts have had no chance yet.
-        let queueing = Duration::from_millis(50) * (self.missing.len() / HANDSHAKES) as u32;
-        let first_chance = Instant::now() + queueing;
         while !(self.missing.is_empty() && self.unresolved.is_empty()) {
-            let required =
-                |host: &HostId| self.job.hosts[*host].in_job || self.job.controller_required;
-            let (next_search, give_up) =
-                if !self.missing.iter().chain(&self.unresolved).any(required) {
-                    (until, self.last_news + CONTROLLER_WAIT)
-                } else if self.unresolved.is_empty()
-                    && self
-                        .missing
-                        .iter()
-                        .all(|host| self.search.closed.contains(host) || !required(host))
-                {
-                    (until, self.last_news + QUIET + self.job.patience() / 5)
-                } else if self.instances.is_empty() {
-                    (until, first_chance.max(self.last_news) + 2 * self.job.patience())
-                } else {
-                    self.search.schedule(self.last_news + QUIET, self.job.patience(), until)
-                };
-            // Where those that answered were slow to, so may the rest be.
-            let give_up = give_up.max(self.last_news + 3 * self.slowest).min(until);
+            let (next_search, give_up) = self.schedule(until);
             let next = async {
                 match self.events.next().await {
                     Some(event) => event,
@@ -134,10 +114,36 @@ impl<'a, F: Fleet> RollCall<'a, F> {
             };
             match timeout_at(next_search.min(give_up), next).await {
                 Ok(event) => self.handle(event),
-                Err(_) if Instant::now() >= give_up => return,
-                Err(_) => self.send_out_searchers(),
+                // More dials may have had their turn meanwhile.
+                Err(_) => match self.schedule(until) {
+                    (_, give_up) if Instant::now() >= give_up => return,
+                    (next_search, _) if Instant::now() >= next_search => self.send_out_searchers(),
+                    _ => {}
+                },
             }
         }
+    }
+
+    /// When to send peers out to search, and when to give up on the missing.
+    fn schedule(&self, never: Instant) -> (Instant, Instant) {
+        let is_required =
+            |host: &HostId| self.job.hosts[*host].in_job || self.job.controller_required;
+        let is_settled = |host: &HostId| self.search.closed.contains(host) || !is_required(host);
+        // A host that was dialled only just now, behind many dead ones, has had no chance yet.
+        let (last_news, patience) =
+            (self.last_news.max(self.handshakes.all_started()), self.job.patience());
+        let (next_search, give_up) =
+            if !self.missing.iter().chain(&self.unresolved).any(is_required) {
+                (never, last_news + CONTROLLER_WAIT)
+            } else if self.unresolved.is_empty() && self.missing.iter().all(is_settled) {
+                (never, last_news + QUIET + patience / 5)
+            } else if self.instances.is_empty() {
+                (never, last_news + 2 * patience)
+            } else {
+                self.search.schedule(last_news + QUIET, patience, never)
+            };
+        // Where those that answered were slow to, so may the rest be.
+        (next_search, give_up.max(self.last_news + 3 * self.slowest).min(never))
     }
 
     fn handle(&mut self, event: Event<F::Link>) {
@@ -167,9 +173,7 @@ impl<'a, F: Fleet> RollCall<'a, F> {
     fn dial(&mut self, host: HostId, address: SocketAddr, via: Option<HostId>) {
         let relay = via.and_then(|peer| Some((peer, self.links[peer].clone()?)));
         let (fleet, begin, handshakes) = (self.fleet, self.begin, self.handshakes);
-        let meeting = paced(handshakes, async move {
-            Box::pin(meeting::meet(fleet, begin, address, relay)).await
-        });
+        let meeting = handshakes.run(move || meeting::meet(fleet, begin, address, relay));
         self.events.push(
             meeting.map(move |outcome| Event::Met(host, via, Box::new(outcome))).boxed_local(),
         );
