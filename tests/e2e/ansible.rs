@@ -81,6 +81,7 @@ fn states(lab: &Lab, hosts: &[&str]) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_site_is_rolled_out_rack_by_rack_and_uninstalled() {
     let lab = site(2, 2);
     let (hosts, second) = (lab.hosts(), lab.rack("leaf2"));
@@ -165,6 +166,7 @@ fn package(lab: &Lab, version: u32) -> String {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn a_package_is_upgraded_and_rolled_back_and_identities_follow() {
     let lab = site(1, 1);
     let [old, new] = [1, 2].map(|version| json!({"netcheck_source": package(&lab, version)}));
@@ -196,6 +198,7 @@ fn a_package_is_upgraded_and_rolled_back_and_identities_follow() {
 }
 
 #[test]
+#[ignore = "needs root"]
 fn nodes_that_boot_an_image_share_an_identity() {
     let lab = site(1, 2);
     lab.write("/run/lab/racks.json", "{}");
