@@ -10,7 +10,7 @@ use machine::Machine;
 use netcheck_tests::lab::{ETH, IB, Lab, PKI, Report, finding, wait_until};
 
 const NODE: &str = "r1n2";
-const FILES: [&str; 10] = [
+const FILES: [&str; 11] = [
     "/etc/netcheck/netcheck.toml",
     "/usr/bin/netcheck",
     "/usr/lib/systemd/system/netcheck-agent.service",
