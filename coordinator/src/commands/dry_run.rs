@@ -28,21 +28,25 @@ pub fn show(job: &Job, format: Format) -> Result<()> {
         let addresses: Map<String, Value> =
             job.nodes().map(|host| (host.name.clone(), host.dial.clone().into())).collect();
         let plan = json!({
-                    "schema": SCHEMA,
-                    "nodes": names,
-                    "addresses": addresses,
-                    "controller": job.controller.map(|host| &job.hosts[host].name),
-                    "deadline_ms": job.deadline.as_millis() as u64,
-                    "probes": probes,
-        "arp_burst": job.runs(Probe::ArpBurst).then(|| json!({"first_burst": first_burst, "frames_per_network_at_most": budget})),
-        "storm": job.runs(Probe::Storm).then(|| json!({
-        "senders_at_most": storm::senders_at_most(job),
-        "up_to_pps": job.storm_cap,
-        "frames_per_sender_at_most": storm::most(job.storm_cap).0,
-        "frames_per_network_at_most": storm::most(job.storm_cap).0 * storm::senders_at_most(job),
-        })),
-        "notes": job.notes,
-                });
+            "schema": SCHEMA,
+            "nodes": names,
+            "addresses": addresses,
+            "controller": job.controller.map(|host| &job.hosts[host].name),
+            "deadline_ms": job.deadline.as_millis() as u64,
+            "probes": probes,
+            "arp_burst": job.runs(Probe::ArpBurst).then(|| json!({
+                "first_burst": first_burst,
+                "frames_per_network_at_most": budget,
+            })),
+            "storm": job.runs(Probe::Storm).then(|| json!({
+                "senders_at_most": storm::senders_at_most(job),
+                "up_to_pps": job.storm_cap,
+                "frames_per_sender_at_most": storm::most(job.storm_cap).0,
+                "frames_per_network_at_most":
+                    storm::most(job.storm_cap).0 * storm::senders_at_most(job),
+            })),
+            "notes": job.notes,
+        });
         return output::print(&format!("{plan:#}\n"));
     }
     let mut page = Page::new(output::width());
@@ -94,7 +98,10 @@ pub fn storm_notice(job: &Job) -> String {
         named => words::nodes(named.iter().map(|host| &job.hosts[*host].name)),
     };
     format!(
-        "The storm ramps broadcasts up to {} frames a second from {senders}, one at a time, on each network: at most {} each. It stops rising at the first loss. A switch that shuts ports over its limit may do so.",
+        "The storm ramps broadcasts up to {} frames a second from \
+         {senders}, one at a time, on each network: at most {} each. \
+         It stops rising at the first loss. A switch that shuts ports \
+         over its limit may do so.",
         words::thousands(job.storm_cap as usize),
         words::count(storm::most(job.storm_cap).0, "frame")
     )

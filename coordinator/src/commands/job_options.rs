@@ -198,7 +198,8 @@ impl JobOptions {
             && !job.nodes().any(|host| host.name == *own || host.hostname.as_ref() == Some(own))
         {
             bail!(
-                "{} is the identity of the node {own}, which may lead only a check that includes itself: add {own}, or use an operator's",
+                "{} is the identity of the node {own}, which may lead only a check \
+                 that includes itself: add {own}, or use an operator's",
                 dir.display()
             );
         }

@@ -103,7 +103,8 @@ impl Selection {
         };
         ensure!(
             !nodes.is_empty(),
-            "no nodes to check: name them, as in `netcheck --nodes r1u[03-09]n[1-2]`, or use --all, --partition or --job"
+            "no nodes to check: name them, as in `netcheck --nodes \
+             r1u[03-09]n[1-2]`, or use --all, --partition or --job"
         );
         Ok(nodes)
     }
@@ -114,9 +115,16 @@ impl Selection {
         let mut states = match (!offline).then(|| site.client(patience).nodes()) {
             None => Vec::new(),
             Some(Ok(states)) => states,
-            Some(Err(error)) if site.conf.nodes.is_empty() => return Err(error.context("no slurm.conf lists the nodes, and Slurm could not be asked; use --slurm-conf or --nodes")),
+            Some(Err(error)) if site.conf.nodes.is_empty() => {
+                return Err(error.context(
+                    "no slurm.conf lists the nodes, and Slurm could not be \
+                     asked; use --slurm-conf or --nodes",
+                ));
+            }
             Some(Err(error)) => {
-                notes.push(format!("Nodes that Slurm knows to be down were not set aside: {error:#}."));
+                notes.push(format!(
+                    "Nodes that Slurm knows to be down were not set aside: {error:#}."
+                ));
                 Vec::new()
             }
         };
@@ -148,11 +156,13 @@ impl Selection {
         let absent = words::nodes(absent.iter().map(|(_, host)| &host.name));
         ensure!(
             !present.is_empty() || absent.is_empty(),
-            "Slurm has all of these nodes as down or powered off: {absent}; --nodes checks them all the same"
+            "Slurm has all of these nodes as down or powered off: \
+             {absent}; --nodes checks them all the same"
         );
         ensure!(
             !present.is_empty(),
-            "Slurm has no such nodes: name a slurm.conf that lists them with --slurm-conf, or use --nodes"
+            "Slurm has no such nodes: name a slurm.conf that lists \
+             them with --slurm-conf, or use --nodes"
         );
         notes.extend(
             (!absent.is_empty())

@@ -7,17 +7,20 @@ pub mod broadcasts;
 mod causes;
 pub mod evidence;
 mod finding;
+mod health;
 pub mod locate;
 pub mod messages;
 mod outcome;
 mod rules;
 mod scene;
+mod silences;
 mod slurm_network;
 pub mod view;
 
 pub use causes::{Cause, Causes};
 pub use finding::{Finding, Kind, Place, Severity, Verdict};
-pub use outcome::{Asymmetry, Diagnosis};
+pub use health::Asymmetry;
+pub use outcome::Diagnosis;
 pub use view::Case;
 
 pub fn diagnose(case: &Case) -> Diagnosis {

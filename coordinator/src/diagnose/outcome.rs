@@ -1,14 +1,13 @@
 //! From causes to the verdict, the nodes to drain, the unreachable pairs and the asymmetry.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 
 use super::causes::{Cause, Causes};
-use super::finding::{Finding, Kind, Severity, Verdict};
-use super::slurm_network;
+use super::finding::{Finding, Kind, Verdict};
+use super::health::{Aliases, Asymmetry, Health, is_impairment};
 use super::view::{Case, Symptom, View};
-use crate::record::{Contact, HostId, NetId, Record, Silence};
+use super::{silences, slurm_network};
+use crate::record::{Contact, HostId, NetId};
 use crate::words;
 
 pub struct Diagnosis {
@@ -23,13 +22,6 @@ pub struct Diagnosis {
     /// The network that carries Slurm's traffic, and the one that should.
     pub slurm_network: (Option<NetId>, Option<NetId>),
     pub notes: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Asymmetry {
-    pub nodes: Vec<String>,
-    pub bad: String,
-    pub good: Vec<String>,
 }
 
 pub fn conclude(case: &Case, all: &Causes) -> Diagnosis {
@@ -71,7 +63,7 @@ pub fn conclude(case: &Case, all: &Causes) -> Diagnosis {
     let is_cut_off = 2 * unheard.count() > nodes;
     for finding in &mut findings {
         finding.drain &= !is_cut_off;
-        silence(finding, record);
+        silences::apply(finding, record);
     }
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
 
@@ -185,114 +177,4 @@ fn finish(case: &Case, cause: &Cause, health: &Health, aliases: &Aliases) -> Fin
         }
     }
     finding
-}
-
-/// It makes a network worse for its nodes, rather than merely setting them up unlike their peers.
-fn is_impairment(cause: &Cause) -> bool {
-    let kind = cause.finding.kind;
-    cause.finding.severity > Severity::Info
-        && !cause.claims.is_empty()
-        && !matches!(kind, Kind::ProbeBlocked | Kind::SlowHost | Kind::StormControl)
-}
-
-fn silence(finding: &mut Finding, record: &Record) {
-    let today = humantime::format_rfc3339_seconds(record.started).to_string();
-    let applies = |silence: &&Silence| {
-        let named = |nodes: &Vec<String>| {
-            !finding.nodes.is_empty() && finding.nodes.iter().all(|node| nodes.contains(node))
-        };
-        let is_its_network = |name: &String| {
-            record.networks.iter().any(|it| {
-                Some(&it.id) == finding.network.as_ref()
-                    && (it.id == *name || it.interface == *name)
-            })
-        };
-        silence.kind == finding.kind
-            && today[..10] <= *silence.until
-            && silence.nodes.as_ref().is_none_or(named)
-            && silence.network.as_ref().is_none_or(is_its_network)
-    };
-    if let Some(silence) =
-        record.policy.silences.iter().find(applies).filter(|_| finding.severity > Severity::Info)
-    {
-        let reason =
-            if silence.reason.is_empty() { String::new() } else { format!(": {}", silence.reason) };
-        finding.summary += &format!(" (silenced until {}{reason})", silence.until);
-        finding.evidence.insert("silenced_until".into(), silence.until.clone().into());
-        (finding.severity, finding.drain) = (Severity::Info, false);
-    }
-}
-
-/// Which nodes are bad on which network.
-struct Health<'a> {
-    case: &'a Case<'a>,
-    bad: BTreeSet<(NetId, HostId)>,
-}
-
-impl<'a> Health<'a> {
-    fn new(case: &'a Case, causes: &[Cause]) -> Self {
-        let mut bad = BTreeSet::new();
-        for cause in causes.iter().filter(|cause| is_impairment(cause)) {
-            for net in cause.nets.iter().chain(cause.claims.iter().map(|(net, _)| net)) {
-                bad.extend(
-                    cause
-                        .hosts
-                        .iter()
-                        .filter(|host| case.record.hosts[**host].in_job)
-                        .map(|host| (*net, *host)),
-                );
-            }
-        }
-        Self { case, bad }
-    }
-
-    fn is_good(&self, view: &View, host: HostId) -> bool {
-        view.works(host) && !self.bad.contains(&(view.net, host))
-    }
-
-    fn asymmetry(&self, aliases: &Aliases) -> Vec<Asymmetry> {
-        let mut rows = BTreeMap::<(NetId, Vec<NetId>), Vec<HostId>>::new();
-        for &(net, host) in &self.bad {
-            let good =
-                self.case.views.iter().filter(|view| self.is_good(view, host)).map(|view| view.net);
-            rows.entry((net, good.collect())).or_default().push(host);
-        }
-        let id = |net: NetId| self.case.views[net].network.id.clone();
-        let rows = rows.into_iter().filter(|((_, good), _)| !good.is_empty());
-        rows.map(|((bad, good), hosts)| Asymmetry {
-            nodes: aliases.names(hosts),
-            bad: id(bad),
-            good: good.into_iter().map(id).collect(),
-        })
-        .collect()
-    }
-}
-
-/// Slurm nodes that share a host share its faults.
-struct Aliases<'a> {
-    record: &'a Record,
-    of: BTreeMap<HostId, Vec<HostId>>,
-}
-
-impl<'a> Aliases<'a> {
-    fn new(record: &'a Record) -> Self {
-        let mut of = BTreeMap::<HostId, Vec<HostId>>::new();
-        for (id, host) in record.nodes() {
-            if let Contact::SameHost(keeper) = host.contact {
-                of.entry(keeper).or_default().push(id);
-            }
-        }
-        Self { record, of }
-    }
-
-    fn names(&self, hosts: impl IntoIterator<Item = HostId>) -> Vec<String> {
-        let with_aliases = hosts
-            .into_iter()
-            .flat_map(|host| self.of.get(&host).into_iter().flatten().copied().chain([host]));
-        with_aliases
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .map(|host| self.record.name(host).to_owned())
-            .collect()
-    }
 }

@@ -57,7 +57,8 @@ impl Blame {
                     own
                 } else {
                     format!(
-                        "{own}; no healthy node of its leaf was in the check, so it may be the leaf's uplink"
+                        "{own}; no healthy node of its leaf was in the \
+                         check, so it may be the leaf's uplink"
                     )
                 }
             }

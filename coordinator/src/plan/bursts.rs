@@ -187,7 +187,10 @@ fn sample(view: &View, leaves: &[Vec<HostId>]) -> Vec<HostId> {
 fn ask_after_senders(view: &View, done: &[&Burst], leaves: &[Vec<HostId>]) -> Option<Plan> {
     let asked: HashSet<HostId> =
         done.iter().flat_map(|burst| burst.targets.iter().copied()).collect();
-    let is_such_a_question = |burst: &Burst| matches!(burst.targets[..], [only] if done.iter().any(|other| other.from == only));
+    let is_such_a_question = |burst: &Burst| match burst.targets[..] {
+        [only] => done.iter().any(|other| other.from == only),
+        _ => false,
+    };
     done.iter()
         .filter(|burst| burst.arp && !is_such_a_question(burst) && !asked.contains(&burst.from))
         .find_map(|burst| {

@@ -26,8 +26,21 @@ pub fn expiries(record: &Record, leader: &Holder, now: SystemTime) -> Vec<Findin
         record.agents().filter(|(_, agent)| agent.identity_expires < now + NOTICE).collect();
     let agents = soon.iter().map(|(_, agent)| agent.identity_expires).min().map(|first| {
         let nodes: Vec<String> = soon.iter().map(|(host, _)| record.name(*host).into()).collect();
-        let summary = format!("The {} of {} {} {}", agree(nodes.len(), "identity", "identities"), words::nodes(&nodes), agree(nodes.len(), "expires on", "expire from"), date(first));
-        Finding { nodes, ..warning(summary, "Renew with `netcheck pki issue --renew` and copy the folders out; agents need no restart") }
+        let summary = format!(
+            "The {} of {} {} {}",
+            agree(nodes.len(), "identity", "identities"),
+            words::nodes(&nodes),
+            agree(nodes.len(), "expires on", "expire from"),
+            date(first)
+        );
+        Finding {
+            nodes,
+            ..warning(
+                summary,
+                "Renew with `netcheck pki issue --renew` and copy the \
+                 folders out; agents need no restart",
+            )
+        }
     });
     let own = (leader.expires < now + NOTICE).then(|| {
         warning(
@@ -65,7 +78,12 @@ pub fn review(record: &Record, leader: &Holder, now: SystemTime) -> Review {
                     .entry((&greeting.version, date(*identity_expires), greeting.raw_sockets))
                     .or_default()
                     .push(&host.name);
-                listed.push(json!({"node": host.name, "version": greeting.version, "expires": date(*identity_expires), "raw_sockets": greeting.raw_sockets}));
+                listed.push(json!({
+                    "node": host.name,
+                    "version": greeting.version,
+                    "expires": date(*identity_expires),
+                    "raw_sockets": greeting.raw_sockets,
+                }));
             }
             Err(why) => {
                 absent.entry(why).or_default().push(host.name.clone());
@@ -74,7 +92,8 @@ pub fn review(record: &Record, leader: &Holder, now: SystemTime) -> Review {
         }
     }
     let absence = |(why, nodes): (&str, Vec<String>)| {
-        let advice = "See `systemctl status netcheck-agent` there; a check of these nodes tells a dead host from a stopped agent";
+        let advice = "See `systemctl status netcheck-agent` there; a check of these \
+            nodes tells a dead host from a stopped agent";
         let summary = format!(
             "No word from the {} on {}: {why}",
             agree(nodes.len(), "agent", "agents"),
@@ -105,7 +124,10 @@ pub fn review(record: &Record, leader: &Holder, now: SystemTime) -> Review {
         date(leader.expires),
         leader.name
     ));
-    review.details = json!({"agents": listed, "identity": {"name": leader.name, "expires": date(leader.expires)}});
+    review.details = json!({
+        "agents": listed,
+        "identity": {"name": leader.name, "expires": date(leader.expires)},
+    });
     review.notes.clone_from(&record.notes);
     review
 }

@@ -36,7 +36,12 @@ pub fn review(statistics: &Statistics, conf: &Conf, is_live: bool) -> Review {
         changes.into_iter().flatten().filter(|change| seen.insert(change.set.clone())).collect();
     let line = (!changes.is_empty()).then(|| parameters.line_with(&changes));
 
-    let mut review = Review::new(findings, "slurmctld is not the bottleneck: it has no backlog, and neither polling nor backfill holds it up".into());
+    let mut review = Review::new(
+        findings,
+        "slurmctld is not the bottleneck: it has no backlog, and \
+         neither polling nor backfill holds it up"
+            .into(),
+    );
     review.body = figures(statistics, is_live);
     if let Some(line) = &line {
         review.body.extend([
@@ -191,8 +196,15 @@ fn polling(statistics: &Statistics, parameters: &Parameters, is_live: bool) -> J
         ))
     );
     let advice = match sender {
-        Some(user) if !["root", "slurm"].contains(&user.name.as_str()) => format!("Have {} poll less often; since Slurm 23.02, SlurmctldParameters=rl_enable limits each user", user.name),
-        _ => "Find the health check, prolog or monitor that runs sinfo or scontrol on every node, and run it less often or once centrally; rl_enable does not limit root".into(),
+        Some(user) if !["root", "slurm"].contains(&user.name.as_str()) => format!(
+            "Have {} poll less often; since Slurm 23.02, \
+             SlurmctldParameters=rl_enable limits each user",
+            user.name
+        ),
+        _ => "Find the health check, prolog or monitor that runs sinfo or \
+            scontrol on every node, and run it less often or once \
+            centrally; rl_enable does not limit root"
+            .into(),
     };
     let finding = Finding::new(Kind::RpcLoad, Severity::Warn, summary, advice)
         .with("poll_percent", (100.0 * total(&polls) / all).round())
@@ -203,7 +215,11 @@ fn polling(statistics: &Statistics, parameters: &Parameters, is_live: bool) -> J
 }
 
 fn go_on(parameters: &Parameters) -> Option<Change> {
-    parameters.turn_on("bf_continue", "backfill goes on down the queue after letting RPCs in, and does not start again from the top")
+    parameters.turn_on(
+        "bf_continue",
+        "backfill goes on down the queue after letting RPCs in, \
+         and does not start again from the top",
+    )
 }
 
 fn long_cycles(backfill: &Backfill, parameters: &Parameters) -> Judged {

@@ -88,7 +88,8 @@ impl Switch {
             );
             ensure!(
                 !matches!(line.pairs[0].0.as_str(), "nodename" | "partitionname" | "clustername"),
-                "this line belongs in slurm.conf; name a topology.conf, and give slurm.conf to --slurm-conf"
+                "this line belongs in slurm.conf; name a topology.conf, \
+                 and give slurm.conf to --slurm-conf"
             );
             return Ok(None);
         };

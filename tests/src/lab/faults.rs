@@ -23,10 +23,6 @@ impl Lab {
         self.set_link(&self.uplink(rack, net), "down");
     }
 
-    pub fn restore_uplink(&self, rack: &str, net: Network) {
-        self.set_link(&self.uplink(rack, net), "up");
-    }
-
     /// The switch port drops frames above `mtu`, and the host is not told.
     pub fn port_mtu(&self, host: &str, net: Network, mtu: u32) {
         self.set_link(&self.port(host, net), &format!("mtu {mtu}"));

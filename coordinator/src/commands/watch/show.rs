@@ -49,9 +49,26 @@ impl Screen {
             PlainFormat::Json => {
                 let (at, file) =
                     (time(report.started), kept.map(|path| path.display().to_string()));
-                let turn = news.is_turn.then(|| json!({"schema": SCHEMA, "time": at, "event": "verdict", "verdict": report.verdict, "summary": report.summary, "report": file}));
+                let turn = news.is_turn.then(|| {
+                    json!({
+                        "schema": SCHEMA,
+                        "time": at,
+                        "event": "verdict",
+                        "verdict": report.verdict,
+                        "summary": report.summary,
+                        "report": file,
+                    })
+                });
                 let changes = news.changes.iter().map(|(change, incident)| {
-                    json!({"schema": SCHEMA, "time": at, "event": change, "finding": incident.finding, "times": incident.times, "lasted_ms": incident.latest().length().as_millis() as u64, "report": file})
+                    json!({
+                        "schema": SCHEMA,
+                        "time": at,
+                        "event": change,
+                        "finding": incident.finding,
+                        "times": incident.times,
+                        "lasted_ms": incident.latest().length().as_millis() as u64,
+                        "report": file,
+                    })
                 });
                 output::print(
                     &turn
@@ -109,8 +126,15 @@ impl Screen {
             };
         if self.format == PlainFormat::Json {
             let line = json!({
-                "schema": SCHEMA, "time": time(now), "event": "summary", "verdict": timeline.verdict(), "summary": summary,
-                "checks": timeline.checks, "incomplete_checks": timeline.incomplete_checks, "incidents": incidents, "forgotten": timeline.forgotten,
+                "schema": SCHEMA,
+                "time": time(now),
+                "event": "summary",
+                "verdict": timeline.verdict(),
+                "summary": summary,
+                "checks": timeline.checks,
+                "incomplete_checks": timeline.incomplete_checks,
+                "incidents": incidents,
+                "forgotten": timeline.forgotten,
             });
             return output::print(&format!("{line}\n"));
         }

@@ -21,7 +21,8 @@ fn cause(view: &View, blame: Blame) -> Cause {
     let flows = blame.pairs.len() * usize::from(FLOWS);
     let share = dead as f64 / flows as f64;
     let summary = format!(
-        "{} of connections {} always fail on {} while the others pass: one of several parallel links is dead",
+        "{} of connections {} always fail on {} while the others \
+         pass: one of several parallel links is dead",
         percent(share),
         blame.traffic(view),
         view.label

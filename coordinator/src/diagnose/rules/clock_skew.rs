@@ -42,9 +42,10 @@ pub fn find(case: &Case, _: &Causes) -> Vec<Cause> {
             duration(worst.abs_diff(reference).saturating_mul(1000)),
             if *worst > reference { "ahead of" } else { "behind" },
             if severity == Severity::Fail { "rejects" } else { "will reject" },
-            duration(ttl_ms * 1000),
+            duration(ttl_ms.saturating_mul(1000)),
         );
-        let advice = "See why it does not follow NTP (`chronyc tracking`), then step it with `chronyc makestep`";
+        let advice = "See why it does not follow NTP (`chronyc tracking`), \
+            then step it with `chronyc makestep`";
         let finding = Finding::new(Kind::ClockSkew, severity, summary, advice)
             .with("skew_ms", worst.saturating_sub(reference));
         let drain = witnesses >= 2 && are_few(hosts.len(), offsets.len());

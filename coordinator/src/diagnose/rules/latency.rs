@@ -33,7 +33,8 @@ pub fn find(case: &Case, causes: &Causes) -> Vec<Cause> {
         );
         let advice = match blame.culprit {
             Culprit::Network => format!(
-                "Look for a flood or a loop in the core of {}; if the distance is real, raise `latency_ceiling`",
+                "Look for a flood or a loop in the core of {}; if the \
+                 distance is real, raise `latency_ceiling`",
                 view.label
             ),
             _ => format!(

@@ -44,7 +44,8 @@ fn cause(view: &View, blame: Blame) -> Option<Cause> {
             percent(share)
         ),
         _ => format!(
-            "Slurm-like messages {traffic} get no answer within {took} on {network}; {name} is {limit}"
+            "Slurm-like messages {traffic} get no answer within \
+             {took} on {network}; {name} is {limit}"
         ),
     };
     // A controller that is not on the fast network does Slurm no harm.

@@ -63,7 +63,8 @@ fn differing(view: &View, found: &[Cause]) -> Option<Cause> {
         words::count(usual, "other node")
     );
     let advice = format!(
-        "Give every node the same MTU, as with `ip link set {} mtu {}`: TCP adapts, but UDP and RDMA traffic does not",
+        "Give every node the same MTU, as with `ip link set {} mtu {}`: \
+         TCP adapts, but UDP and RDMA traffic does not",
         view.network.interface, view.usual_mtu
     );
     let finding = Finding::new(Kind::Mtu, Severity::Warn, summary, advice)

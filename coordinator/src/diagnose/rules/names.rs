@@ -54,7 +54,12 @@ fn at_coordinator(case: &Case) -> Vec<Cause> {
         } else {
             String::new()
         };
-        causes.push(warning(format!("{first}{others}"), "Correct /etc/hosts, DNS or NodeAddr in slurm.conf: Slurm would talk to the wrong place", hosts));
+        causes.push(warning(
+            format!("{first}{others}"),
+            "Correct /etc/hosts, DNS or NodeAddr in slurm.conf: \
+             Slurm would talk to the wrong place",
+            hosts,
+        ));
     }
     causes
 }
@@ -109,7 +114,8 @@ fn own_names(record: &Record, reported: &BTreeSet<HostId>) -> Vec<Cause> {
         };
         Some((fault, lookup.of))
     });
-    let advice = "Give the name its cluster address in that node's /etc/hosts: MPI and srun tell peers whatever it resolves to";
+    let advice = "Give the name its cluster address in that node's /etc/hosts: MPI \
+        and srun tell peers whatever it resolves to";
     let causes = grouped(faults).into_iter().map(|(fault, hosts)| {
         warning(
             format!("On {} the node's own name {fault}", names(record, hosts.iter().copied())),

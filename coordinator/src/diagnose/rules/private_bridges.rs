@@ -25,7 +25,8 @@ pub fn find(case: &Case, _: &Causes) -> Vec<Cause> {
         words::agree(bridges.len(), "it", "them"),
     );
     let advice = format!(
-        "If jobs hang at start, set OMPI_MCA_btl_tcp_if_exclude=lo,{list} UCX_NET_DEVICES=^{list} NCCL_SOCKET_IFNAME=^lo,{list}"
+        "If jobs hang at start, set OMPI_MCA_btl_tcp_if_exclude=lo,{list} \
+         UCX_NET_DEVICES=^{list} NCCL_SOCKET_IFNAME=^lo,{list}"
     );
     let finding = Finding::new(Kind::ConfigDrift, Severity::Info, summary, advice)
         .with("bridges", bridges.keys().collect::<Vec<_>>());

@@ -17,8 +17,14 @@ pub fn find(case: &Case, causes: &Causes) -> Vec<Cause> {
         .into_iter()
         .flat_map(follow)
         .collect();
-    let hosts: BTreeSet<HostId> =
-        blames.iter().flat_map(|(_, view, blame)| filtering_hosts(view, blame)).collect();
+    let pairs = blames.iter().flat_map(|(_, _, blame)| blame.pairs.iter().copied());
+    let (senders, targets): (BTreeSet<HostId>, BTreeSet<HostId>) = pairs.unzip();
+    // Where one node alone complains, and of several peers, it is the odd one.
+    let hosts = if senders.len() == 1 && targets.len() > 1 {
+        senders
+    } else {
+        blames.iter().flat_map(|(_, view, blame)| filtering_hosts(view, blame)).collect()
+    };
     let Some(first) = hosts.first() else { return Vec::new() };
     let port = case.record.hosts[*first]
         .agent
@@ -34,7 +40,8 @@ pub fn find(case: &Case, causes: &Causes) -> Vec<Cause> {
         words::list(protocols),
     );
     let advice = format!(
-        "Open UDP and TCP {port} between the nodes; until then loss and latency there go partly unchecked"
+        "Open UDP and TCP {port} between the nodes; until then loss \
+         and latency there go partly unchecked"
     );
     let mut cause =
         Cause::of_hosts(Finding::new(Kind::ProbeBlocked, Severity::Warn, summary, advice), hosts);

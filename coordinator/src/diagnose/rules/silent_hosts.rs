@@ -135,7 +135,8 @@ fn down(case: &Case, hosts: &[HostId]) -> Vec<Cause> {
     if !together.is_empty() {
         let hosts = together.concat();
         let summary = format!("{} answer on no network", names(record, hosts.iter().copied()));
-        let advice = "Several at once suggests a switch or a power feed: check what they share, and the coordinator's own link";
+        let advice = "Several at once suggests a switch or a power feed: check what \
+            they share, and the coordinator's own link";
         causes.push(Cause::of_hosts(
             Finding::new(Kind::NodeDown, Severity::Fail, summary, advice),
             hosts,
@@ -207,7 +208,8 @@ fn agent_down(record: &Record, state: &State, hosts: &[HostId]) -> Finding {
         ),
         State::NotLaunched(why) => (
             format!("No agent could be started on {who}: {why}"),
-            "Try `ssh -oBatchMode=yes NODE true` or `srun -w NODE true` by hand, fix what stops it, and check again",
+            "Try `ssh -oBatchMode=yes NODE true` or `srun -w NODE true` by \
+             hand, fix what stops it, and check again",
         ),
         State::Unknown | State::Down => (
             format!("No agent answered on {who}, and too few others did to tell why"),

@@ -29,7 +29,8 @@ pub fn find(case: &Case, _: &Causes) -> Vec<Cause> {
     });
     let summary =
         format!("Slurm's traffic is split between networks: it reaches {}", words::list(parts));
-    let advice = "Point every NodeAddr at one network: nodes forward messages for each other, so trouble on either now hits all";
+    let advice = "Point every NodeAddr at one network: nodes forward messages for \
+        each other, so trouble on either now hits all";
     let listed = by_network.iter().map(|(net, hosts)| {
         (&record.networks[*net].id, hosts.iter().map(|host| record.name(*host)).collect::<Vec<_>>())
     });

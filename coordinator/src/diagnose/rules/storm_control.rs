@@ -34,11 +34,12 @@ fn cause(view: &View, causes: &Causes) -> Option<Cause> {
         .filter(|(_, bursts)| narrowest.is_some_and(|first| bursts[0].targets.len() > first + 1))
         .map(|(host, _)| *host);
     let lowest = limits.values().map(|limit| limit.per_second).min().unwrap_or(0);
+    let well_above = lowest.saturating_add(lowest / 4);
     let free: BTreeSet<HostId> = whole
         .chain(
             ramps
                 .iter()
-                .filter(|ramp| ramp.steps.iter().any(|step| step.rate() > lowest + lowest / 4))
+                .filter(|ramp| ramp.steps.iter().any(|step| step.rate() > well_above))
                 .map(|ramp| ramp.from),
         )
         .filter(|host| !limited.contains(host))
@@ -102,9 +103,17 @@ fn cause(view: &View, causes: &Causes) -> Option<Cause> {
         view.label, place.words
     );
     let advice = match (severity, limit) {
-        (Severity::Info, Some(limit)) => format!("Raise the limit before running jobs of more than about {} nodes from cold caches", passes.max(limit.allowance as usize) + 1),
-        (_, Some(_)) => "Raise the switches' broadcast limit, or give the nodes static ARP entries".into(),
-        (_, None) => "Raise the switches' broadcast limit, or give the nodes static ARP entries; `--probes storm` measures the limit".into(),
+        (Severity::Info, Some(limit)) => format!(
+            "Raise the limit before running jobs of more than \
+             about {} nodes from cold caches",
+            passes.max(limit.allowance as usize) + 1
+        ),
+        (_, Some(_)) => "Raise the switches' broadcast limit, or give \
+            the nodes static ARP entries"
+            .into(),
+        (_, None) => "Raise the switches' broadcast limit, or give the nodes static ARP \
+            entries; `--probes storm` measures the limit"
+            .into(),
     };
     let mut finding = Finding {
         switches: place.switches,

@@ -96,13 +96,15 @@ fn conntrack(case: &Case) -> Option<Cause> {
     let (_, table) = full.iter().max_by_key(|(_, table)| table.entries)?;
     let hosts = full.iter().map(|(host, _)| *host);
     let summary = format!(
-        "The conntrack table on {} is nearly full, at {} of {} entries; once it is, new connections are dropped",
+        "The conntrack table on {} is nearly full, at {} of {} \
+         entries; once it is, new connections are dropped",
         names(case.record, hosts.clone()),
         thousands(table.entries as usize),
         thousands(table.max as usize)
     );
     let advice = format!(
-        "Run `sysctl -w net.netfilter.nf_conntrack_max={}`, and find what opens so many connections",
+        "Run `sysctl -w net.netfilter.nf_conntrack_max={}`, and \
+         find what opens so many connections",
         4 * u64::from(table.max)
     );
     let finding = Finding::new(Kind::KernelTable, Severity::Warn, summary, advice)

@@ -63,7 +63,9 @@ fn host_firewalls(case: &Case, blames: &[Located], ports: &str) -> Option<Cause>
         names(case.record, hosts.iter().copied()),
         words::list(nets.iter().map(|net| &case.views[*net].label))
     );
-    let advice = "Trust the cluster's networks in that firewall (`nft list ruleset`, `firewall-cmd --list-all`), or set and open SrunPortRange and MPI's ports";
+    let advice = "Trust the cluster's networks in that firewall (`nft list \
+        ruleset`, `firewall-cmd --list-all`), or set and open \
+        SrunPortRange and MPI's ports";
     let finding = Finding::new(
         Kind::TcpBlocked,
         if is_odd { Severity::Fail } else { Severity::Warn },

@@ -37,7 +37,8 @@ fn renamed(view: &View) -> Option<Cause> {
         .iter()
         .map(|(name, hosts)| format!("{name} on {}", names(view.record, hosts.iter().copied())));
     let summary = format!("The interface that other nodes call {usual} is {}", words::list(parts));
-    let advice = "Rename it with a systemd .link file, or have MPI, UCX and NCCL choose by subnet and not by name";
+    let advice = "Rename it with a systemd .link file, or have MPI, UCX and \
+        NCCL choose by subnet and not by name";
     // Several generations of hardware have several names, and their site knows it.
     let severity =
         if are_odd(hosts.len(), view.network.ends.len()) { Severity::Warn } else { Severity::Info };
@@ -66,7 +67,8 @@ fn slower(view: &View, is_explained: impl Fn(HostId) -> bool) -> Option<Cause> {
         names(view.record, hosts.iter().copied()),
         speed(usual)
     );
-    let advice = "The link may have negotiated down: reseat or replace its cable, and compare `ethtool` with a good node";
+    let advice = "The link may have negotiated down: reseat or replace its \
+        cable, and compare `ethtool` with a good node";
     let severity = if are_odd(hosts.len(), speeds.len()) { Severity::Warn } else { Severity::Info };
     let finding = Finding::new(Kind::ConfigDrift, severity, summary, advice)
         .with("speed_mbit", slowest)

@@ -53,7 +53,9 @@ fn cause(view: &View, blame: Blame) -> Cause {
         (Culprit::Pairs(_), pairs) => {
             advice = match record.agents().count() {
                 2 => "Two nodes cannot show which end is at fault: check again with a third".into(),
-                _ => "Both ends reach other nodes, so look for a firewall rule, an ACL or a route that names them".into(),
+                _ => "Both ends reach other nodes, so look for a firewall \
+                    rule, an ACL or a route that names them"
+                    .into(),
             };
             match *pairs {
                 [(a, b)] if arrives(a, b) != arrives(b, a) => {
@@ -98,7 +100,8 @@ fn link_advice(view: &View, host: HostId) -> Option<String> {
     let name = &interface.name;
     match (interface.up, interface.carrier) {
         (false, _) => Some(format!(
-            "{name} is switched off: bring it up with `ip link set {name} up`, and find out why it was down"
+            "{name} is switched off: bring it up with `ip link set \
+             {name} up`, and find out why it was down"
         )),
         (true, false) => Some(format!("{name} has no carrier: check its cable and switch port")),
         (true, true) => None,

@@ -23,7 +23,8 @@ fn cause(view: &View) -> Option<Cause> {
         other.name,
         view.interface_of(*first)
     );
-    let advice = "Set net.ipv4.conf.all.arp_ignore=1 and arp_announce=2 there, and route by source address; or put the interfaces in different VLANs";
+    let advice = "Set net.ipv4.conf.all.arp_ignore=1 and arp_announce=2 there, and route \
+        by source address; or put the interfaces in different VLANs";
     let finding = Finding::new(Kind::WrongInterface, Severity::Warn, summary, advice)
         .with("answered_by", &other.name);
     Some(Cause::of_hosts(finding, usurpers.into_keys()).on(view.net))

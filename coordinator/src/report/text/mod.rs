@@ -130,7 +130,13 @@ fn slurm_network(page: &mut Page, report: &Report) {
         let slurm = &report.record.policy.slurm;
         let [connect, message] = [slurm.tcp_timeout, slurm.message_timeout]
             .map(|limit| words::duration(limit.as_micros() as u64));
-        page.line(FAINT, &format!("CONNECT and MESSAGE: the slowest, as a share of TCPTimeout ({connect}) and MessageTimeout ({message})."));
+        page.line(
+            FAINT,
+            &format!(
+                "CONNECT and MESSAGE: the slowest, as a share of TCPTimeout \
+                 ({connect}) and MessageTimeout ({message})."
+            ),
+        );
     }
     match (&report.slurm_network.current, &report.slurm_network.best) {
         (Some(current), Some(best)) if current != best => {

@@ -1,0 +1,123 @@
+//! The checks that one prolog makes: a first look and, before it acts, a wider one.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use tokio::time::Instant;
+
+use crate::commands::check;
+use crate::commands::job_options::JobOptions;
+use crate::config::Config;
+use crate::diagnose::{Severity, Verdict};
+use crate::job::{Job, Probe};
+use crate::plan::bursts;
+use crate::prolog::Start;
+use crate::prolog::peers::{Leaves, WITNESSES};
+use crate::report::Report;
+use crate::slurm::Site;
+
+/// The most nodes that a node counts the bad ones among, before it drains itself.
+const CENSUS: usize = 64;
+
+pub struct Inquiry<'a> {
+    pub options: JobOptions,
+    pub config: &'a Config,
+    pub site: &'a Site,
+    pub start: &'a Start,
+    pub until: Instant,
+}
+
+impl Inquiry<'_> {
+    /// Checks the job or, as Prolog, this node. Before acting on a fault that more nodes would settle, it asks them.
+    pub fn check(&self, enforces: bool) -> Result<Report> {
+        let topologies = self.options.topologies(self.config, self.site, &mut Vec::new())?;
+        let spans = topologies.first().map(|(_, topology)| topology.spans()).unwrap_or_default();
+        let (leaves, nodes) = (Leaves::new(&spans), &self.start.nodes);
+        let circle = |node: &String, peers| -> Vec<String> {
+            let witnesses = leaves.witnesses(node, nodes, peers);
+            nodes.iter().filter(|name| *name == node || witnesses.contains(name)).cloned().collect()
+        };
+        let launch =
+            bursts::width(usize::MAX, self.site.conf.limits.tree_width, true).max(WITNESSES);
+        let mut checked = match &self.start.node {
+            Some(node) => circle(node, if *node == nodes[0] { launch } else { WITNESSES }),
+            None => nodes.clone(),
+        };
+        let first =
+            self.look_at(&checked, self.start.node.as_ref().is_none_or(|node| *node == nodes[0]))?;
+        if !enforces || first.verdict != Verdict::Fail {
+            return Ok(first);
+        }
+
+        let before = checked.len();
+        // Each node decides alone, so a bad one must see whether so many are bad that it is the fabric.
+        if let Some(node) = self.start.node.as_ref().filter(|node| first.drain.contains(node)) {
+            checked = circle(node, CENSUS.max(before) - 1);
+        }
+        let cluster: Vec<String> = self
+            .site
+            .conf
+            .nodes
+            .iter()
+            .filter(|node| !node.is_absent)
+            .map(|node| node.host.name.clone())
+            .collect();
+        for suspect in self.suspects(&first) {
+            let recruits = leaves.witnesses(suspect, &cluster, 3);
+            checked.extend(
+                recruits
+                    .into_iter()
+                    .filter(|name| !checked.contains(name))
+                    .cloned()
+                    .collect::<Vec<_>>(),
+            );
+        }
+        if checked.len() == before {
+            return Ok(first);
+        }
+        Ok(self.look_at(&checked, false).unwrap_or_else(|error| unconfirmed(first, &error)))
+    }
+
+    /// Nodes that may be at fault, where the job has too few nodes to tell.
+    fn suspects<'a>(&'a self, report: &'a Report) -> Vec<&'a String> {
+        let failures = report
+            .findings
+            .iter()
+            .filter(|finding| finding.severity == Severity::Fail && !finding.drain);
+        let suspects = failures.flat_map(|finding| match self.start.nodes.len() {
+            2 => &self.start.nodes[..],
+            _ if finding.evidence.contains_key("needs_leaf_witness") => &finding.nodes,
+            _ => &[],
+        });
+        suspects
+            .filter(|name| self.start.node.as_ref().is_none_or(|own| own == *name))
+            .take(4)
+            .collect()
+    }
+
+    /// Only the look that `leads` rehearses the launch, so that a job causes one ARP burst and one call on the controller.
+    fn look_at(&self, nodes: &[String], leads: bool) -> Result<Report> {
+        let hosts = nodes.iter().map(|name| self.site.host(name)).collect();
+        let mut job: Job = self.options.job_of(hosts, self.config, self.site, Vec::new())?;
+        (job.prolog_grade, job.controller_required, job.slurm_job) =
+            (true, false, Some(self.start.job.clone()));
+        if !leads {
+            job.probes.retain(|probe| *probe != Probe::ArpBurst);
+            job.forget_controller();
+        }
+        let identity = self.options.identity(self.config, &mut job)?;
+        let now = Instant::now();
+        job.deadline = self.until.saturating_duration_since(now);
+        // Silence that is judged in haste is no evidence.
+        ensure!(job.deadline >= Duration::from_millis(500), "too little of the deadline was left");
+        check::measure(identity, &job, now, &|_| {})
+    }
+}
+
+/// A first look that needed a second is worth logging and keeping, but not acting on.
+fn unconfirmed(mut report: Report, why: &anyhow::Error) -> Report {
+    report.drain.clear();
+    report.findings.iter_mut().for_each(|finding| finding.drain = false);
+    report.summary += &format!(" (not confirmed: {why})");
+    report
+}
