@@ -54,9 +54,18 @@ pub trait Link: Clone {
     fn call<C: Call>(&self, call: &C) -> impl Future<Output = Result<C::Reply, CallError>> {
         async {
             let reply = self.exchange(call.encode().map_err(broken)?).await?;
-            Ok(C::decode_reply(&reply).map_err(broken)??)
+            Ok(C::decode_reply(&reply).map_err(broken)?.map_err(tame)?)
         }
     }
+}
+
+/// An agent's own words go into reports, so they are cut to one short line.
+fn tame(mut refusal: Refusal) -> Refusal {
+    const CHARACTERS: usize = 200;
+    if let Refusal::Forbidden(why) | Refusal::OverCap(why) | Refusal::Failed(why) = &mut refusal {
+        *why = why.chars().take(CHARACTERS).map(|c| if c.is_control() { ' ' } else { c }).collect();
+    }
+    refusal
 }
 
 fn broken(error: impl ToString) -> CallError {

@@ -8,6 +8,7 @@ use netcheck_proto::calls::{
     CountArrivals, CountEchoes, Door, Echoes, Introduce, Knock, Neighbour, Probe, Train,
 };
 use netcheck_proto::limits;
+use tokio::time::Instant;
 
 use super::crew::{Crew, micros, millis};
 use crate::fleet::Link;
@@ -22,10 +23,13 @@ const RESOLUTIONS_PER_NODE: (usize, usize) = (20, 200);
 const SLOWEST_RATE: u32 = 1600;
 /// An echo after this long is not worth a number.
 const LONGEST_RTT_US: u32 = 60_000_000;
+/// How far a round trip may exceed the time spent probing before it counts as invented.
+const CLOCK_SLACK: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Prober {
     next_id: u32,
+    began: Option<Instant>,
     /// Trains with probes unaccounted for, and their places in the record. Late echoes still count.
     unsettled: BTreeMap<u32, usize>,
     /// The socket overruns that each host last reported, as responder and as sender.
@@ -46,6 +50,7 @@ impl Prober {
         record: &mut Record,
         round: Round,
     ) {
+        self.began.get_or_insert_with(Instant::now);
         introduce(crew, record, round.orders.iter().map(|order| (order.net, order.from, order.to)))
             .await;
         let first_id = self.ids(round.orders.len() as u32);
@@ -62,6 +67,9 @@ impl Prober {
             tokio::join!(crew.ask(record, "the latency probe", &calls, expected), knocking);
 
         for answer in answers {
+            if !self.believes(crew, record, answer.host, &answer.reply) {
+                continue;
+            }
             for (train, echoes) in calls[answer.place].1.trains.iter().zip(answer.reply) {
                 let order = &round.orders[(train.id - first_id) as usize];
                 let Order { net, from, to, purpose, size, .. } = *order;
@@ -89,6 +97,24 @@ impl Prober {
         self.settle(crew, record, first_id).await;
     }
 
+    /// Dismisses an agent with impossible round trips: all waits follow the slowest one, so it
+    /// would leave no time to retest anyone.
+    fn believes<L: Link>(
+        &self,
+        crew: &mut Crew<L>,
+        record: &mut Record,
+        host: HostId,
+        trains: &[Echoes],
+    ) -> bool {
+        let longest = micros(self.began.map_or(Duration::ZERO, |it| it.elapsed()) + CLOCK_SLACK);
+        let is_possible =
+            trains.iter().flat_map(|train| &train.rtt_us).flatten().all(|rtt| *rtt <= longest);
+        if !is_possible {
+            crew.dismiss(record, host, "it reports round trips longer than the check".into());
+        }
+        is_possible
+    }
+
     /// Has the responders read all that is waiting, then the senders: only what is still missing is lost.
     async fn settle<L: Link>(&mut self, crew: &mut Crew<L>, record: &mut Record, first_id: u32) {
         let by_host = |end: fn(&Sample) -> HostId, record: &Record| {
@@ -105,7 +131,8 @@ impl Prober {
             .map(|(host, ids)| (host, CountEchoes { ids }))
             .collect();
         let arrivals = crew.ask(record, "the counting of probes", &arrivals, Duration::ZERO).await;
-        let echoes = crew.ask(record, "the counting of probes", &echoes, Duration::ZERO).await;
+        let mut echoes = crew.ask(record, "the counting of probes", &echoes, Duration::ZERO).await;
+        echoes.retain(|answer| self.believes(crew, record, answer.host, &answer.reply.trains));
 
         let mut overran = |host, as_sender, total| {
             self.overruns.insert((host, as_sender), total).unwrap_or(0) != total
