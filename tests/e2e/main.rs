@@ -2,7 +2,9 @@
 
 mod ansible;
 mod cli;
+mod faults;
 mod grey;
+mod guards;
 mod healthy;
 mod html;
 mod identities;

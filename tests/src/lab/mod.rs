@@ -126,6 +126,11 @@ pub fn traffic_bin() -> String {
     built("lab-traffic")
 }
 
+/// This package's lying agent, bare client and flooder.
+pub fn rogue_bin() -> String {
+    built("lab-rogue")
+}
+
 /// Polls until `ready` holds. The limit only turns a hang into a failure.
 #[track_caller]
 pub fn wait_until(what: &str, mut ready: impl FnMut() -> bool) {

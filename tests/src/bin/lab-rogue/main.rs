@@ -1,0 +1,74 @@
+//! Peers that break netcheck's rules, for hosts of the lab. Every mode ends by itself.
+
+mod agent;
+mod flood;
+mod lies;
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::time::Duration;
+use std::{env, error::Error};
+
+use netcheck_proto::calls::{Begin, Call};
+use netcheck_proto::identity::{AGENT_NAME, Identity};
+use netcheck_proto::{CONTROL_PORT, transport};
+use quinn::{Connection, Endpoint};
+
+const USAGE: &str = "usage: lab-rogue agent IDENTITY PORT VICE [SCRIPT] \
+                     | ask IDENTITY ADDRESS NODES REQUEST | flood ADDRESS";
+const LIFETIME: Duration = Duration::from_secs(60);
+const OPERATOR: &str = "/run/lab/pki/operator";
+
+type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    if !Path::new("/run/lab/topology.conf").exists() {
+        return Err("lab-rogue runs only inside the lab".into());
+    }
+    let args: Vec<String> = env::args().skip(1).collect();
+    let args: Vec<&str> = args.iter().map(String::as_str).collect();
+    let control = |address: &str| address.parse().map(|ip| SocketAddr::new(ip, CONTROL_PORT));
+    let work = async {
+        match args[..] {
+            ["agent", identity, port, vice, ref script @ ..] => {
+                agent::serve(identity, port.parse()?, vice, script.first().copied()).await
+            }
+            ["ask", identity, address, nodes, request] => {
+                ask(identity, control(address)?, nodes, request).await
+            }
+            ["flood", address] => flood::run(control(address)?).await,
+            _ => Err(USAGE.into()),
+        }
+    };
+    tokio::time::timeout(LIFETIME, work).await?
+}
+
+/// Begins a run of `nodes`, makes one request and prints the reply. Both are JSON lists of bytes.
+async fn ask(identity: &str, agent: SocketAddr, nodes: &str, request: &str) -> Result<()> {
+    let connection = client(identity)?.connect(agent, AGENT_NAME)?.await?;
+    let mut reply = begin(&connection, nodes).await?;
+    if Begin::decode_reply(&reply)?.is_ok() {
+        reply = exchange(&connection, &serde_json::from_str::<Vec<u8>>(request)?).await?;
+    }
+    println!("{reply:?}");
+    Ok(())
+}
+
+fn client(identity: &str) -> Result<Endpoint> {
+    let mut endpoint = transport::endpoint(0, None)?;
+    let config = transport::client_config(&Identity::load(Path::new(identity))?, 1)?;
+    endpoint.set_default_client_config(config);
+    Ok(endpoint)
+}
+
+async fn begin(connection: &Connection, nodes: &str) -> Result<Vec<u8>> {
+    let call = Begin { token: fastrand::u64(..), nodes: nodes.into(), listen_ports: None };
+    exchange(connection, &call.encode()?).await
+}
+
+async fn exchange(connection: &Connection, request: &[u8]) -> Result<Vec<u8>> {
+    let (mut send, mut receive) = connection.open_bi().await?;
+    transport::write_frame(&mut send, request).await?;
+    Ok(transport::read_frame(&mut receive).await?)
+}
