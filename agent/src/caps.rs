@@ -10,6 +10,8 @@ use crate::Settings;
 
 /// Kernel address resolutions that probes may cause, a second.
 const RESOLUTIONS_PER_SECOND: u32 = 200;
+/// Broadcasts a second for all node identities together: four of the widest launches.
+const PROLOG_BROADCASTS: u32 = 256;
 /// A run keeps the right to ramp for this long after a step, so that two ramps never interleave.
 const RAMP_LEASE: Duration = Duration::from_secs(2);
 /// Outgoing connections at once; with the responder's share this fits `ulimit -n 1024`.
@@ -21,6 +23,8 @@ pub struct Caps {
     pub prolog_probes: Bucket,
     pub arp: Bucket,
     pub broadcasts: Bucket,
+    /// Node identities draw on this too, so that their bursts do not add up to a storm.
+    pub prolog_broadcasts: Bucket,
     pub resolutions: Bucket,
     pub connects: Bucket,
     pub connections: Semaphore,
@@ -41,12 +45,22 @@ impl Caps {
             prolog_probes: Bucket::new(probes / 2, probes / 40),
             arp: Bucket::new(settings.arp_per_second, settings.arp_per_second),
             broadcasts: Bucket::new(settings.broadcasts_per_second, settings.broadcasts_per_second),
+            prolog_broadcasts: Bucket::new(PROLOG_BROADCASTS, PROLOG_BROADCASTS),
             resolutions: Bucket::new(resolutions, resolutions / 6),
             connects: Bucket::new(4096, 1024),
             connections: Semaphore::new(CONNECTIONS),
             lookups: Semaphore::new(4).into(),
             ramp: Cell::new(None),
         }
+    }
+
+    /// Waits until a datagram of this size may be sent.
+    pub async fn take_for_probe(&self, bytes: usize, is_prolog_grade: bool) {
+        let cost = 1 + bytes / 1500;
+        if is_prolog_grade {
+            self.prolog_probes.take(cost).await;
+        }
+        self.probes.take(cost).await;
     }
 
     /// Reserves the next `step` of time for the ramp of the run `token`.

@@ -166,14 +166,18 @@ pub async fn read_frame(stream: &mut RecvStream) -> io::Result<Vec<u8>> {
 /// Carries datagrams between a socket and a relay stream, until the stream ends.
 ///
 /// An unconnected socket is connected to whoever sends to it first.
+///
+/// `pace` is awaited with the length of each datagram before it leaves the socket.
 pub async fn pump(
     socket: tokio::net::UdpSocket,
     mut send: SendStream,
     mut receive: RecvStream,
+    mut pace: impl AsyncFnMut(usize),
 ) -> io::Result<()> {
     let inward = async {
         loop {
             let datagram = read_frame(&mut receive).await?;
+            pace(datagram.len()).await;
             // A datagram that cannot be sent is lost like any other; QUIC sends it again.
             let _ = socket.send(&datagram).await;
         }

@@ -51,8 +51,11 @@ impl Session<'_> {
                     &call.answer(socket.as_ref().map(drop).map_err(Clone::clone)),
                 )
                 .await?;
-                return transport::pump(socket.map_err(std::io::Error::other)?, send, receive)
-                    .await;
+                let socket = socket.map_err(std::io::Error::other)?;
+                let is_prolog_grade = self.leader.role != Role::Operator;
+                let pace =
+                    async |bytes| self.agent.caps.take_for_probe(bytes, is_prolog_grade).await;
+                return transport::pump(socket, send, receive, pace).await;
             }
             // A coordinator that gives up on a call stops its probes too.
             Ok(request) => tokio::select! {

@@ -22,7 +22,7 @@ pub async fn run(agent: &Agent, run: &Run, call: &ArpBurst) -> Result<Vec<ArpAns
         agent.arp.as_ref().ok_or_else(|| Refusal::Failed("the agent lacks CAP_NET_RAW".into()))?;
     let speaker = Speaker::new(run.own(&call.source)?.0, call.source.address)
         .ok_or_else(|| Refusal::Failed("raw ARP needs IPv4 on Ethernet".into()))?;
-    super::check_burst_size(run, call.targets.len())?;
+    super::admit_burst(agent, run, call.targets.len())?;
     call.targets.iter().try_for_each(|(address, _)| super::check_target(run, (*address).into()))?;
     let now = std::time::Instant::now();
     agent.caps.arp.take_at_once(2 * call.targets.len(), "arp_per_second", now)?;

@@ -44,7 +44,7 @@ pub async fn run(agent: &Agent, run: &Run, call: &Broadcast) -> Result<Broadcast
 fn admit(agent: &Agent, run: &Run, call: &Broadcast) -> Result<Duration, Refusal> {
     let now = Instant::now();
     let gap = match call.per_second {
-        None => super::check_burst_size(run, call.count.into()).map(|()| Duration::ZERO)?,
+        None => super::admit_burst(agent, run, call.count.into()).map(|()| Duration::ZERO)?,
         Some(_) if run.is_prolog_grade() => {
             return Err(Refusal::Forbidden("only an operator may ramp".into()));
         }

@@ -25,7 +25,7 @@ pub async fn run(agent: &Agent, run: &Run, call: &Locate) -> Result<Vec<Sighting
     if query.len() == Header::BYTES {
         return Err(Refusal::Forbidden("a broadcast query must name whom it seeks".into()));
     }
-    super::check_burst_size(run, call.sources.len())?;
+    super::admit_burst(agent, run, call.sources.len())?;
     agent.caps.broadcasts.take_at_once(
         call.sources.len(),
         "broadcasts_per_second",

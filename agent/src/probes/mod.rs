@@ -12,16 +12,21 @@ pub mod relay;
 use netcheck_proto::calls::Refusal;
 use netcheck_proto::limits;
 
+use crate::Agent;
 use crate::run::Run;
 
 fn failed(error: std::io::Error) -> Refusal {
     Refusal::Failed(error.to_string())
 }
 
-fn check_burst_size(run: &Run, frames: usize) -> Result<(), Refusal> {
+/// Refuses a burst that is more than the leader of the run may ask for.
+fn admit_burst(agent: &Agent, run: &Run, frames: usize) -> Result<(), Refusal> {
     let limit =
         if run.is_prolog_grade() { limits::PROLOG_BURST_FRAMES } else { limits::BURST_FRAMES };
-    crate::caps::at_most(frames, limit, "frames in a burst")
+    crate::caps::at_most(frames, limit, "frames in a burst")?;
+    let has_room = !run.is_prolog_grade()
+        || agent.caps.prolog_broadcasts.try_take(frames, std::time::Instant::now());
+    if has_room { Ok(()) } else { Err(Refusal::Busy) }
 }
 
 fn check_target(run: &Run, address: std::net::IpAddr) -> Result<(), Refusal> {

@@ -179,7 +179,7 @@ impl QuicLink {
             .map_err(|_| CallError::Silent)?;
         let entrance = socket.local_addr().map_err(broken)?;
         let mut pump = JoinSet::new();
-        pump.spawn(transport::pump(socket, send, receive));
+        pump.spawn(transport::pump(socket, send, receive, async |_| ()));
         Ok((entrance, pump))
     }
 }

@@ -73,11 +73,7 @@ async fn send_all(agent: &Agent, run: &Run, call: &Probe) {
                 !ledger.is_answered(*id, *number) && now < *sent + SLOT
             });
         }
-        let cost = 1 + usize::from(train.size) / 1500;
-        if run.is_prolog_grade() {
-            agent.caps.prolog_probes.take(cost).await;
-        }
-        agent.caps.probes.take(cost).await;
+        agent.caps.take_for_probe(train.size.into(), run.is_prolog_grade()).await;
         match send(run, train, number) {
             Ok(resolved) => {
                 window.push_back((train.id, number, Instant::now()));

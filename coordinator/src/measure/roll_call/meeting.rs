@@ -82,9 +82,13 @@ pub enum Likeness {
 }
 
 /// Compares the agent that answered with the host that was dialled. `other` is the job's node of the agent's name.
-pub fn likeness(host: &Host, agent: &Agent, other: Option<&Host>) -> Likeness {
+pub fn likeness<L: Link>(host: &Host, meeting: &Meeting<L>, other: Option<&Host>) -> Likeness {
+    let greeting = &meeting.agent.greeting;
     let short = |name: &str| name.split('.').next().unwrap_or_default().to_ascii_lowercase();
-    let claimed = [short(&agent.greeting.name), short(&agent.greeting.hostname)];
+    // Where the certificate names the node, what the agent says of itself counts for nothing.
+    let is_proven = meeting.link.holder().role == Role::Node;
+    let claimed = [&greeting.name, if is_proven { &greeting.name } else { &greeting.hostname }]
+        .map(|name| short(name));
     let meant =
         [Some(&host.name), host.hostname.as_ref()].into_iter().flatten().map(|name| short(name));
     // "n1-ib" is n1 on another network.

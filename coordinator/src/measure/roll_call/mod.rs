@@ -191,7 +191,7 @@ impl<'a, F: Fleet> RollCall<'a, F> {
                     .by_name
                     .get(meeting.agent.greeting.name.as_str())
                     .map(|other| &self.job.hosts[*other]);
-                let likeness = meeting::likeness(&self.job.hosts[host], &meeting.agent, other);
+                let likeness = meeting::likeness(&self.job.hosts[host], &meeting, other);
                 if likeness == Likeness::Same {
                     self.missing.remove(&host);
                     self.enrol(host, meeting);
