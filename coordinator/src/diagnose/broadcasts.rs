@@ -15,7 +15,9 @@ pub fn senders<'a>(bursts: impl Iterator<Item = &'a Burst>) -> BTreeMap<HostId, 
 
 /// Whether one sender's broadcasts went missing beyond what its unicast controls allow for.
 pub fn is_cut(bursts: &[&Burst]) -> bool {
-    let total = |part: fn(&Burst) -> usize| bursts.iter().map(|burst| part(burst)).sum::<usize>();
+    let total = |part: fn(&Burst) -> usize| {
+        bursts.iter().map(|burst| part(burst)).fold(0, usize::saturating_add)
+    };
     let (frames, missed, controls) =
         (total(|it| it.targets.len()), total(|it| it.missed.len()), total(|it| it.controls_missed));
     let is_repeated = bursts.iter().filter(|burst| !burst.missed.is_empty()).count() >= 2;
@@ -26,7 +28,7 @@ pub fn is_cut(bursts: &[&Burst]) -> bool {
     });
     let is_plain = missed >= 4 && missed * 10 >= frames;
     (is_plain || is_repeated && takes_the_tail && missed * 25 >= frames)
-        && missed >= 2 + 3 * controls
+        && missed >= controls.saturating_mul(3).saturating_add(2)
 }
 
 impl Step {
@@ -42,10 +44,10 @@ impl Step {
     /// More broadcasts were lost than chance, measured by the controls, explains.
     pub fn is_limited(&self) -> bool {
         let (lost, controls_lost) = (
-            self.sent.saturating_sub(self.received),
-            self.sent.saturating_sub(self.controls_received),
+            u64::from(self.sent.saturating_sub(self.received)),
+            u64::from(self.sent.saturating_sub(self.controls_received)),
         );
-        lost >= 3 + 2 * controls_lost && lost * 100 >= self.sent
+        lost >= 3 + 2 * controls_lost && lost * 100 >= u64::from(self.sent)
     }
 }
 

@@ -70,3 +70,52 @@ fn measurements(text: &str) -> Result<&RawValue> {
         .measurements
         .context("it holds no `measurements`: only the whole report of a check can be read again")
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::diagnose::Kind;
+    use crate::report::Report;
+
+    /// The kinds of finding in the fixture, once its measurements are edited.
+    fn kinds(edit: impl FnOnce(&mut Value)) -> Vec<Kind> {
+        let fixture = include_str!("../../../tests/fixtures/schema-1.json");
+        let mut saved: Value = serde_json::from_str(fixture).unwrap();
+        edit(&mut saved["measurements"]);
+        let report = Report::new(parse(&saved.to_string()).unwrap());
+        report.findings.iter().map(|finding| finding.kind).collect()
+    }
+
+    #[test]
+    fn a_ramp_of_huge_counts_still_shows_its_limit() {
+        for (sent, received) in [(u32::MAX, u32::MAX - (1 << 30)), (40_000_000, 39_000_000)] {
+            let step = json!({
+                "per_second": u32::MAX, "sent": sent, "elapsed_us": 1,
+                "received": received, "controls_received": sent, "first_lost": 0,
+            });
+            let ramps = json!([{"net": 0, "from": 0, "to": 1, "steps": [step]}]);
+            assert!(kinds(|record| record["ramps"] = ramps).contains(&Kind::StormControl));
+        }
+    }
+
+    #[test]
+    fn a_huge_count_of_missed_controls_does_not_wrap_round() {
+        let burst = json!({
+            "net": 0, "from": 0, "arp": true, "targets": [1, 2, 3, 4], "missed": [0, 1, 2, 3],
+            "controls_missed": 1u64 << 63, "strangers": [],
+        });
+        let found = kinds(|record| record["bursts"] = json!([burst, burst]));
+        assert!(!found.contains(&Kind::StormControl));
+    }
+
+    #[test]
+    fn a_huge_munge_ttl_does_not_overflow() {
+        let found = kinds(|record| {
+            record["policy"]["thresholds"]["munge_ttl"] = json!("1000000y");
+            record["hosts"][0]["agent"]["clock_offset_ms"] = json!(i64::MAX);
+        });
+        assert!(found.contains(&Kind::ClockSkew));
+    }
+}
