@@ -4,7 +4,10 @@ FLAGS := --release --workspace --locked
 # Tests that create users are marked as ignored, because a lab without root has only one user.
 AS_ROOT := $(if $(filter 0,$(shell id -u)),-- --include-ignored)
 
-.PHONY: bench build dist demo simulate test lint
+# Labs mostly wait, so more of them than there are cores can run at once.
+export RUST_TEST_THREADS ?= 4
+
+.PHONY: bench build dist demo fuzz simulate test lint
 
 build:
 	@tests/install-packages.sh build
@@ -33,9 +36,15 @@ test: dist
 	@tests/install-packages.sh lab test
 	$(CARGO) test $(FLAGS) --no-fail-fast $(ONLY) $(AS_ROOT)
 
+# `make fuzz FUZZ_SECONDS=600 ONLY=report` runs one target for longer.
+fuzz:
+	@tests/install-packages.sh build fuzz
+	@fuzz/run.sh $(or $(FUZZ_SECONDS),20) $(ONLY)
+
 lint:
 	@tests/install-packages.sh build lint
 	$(CARGO) fmt --all --check
+	$(CARGO) fmt --manifest-path fuzz/Cargo.toml --check
 	$(CARGO) clippy $(FLAGS) --all-targets -- -D warnings
-	git grep -lzE '^#!.*[/ ](ba)?sh$$' -- ':!*.md' ':!*.rs' | xargs -0 shellcheck
+	git grep -lzE '^#!.*[/ ](ba)?sh$$' -- ':!*.md' ':!*.rs' | xargs -0 shellcheck --external-sources
 	cd ansible && ansible-lint </dev/null
