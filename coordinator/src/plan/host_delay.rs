@@ -4,16 +4,29 @@ use std::collections::HashMap;
 
 use super::{Order, Round, order};
 use crate::diagnose::Case;
-use crate::record::{HostId, Purpose};
+use crate::record::{HostId, Purpose, quantile};
 
 /// Hosts looked at in a round. Under general load many seem slow, and the worst speak for the rest.
 const GLANCES: usize = 8;
 
+/// A host's slowest answers so far, and how many of its trains were mostly slow.
+#[derive(Default)]
+struct Delays {
+    call_us: u32,
+    packet_us: u32,
+    trains: usize,
+    slow_trains: usize,
+}
+
 pub fn plan(case: &Case, round: &mut Round) {
     let record = case.record;
     let threshold = record.policy.thresholds.slow_host.as_micros() as u32;
-    let mut worst: HashMap<HostId, u32> =
-        record.agents().map(|(host, agent)| (host, agent.slowest_call_us)).collect();
+    let mut delays: HashMap<HostId, Delays> = record
+        .agents()
+        .map(|(host, agent)| {
+            (host, Delays { call_us: agent.slowest_call_us, ..Default::default() })
+        })
+        .collect();
     // For each host that has been glanced at, whether it still seemed slow; and those that have been timed.
     let (mut glanced, mut timed) = (HashMap::new(), Vec::new());
     for sample in &record.samples {
@@ -22,18 +35,34 @@ pub fn plan(case: &Case, round: &mut Round) {
                 glanced.insert(sample.to, sample.dwell_us.max_us > threshold);
             }
             Purpose::HostTiming => timed.push(sample.to),
+            _ if sample.rtt_us.is_empty() => {}
             _ => {
                 for (host, delay) in [(sample.to, sample.dwell_us), (sample.from, sample.pickup_us)]
                 {
-                    worst.entry(host).and_modify(|worst| *worst = delay.max_us.max(*worst));
+                    delays.entry(host).and_modify(|delays| {
+                        delays.packet_us = delays.packet_us.max(delay.max_us);
+                        delays.trains += 1;
+                        delays.slow_trains += usize::from(delay.median_us > threshold);
+                    });
                 }
             }
         }
     }
+    // The check's own rush delays every host now and then. A slow one stands out, or is slow most of the time.
+    let usual = |part: fn(&Delays) -> u32| {
+        quantile(&mut delays.values().map(part).collect::<Vec<_>>(), 0.5).unwrap_or(0)
+    };
+    let [call_limit, packet_limit] = [usual(|it| it.call_us), usual(|it| it.packet_us)]
+        .map(|usual| usual.saturating_mul(2).max(threshold));
+    let seems_slow = |it: &Delays| {
+        it.call_us > call_limit || it.packet_us > packet_limit || 3 * it.slow_trains > it.trains
+    };
+    let worst: HashMap<HostId, u32> =
+        delays.iter().map(|(host, it)| (*host, it.call_us.max(it.packet_us))).collect();
     let confirmed = glanced.values().filter(|slow| **slow).count();
     let mut suspects: Vec<_> = worst
         .iter()
-        .filter(|(host, delay)| **delay > threshold && !glanced.contains_key(*host))
+        .filter(|(host, _)| seems_slow(&delays[*host]) && !glanced.contains_key(*host))
         .collect();
     suspects.sort_by_key(|(host, delay)| (std::cmp::Reverse(**delay), **host));
     // The search widens only while it keeps finding slow hosts.
