@@ -57,7 +57,7 @@ pub async fn check<F: Fleet>(
     };
     // Diagnosing and writing the report takes its time too.
     let reserve = Duration::from_millis(200)
-        + Duration::from_millis(job.hosts.len().min(256) as u64)
+        + Duration::from_millis(2 * job.hosts.len().min(256) as u64)
         + Duration::from_micros(200) * job.hosts.len() as u32;
     let end = started + job.deadline - reserve.min(job.deadline / 4);
     let begin = begin(fleet, job);

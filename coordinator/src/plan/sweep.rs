@@ -55,7 +55,7 @@ pub fn first(case: &Case, pairs: Pairs, peer_limit: usize) -> Vec<Order> {
             true => at_offsets(&ring, 1..ring.len() / 2 + 1),
             false => sample(&leaves, &ring, peer_limit),
         };
-        let count = (PROBES_PER_NODE * ring.len()).div_ceil(2 * chosen.len()).max(2) as u16;
+        let count = (PROBES_PER_NODE * ring.len()).div_ceil(2 * chosen.len()) as u16;
         orders.extend(chosen.iter().map(|(from, to)| Order {
             count,
             wait: WAIT,
