@@ -22,6 +22,8 @@ pub struct Header {
     pub kind: Kind,
     /// The echo must leave by the interface that the probe came in on.
     pub pinned: bool,
+    /// The responder is serving several checks at once.
+    pub crowded: bool,
     pub number: u16,
     pub token: u64,
     pub id: u32,
@@ -33,14 +35,14 @@ impl Header {
     pub const BYTES: usize = 28;
 
     pub fn new(kind: Kind, token: u64, id: u32, number: u16) -> Self {
-        Self { kind, pinned: false, number, token, id, dwell_us: 0, arrived_on: 0 }
+        Self { kind, pinned: false, crowded: false, number, token, id, dwell_us: 0, arrived_on: 0 }
     }
 
     pub fn encode(&self) -> [u8; Self::BYTES] {
         let mut bytes = [0; Self::BYTES];
         bytes[..4].copy_from_slice(&MAGIC);
         bytes[4] = self.kind as u8;
-        bytes[5] = self.pinned.into();
+        bytes[5] = u8::from(self.pinned) | u8::from(self.crowded) << 1;
         bytes[6..8].copy_from_slice(&self.number.to_be_bytes());
         bytes[8..16].copy_from_slice(&self.token.to_be_bytes());
         bytes[16..20].copy_from_slice(&self.id.to_be_bytes());
@@ -50,7 +52,7 @@ impl Header {
     }
 
     pub fn decode(packet: &[u8]) -> Option<Self> {
-        let (&[kind, pinned], rest) = packet.strip_prefix(&MAGIC)?.split_first_chunk()?;
+        let (&[kind, flags], rest) = packet.strip_prefix(&MAGIC)?.split_first_chunk()?;
         let (number, rest) = rest.split_first_chunk()?;
         let (token, rest) = rest.split_first_chunk()?;
         let (id, rest) = rest.split_first_chunk()?;
@@ -59,7 +61,8 @@ impl Header {
             [Kind::Probe, Kind::Echo, Kind::Numbered, Kind::WhereIs, Kind::HereIs, Kind::Message];
         Some(Self {
             kind: kinds.into_iter().find(|known| *known as u8 == kind)?,
-            pinned: pinned & 1 != 0,
+            pinned: flags & 1 != 0,
+            crowded: flags & 2 != 0,
             number: u16::from_be_bytes(*number),
             token: u64::from_be_bytes(*token),
             id: u32::from_be_bytes(*id),
@@ -100,6 +103,7 @@ mod tests {
         assert_eq!(&header.encode(), bytes);
         assert_eq!(Header::decode(bytes), Some(header));
         assert_eq!(Header::decode(&bytes[..27]), None);
+        assert_eq!(Header { crowded: true, ..header }.encode()[5], 3);
     }
 
     #[test]

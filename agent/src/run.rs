@@ -1,6 +1,6 @@
 //! A run: one check's state on this agent, from its announcement to its end.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::net::IpAddr;
 use std::rc::{Rc, Weak};
@@ -17,6 +17,8 @@ use crate::probes::latency::{Flows, Ledger};
 /// Runs at once, and how many of them node identities may lead: operators come first.
 const RUNS: usize = 96;
 const PROLOG_RUNS: usize = 64;
+/// With this many at once, the agent's own work can be what keeps a packet waiting.
+const CROWD: usize = 4;
 /// Probes on record at once, about 6 MiB. Node identities may use half.
 const RECORDED_PROBES: usize = 1 << 18;
 /// Trains and frame numbers that a run's responder keeps.
@@ -37,6 +39,8 @@ pub struct Run {
     /// What the responder's and the flows' sockets had dropped when the run began.
     pub earlier_overruns: (u32, u32),
     pub listener: OnceCell<(u16, Task)>,
+    /// It has been one of a crowd of runs.
+    pub crowded: Cell<bool>,
 }
 
 impl Run {
@@ -124,6 +128,9 @@ impl Runs {
         let mut by_token = self.by_token.borrow_mut();
         by_token.retain(|_, run| run.strong_count() > 0);
         by_token.insert(run.token, Rc::downgrade(&run));
+        if by_token.len() >= CROWD {
+            by_token.values().filter_map(Weak::upgrade).for_each(|run| run.crowded.set(true));
+        }
         run
     }
 

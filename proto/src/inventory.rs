@@ -50,8 +50,6 @@ pub struct Interface {
     pub addresses: Vec<IpNet>,
     /// Destinations routed through this interface, in any table.
     pub routes: Vec<IpNet>,
-    /// It answers ARP for the addresses of the host's other interfaces too.
-    pub answers_any_arp: bool,
 }
 
 impl Interface {

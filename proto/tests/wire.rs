@@ -168,6 +168,7 @@ fn samples() -> Vec<Sample> {
         dwell: Delay { median_us: 11, max_us: 12 },
         pickup: Delay { median_us: 13, max_us: 14 },
         arrived_on: 3,
+        crowded: true,
     };
     let greeting = Greeting {
         name: "n1".into(),
@@ -214,7 +215,7 @@ fn samples() -> Vec<Sample> {
             (
                 "03",
                 "0001020369623001140102030405060708090a0b0c0d0e0f1011121314fbfc0701000301fca086\
-                 0100010401050200c0000201180120010db8000000000000000000000001400100c63364001801\
+                 0100010401050200c0000201180120010db8000000000000000000000001400100c633640018\
                  0106fb0002fb00040107fb0008fb00100108fc0000010001066d6c78355f300104494e4954064c\
                  696e6b5570fc400d030001fbffff0103696230010c73796d626f6c5f6572726f7209",
             ),
@@ -231,7 +232,7 @@ fn samples() -> Vec<Sample> {
             vec![echoes.clone()],
             (
                 "0501070200c00002010100c0000202fb8a1efb2c01fcfb2823fd64c8",
-                "0001070201fb2c01000102010b0c0d0e03",
+                "0001070201fb2c01000102010b0c0d0e0301",
             ),
         ),
         sample(
@@ -244,7 +245,7 @@ fn samples() -> Vec<Sample> {
             Request::CountEchoes,
             CountEchoes { ids: vec![7, 70_000] },
             Tally { trains: vec![echoes], overruns: 5 },
-            ("070207fc70110100", "0001070201fb2c01000102010b0c0d0e0305"),
+            ("070207fc70110100", "0001070201fb2c01000102010b0c0d0e030105"),
         ),
         sample(
             Request::Knock,
@@ -326,7 +327,6 @@ fn inventory() -> Inventory {
         master: Some(5),
         addresses: vec![parse("192.0.2.1/24"), parse("2001:db8::1/64")],
         routes: vec![parse("198.51.100.0/24")],
-        answers_any_arp: true,
     };
     let port = RdmaPort {
         device: "mlx5_0".into(),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use netcheck_tests::lab::{CTL, ETH, IB, Lab, finding};
+use netcheck_tests::lab::{CTL, ETH, IB, Lab, PKI, finding};
 
 use crate::B;
 
@@ -105,6 +105,16 @@ fn a_starved_host_is_not_a_slow_network() {
     let report = lab.check();
     report.verdict("warn").findings(&[finding("slow-host").nodes(&[B])]).drain(&[]);
     report.all_reachable().slurm_network(ETH, ETH);
+}
+
+#[test]
+fn a_host_is_not_blamed_for_a_delay_that_other_checks_may_cause() {
+    let lab = Lab::start();
+    lab.hold_runs(B, 3, CTL, &format!("{PKI}/operator"));
+    lab.agent(B).starve(Duration::from_millis(100));
+    let report = lab.check();
+    let note = format!("Several checks ran at once on {B}, so a slow host there would go unseen.");
+    assert!(report.passes().notes().contains(&note.as_str()), "{report}");
 }
 
 #[test]

@@ -171,6 +171,7 @@ impl Session<'_> {
             echoed: Default::default(),
             arrivals: Default::default(),
             listener: Default::default(),
+            crowded: Default::default(),
         });
         if let Some(listener) = responder::tcp::listen_like_srun(call.listen_ports, runs) {
             run.listener.get_or_init(|| listener);

@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 
 use netcheck_proto::calls::Refusal;
-use netcheck_proto::inventory::{Conntrack, Interface, InterfaceKind, Inventory, NeighbourTable};
+use netcheck_proto::inventory::{Conntrack, InterfaceKind, Inventory, NeighbourTable};
 
 use super::{netlink, rdma, read_value};
 
@@ -28,7 +28,6 @@ fn gather(sysfs: &Path) -> io::Result<Inventory> {
             interface.speed_mbit =
                 read_value(sysfs.join("class/net").join(&interface.name).join("speed"));
         }
-        interface.answers_any_arp = answers_any_arp(interface);
     }
     let (neighbours_v4, neighbours_v6) = netlink::neighbour_tables()?;
     let (neighbours_v4, neighbours_v6) = (
@@ -53,14 +52,6 @@ fn less_static_entries(mut table: NeighbourTable, ipv6: bool) -> NeighbourTable 
         table.entries = table.entries.saturating_sub(fixed.count() as u32);
     }
     table
-}
-
-/// Linux's default: unless `arp_ignore` or `arp_filter` is set, any interface answers for any address.
-fn answers_any_arp(interface: &Interface) -> bool {
-    let unset = |scope: &str, key: &str| {
-        read_value(format!("/proc/sys/net/ipv4/conf/{scope}/{key}")) == Some(0u8)
-    };
-    ["arp_ignore", "arp_filter"].iter().all(|key| unset("all", key) && unset(&interface.name, key))
 }
 
 fn conntrack() -> Option<Conntrack> {

@@ -64,7 +64,7 @@ impl Responder {
         match (header.kind, self.runs.get(header.token)) {
             (Kind::Probe, Some(run)) => {
                 run.arrivals.borrow_mut().record(header.id, None);
-                echo(socket, header, datagram);
+                echo(socket, Header { crowded: run.crowded.get(), ..header }, datagram);
             }
             (Kind::Numbered, Some(run)) => {
                 run.arrivals.borrow_mut().record(header.id, Some(header.number))

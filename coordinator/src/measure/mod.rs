@@ -84,6 +84,7 @@ pub async fn check<F: Fleet>(
     (attendance.progress)(&format!("probing {}", words::count(record.networks.len(), "network")));
     let mut prober = Prober::default();
     probe_pairs(&mut crew, &mut prober, job, &mut record, attendance).await;
+    note_crowded_agents(&mut record);
 
     if job.runs(Probe::MessageTimeout) {
         (attendance.progress)("rehearsing Slurm's messages");
@@ -248,12 +249,20 @@ fn note_missing_privileges(record: &mut Record) {
     }
 }
 
+fn note_crowded_agents(record: &mut Record) {
+    let crowded = record.crowded();
+    if !crowded.is_empty() {
+        let note = format!(
+            "Several checks ran at once on {}, so a slow host there would go unseen.",
+            words::nodes(crowded.into_iter().map(|host| record.name(host)))
+        );
+        record.note(note);
+    }
+}
+
 /// The usual advice, to start the agent, does not fit one that was just seen to start.
 fn note_unheard_launches(job: &Job, record: &mut Record) {
-    let is_silent = |id: &usize| {
-        let host = &record.hosts[*id];
-        host.agent.is_none() && !matches!(host.contact, crate::record::Contact::SameHost(_))
-    };
+    let is_silent = |id: &usize| record.hosts[*id].is_unknown();
     let silent: Vec<_> =
         job.control_ports.keys().copied().filter(is_silent).map(|id| record.name(id)).collect();
     if !silent.is_empty() {

@@ -178,7 +178,7 @@ fn fill(sample: &mut Sample, echoes: &Echoes, ordered: usize, network: &Network)
     sample.lost =
         probes.zip(0..).filter(|(rtt, _)| rtt.is_none()).map(|(_, number)| number).collect();
     sample.halt = echoes.halt;
-    sample.unresolved = !echoes.resolved;
+    (sample.unresolved, sample.crowded) = (!echoes.resolved, echoes.crowded);
     (sample.dwell_us, sample.pickup_us) = (echoes.dwell, echoes.pickup);
     let expected = network.end(sample.to).map(|end| end.index);
     sample.strayed_to = Some(echoes.arrived_on)

@@ -59,10 +59,15 @@ pub fn plan(case: &Case, round: &mut Round) {
     };
     let worst: HashMap<HostId, u32> =
         delays.iter().map(|(host, it)| (*host, it.call_us.max(it.packet_us))).collect();
+    let crowded = record.crowded();
+    delays.retain(|host, _| !crowded.contains(host));
+    glanced.retain(|host, _| !crowded.contains(host));
     let confirmed = glanced.values().filter(|slow| **slow).count();
     let mut suspects: Vec<_> = worst
         .iter()
-        .filter(|(host, _)| seems_slow(&delays[*host]) && !glanced.contains_key(*host))
+        .filter(|(host, _)| {
+            delays.get(*host).is_some_and(seems_slow) && !glanced.contains_key(*host)
+        })
         .collect();
     suspects.sort_by_key(|(host, delay)| (std::cmp::Reverse(**delay), **host));
     // The search widens only while it keeps finding slow hosts.

@@ -9,6 +9,7 @@ mod samples;
 #[cfg(test)]
 pub mod testing;
 
+use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 pub use hosts::*;
@@ -91,6 +92,11 @@ impl Record {
     /// Its agent is still taking part.
     pub fn is_present(&self, host: HostId) -> bool {
         self.hosts[host].contact == Contact::Reached
+    }
+
+    /// The hosts whose agents were too busy with other checks for their delays to count.
+    pub fn crowded(&self) -> BTreeSet<HostId> {
+        self.samples.iter().filter(|sample| sample.crowded).map(|sample| sample.to).collect()
     }
 
     pub fn note(&mut self, note: String) {

@@ -75,6 +75,9 @@ pub struct Sample {
     /// The index of the interface that the probes came in on, if not the expected one.
     #[serde(skip_serializing_if = "is_default")]
     pub strayed_to: Option<u32>,
+    /// The answering agent was serving several checks, so its delay says nothing of its host.
+    #[serde(skip_serializing_if = "is_default")]
+    pub crowded: bool,
 }
 
 impl Sample {

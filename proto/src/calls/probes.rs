@@ -81,6 +81,8 @@ pub struct Echoes {
     pub pickup: Delay,
     /// The interface on which the responder received the last probe.
     pub arrived_on: u32,
+    /// The responder was serving several checks, so its dwell may be their doing.
+    pub crowded: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use std::os::unix::net::UnixDatagram;
 
 use super::hosts::in_parallel;
-use super::{CTL, Lab, PKI, Process, netcheck_bin, wait_until};
+use super::{CTL, ETH, Lab, PKI, Process, netcheck_bin, rogue_bin, wait_until};
 
 /// How an agent is started. By default it has CAP_NET_RAW and no other network privilege.
 #[derive(Clone, Default)]
@@ -57,6 +57,17 @@ impl Lab {
         agent.try_signal("KILL");
         agent.wait();
         self.start_agents(&[host], options);
+    }
+
+    /// Opens idle runs on the agent of `host`, as checks led by `leader` with `identity` would.
+    pub fn hold_runs(&self, host: &str, runs: usize, leader: &str, identity: &str) -> Process<'_> {
+        let (address, runs) = (self.address(host, ETH).to_string(), runs.to_string());
+        let holder = self.spawn(leader, &[&rogue_bin(), "hold", identity, &address, leader, &runs]);
+        wait_until("the runs have begun", || {
+            assert!(holder.is_running(), "{}", holder.log());
+            holder.log().contains("ready")
+        });
+        holder
     }
 
     /// Makes the authority in [`PKI`], and an identity for every host.

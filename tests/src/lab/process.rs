@@ -126,10 +126,6 @@ impl Process<'_> {
         self.signal("STOP");
     }
 
-    pub fn thaw(&self) {
-        self.signal("CONT");
-    }
-
     /// Lets it run for only 10 ms after every `stall`, for two minutes.
     pub fn starve(&self, stall: Duration) {
         let (group, stall) = (self.pid, stall.as_secs_f64());

@@ -124,7 +124,7 @@ impl World {
             lower: (own.medium == Medium::Vlan).then(|| cluster.index(own.fabric)),
             addresses,
             routes,
-            answers_any_arp: self.suffers(host, What::ArpFlux),
+
             ..Default::default()
         }
     }

@@ -77,6 +77,7 @@ impl Work<'_> {
             dwell: delay(peer),
             pickup: delay(host),
             arrived_on: world.cluster.index(net),
+            crowded: false,
         };
         if echoes.rtt_us.contains(&None) {
             self.agents.ledger(host).echoes.insert(id, echoes.clone());

@@ -22,6 +22,7 @@ struct Record {
     halt: Option<Halt>,
     resolved: bool,
     arrived_on: u32,
+    crowded: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -79,6 +80,7 @@ impl Ledger {
         record.slowest_us = record.slowest_us.max(whole_us);
         record.resolved = true;
         record.arrived_on = echo.arrived_on;
+        record.crowded |= echo.crowded;
     }
 
     pub fn is_halted(&self, id: u32) -> bool {
@@ -115,6 +117,7 @@ impl Ledger {
             dwell: delay(|echo| echo.dwell_us),
             pickup: delay(|echo| echo.pickup_us),
             arrived_on: record.arrived_on,
+            crowded: record.crowded,
         })
     }
 }

@@ -13,12 +13,15 @@ const LISTED: usize = 4;
 pub fn find(case: &Case, _: &Causes) -> Vec<Cause> {
     let record = case.record;
     let threshold = record.policy.thresholds.slow_host.as_micros();
+    let crowded = record.crowded();
     let timed = record
         .samples
         .iter()
         .filter(|sample| sample.purpose == Purpose::HostTiming && sample.rtt_us.len() >= 5);
     let slow = timed.filter(|sample| {
-        u128::from(sample.dwell_us.median_us) > threshold && record.is_present(sample.to)
+        u128::from(sample.dwell_us.median_us) > threshold
+            && record.is_present(sample.to)
+            && !crowded.contains(&sample.to)
     });
     let slow: Vec<_> =
         slow.map(|sample| (sample.to, sample)).collect::<BTreeMap<_, _>>().into_values().collect();

@@ -15,7 +15,8 @@ use netcheck_proto::{CONTROL_PORT, transport};
 use quinn::{Connection, Endpoint};
 
 const USAGE: &str = "usage: lab-rogue agent IDENTITY PORT VICE [SCRIPT] \
-                     | ask IDENTITY ADDRESS NODES REQUEST | flood ADDRESS";
+                     | ask IDENTITY ADDRESS NODES REQUEST | hold IDENTITY ADDRESS NODES RUNS \
+                     | flood ADDRESS";
 const LIFETIME: Duration = Duration::from_secs(60);
 const OPERATOR: &str = "/run/lab/pki/operator";
 
@@ -37,6 +38,9 @@ async fn main() -> Result<()> {
             ["ask", identity, address, nodes, request] => {
                 ask(identity, control(address)?, nodes, request).await
             }
+            ["hold", identity, address, nodes, runs] => {
+                hold(identity, control(address)?, nodes, runs.parse()?).await
+            }
             ["flood", address] => flood::run(control(address)?).await,
             _ => Err(USAGE.into()),
         }
@@ -52,6 +56,21 @@ async fn ask(identity: &str, agent: SocketAddr, nodes: &str, request: &str) -> R
         reply = exchange(&connection, &serde_json::from_str::<Vec<u8>>(request)?).await?;
     }
     println!("{reply:?}");
+    Ok(())
+}
+
+/// Keeps some runs open and idle, until the agent closes them.
+async fn hold(identity: &str, agent: SocketAddr, nodes: &str, runs: usize) -> Result<()> {
+    let (client, mut connections) = (client(identity)?, Vec::new());
+    for _ in 0..runs {
+        let connection = client.connect(agent, AGENT_NAME)?.await?;
+        Begin::decode_reply(&begin(&connection, nodes).await?)??;
+        connections.push(connection);
+    }
+    println!("ready");
+    for connection in connections {
+        println!("{}", connection.closed().await);
+    }
     Ok(())
 }
 
