@@ -140,8 +140,12 @@ fn a_stolen_identity_is_shut_out_and_its_node_comes_back() {
     let with_the_copy = || lab.netcheck().on("r1n2").pki("/run/lab/stolen").report();
     with_the_copy().passes();
 
+    let open = lab.hold_runs("r2n1", 1, "r1n2", "/run/lab/stolen");
+
     pki(&lab, "deny --node r1n2").exits(0);
     roll_out(&lab, &lab.hosts());
+    open.wait();
+    assert!(open.log().contains("the certificate is denied"), "{}", open.log());
     check(&lab, CTL).findings(&[finding("agent-down").nodes(&["r1n2"])]).drain(&[]);
 
     pki(&lab, "issue --renew --nodes r1n2").exits(0);

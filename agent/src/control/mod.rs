@@ -8,9 +8,9 @@ use std::io;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use netcheck_proto::identity::Role;
+use netcheck_proto::identity::{Holder, Role};
 use netcheck_proto::transport;
-use quinn::{Endpoint, Incoming};
+use quinn::{Connection, Endpoint, Incoming};
 pub use trust::Trust;
 
 use crate::caps::Bucket;
@@ -22,15 +22,18 @@ const HANDSHAKES_BEFORE_RETRY: usize = 16;
 const HANDSHAKES: usize = 64;
 const CONNECTIONS: usize = 128;
 const PROLOG_CONNECTIONS: usize = 96;
+/// How often an open connection is held against the denied list.
+const DENIAL_CHECK: Duration = Duration::from_secs(2);
 
 pub struct Listener {
     endpoint: Endpoint,
-    trust: RefCell<Trust>,
+    trust: Rc<RefCell<Trust>>,
 }
 
 /// What admitting a connection needs, once its handshake is done.
 struct Door {
     agent: Rc<Agent>,
+    trust: Rc<RefCell<Trust>>,
     connections: Cell<usize>,
     complaints: Bucket,
 }
@@ -39,7 +42,7 @@ impl Listener {
     pub fn bind(port: u16, trust: Trust) -> Result<Self, StartError> {
         let endpoint = transport::endpoint(port, Some((*trust.server).clone()))
             .map_err(StartError::listening("UDP", port, "control_port"))?;
-        Ok(Self { endpoint, trust: trust.into() })
+        Ok(Self { endpoint, trust: Rc::new(trust.into()) })
     }
 
     pub fn port(&self) -> io::Result<u16> {
@@ -55,8 +58,12 @@ impl Listener {
     }
 
     pub async fn accept(&self, agent: Rc<Agent>) {
-        let door =
-            Rc::new(Door { agent, connections: Cell::new(0), complaints: Bucket::new(1, 10) });
+        let door = Rc::new(Door {
+            agent,
+            trust: self.trust.clone(),
+            connections: Cell::new(0),
+            complaints: Bucket::new(1, 10),
+        });
         let mut handshakes = std::collections::VecDeque::<crate::Task>::new();
         while let Some(incoming) = self.endpoint.accept().await {
             handshakes.retain(|handshake| !handshake.0.is_finished());
@@ -92,8 +99,7 @@ impl Door {
         let Some(leader) =
             transport::peer(&connection).filter(|leader| !trust.identity.denies(leader))
         else {
-            connection.close(transport::DENIED, b"the certificate is denied");
-            return self.complain(format_args!("refused a denied certificate from {from}"));
+            return self.refuse(&connection);
         };
         let limit = if leader.role == Role::Operator { CONNECTIONS } else { PROLOG_CONNECTIONS };
         if self.connections.get() >= limit {
@@ -101,9 +107,25 @@ impl Door {
         }
         self.connections.update(|count| count + 1);
         tokio::task::spawn_local(async move {
-            session::serve(&self.agent, connection, leader).await;
+            tokio::select! {
+                () = session::serve(&self.agent, connection.clone(), leader.clone()) => {}
+                () = self.until_denied(&leader) => self.refuse(&connection),
+            }
             self.connections.update(|count| count - 1);
         });
+    }
+
+    async fn until_denied(&self, leader: &Holder) {
+        while !self.trust.borrow().identity.denies(leader) {
+            tokio::time::sleep(DENIAL_CHECK).await;
+            self.trust.borrow_mut().refresh();
+        }
+    }
+
+    fn refuse(&self, connection: &Connection) {
+        connection.close(transport::DENIED, b"the certificate is denied");
+        let from = connection.remote_address().ip().to_canonical();
+        self.complain(format_args!("refused a denied certificate from {from}"));
     }
 
     /// Strangers can cause these, so they must not fill the log.
