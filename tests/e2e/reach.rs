@@ -107,6 +107,14 @@ fn a_stopped_agent_is_no_reason_to_drain() {
 }
 
 #[test]
+fn a_filtered_host_behind_a_cut_uplink_is_not_down() {
+    let lab = Lab::start();
+    lab.firewall(B, &["udp dport 7818 drop", "tcp dport 7818 drop"]);
+    lab.cut_uplink("leaf2", ETH);
+    lab.check().only_kinds(&["unreachable", "agent-down"]).drain(&[]);
+}
+
+#[test]
 fn a_frozen_agent_is_no_reason_to_drain() {
     let lab = Lab::start();
     lab.agent(B).freeze();

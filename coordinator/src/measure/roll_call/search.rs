@@ -88,12 +88,16 @@ impl<F: Fleet> RollCall<'_, F> {
                 continue;
             }
             let far = (present.len() / 2 + turn) as isize;
-            for witness in [-1, 0, far, 1, -2].map(|step| near(host, step)) {
+            for (rank, witness) in
+                [-1, 0, far, 1, -2].map(|step| near(host, step)).into_iter().enumerate()
+            {
                 let (asked, load) = (
                     self.search.witnesses.entry(host).or_default(),
                     doors.entry(witness).or_default(),
                 );
-                if asked.len() < WITNESSES
+                // A neighbour that has turned up since may be the only one on the host's side of a cut.
+                let is_neighbour = rank < 2;
+                if (is_neighbour || asked.len() < WITNESSES)
                     && load.len() < limits::KNOCKS_PER_CALL
                     && asked.insert(witness)
                 {
