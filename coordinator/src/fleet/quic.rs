@@ -1,6 +1,6 @@
 //! Real agents, over QUIC.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::rc::Rc;
@@ -24,8 +24,14 @@ const LOOKUP_SLOT: Duration = Duration::from_millis(10);
 /// How long a watch goes by an address before it asks the resolver again.
 const ADDRESS_LIFE: Duration = Duration::from_secs(60);
 
+/// Replies come all at once, and a socket's buffer holds under 200 packets on a stock kernel. One that
+/// is lost under load is sent again only seconds later, so the agents are spread over several sockets.
+const AGENTS_PER_SOCKET: usize = 16;
+const SOCKETS: usize = 16;
+
 pub struct QuicFleet {
-    endpoint: Endpoint,
+    endpoints: Vec<Endpoint>,
+    dials: Cell<usize>,
     identity: Identity,
     lookups: Semaphore,
     kept: RefCell<HashMap<SocketAddr, QuicLink>>,
@@ -45,10 +51,16 @@ struct Established {
 impl QuicFleet {
     /// For up to that many `agents` at once.
     pub fn new(identity: Identity, agents: usize) -> Result<Self> {
-        let mut endpoint = transport::endpoint(0, None).context("cannot open a UDP socket")?;
-        endpoint.set_default_client_config(transport::client_config(&identity, agents)?);
+        let config = transport::client_config(&identity, agents)?;
+        let open = |_| {
+            let mut endpoint = transport::endpoint(0, None).context("cannot open a UDP socket")?;
+            endpoint.set_default_client_config(config.clone());
+            Ok(endpoint)
+        };
+        let sockets = agents.div_ceil(AGENTS_PER_SOCKET).clamp(1, SOCKETS);
         Ok(Self {
-            endpoint,
+            endpoints: (0..sockets).map(open).collect::<Result<_>>()?,
+            dials: Cell::new(0),
             identity,
             lookups: Semaphore::new(LOOKUPS),
             kept: RefCell::default(),
@@ -58,15 +70,17 @@ impl QuicFleet {
 
     /// Tells every agent that its run is over. Waiting for QUIC to go idle would take seconds.
     pub async fn close(&self) {
-        self.endpoint.close(0u32.into(), b"");
-        for _ in 0..2 + self.endpoint.open_connections() / 8 {
+        self.endpoints.iter().for_each(|endpoint| endpoint.close(0u32.into(), b""));
+        let connections: usize = self.endpoints.iter().map(Endpoint::open_connections).sum();
+        for _ in 0..2 + connections / 8 {
             tokio::task::yield_now().await;
         }
     }
 
     async fn connect(&self, address: SocketAddr) -> Result<(Connection, Holder), CallError> {
+        let turn = self.dials.replace(self.dials.get() + 1) % self.endpoints.len();
         let connecting =
-            self.endpoint.connect(address, AGENT_NAME).map_err(|_| CallError::Silent)?;
+            self.endpoints[turn].connect(address, AGENT_NAME).map_err(|_| CallError::Silent)?;
         let connection = connecting.await.map_err(explain)?;
         let holder = transport::peer(&connection)
             .ok_or_else(|| broken("its certificate has no netcheck role"))?;

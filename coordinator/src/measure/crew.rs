@@ -15,7 +15,7 @@ use crate::fleet::{CallError, Link};
 use crate::record::{Contact, HostId, Record};
 use crate::words;
 
-/// Calls whose replies may be on their way at once: more overflow the coordinator's one socket.
+/// Calls whose replies may be on their way at once: more overflow the coordinator's sockets.
 const FAN_OUT: usize = 64;
 
 pub struct Crew<L> {
