@@ -197,6 +197,16 @@ fn by_subnet(addresses: Vec<Address<'_>>) -> Vec<Group<'_>> {
 }
 
 fn join_routed(mut groups: Vec<Group<'_>>) -> Vec<Group<'_>> {
+    // In a rack of two with one renamed interface, only the other racks can tell which name is usual.
+    let mut uses = BTreeMap::<&str, usize>::new();
+    for address in groups.iter().flat_map(|group| group.members.values()) {
+        *uses.entry(&address.interface.name).or_default() += 1;
+    }
+    for group in &mut groups {
+        let names = group.members.values().map(|address| address.interface.name.as_str());
+        let usual = commonest(names.map(|name| (std::cmp::Reverse(uses[name]), name)));
+        group.interface = usual.map_or(group.interface, |((_, name), _)| name);
+    }
     groups.sort_by_key(|group| std::cmp::Reverse(group.members.len()));
     let mut joined = Vec::<Group>::new();
     for group in groups {

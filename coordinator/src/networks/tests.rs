@@ -91,3 +91,15 @@ fn the_user_can_name_and_ignore() {
     });
     assert_eq!(networks, expect(&[("fabric", 2)]));
 }
+
+#[test]
+fn a_renamed_interface_in_a_rack_of_two_does_not_split_the_network() {
+    for odd in ["enp1", "ibp1"] {
+        let networks = found(6, &Naming::default(), |n| {
+            let address = format!("10.2.{}.{n}/24", (n - 1) / 2);
+            let own = interface(if n == 1 { odd } else { "ib0" }, &[&address]);
+            vec![Interface { routes: vec!["10.2.0.0/16".parse().unwrap()], ..own }]
+        });
+        assert_eq!(networks, expect(&[("ib0", 6)]), "{odd}");
+    }
+}
