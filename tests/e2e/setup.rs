@@ -39,6 +39,16 @@ fn a_second_nic_that_answers_for_the_first_is_flux_until_the_advice_is_taken() {
 }
 
 #[test]
+fn flux_is_found_from_cold_caches_without_raw_arp() {
+    let lab = Lab::builder().racks(2, 3).agents(AgentOptions::default().without_raw()).start();
+    lab.add_nic(B, ETH.via("eth1"), lab.spare_address(Some("leaf2"), ETH));
+    // Otherwise chance decides which NIC's reply a peer keeps. At 8, eth0 answers no request.
+    lab.sh(B, "echo 8 >/proc/sys/net/ipv4/conf/eth0/arp_ignore");
+    let flux = finding("wrong-interface").on(ETH).nodes(&[B]);
+    lab.check().verdict("warn").findings(&[flux]).drain(&[]).says("eth1");
+}
+
+#[test]
 fn a_wrong_netmask_fails_only_if_it_cuts_peers_off() {
     let lab = small_lab();
     let drift = [finding("config-drift").on(IB).nodes(&[B])];

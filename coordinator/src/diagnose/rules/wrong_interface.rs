@@ -42,8 +42,22 @@ fn usurpers<'a>(view: &View<'a>) -> BTreeMap<HostId, &'a Interface> {
         record.wrong_entries.iter().filter(|entry| entry.net == view.net && !entry.permanent);
     let macs =
         replies.map(|(host, mac)| (*host, mac)).chain(cached.map(|entry| (entry.peer, &entry.mac)));
+    let others = macs
+        .filter_map(|(host, mac)| Some((host, record.hosts[host].interface_with(mac)?)))
+        .chain(strays(view));
     // Members of one bond or bridge stand in for each other by design.
-    let others =
-        macs.filter_map(|(host, mac)| Some((host, record.hosts[host].interface_with(mac)?)));
     others.filter(|(host, other)| other.master.is_none() && record.hosts[*host].in_job).collect()
+}
+
+/// Where probes came in by another NIC, which shows flux to agents that send no ARP of their own.
+fn strays<'a>(view: &View<'a>) -> impl Iterator<Item = (HostId, &'a Interface)> {
+    let samples = view.record.samples.iter().filter(|sample| sample.net == view.net);
+    samples.filter_map(|sample| {
+        let (index, host) = (sample.strayed_to?, sample.to);
+        let other = view.record.hosts[host].agent.as_ref()?.inventory.interface(index)?;
+        // A router may choose any way in, and a VRF or a tunnel is no second NIC.
+        let is_direct = view.end(sample.from)?.shares_link(view.end(host)?);
+        let is_nic = other.kind == view.interface(host)?.kind && !other.addresses.is_empty();
+        (is_direct && is_nic).then_some((host, other))
+    })
 }
