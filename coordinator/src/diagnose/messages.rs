@@ -24,6 +24,18 @@ pub fn timeout_shares(record: &Record, result: &Exchanged) -> (f64, f64) {
     )
 }
 
+/// It failed, or came near a timeout.
+pub fn is_overdue(record: &Record, message: &Message) -> bool {
+    match message.result.outcome {
+        Outcome::Void => false,
+        Outcome::Done => {
+            100.0 * timeout_share(record, &message.result)
+                >= record.policy.thresholds.timeout_warn_percent
+        }
+        _ => true,
+    }
+}
+
 /// The last word on each connection: its retest if it had one. Those of agents that dropped out prove nothing.
 pub fn latest<'a>(view: &View<'a>) -> BTreeMap<(HostId, HostId, Port), &'a Message> {
     let record = view.record;
@@ -69,11 +81,7 @@ pub fn edges(view: &View, symptom: Symptom) -> Vec<Edge> {
                 .any(|other| latest.get(other).is_some_and(|other| !is_blocked(view, other)))
     };
     let decide = |bad: bool, message: &Message| (!bad || message.retest).then_some(bad);
-    let is_overdue = |message: &Message| {
-        let percent = 100.0 * timeout_share(view.record, &message.result);
-        message.result.outcome != Outcome::Done
-            || percent >= view.record.policy.thresholds.timeout_warn_percent
-    };
+    let is_overdue = |message: &Message| is_overdue(view.record, message);
     // One lost SYN costs a second, so a pair must be overdue twice.
     let mut strikes = BTreeMap::<_, usize>::new();
     for message in view.record.messages.iter().filter(|it| it.net == view.net && is_overdue(it)) {

@@ -21,6 +21,7 @@ pub use causes::{Cause, Causes};
 pub use finding::{Finding, Kind, Place, Severity, Verdict};
 pub use health::Asymmetry;
 pub use outcome::Diagnosis;
+pub use rules::most_at_fault;
 pub use view::Case;
 
 pub fn diagnose(case: &Case) -> Diagnosis {

@@ -80,10 +80,7 @@ pub fn conclude(case: &Case, all: &Causes) -> Diagnosis {
             words::count(2 * undecided, "pair")
         ));
     }
-    let checked = record
-        .nodes()
-        .filter(|(_, host)| matches!(host.contact, Contact::Reached | Contact::SameHost(_)))
-        .count();
+    let checked = record.nodes().filter(|(_, host)| host.was_checked()).count();
     let nothing_to_probe = record.agents().count() > 1 && record.networks.is_empty();
     if nothing_to_probe {
         notes.push(

@@ -34,13 +34,9 @@ struct Counted {
 }
 
 impl<L: Link> Broadcaster<'_, L> {
-    pub async fn bursts(&mut self) {
-        // Bursts change nothing that the pair evidence rests on, so it is worked out once.
-        let before = self.record.clone();
-        let case = Case::new(&before);
-        let causes = Causes::find(&case);
+    pub async fn bursts(&mut self, case: &Case<'_>, causes: &Causes) {
         for view in &case.views {
-            let mut rehearsal = bursts::Rehearsal::new(view, &causes, self.job.prolog_grade);
+            let mut rehearsal = bursts::Rehearsal::new(view, causes, self.job.prolog_grade);
             let wait = plan::short_wait(view);
             while let Some(plan) = rehearsal.next() {
                 if self.crew.time_left() < 2 * wait {
@@ -57,7 +53,7 @@ impl<L: Link> Broadcaster<'_, L> {
                         self.udp_burst(
                             view.net,
                             &plan,
-                            storm::counter(view, &causes, plan.from),
+                            storm::counter(view, causes, plan.from),
                             wait,
                         )
                         .await

@@ -9,35 +9,49 @@ use netcheck_proto::limits;
 
 use super::crew::{Crew, millis};
 use super::probing::introduce;
-use crate::diagnose::Case;
+use crate::diagnose::messages::is_overdue;
+use crate::diagnose::{Case, Causes};
 use crate::fleet::Link;
 use crate::plan::messages::{self, Rpc};
 use crate::record::{HostId, Message, Port, Record};
 
 const WHAT: &str = "the message-timeout probe";
 
-pub async fn run<L: Link>(crew: &mut Crew<L>, record: &mut Record) {
-    for retest in [false, true] {
-        let case = Case::new(record);
-        let rpcs = if retest { messages::retests(&case) } else { messages::first(&case) };
-        let rtts = case.views.iter().map(|view| Duration::from_micros(view.slowest_rtt_us.into()));
-        let waits: Vec<_> = rtts.map(|rtt| messages::waits(record, rtt, retest)).collect();
-        let strangers: Vec<_> = rpcs
-            .iter()
-            .filter(|rpc| case.views[rpc.net].pair(rpc.from, rpc.to).is_none())
-            .collect();
-        // Only what may really hang needs its whole wait to fit before the deadline.
-        let needed = rpcs.iter().map(|rpc| waits[rpc.net].0).max().unwrap_or_default();
-        if rpcs.is_empty() {
-            return;
-        } else if crew.time_left() < needed {
-            return record.left_undone(format!(
-                "The deadline left no time to finish {WHAT}; raise `--deadline`."
-            ));
-        }
-        introduce(crew, record, strangers.into_iter().map(|rpc| (rpc.net, rpc.from, rpc.to))).await;
-        exchange(crew, record, &rpcs, &waits, retest).await;
+/// `case` and `causes` are what the probing of pairs came to.
+pub async fn run<L: Link>(
+    crew: &mut Crew<L>,
+    record: &mut Record,
+    case: &Case<'_>,
+    causes: &Causes,
+) {
+    let is_done = round(crew, record, case, &messages::first(case, causes), false).await;
+    if is_done && record.messages.iter().any(|message| is_overdue(record, message)) {
+        let rpcs = messages::retests(&Case::new(record));
+        round(crew, record, case, &rpcs, true).await;
     }
+}
+
+/// Says whether there was time for it.
+async fn round<L: Link>(
+    crew: &mut Crew<L>,
+    record: &mut Record,
+    case: &Case<'_>,
+    rpcs: &[Rpc],
+    retest: bool,
+) -> bool {
+    let rtts = case.views.iter().map(|view| Duration::from_micros(view.slowest_rtt_us.into()));
+    let waits: Vec<_> = rtts.map(|rtt| messages::waits(record, rtt, retest)).collect();
+    // Only what may really hang needs its whole wait to fit before the deadline.
+    if rpcs.iter().any(|rpc| crew.time_left() < waits[rpc.net].0) {
+        record.left_undone(format!(
+            "The deadline left no time to finish {WHAT}; raise `--deadline`."
+        ));
+        return false;
+    }
+    let strangers = rpcs.iter().filter(|rpc| case.views[rpc.net].pair(rpc.from, rpc.to).is_none());
+    introduce(crew, record, strangers.map(|rpc| (rpc.net, rpc.from, rpc.to))).await;
+    exchange(crew, record, rpcs, &waits, retest).await;
+    true
 }
 
 async fn exchange<L: Link>(

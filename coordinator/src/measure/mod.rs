@@ -17,7 +17,7 @@ use netcheck_proto::identity::Role;
 use probing::Prober;
 use tokio::time::Instant;
 
-use crate::diagnose::Case;
+use crate::diagnose::{Case, Causes};
 use crate::fleet::{Fleet, Link};
 use crate::job::{Job, Pairs, Probe};
 use crate::plan::{self, Round, sweep};
@@ -86,15 +86,19 @@ pub async fn check<F: Fleet>(
     probe_pairs(&mut crew, &mut prober, job, &mut record, attendance).await;
     note_crowded_agents(&mut record);
 
+    // The probes that follow change nothing that is known of the pairs, so that is worked out once.
+    let pairs = record.clone();
+    let case = Case::new(&pairs);
+    let causes = Causes::find(&case);
     if job.runs(Probe::MessageTimeout) {
         (attendance.progress)("rehearsing Slurm's messages");
-        messages::run(&mut crew, &mut record).await;
+        messages::run(&mut crew, &mut record, &case, &causes).await;
     }
     let mut broadcaster =
         broadcasts::Broadcaster { crew: &mut crew, prober: &mut prober, record: &mut record, job };
     if job.runs(Probe::ArpBurst) {
         (attendance.progress)("rehearsing a job's ARP burst");
-        broadcaster.bursts().await;
+        broadcaster.bursts(&case, &causes).await;
     }
     if job.runs(Probe::Storm) {
         broadcaster.storm(attendance.progress).await;

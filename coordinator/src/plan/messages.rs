@@ -3,13 +3,11 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use netcheck_proto::calls::Outcome;
-
 use super::witnesses::{Suspicion, suspects};
-use crate::diagnose::messages::timeout_share;
+use crate::diagnose::messages::is_overdue;
 use crate::diagnose::view::{Symptom, View};
 use crate::diagnose::{Case, Causes, Kind, Severity};
-use crate::record::{HostId, Message, NetId, Port, Record};
+use crate::record::{HostId, NetId, Port, Record};
 
 /// The most nodes that the controller's agent exchanges with on a network; the rest are reached by forwarding.
 const HUB_PEERS: usize = 1024;
@@ -38,11 +36,11 @@ pub fn hub(view: &View, causes: &Causes) -> Option<HostId> {
     }
 }
 
-pub fn first(case: &Case) -> Vec<Rpc> {
-    let (record, causes) = (case.record, Causes::find(case));
+pub fn first(case: &Case, causes: &Causes) -> Vec<Rpc> {
+    let record = case.record;
     let mut rpcs = Vec::new();
     for view in &case.views {
-        let Some(hub) = hub(view, &causes) else { continue };
+        let Some(hub) = hub(view, causes) else { continue };
         let nodes: Vec<HostId> =
             view.network.hosts().filter(|host| *host != hub && record.is_present(*host)).collect();
         let table = record.hosts[hub]
@@ -58,7 +56,7 @@ pub fn first(case: &Case) -> Vec<Rpc> {
             .flat_map(|node| [rpc(hub, *node, Port::Probe), rpc(*node, hub, Port::Probe)])
             .collect();
         // Each node hears from one other, on a port like srun's, so that every firewall is tried.
-        let is_clear = |rpc: &Rpc| is_clear(view, &causes, rpc);
+        let is_clear = |rpc: &Rpc| is_clear(view, causes, rpc);
         let senders = forwarders(&nodes, record.policy.slurm.tree_width);
         let hub_if_a_node = record.hosts[hub].in_job.then_some(hub);
         for (place, to) in nodes.iter().copied().chain(hub_if_a_node).enumerate() {
@@ -118,25 +116,13 @@ fn forwarders(nodes: &[HostId], width: usize) -> Vec<Option<HostId>> {
 /// Repeats what failed or was slow, and tries the hosts involved against witnesses on both ports.
 pub fn retests(case: &Case) -> Vec<Rpc> {
     let record = case.record;
-    let is_suspect = |message: &&Message| match message.result.outcome {
-        Outcome::Void => false,
-        Outcome::Done => {
-            100.0 * timeout_share(record, &message.result)
-                >= record.policy.thresholds.timeout_warn_percent
-        }
-        _ => true,
-    };
-    if !record.messages.iter().any(|message| is_suspect(&message)) {
-        return Vec::new();
-    }
     let causes = Causes::find(case);
     let mut rpcs = Vec::new();
     for view in &case.views {
         let failed: Vec<_> = record
             .messages
             .iter()
-            .filter(|message| message.net == view.net)
-            .filter(is_suspect)
+            .filter(|message| message.net == view.net && is_overdue(record, message))
             .collect();
         let pairs: Vec<_> = failed.iter().map(|message| (message.from, message.to)).collect();
         let suspicion = Suspicion::new(view, pairs.iter().map(|pair| (*pair, 1)));

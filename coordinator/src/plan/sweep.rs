@@ -21,10 +21,8 @@ const WAIT: Duration = Duration::from_millis(100);
 pub fn peer_limit(record: &Record) -> usize {
     let mut loads = HashMap::<(HostId, bool), Vec<usize>>::new();
     for network in &record.networks {
-        let mut on_link = HashMap::new();
-        network.ends.iter().for_each(|end| *on_link.entry(end.subnet).or_insert(0) += 1);
-        for end in &network.ends {
-            loads.entry((end.host, network.is_ipv6())).or_default().push(on_link[&end.subnet] - 1);
+        for (end, peers) in network.on_link_peers() {
+            loads.entry((end.host, network.is_ipv6())).or_default().push(peers);
         }
     }
     let limits = loads.into_iter().filter_map(|((host, ipv6), peers)| {

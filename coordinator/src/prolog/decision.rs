@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use super::{REASON_PREFIX, Settings, Start};
-use crate::diagnose::{Finding, Severity, Verdict};
+use crate::diagnose::{Finding, Severity, Verdict, most_at_fault};
 use crate::report::Report;
 use crate::slurm::client::NodeState;
 use crate::words;
@@ -24,11 +24,6 @@ pub enum Decision {
 pub struct Drain {
     pub nodes: Vec<String>,
     pub reason: String,
-}
-
-/// More than this many bad nodes among `nodes` is the fabric.
-pub fn cap(nodes: usize) -> usize {
-    2.max(nodes / 10)
 }
 
 pub fn decide(report: &Report, start: &Start, settings: &Settings) -> Decision {
@@ -53,7 +48,7 @@ pub fn decide(report: &Report, start: &Start, settings: &Settings) -> Decision {
     drains.retain(|drain| !drain.nodes.is_empty());
 
     let bad = report.drain.iter().filter(in_job).count();
-    let most = cap(report.nodes_total.min(start.nodes.len()));
+    let most = most_at_fault(report.nodes_total.min(start.nodes.len()));
     let concerns_job = |finding: &Finding| {
         finding.severity == Severity::Fail
             && (finding.nodes.is_empty() || finding.nodes.iter().any(|node| in_job(&node)))

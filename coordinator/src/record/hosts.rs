@@ -32,6 +32,11 @@ impl Host {
         Self { name: name.into(), dial: name.into(), in_job: true, ..Default::default() }
     }
 
+    /// Its agent took part to the end, under this name or another.
+    pub fn was_checked(&self) -> bool {
+        matches!(self.contact, Contact::Reached | Contact::SameHost(_))
+    }
+
     /// Nothing is known of its interfaces, under this name or another.
     pub fn is_unknown(&self) -> bool {
         self.agent.is_none() && !matches!(self.contact, Contact::SameHost(_))

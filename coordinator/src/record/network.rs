@@ -1,5 +1,7 @@
 //! Networks and switches, as far as the checked nodes are concerned.
 
+use std::collections::HashMap;
+
 use ipnet::IpNet;
 use netcheck_proto::calls::Source;
 use netcheck_proto::inventory::Mac;
@@ -32,6 +34,13 @@ impl Network {
 
     pub fn hosts(&self) -> impl Iterator<Item = HostId> {
         self.ends.iter().map(|end| end.host)
+    }
+
+    /// Each end, with the number of others that it reaches without a router.
+    pub fn on_link_peers(&self) -> impl Iterator<Item = (&End, usize)> {
+        let mut sizes = HashMap::new();
+        self.ends.iter().for_each(|end| *sizes.entry(end.subnet).or_insert(0) += 1);
+        self.ends.iter().map(move |end| (end, sizes[&end.subnet] - 1))
     }
 
     pub fn is_ipv6(&self) -> bool {

@@ -16,7 +16,7 @@ pub use networks::NetworkSummary;
 use serde::Serialize;
 
 use crate::diagnose::{self, Asymmetry, Case, Finding, Kind, Severity, Verdict};
-use crate::record::{Contact, Host, Record};
+use crate::record::{Host, Record};
 use crate::words;
 
 /// Raised only for a change that old readers would misread; new keys need none.
@@ -81,10 +81,7 @@ impl Report {
             job: record.slurm_job.clone(),
             hostlist: netcheck_proto::hostlist::fold(record.nodes().map(|(_, host)| &host.name)),
             nodes_total: record.nodes().count(),
-            nodes_checked: record
-                .nodes()
-                .filter(|(_, it)| matches!(it.contact, Contact::Reached | Contact::SameHost(_)))
-                .count(),
+            nodes_checked: record.nodes().filter(|(_, it)| it.was_checked()).count(),
             unreachable_pairs: diagnosis.unreachable.iter().map(pair).collect(),
             slurm_network: SlurmNetwork {
                 current: id(diagnosis.slurm_network.0),
@@ -129,8 +126,7 @@ impl Report {
         };
         // A finding about absent agents changes as they come and go; any other needs its nodes there.
         let counts = |host: &Host| {
-            matches!(finding.kind, Kind::AgentDown | Kind::NodeDown)
-                || matches!(host.contact, Contact::Reached | Contact::SameHost(_))
+            matches!(finding.kind, Kind::AgentDown | Kind::NodeDown) || host.was_checked()
         };
         let seen: HashSet<&String> =
             record.nodes().filter(|(_, host)| counts(host)).map(|(_, host)| &host.name).collect();

@@ -6,7 +6,6 @@ use std::time::SystemTime;
 use super::Report;
 use super::figures::{Figures, Places};
 use crate::diagnose::{Case, Finding, Severity};
-use crate::record::Contact;
 use crate::words::printable;
 
 /// Gauges by name, each with its help and its series.
@@ -107,10 +106,7 @@ pub fn metrics(report: &Report) -> Metrics {
     );
     let drained: std::collections::HashSet<&String> = report.drain.iter().collect();
     for (_, host) in record.nodes() {
-        let (labels, is_checked) = (
-            [("node", host.name.as_str())],
-            matches!(host.contact, Contact::Reached | Contact::SameHost(_)),
-        );
+        let (labels, is_checked) = ([("node", host.name.as_str())], host.was_checked());
         metrics.set("node_checked", "1 if the node's agent took part.", &labels, is_checked.into());
         metrics.set(
             "node_drain",

@@ -38,9 +38,14 @@ fn grouped<K: Ord>(hosts: impl IntoIterator<Item = (K, HostId)>) -> BTreeMap<K, 
     groups
 }
 
-/// Few enough of `all` to be at fault one by one; more than that is the fabric or the site's set-up.
+/// More bad nodes than this among `all` are the fabric or the site's set-up.
+pub fn most_at_fault(all: usize) -> usize {
+    2.max(all / 10)
+}
+
+/// Few enough of `all` to be at fault one by one.
 fn are_few(some: usize, all: usize) -> bool {
-    some <= 2.max(all / 10) && 2 * some < all
+    some <= most_at_fault(all) && 2 * some < all
 }
 
 /// Outnumbered enough to be the exception, and not another kind of hardware.

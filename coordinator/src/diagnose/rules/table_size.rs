@@ -26,12 +26,9 @@ fn is_nearly_full(case: &Case, entries: u32, limit: u32) -> bool {
 fn peers(case: &Case, ipv6: bool) -> HashMap<HostId, (u32, u32)> {
     let mut peers = HashMap::<HostId, (u32, u32)>::new();
     for network in case.record.networks.iter().filter(|network| network.is_ipv6() == ipv6) {
-        let mut on_link = HashMap::new();
-        network.ends.iter().for_each(|end| *on_link.entry(end.subnet).or_insert(0) += 1);
-        for end in &network.ends {
+        for (end, on_link) in network.on_link_peers() {
             let (largest, all) = peers.entry(end.host).or_default();
-            (*largest, *all) =
-                ((*largest).max(on_link[&end.subnet] - 1), *all + on_link[&end.subnet] - 1);
+            (*largest, *all) = ((*largest).max(on_link as u32), *all + on_link as u32);
         }
     }
     peers
