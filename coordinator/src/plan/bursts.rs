@@ -11,8 +11,6 @@ use crate::record::{Burst, End, HostId};
 
 /// Leaves a sender a little of its 256 frames to confirm a cut with.
 const WIDEST: usize = limits::BURST_FRAMES - 16;
-/// What the senders after the first aim for: wider than any default TreeWidth.
-const SAMPLE_WIDTH: usize = 64;
 const NETWORK_BUDGET: usize = 4096;
 /// Of ten frames a node, one is kept for the coordinator's own ARP requests.
 const FRAMES_PER_NODE: usize = 9;
@@ -110,9 +108,7 @@ impl<'a> Rehearsal<'a> {
         let is_everywhere = verdicts.len() >= 2 && cut.len() == verdicts.len();
         let spare = (budget * 2 / 3).saturating_sub(full);
         let others = self.sampled.len().saturating_sub(1).max(1);
-        // Every frame reaches every node, so the others send no more than it takes to ask for all addresses.
-        let enough = view.network.ends.len().div_ceil(others).max(SAMPLE_WIDTH);
-        let narrow = (spare / others).min(enough).max(tree_width).min(full);
+        let narrow = (spare / others).max(tree_width).min(full);
         // Where a burst was cut, only equally wide ones can be compared with it.
         let width = if cut.is_empty() { narrow } else { full };
         let is_settled = is_everywhere && verdicts.len() >= 3;

@@ -43,6 +43,10 @@ pub fn agent() {
         later_heap < heap + 100 && later_files <= files,
     );
 
+    // An allocator's high-water mark levels off, and a leak does not.
+    let later = [(); 3].map(|()| after(1000).1);
+    println!("       After each further 1,000 runs: {later:?} KiB");
+
     let switches =
         || agent.status("voluntary_ctxt_switches") + agent.status("nonvoluntary_ctxt_switches");
     let before = switches();
