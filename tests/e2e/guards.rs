@@ -50,6 +50,15 @@ fn a_node_cannot_aim_an_agent_beyond_the_cluster() {
 }
 
 #[test]
+fn a_run_that_is_begun_twice_keeps_its_listener() {
+    let (lab, source) = start();
+    let command = format!("{} begin-twice {PKI}/{OPERATOR} {}", rogue_bin(), source.address);
+    let ports = lab.sh(ASKER, &command);
+    let (first, second) = ports.trim().split_once('\n').expect(&ports);
+    assert_eq!(first, second);
+}
+
+#[test]
 fn an_agent_holds_each_identity_to_its_grade() {
     let (lab, source) = start();
     let peer = lab.address(ASKER, ETH);

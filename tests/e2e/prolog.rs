@@ -196,16 +196,17 @@ fn fifty_jobs_at_once_raise_no_false_alarm() {
         Hook::controller(&lab, &four.join(","))
     };
     let hooks: Vec<_> = (0..50).map(hook).collect();
-    let lines: Vec<String> = thread::scope(|scope| {
+    let outcomes: Vec<_> = thread::scope(|scope| {
         let runs: Vec<_> = hooks.iter().map(|hook| scope.spawn(|| hook.run())).collect();
-        runs.into_iter().map(|run| run.join().unwrap().exits(0).stderr.clone()).collect()
+        runs.into_iter().map(|run| run.join().unwrap()).collect()
     });
-    hooks.iter().for_each(|hook| hook.asks_slurm_nothing().end());
-    let all = lines.concat();
-    assert!(
-        all.contains(": pass in ") && !all.contains(": fail in ") && !all.contains(": warn in "),
-        "{all}"
-    );
+    for (hook, outcome) in hooks.iter().zip(&outcomes) {
+        let is_alarm = [": fail in ", ": warn in "].iter().any(|it| outcome.stderr.contains(it));
+        assert!(!is_alarm, "{outcome}\n{}", hook.report().json);
+        outcome.exits(0);
+        hook.asks_slurm_nothing();
+    }
+    assert!(outcomes.iter().any(|it| it.stderr.contains(": pass in ")), "{}", outcomes[0]);
 }
 
 /// Steps that only wait out the same fault can share the wait.

@@ -133,7 +133,8 @@ impl Session<'_> {
     }
 
     fn begin(&self, call: &Begin) -> Result<Begun, Refusal> {
-        self.run.take();
+        // Starting the same run afresh would close the port that its peers have been told to try.
+        self.run.borrow_mut().take_if(|run| run.token != call.token);
         may_lead(&self.leader, &call.nodes)?;
         let run = match self.agent.runs.get(call.token) {
             // One coordinator may reach an agent twice: under two names, or by two ways.

@@ -130,8 +130,11 @@ impl Fleet for QuicFleet {
         address: SocketAddr,
         via: Option<&QuicLink>,
     ) -> Result<QuicLink, CallError> {
-        let kept = self.kept.borrow_mut().remove(&address);
-        if let Some(link) = kept.filter(|link| link.0.connection.close_reason().is_none()) {
+        // A way round must not take the link that a direct dial has just won.
+        if via.is_none()
+            && let Some(link) = self.kept.borrow_mut().remove(&address)
+            && link.0.connection.close_reason().is_none()
+        {
             return Ok(link);
         }
         let (address, tunnel) = match via {

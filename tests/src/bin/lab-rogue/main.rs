@@ -16,7 +16,7 @@ use quinn::{Connection, Endpoint};
 
 const USAGE: &str = "usage: lab-rogue agent IDENTITY PORT VICE [SCRIPT] \
                      | ask IDENTITY ADDRESS NODES REQUEST | hold IDENTITY ADDRESS NODES RUNS \
-                     | flood ADDRESS";
+                     | begin-twice IDENTITY ADDRESS | flood ADDRESS";
 const LIFETIME: Duration = Duration::from_secs(60);
 const OPERATOR: &str = "/run/lab/pki/operator";
 
@@ -41,6 +41,7 @@ async fn main() -> Result<()> {
             ["hold", identity, address, nodes, runs] => {
                 hold(identity, control(address)?, nodes, runs.parse()?).await
             }
+            ["begin-twice", identity, address] => begin_twice(identity, control(address)?).await,
             ["flood", address] => flood::run(control(address)?).await,
             _ => Err(USAGE.into()),
         }
@@ -70,6 +71,17 @@ async fn hold(identity: &str, agent: SocketAddr, nodes: &str, runs: usize) -> Re
     println!("ready");
     for connection in connections {
         println!("{}", connection.closed().await);
+    }
+    Ok(())
+}
+
+/// Begins one run twice on a connection, and prints the port that each reply gives for its listener.
+async fn begin_twice(identity: &str, agent: SocketAddr) -> Result<()> {
+    let connection = client(identity)?.connect(agent, AGENT_NAME)?.await?;
+    let call = Begin { token: 1, nodes: String::new(), listen_ports: None }.encode()?;
+    for _ in 0..2 {
+        let begun = Begin::decode_reply(&exchange(&connection, &call).await?)??;
+        println!("{}", begun.listener_port.ok_or("the run has no listener")?);
     }
     Ok(())
 }
