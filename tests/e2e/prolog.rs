@@ -189,11 +189,11 @@ fn a_job_of_two_recruits_witnesses_to_tell_which_is_bad() {
 
 #[test]
 fn fifty_jobs_at_once_raise_no_false_alarm() {
-    let lab = Lab::start();
+    let lab = Lab::builder().alone().start();
     let nodes = lab.nodes();
     let hook = |job: usize| {
         let four: Vec<_> = (0..4).map(|place| nodes[(job + 2 * place) % nodes.len()]).collect();
-        Hook::controller(&lab, &four.join(","))
+        Hook::controller(&lab, &four.join(",")).args(&["--deadline", "5s"])
     };
     let hooks: Vec<_> = (0..50).map(hook).collect();
     let outcomes: Vec<_> = thread::scope(|scope| {

@@ -4,7 +4,7 @@ use netcheck_tests::lab::{CTL, ETH, IB, Lab, Outcome, Report, Slurm, finding};
 
 use crate::{A, B};
 
-const ENFORCE: &str = "[prolog]\nenforce = true\n";
+const ENFORCE: &str = "[prolog]\nenforce = true\ndeadline = '8s'\n";
 const HISTORY: &str = "/var/lib/netcheck/history";
 
 #[test]

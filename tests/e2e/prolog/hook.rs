@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use netcheck_tests::lab::{CTL, Lab, Outcome, PKI, Report, TOPOLOGY, netcheck_bin};
 
 pub const JOB: &str = "42";
+/// Above the default, so that no decision hangs on the speed of the machine.
+const DEADLINE: &str = "8s";
 
 /// Each has a folder of its own, so that several can run at once.
 pub struct Hook<'a> {
@@ -61,7 +63,8 @@ impl<'a> Hook<'a> {
         let folder = &self.folder;
         let text = format!(
             "operator_identity = '{folder}/identity'\nhistory.dir = '{folder}/history'\n\
-             slurm.bin = '{folder}'\nslurm.conf = '{folder}/slurm.conf'\n{toml}\n"
+             slurm.bin = '{folder}'\nslurm.conf = '{folder}/slurm.conf'\n\
+             prolog.deadline = '{DEADLINE}'\n{toml}\n"
         );
         self.lab.write(&format!("{folder}/netcheck.toml"), &text);
         self

@@ -13,12 +13,14 @@ pub struct Builder {
     layout: Layout,
     agent_options: AgentOptions,
     with_agents: bool,
+    alone: bool,
 }
 
 impl Default for Builder {
     fn default() -> Self {
         let layout = Layout { racks: Vec::new(), networks: vec![ETH, IB], routed: false };
-        Self { layout, agent_options: AgentOptions::default(), with_agents: true }.racks(3, 4)
+        Self { layout, agent_options: AgentOptions::default(), with_agents: true, alone: false }
+            .racks(3, 4)
     }
 }
 
@@ -67,10 +69,16 @@ impl Builder {
         self
     }
 
-    /// Waits for any other lab on this machine to end, and starts this one.
+    /// Runs with no other lab beside it, for a test whose load would starve theirs.
+    pub fn alone(mut self) -> Self {
+        self.alone = true;
+        self
+    }
+
+    /// Waits for its turn on this machine, and starts the cluster.
     pub fn start(self) -> Lab {
         let lab = Lab {
-            sandbox: Sandbox::open(),
+            sandbox: Sandbox::open(self.alone),
             layout: self.layout,
             agent_options: self.agent_options,
             hosts: Mutex::default(),

@@ -13,13 +13,13 @@ pub(super) struct Sandbox {
     /// Real root gets no user namespace, so that daemons in the lab can switch users.
     rootless: bool,
     serial: AtomicUsize,
-    _turn: File,
+    _turn: Vec<File>,
 }
 
 impl Sandbox {
-    /// Waits until this machine has room for a lab, then opens one.
-    pub fn open() -> Self {
-        let turn = wait_for_turn();
+    /// Waits until this machine has room for a lab, or has no other if it is to be `alone`, then opens one.
+    pub fn open(alone: bool) -> Self {
+        let turn = wait_for_turn(alone);
         let rootless = fs::metadata("/proc/self").expect("/proc is mounted").uid() != 0;
         let mut unshare = isolated("unshare");
         if rootless {
@@ -105,19 +105,26 @@ fn isolated(program: &str) -> Command {
 }
 
 /// Labs take turns because all namespaces share one neighbour table. A large one has room for a few.
-fn wait_for_turn() -> File {
+fn wait_for_turn(alone: bool) -> Vec<File> {
     let room = fs::read_to_string("/proc/sys/net/ipv4/neigh/default/gc_thresh2");
     let is_large = room.is_ok_and(|room| room.trim().parse().is_ok_and(|room: u32| room >= 32_768));
-    let open = |slot: usize| {
+    let open = |slot: String| {
         let path = format!("/tmp/netcheck-lab.{slot}.lock");
         // Reading is enough for a lock, and works when another user made the file.
         let file = File::open(&path).or_else(|_| File::create(&path));
         file.unwrap_or_else(|error| panic!("cannot open {path}: {error}"))
     };
+    let slots = 0..if is_large { 4 } else { 1 };
+    // Whoever is next holds this, so that a lab that needs every slot is not overtaken for ever.
+    let queue = open("queue".into());
+    queue.lock().expect("/tmp supports locks");
+    let slots = || slots.clone().map(|slot| open(slot.to_string()));
+    if alone {
+        return slots().inspect(|slot| slot.lock().expect("/tmp supports locks")).collect();
+    }
     loop {
-        let mut slots = (0..if is_large { 4 } else { 1 }).map(open);
-        if let Some(turn) = slots.find(|slot| slot.try_lock().is_ok()) {
-            return turn;
+        if let Some(turn) = slots().find(|slot| slot.try_lock().is_ok()) {
+            return vec![turn];
         }
         thread::sleep(std::time::Duration::from_millis(20));
     }
