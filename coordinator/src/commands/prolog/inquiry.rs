@@ -75,7 +75,13 @@ impl Inquiry<'_> {
         if checked.len() == before {
             return Ok(first);
         }
-        Ok(self.look_at(&checked, false).unwrap_or_else(|error| unconfirmed(first, &error)))
+        let second = self.look_at(&checked, false).and_then(|second| {
+            // It would read as if no fault had been seen.
+            let is_blank = second.findings.iter().all(|finding| finding.severity < Severity::Fail);
+            ensure!(!(is_blank && second.record.unfinished), "a second look could not be finished");
+            Ok(second)
+        });
+        Ok(second.unwrap_or_else(|error| unconfirmed(first, &error)))
     }
 
     /// Nodes that may be at fault, where the job has too few nodes to tell.
