@@ -251,12 +251,24 @@ fn samples() -> Vec<Sample> {
             Request::Knock,
             Knock { doors: vec![door], wait_ms: 500 },
             vec![
-                Knocked { tried: true, answered_us: Some(300), agent: false, closed: true },
-                Knocked { tried: true, answered_us: None, agent: false, closed: false },
+                Knocked {
+                    tried: true,
+                    answered_us: Some(300),
+                    agent: false,
+                    closed: true,
+                    link_asked: Some(false),
+                },
+                Knocked {
+                    tried: true,
+                    answered_us: None,
+                    agent: false,
+                    closed: false,
+                    link_asked: None,
+                },
             ],
             (
                 "0801010200c0000201010120010db8000000000000000000000002fb8a1efb891efbf401",
-                "00020101fb2c01000101000000",
+                "00020101fb2c01000101000100000000",
             ),
         ),
         sample(

@@ -1,6 +1,6 @@
 //! Each way of being unreachable gives one finding, which blames the right thing.
 
-use netcheck_tests::lab::{ETH, IB, IB6, Lab, PROBES, finding};
+use netcheck_tests::lab::{AgentOptions, ETH, IB, IB6, Lab, PROBES, finding};
 
 use crate::{A, B, C};
 
@@ -112,6 +112,16 @@ fn a_filtered_host_behind_a_cut_uplink_is_not_down() {
     lab.firewall(B, &["udp dport 7818 drop", "tcp dport 7818 drop"]);
     lab.cut_uplink("leaf2", ETH);
     lab.check().only_kinds(&["unreachable", "agent-down"]).drain(&[]);
+}
+
+#[test]
+fn a_host_that_drops_everything_is_not_drained_by_peers_without_raw_arp() {
+    let lab = Lab::builder().racks(2, 3).agents(AgentOptions::default().without_raw()).start();
+    // This warms the caches, so that no kernel needs to ask for the host's address.
+    lab.check().passes();
+    lab.firewall(B, &["drop"]);
+    let report = lab.check();
+    report.findings(&[finding("node-down").nodes(&[B])]).says("firewall").drain(&[]);
 }
 
 #[test]

@@ -34,27 +34,37 @@ pub async fn run(agent: &Agent, run: &Run, call: &Knock) -> Result<Vec<Knocked>,
     let _sockets = agent.caps.connections.acquire_many(call.doors.len() as u32).await;
     agent.caps.connects.take(call.doors.len()).await;
     let started = Instant::now();
-    let visits: Vec<_> =
-        call.doors.iter().map(|door| Visit { door, started, heard: RefCell::default() }).collect();
+    let visits: Vec<_> = call.doors.iter().map(|door| Visit::new(run, door, started)).collect();
     let allowed: Vec<_> = visits.iter().filter(|visit| run.may_target(visit.door.target)).collect();
-    let deadline = started + caps::wait(call.wait_ms);
+    let wait = caps::wait(call.wait_ms);
     tokio::select! {
-        _ = join_all(allowed.iter().map(|visit| timeout_at(deadline, visit.knock(agent)))) => {}
+        _ = join_all(allowed.iter().map(|visit| timeout_at(started + wait, visit.knock(agent, wait)))) => {}
         () = ask_by_arp(agent, run, &allowed) => {}
     }
     credit_kernel_resolutions(&allowed);
     Ok(visits.iter().map(|visit| visit.heard.take()).collect())
 }
 
-impl Visit<'_> {
-    fn answered(&self) {
-        self.heard.borrow_mut().answered_us.get_or_insert(net::micros(self.started.elapsed()));
+impl<'a> Visit<'a> {
+    fn new(run: &Run, door: &'a Door, started: Instant) -> Self {
+        let mut interfaces = run.inventory.interfaces.iter();
+        let link = interfaces.find(|it| it.addresses.iter().any(|own| own.contains(&door.target)));
+        // The kernel asks for an address only if it has none in its cache.
+        let link_asked = link.map(|it| !run.cache.contains_key(&(it.index, door.target)));
+        Self { door, started, heard: Knocked { link_asked, ..Default::default() }.into() }
     }
 
-    async fn knock(&self, agent: &Agent) {
+    fn answered(&self) {
+        let mut heard = self.heard.borrow_mut();
+        heard.tried = true;
+        heard.answered_us.get_or_insert(net::micros(self.started.elapsed()));
+    }
+
+    async fn knock(&self, agent: &Agent, wait: Duration) {
         let Ok(socket) = self.connect(Type::DGRAM, None, self.door.probe_port) else { return };
-        self.heard.borrow_mut().tried = true;
         agent.caps.resolutions.take(1).await;
+        // A knock that was kept waiting for its turn leaves the host too little time to answer.
+        self.heard.borrow_mut().tried |= self.started.elapsed() <= wait / 2;
         let host = async {
             tokio::select! {
                 Ok(()) = self.ping() => {}
@@ -166,8 +176,9 @@ async fn ask_by_arp(agent: &Agent, run: &Run, visits: &[&Visit<'_>]) {
             let now = std::time::Instant::now();
             if let Some(speaker) = speaker.filter(|_| {
                 agent.caps.arp.try_take(1, now) && agent.caps.broadcasts.try_take(1, now)
-            }) {
-                let _ = sender.ask(&speaker, target, arp::EVERYONE);
+            }) && sender.ask(&speaker, target, arp::EVERYONE).is_ok()
+            {
+                visit.heard.borrow_mut().link_asked = Some(true);
             }
         }
         while let Ok(reply) = listener.next().await {
@@ -193,8 +204,9 @@ fn credit_kernel_resolutions(visits: &[&Visit<'_>]) {
         for visit in silent.iter().filter(|visit| visit.door.target == entry.address) {
             let elapsed = visit.started.elapsed();
             if let Some(age) = confirmed.filter(|age| *age <= elapsed + Duration::from_millis(20)) {
-                visit.heard.borrow_mut().answered_us =
-                    Some(net::micros(elapsed.saturating_sub(age)));
+                let mut heard = visit.heard.borrow_mut();
+                heard.tried = true;
+                heard.answered_us = Some(net::micros(elapsed.saturating_sub(age)));
             }
         }
     }

@@ -21,7 +21,7 @@ use crate::diagnose::{Case, Causes};
 use crate::fleet::{Fleet, Link};
 use crate::job::{Job, Pairs, Probe};
 use crate::plan::{self, Round, sweep};
-use crate::record::Record;
+use crate::record::{Record, Testimony};
 use crate::{networks, words};
 
 /// Each round narrows a fault down; an MTU search, the longest, takes about seven.
@@ -267,12 +267,20 @@ fn note_crowded_agents(record: &mut Record) {
 /// The usual advice, to start the agent, does not fit one that was just seen to start.
 fn note_unheard_launches(job: &Job, record: &mut Record) {
     let is_silent = |id: &usize| record.hosts[*id].is_unknown();
-    let silent: Vec<_> =
-        job.control_ports.keys().copied().filter(is_silent).map(|id| record.name(id)).collect();
+    let silent: Vec<_> = job.control_ports.keys().copied().filter(is_silent).collect();
+    for &host in &silent {
+        // Having launched an agent, it is its own witness that it is up.
+        record.hosts[host].testimony.push(Testimony {
+            witness: host,
+            host_answered: true,
+            agent_answered: false,
+            link_asked: None,
+        });
+    }
     if !silent.is_empty() {
         let note = format!(
             "The launch on {} worked, so suspect a firewall: this run used ports {} and {}, and each run draws its own from Slurm's SrunPortRange, else from 20000-32000.",
-            words::nodes(silent),
+            words::nodes(silent.into_iter().map(|host| record.name(host))),
             job.control_port,
             job.probe_port
         );

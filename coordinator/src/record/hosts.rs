@@ -88,6 +88,9 @@ pub struct Testimony {
     pub witness: HostId,
     pub host_answered: bool,
     pub agent_answered: bool,
+    /// Whether it was asked for its link address; `None` from another link.
+    #[serde(default)]
+    pub link_asked: Option<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -32,6 +32,9 @@ pub struct Knocked {
     pub agent: bool,
     /// It said that nothing listens on the probe port.
     pub closed: bool,
+    /// For a host on the witness's own link, whether its link address was asked for. A host that
+    /// drops everything else still answers that.
+    pub link_asked: Option<bool>,
 }
 
 /// Broadcasts one "where is NAME" query on each of some networks.

@@ -123,6 +123,7 @@ impl Work<'_> {
             answered_us,
             agent: udp.is_some() && runs,
             closed: udp.is_some() && !runs,
+            link_asked: world.cluster.link(host, net).contains(&peer).then_some(true),
         }
     }
 

@@ -117,8 +117,10 @@ fn down(case: &Case, hosts: &[HostId]) -> Vec<Cause> {
         credible_witnesses(case, &record.hosts[host]).iter().any(|it| layout.are_mates(host, *it))
     };
     // The coordinator hears nothing from a stopped agent either, and one peer may just be blocked.
-    let is_witnessed =
-        |names: &[HostId]| credible_witnesses(case, &record.hosts[names[0]]).len() >= 2;
+    let is_witnessed = |names: &[HostId]| {
+        let host = &record.hosts[names[0]];
+        credible_witnesses(case, host).len() >= 2 && !may_be_firewalled(host)
+    };
     // Slurm nodes that share an address are one machine.
     let machines =
         grouped(rest.iter().map(|host| (record.hosts[*host].address(), *host))).into_values();
@@ -158,6 +160,11 @@ fn down(case: &Case, hosts: &[HostId]) -> Vec<Cause> {
     causes
 }
 
+/// Its neighbours could not try ARP, the one thing that a firewall lets through.
+fn may_be_firewalled(host: &Host) -> bool {
+    host.testimony.iter().filter_map(|testimony| testimony.link_asked).max() == Some(false)
+}
+
 fn node_down(case: &Case, id: HostId) -> Finding {
     let (record, host) = (case.record, &case.record.hosts[id]);
     let witnesses = credible_witnesses(case, host);
@@ -167,13 +174,13 @@ fn node_down(case: &Case, id: HostId) -> Finding {
         host.name,
         words::count(witnesses.len(), "peer")
     );
-    Finding::new(
-        Kind::NodeDown,
-        Severity::Fail,
-        summary,
-        "Check its power and its console, then its cables",
-    )
-    .with(
+    let advice = match may_be_firewalled(host) {
+        true => {
+            "Check its power and its console, then its firewall and cables: no peer could try ARP"
+        }
+        false => "Check its power and its console, then its cables",
+    };
+    Finding::new(Kind::NodeDown, Severity::Fail, summary, advice).with(
         "witnesses",
         witnesses.into_iter().map(|witness| record.name(witness)).collect::<Vec<_>>(),
     )

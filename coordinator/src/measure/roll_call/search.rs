@@ -172,6 +172,7 @@ impl<F: Fleet> RollCall<'_, F> {
                 witness,
                 host_answered: result.answered_us.is_some(),
                 agent_answered: result.agent,
+                link_asked: result.link_asked,
             };
             self.record.hosts[host].testimony.push(testimony);
             self.search.closed.extend(result.closed.then_some(host));
