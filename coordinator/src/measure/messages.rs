@@ -1,10 +1,10 @@
 //! Carries out the message-timeout probe.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use netcheck_proto::calls::{Dial, Exchange, Outcome};
+use netcheck_proto::calls::{CountArrivals, Dial, Exchange, Outcome};
 use netcheck_proto::limits;
 
 use super::crew::{Crew, millis};
@@ -28,7 +28,21 @@ pub async fn run<L: Link>(
     if is_done && record.messages.iter().any(|message| is_overdue(record, message)) {
         let rpcs = messages::retests(&Case::new(record));
         round(crew, record, case, &rpcs, true).await;
+        confirm_listeners(crew, record).await;
     }
+}
+
+/// An agent that has just died refuses connections as a firewall does, so only a live one's failures count.
+async fn confirm_listeners<L: Link>(crew: &mut Crew<L>, record: &mut Record) {
+    let has_failed = |message: &Message| message.result.outcome != Outcome::Done;
+    let targets: BTreeSet<HostId> =
+        record.messages.iter().filter(|it| has_failed(it)).map(|message| message.to).collect();
+    // An agent answers this only while its run, and so its listener, exists.
+    let calls: Vec<_> =
+        targets.into_iter().map(|host| (host, CountArrivals { ids: Vec::new() })).collect();
+    let answers = crew.ask(record, WHAT, &calls, Duration::ZERO).await;
+    let live: BTreeSet<HostId> = answers.iter().map(|answer| answer.host).collect();
+    record.messages.retain(|message| !has_failed(message) || live.contains(&message.to));
 }
 
 /// Says whether there was time for it.
