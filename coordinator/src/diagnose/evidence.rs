@@ -118,6 +118,11 @@ impl Pair {
         self.tested & 1 << purpose as u16 != 0
     }
 
+    /// It has no round trip, and not merely because its trains proved nothing.
+    pub fn is_silent(&self) -> bool {
+        !self.has_round_trip() && self.directions.iter().any(|way| way.sent > 0 || way.no_route)
+    }
+
     pub fn has_round_trip(&self) -> bool {
         self.directions.iter().any(|direction| direction.answered)
     }
@@ -152,6 +157,15 @@ mod tests {
     fn deep(mut is_lost: impl FnMut(u16) -> bool) -> Deep {
         let lost: Vec<u16> = (0..384).filter(|number| is_lost(*number)).collect();
         Deep::of(&Sample { rtt_us: vec![20; 384 - lost.len()], lost, ..Default::default() })
+    }
+
+    #[test]
+    fn a_train_that_proves_nothing_is_no_silence() {
+        let (mut pair, lost) = (Pair::default(), Sample { lost: vec![0], ..Default::default() });
+        pair.add(&Sample { void: true, ..lost.clone() });
+        assert!(!pair.is_silent());
+        pair.add(&lost);
+        assert!(pair.is_silent());
     }
 
     #[test]

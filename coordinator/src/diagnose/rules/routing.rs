@@ -22,7 +22,7 @@ pub fn find(case: &Case, _: &Causes) -> Vec<Cause> {
 
 /// Nodes that have no route to a peer that they could not reach, each with one such peer.
 fn unrouted<'a>(view: &View<'a>) -> BTreeMap<HostId, &'a End> {
-    let silent = view.pairs.iter().filter(|(_, pair)| !pair.has_round_trip());
+    let silent = view.pairs.iter().filter(|(_, pair)| pair.is_silent());
     let both_ways = silent.flat_map(|(&(a, b), _)| [(a, b), (b, a)]);
     let lacks_route = |(host, peer): (HostId, HostId)| {
         let (interface, peer) = (view.interface(host)?, view.end(peer)?);

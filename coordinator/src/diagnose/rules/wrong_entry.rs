@@ -27,7 +27,7 @@ fn entries<'a>(view: &View<'a>, causes: &Causes, permanent: bool) -> Vec<&'a Wro
         stands_for.entry(&entry.mac).or_default().insert(entry.peer);
     }
     entries.retain(|entry| {
-        let works = view.pair(entry.host, entry.peer).is_none_or(|pair| pair.has_round_trip());
+        let works = view.pair(entry.host, entry.peer).is_none_or(|pair| !pair.is_silent());
         // Clouds and routers answer for many with one MAC, and forward what they get.
         let is_proxy = works && stands_for[&entry.mac].len() > 1;
         let is_flux = !permanent && record.hosts[entry.peer].interface_with(&entry.mac).is_some();
@@ -43,9 +43,8 @@ fn cause(view: &View, entries: &[&WrongEntry]) -> Option<Cause> {
     let (record, first) = (view.record, entries.first()?);
     let peer = view.end(first.peer)?;
     let hosts: BTreeSet<HostId> = entries.iter().map(|entry| entry.host).collect();
-    let is_silent = |ends: &(HostId, HostId)| {
-        view.pair(ends.0, ends.1).is_some_and(|pair| !pair.has_round_trip())
-    };
+    let is_silent =
+        |ends: &(HostId, HostId)| view.pair(ends.0, ends.1).is_some_and(|pair| pair.is_silent());
     let silent: BTreeSet<_> =
         entries.iter().map(|entry| key(entry.host, entry.peer)).filter(is_silent).collect();
     let peers: BTreeSet<HostId> = entries.iter().map(|entry| entry.peer).collect();
