@@ -8,7 +8,9 @@ use std::time::Duration;
 use ipnet::IpNet;
 use netcheck_proto::calls::CacheEntry;
 use netcheck_proto::inventory::{Interface, InterfaceKind, Mac, NeighbourTable};
-use netlink_packet_core::{NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
+use netlink_packet_core::{
+    NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload,
+};
 use netlink_packet_route::address::{
     AddressAttribute, AddressHeaderFlags as Flags, AddressMessage, AddressScope,
 };
@@ -26,26 +28,16 @@ use netlink_sys::Socket;
 /// An interface with more routes than this is taken to reach everything.
 const ROUTES: usize = 512;
 const ADDRESSES: usize = 64;
+/// Tries at a list that changes while it is read.
+const READINGS: usize = 3;
 
 /// Every interface but loopback, with its addresses and routes.
 pub fn interfaces() -> io::Result<Vec<Interface>> {
     let socket = open()?;
-    let mut interfaces = BTreeMap::new();
-    dump(&socket, Message::GetLink(Default::default()), |message| {
-        if let Message::NewLink(link) = message
-            && !link.header.flags.contains(LinkFlags::Loopback)
-        {
-            interfaces.insert(link.header.index, interface(link));
-        }
-    })?;
-    dump(&socket, Message::GetAddress(Default::default()), |message| {
-        if let Message::NewAddress(message) = message
-            && let Some(interface) = interfaces.get_mut(&message.header.index)
-            && interface.addresses.len() < ADDRESSES
-        {
-            interface.addresses.extend(address(&message));
-        }
-    })?;
+    // An interface left out by mistake would be reported as absent, and its node drained.
+    let whole = (0..READINGS).find_map(|_| addressed_links(&socket).transpose());
+    let mut interfaces = whole
+        .unwrap_or_else(|| Err(io::Error::other("the kernel's list could not be read whole")))?;
     dump(&socket, Message::GetRoute(Default::default()), |message| {
         let Message::NewRoute(message) = message else { return };
         let Some((destination, exits)) = route(&message) else { return };
@@ -60,6 +52,30 @@ pub fn interfaces() -> io::Result<Vec<Interface>> {
         }
     })?;
     Ok(interfaces.into_values().collect())
+}
+
+/// The interfaces by index, or `None` if an address or its interface may be missing.
+fn addressed_links(socket: &Socket) -> io::Result<Option<BTreeMap<u32, Interface>>> {
+    let mut interfaces = BTreeMap::new();
+    dump(socket, Message::GetLink(Default::default()), |message| {
+        if let Message::NewLink(link) = message {
+            let is_loopback = link.header.flags.contains(LinkFlags::Loopback);
+            interfaces.insert(link.header.index, (!is_loopback).then(|| interface(link)));
+        }
+    })?;
+    let mut has_orphan = false;
+    let is_whole = dump(socket, Message::GetAddress(Default::default()), |message| {
+        let Message::NewAddress(message) = message else { return };
+        match interfaces.get_mut(&message.header.index) {
+            Some(Some(it)) if it.addresses.len() < ADDRESSES => {
+                it.addresses.extend(address(&message))
+            }
+            Some(_) => {}
+            None => has_orphan |= address(&message).is_some(),
+        }
+    })?;
+    let kept = interfaces.into_iter().filter_map(|(index, interface)| Some((index, interface?)));
+    Ok((is_whole && !has_orphan).then(|| kept.collect()))
 }
 
 /// The IPv4 and IPv6 neighbour tables' sizes. A network namespace has no sysctl for them.
@@ -102,7 +118,8 @@ fn open() -> io::Result<Socket> {
     Socket::new(netlink_sys::protocols::NETLINK_ROUTE)
 }
 
-fn dump(socket: &Socket, request: Message, mut each: impl FnMut(Message)) -> io::Result<()> {
+/// Says whether the table kept still meanwhile, and every IP entry was understood.
+fn dump(socket: &Socket, request: Message, mut each: impl FnMut(Message)) -> io::Result<bool> {
     let mut request = NetlinkMessage::from(request);
     request.header.flags = NLM_F_REQUEST | NLM_F_DUMP;
     request.finalize();
@@ -111,6 +128,7 @@ fn dump(socket: &Socket, request: Message, mut each: impl FnMut(Message)) -> io:
     socket.send(&buffer, 0)?;
     // The kernel never fills more than 32 KiB at a time.
     let mut buffer = Vec::with_capacity(32 << 10);
+    let mut is_whole = true;
     loop {
         buffer.clear();
         socket.recv(&mut buffer, 0)?;
@@ -119,9 +137,18 @@ fn dump(socket: &Socket, request: Message, mut each: impl FnMut(Message)) -> io:
             rest.first_chunk().map(|length| u32::from_ne_bytes(*length) as usize)
         {
             // A message with an attribute too new to parse is passed over, not fatal.
-            match NetlinkMessage::<Message>::deserialize(rest).map(|message| message.payload) {
+            let message = NetlinkMessage::<Message>::deserialize(rest);
+            is_whole &= match &message {
+                Ok(message) => message.header.flags & NLM_F_DUMP_INTR == 0,
+                // The address family follows the 16 bytes of the header.
+                Err(_) => !matches!(
+                    rest.get(16).map(|it| i32::from(*it)),
+                    Some(libc::AF_INET | libc::AF_INET6)
+                ),
+            };
+            match message.map(|message| message.payload) {
                 Ok(NetlinkPayload::InnerMessage(message)) => each(message),
-                Ok(NetlinkPayload::Done(_)) => return Ok(()),
+                Ok(NetlinkPayload::Done(_)) => return Ok(is_whole),
                 Ok(NetlinkPayload::Error(error)) => return Err(error.to_io()),
                 Ok(_) => {}
                 Err(error) => tracing::debug!("passing over a netlink message: {error}"),

@@ -1,5 +1,6 @@
 //! Echoes probes, counts broadcasts, and answers "where is NAME".
 
+use std::cell::Cell;
 use std::io;
 use std::rc::Rc;
 use std::time::Instant;
@@ -19,6 +20,8 @@ pub struct Responder {
     runs: Rc<Runs>,
     /// "Where is" needs no identity, so its answers are rationed.
     queries: Bucket,
+    /// Echoes that this host had no room to send, which are no loss of the network's.
+    unsent: Cell<u32>,
 }
 
 impl Responder {
@@ -36,8 +39,15 @@ impl Responder {
         }
         let names = vec![name.to_owned(), crate::hostname()];
         let queries = Bucket::new(100, 100);
-        let responder =
-            Rc::new(Self { port, control_port, names, sockets, runs: runs.clone(), queries });
+        let responder = Rc::new(Self {
+            port,
+            control_port,
+            names,
+            sockets,
+            runs: runs.clone(),
+            queries,
+            unsent: Cell::new(0),
+        });
         for index in 0..responder.sockets.len() {
             let responder = responder.clone();
             tokio::task::spawn_local(async move {
@@ -56,7 +66,7 @@ impl Responder {
     }
 
     pub fn overruns(&self) -> u32 {
-        self.sockets.iter().map(Stamped::drops).fold(0, u32::wrapping_add)
+        self.sockets.iter().map(Stamped::drops).fold(self.unsent.get(), u32::wrapping_add)
     }
 
     fn handle(&self, socket: &Stamped, datagram: &Datagram) {
@@ -64,7 +74,12 @@ impl Responder {
         match (header.kind, self.runs.get(header.token)) {
             (Kind::Probe, Some(run)) => {
                 run.arrivals.borrow_mut().record(header.id, None);
-                echo(socket, Header { crowded: run.crowded.get(), ..header }, datagram);
+                let sent = echo(socket, Header { crowded: run.crowded.get(), ..header }, datagram);
+                if let Some(libc::EAGAIN | libc::ENOBUFS | libc::ENOMEM) =
+                    sent.err().and_then(|error| error.raw_os_error())
+                {
+                    self.unsent.update(|count| count.wrapping_add(1));
+                }
             }
             (Kind::Numbered, Some(run)) => {
                 run.arrivals.borrow_mut().record(header.id, Some(header.number))
@@ -84,15 +99,17 @@ impl Responder {
     }
 }
 
-fn echo(socket: &Stamped, probe: Header, datagram: &Datagram) {
+fn echo(socket: &Stamped, probe: Header, datagram: &Datagram) -> io::Result<()> {
     let source = Source { pinned: probe.pinned, ..datagram.local };
     let dwell_us =
         (now_ns().saturating_sub(datagram.received_ns) / 1000).try_into().unwrap_or(u32::MAX);
     let echo =
         Header { kind: Kind::Echo, dwell_us, arrived_on: source.interface, ..probe }.encode();
-    let sent = socket.send(&source, datagram.from, &echo, datagram.length);
-    // A way back whose smaller MTU the kernel knows of is no black hole. Other failures show as loss.
-    if sent.is_err_and(|error| error.raw_os_error() == Some(libc::EMSGSIZE)) {
-        let _ = socket.send(&source, datagram.from, &echo, 0);
+    match socket.send(&source, datagram.from, &echo, datagram.length) {
+        // A way back whose smaller MTU the kernel knows of is no black hole.
+        Err(error) if error.raw_os_error() == Some(libc::EMSGSIZE) => {
+            socket.send(&source, datagram.from, &echo, 0)
+        }
+        sent => sent,
     }
 }
