@@ -122,6 +122,7 @@ impl Inquiry<'_> {
 
 /// A first look that needed a second is worth logging and keeping, but not acting on.
 fn unconfirmed(mut report: Report, why: &anyhow::Error) -> Report {
+    report.verdict = Verdict::Incomplete;
     report.drain.clear();
     report.findings.iter_mut().for_each(|finding| finding.drain = false);
     report.summary += &format!(" (not confirmed: {why})");
