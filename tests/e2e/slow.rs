@@ -113,7 +113,9 @@ fn a_host_is_not_blamed_for_a_delay_that_other_checks_may_cause() {
     lab.hold_runs(B, 3, CTL, &format!("{PKI}/operator"));
     lab.agent(B).starve(Duration::from_millis(100));
     let report = lab.check();
-    let note = format!("Several checks ran at once on {B}, so a slow host there would go unseen.");
+    let note = format!(
+        "{B} answered late while serving several checks at once, so that delay was not judged."
+    );
     assert!(report.passes().notes().contains(&note.as_str()), "{report}");
 }
 

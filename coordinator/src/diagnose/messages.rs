@@ -87,6 +87,11 @@ pub fn edges(view: &View, symptom: Symptom) -> Vec<Edge> {
     for message in view.record.messages.iter().filter(|it| it.net == view.net && is_overdue(it)) {
         *strikes.entry(key(message.from, message.to)).or_default() += 1;
     }
+    // An agent that is behind with its own work is late with its replies too.
+    let crowded = if strikes.is_empty() { Default::default() } else { view.record.crowded() };
+    let is_excused = |it: &Message| {
+        !is_blocked(view, it) && (crowded.contains(&it.from) || crowded.contains(&it.to))
+    };
     let mut edges = BTreeMap::<(HostId, HostId), bool>::new();
     for message in latest.values() {
         let is_filtered = is_blocked(view, message) && has_path(message);
@@ -96,8 +101,10 @@ pub fn edges(view: &View, symptom: Symptom) -> Vec<Edge> {
             {
                 decide(is_filtered, message)
             }
-            (Symptom::Overdue, _) if !is_filtered => decide(is_overdue(message), message)
-                .filter(|bad| !bad || strikes[&key(message.from, message.to)] >= 2),
+            (Symptom::Overdue, _) if !is_filtered && !is_excused(message) => {
+                decide(is_overdue(message), message)
+                    .filter(|bad| !bad || strikes[&key(message.from, message.to)] >= 2)
+            }
             _ => None,
         };
         let ends = if symptom.is_directed() {

@@ -257,7 +257,7 @@ fn note_crowded_agents(record: &mut Record) {
     let crowded = record.crowded();
     if !crowded.is_empty() {
         let note = format!(
-            "Several checks ran at once on {}, so a slow host there would go unseen.",
+            "{} answered late while serving several checks at once, so that delay was not judged.",
             words::nodes(crowded.into_iter().map(|host| record.name(host)))
         );
         record.note(note);

@@ -94,9 +94,11 @@ impl Record {
         self.hosts[host].contact == Contact::Reached
     }
 
-    /// The hosts whose agents were too busy with other checks for their delays to count.
+    /// The hosts that answered late while serving other checks, whose load may be to blame.
     pub fn crowded(&self) -> BTreeSet<HostId> {
-        self.samples.iter().filter(|sample| sample.crowded).map(|sample| sample.to).collect()
+        let limit = self.policy.thresholds.slow_host.as_micros();
+        let is_late = |it: &&Sample| it.crowded && u128::from(it.dwell_us.max_us) > limit;
+        self.samples.iter().filter(is_late).map(|sample| sample.to).collect()
     }
 
     pub fn note(&mut self, note: String) {
