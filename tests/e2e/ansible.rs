@@ -53,7 +53,7 @@ fn play(lab: &Lab, variables: &Value, arguments: &[&str]) -> Outcome {
     argv.extend(["-e", "ansible_python_interpreter=/usr/bin/python3"]);
     argv.extend(["-e", &command, "-e", &variables]);
     argv.extend(arguments);
-    lab.run(CTL, &argv)
+    lab.run_within(400, CTL, &argv)
 }
 
 #[track_caller]

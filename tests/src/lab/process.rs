@@ -7,13 +7,18 @@ use super::sandbox::must;
 use super::{Lab, wait_until};
 
 /// Seconds after which a foreground command counts as hung and is killed.
-const PATIENCE: &str = "100";
+const PATIENCE: u32 = 100;
 
 impl Lab {
     /// Runs a command on `host` to its end, whatever its exit status.
     pub fn run(&self, host: &str, argv: &[&str]) -> Outcome {
+        self.run_within(PATIENCE, host, argv)
+    }
+
+    /// The same, for a command that takes long even when all is well.
+    pub fn run_within(&self, seconds: u32, host: &str, argv: &[&str]) -> Outcome {
         let mut command = self.enter(host);
-        command.args(["timeout", "--signal=KILL", PATIENCE]).args(argv);
+        command.args(["timeout", "--signal=KILL", &seconds.to_string()]).args(argv);
         let output = command.output().expect("cannot run nsenter");
         Outcome {
             command: format!("{host}$ {}", argv.join(" ")),
@@ -74,7 +79,7 @@ impl fmt::Display for Outcome {
         write!(f, "{}\n{}{}", self.command, self.stdout, self.stderr)?;
         match self.status {
             Some(status) => write!(f, "(exit status {status})"),
-            None => write!(f, "(killed by a signal; the lab does so after {PATIENCE} s)"),
+            None => write!(f, "(killed by a signal, as the lab does to a command that hangs)"),
         }
     }
 }
