@@ -251,8 +251,9 @@ impl Site {
     }
 
     fn run(&self, args: &str) -> Output {
+        // A busy machine stretches the wall clock, so endless work is cut off by processor time.
         Command::new("timeout")
-            .arg("10")
+            .args(["120", "prlimit", "--cpu=20"])
             .arg(netcheck_bin())
             .args(args.split(' '))
             .current_dir(&self.0)
