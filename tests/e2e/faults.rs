@@ -53,9 +53,17 @@ fn a_run_outlives_an_agent_or_an_interface_and_ends_with_its_coordinator() {
 #[test]
 fn loss_on_the_control_path_is_not_blamed_on_the_network() {
     let lab = Lab::builder().racks(2, 2).start();
-    for end in ["sport", "dport"] {
-        // Every fifth packet each way; a random fifth could be any run of packets at all.
-        lab.drop_frames(&format!("iifname \"port*\" udp {end} 7817 numgen inc mod 5 == 0"));
+    // Every fifth packet of each path. A random fifth could be any run of packets at all, and one count
+    // for all paths can fall in step with a relay's retries and drop every one.
+    let hosts = lab.hosts();
+    for net in [ETH, IB] {
+        for (from, to) in hosts.iter().flat_map(|from| hosts.iter().map(move |to| (from, to))) {
+            let (from, to) = (lab.address(from, net), lab.address(to, net));
+            lab.drop_frames(&format!(
+                "iifname \"port*\" ip saddr {from} ip daddr {to} \
+                 udp sport . udp dport {{ 7817 . 7818-65535, 7818-65535 . 7817 }} numgen inc mod 5 == 0"
+            ));
+        }
     }
     lab.check().passes().covers(&[ETH, IB], 4);
 }
