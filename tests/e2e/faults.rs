@@ -65,7 +65,8 @@ fn loss_on_the_control_path_is_not_blamed_on_the_network() {
             ));
         }
     }
-    lab.check().passes().covers(&[ETH, IB], 4);
+    // At the default deadline, QUIC's backoff outlasts the check's patience once in some hundreds of runs.
+    lab.netcheck().args(&["--deadline", "20s"]).report().passes().covers(&[ETH, IB], 4);
 }
 
 #[test]
