@@ -120,6 +120,18 @@ fn a_host_is_not_blamed_for_a_delay_that_other_checks_may_cause() {
 }
 
 #[test]
+fn a_check_that_came_by_relay_does_not_linger_as_an_excuse() {
+    let lab = Lab::start();
+    lab.hold_runs(B, 2, CTL, &format!("{PKI}/operator"));
+    lab.unplug(B, ETH);
+    lab.check().includes(&finding("unreachable").nodes(&[B]));
+    lab.replug(B, ETH);
+    lab.flush_neighbours();
+    lab.agent(B).starve(Duration::from_millis(100));
+    lab.check().includes(&finding("slow-host").nodes(&[B]));
+}
+
+#[test]
 fn a_round_trip_of_700_ms_is_slow_and_not_lost() {
     let lab = small_lab();
     let rack = lab.rack("leaf2");

@@ -11,8 +11,7 @@ use netcheck_proto::calls::{Call, Refusal, Relay};
 use netcheck_proto::identity::{AGENT_NAME, Holder, Identity};
 use netcheck_proto::transport;
 use quinn::{Connection, ConnectionError, Endpoint, RecvStream, SendStream};
-use tokio::sync::Semaphore;
-use tokio::task::JoinSet;
+use tokio::sync::{Semaphore, oneshot};
 
 use super::{CallError, Fleet, Link, broken};
 use crate::record::Resolution;
@@ -29,6 +28,9 @@ const ADDRESS_LIFE: Duration = Duration::from_secs(60);
 const AGENTS_PER_SOCKET: usize = 16;
 const SOCKETS: usize = 16;
 
+/// How long a tunnel outlives its connection, so that the agent hears of the close and ends the run.
+const TUNNEL_LINGER: Duration = Duration::from_millis(100);
+
 pub struct QuicFleet {
     endpoints: Vec<Endpoint>,
     dials: Cell<usize>,
@@ -44,9 +46,12 @@ pub struct QuicLink(Rc<Established>);
 struct Established {
     connection: Connection,
     holder: Holder,
-    /// The relay's pump, which ends when this is dropped, and the link that it runs over.
-    _tunnel: Option<(JoinSet<std::io::Result<()>>, QuicLink)>,
+    /// The tunnel, and the link that it runs over.
+    _tunnel: Option<(Tunnel, QuicLink)>,
 }
+
+/// Keeps a relay's pump going until it is dropped.
+type Tunnel = oneshot::Sender<()>;
 
 impl QuicFleet {
     /// For up to that many `agents` at once.
@@ -140,8 +145,8 @@ impl Fleet for QuicFleet {
         let (address, tunnel) = match via {
             None => (address, None),
             Some(peer) => {
-                let (entrance, pump) = peer.tunnel(address).await?;
-                (entrance, Some((pump, peer.clone())))
+                let (entrance, tunnel) = peer.tunnel(address).await?;
+                (entrance, Some((tunnel, peer.clone())))
             }
         };
         let (connection, holder) = self.connect(address).await?;
@@ -183,10 +188,7 @@ impl QuicLink {
     }
 
     /// Opens a loopback port whose datagrams come out of this agent, bound for `control`.
-    async fn tunnel(
-        &self,
-        control: SocketAddr,
-    ) -> Result<(SocketAddr, JoinSet<std::io::Result<()>>), CallError> {
+    async fn tunnel(&self, control: SocketAddr) -> Result<(SocketAddr, Tunnel), CallError> {
         let (reply, send, receive) =
             self.open(&Relay { control }.encode().map_err(broken)?, false).await?;
         // The relay's troubles say nothing about the agent behind it.
@@ -195,9 +197,18 @@ impl QuicLink {
             .await
             .map_err(|_| CallError::Silent)?;
         let entrance = socket.local_addr().map_err(broken)?;
-        let mut pump = JoinSet::new();
-        pump.spawn(transport::pump(socket, send, receive, async |_| ()));
-        Ok((entrance, pump))
+        let (tunnel, dropped) = oneshot::channel();
+        let lingered = async {
+            let _ = dropped.await;
+            tokio::time::sleep(TUNNEL_LINGER).await;
+        };
+        tokio::spawn(async {
+            tokio::select! {
+                _ = transport::pump(socket, send, receive, async |_| ()) => {}
+                _ = lingered => {}
+            }
+        });
+        Ok((entrance, tunnel))
     }
 }
 

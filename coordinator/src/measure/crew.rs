@@ -95,6 +95,11 @@ impl<L: Link> Crew<L> {
         Some(self.ask(record, what, &[(host, call)], expected).await.pop()?.reply)
     }
 
+    /// Makes calls whose failure takes nothing from the check.
+    pub async fn tell<C: Call>(&self, record: &Record, calls: &[(HostId, C)]) {
+        self.gather(record, calls, Duration::ZERO).await;
+    }
+
     pub fn dismiss(&mut self, record: &mut Record, host: HostId, why: String) {
         if self.links[host].take().is_some() {
             record.hosts[host].contact = Contact::Lost(why);

@@ -21,7 +21,7 @@ use crate::diagnose::{Case, Causes};
 use crate::fleet::{Fleet, Link};
 use crate::job::{Job, Pairs, Probe};
 use crate::plan::{self, Round, sweep};
-use crate::record::{Record, Testimony};
+use crate::record::{Host, Record, Testimony};
 use crate::{networks, words};
 
 /// Each round narrows a fault down; an MTU search, the longest, takes about seven.
@@ -109,10 +109,13 @@ pub async fn check<F: Fleet>(
     }
     read_rdma_counters(&mut crew, &mut record).await;
 
-    if attendance.keeps_connections {
-        let calls: Vec<_> = (0..record.hosts.len()).map(|host| (host, End)).collect();
-        crew.ask(&mut record, "the closing of the run", &calls, Duration::ZERO).await;
-    }
+    // Relays close along with everything else, so an agent behind one would not hear that the run is over.
+    let is_relayed = |host: &Host| host.agent.as_ref().is_some_and(|agent| agent.via.is_some());
+    let closings: Vec<_> = (0..record.hosts.len())
+        .filter(|host| attendance.keeps_connections || is_relayed(&record.hosts[*host]))
+        .map(|host| (host, End))
+        .collect();
+    crew.tell(&record, &closings).await;
     record.elapsed_ms = started.elapsed().as_millis() as u64;
     record
 }
