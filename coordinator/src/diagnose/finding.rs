@@ -31,6 +31,7 @@ pub enum Kind {
     Placement,
     RpcLoad,
     Backfill,
+    Flapping,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -107,6 +108,29 @@ pub struct Finding {
     /// Its nodes are individually at fault, and the report would drain them.
     #[serde(default)]
     pub drain: bool,
+    /// Where the evidence cannot decide, every part that may be at fault.
+    #[serde(default)]
+    pub candidates: Vec<Candidate>,
+}
+
+/// One of the parts that fit the evidence.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Candidate {
+    pub part: PartKind,
+    /// The nodes that it lies in or cuts off; for a pair, its ends.
+    pub nodes: Vec<String>,
+    /// Its switch, if the topology names one.
+    pub switches: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PartKind {
+    Node,
+    Uplink,
+    Switch,
+    Network,
+    Pair,
 }
 
 /// What makes two findings, of different checks, the same fault.
@@ -142,6 +166,7 @@ impl Finding {
             advice,
             evidence: Map::new(),
             drain: false,
+            candidates: Vec::new(),
         }
     }
 

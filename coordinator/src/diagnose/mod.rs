@@ -18,7 +18,7 @@ mod slurm_network;
 pub mod view;
 
 pub use causes::{Cause, Causes};
-pub use finding::{Finding, Kind, Place, Severity, Verdict};
+pub use finding::{Candidate, Finding, Kind, PartKind, Place, Severity, Verdict};
 pub use health::Asymmetry;
 pub use outcome::Diagnosis;
 pub use rules::most_at_fault;
