@@ -9,6 +9,7 @@ pub mod hostlist;
 pub mod identity;
 pub mod inventory;
 pub mod limits;
+mod released;
 pub mod transport;
 
 /// UDP port of the QUIC control channel.

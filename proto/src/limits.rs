@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+pub use crate::released::limits::*;
+
 /// The largest request or reply. An all-pairs sweep of eight rails needs about a tenth of it.
 pub const FRAME_BYTES: usize = 1 << 20;
 /// Source ports that probes are spread over. One dead path in eight escapes 64 flows once in 5,000.
@@ -10,8 +12,8 @@ pub const FLOWS: u8 = 64;
 pub const PROBES_PER_CALL: usize = 32_768;
 /// Connections in one request.
 pub const EXCHANGES_PER_CALL: usize = 4096;
-/// Hosts knocked on in one request.
-pub const KNOCKS_PER_CALL: usize = 128;
+/// Hosts pinged in one request.
+pub const PINGS_PER_CALL: usize = 128;
 /// Names in one "where is" query, which must fit one packet.
 pub const NAMES_PER_QUERY: usize = 16;
 /// Names that an agent puts to its resolver in one request.

@@ -185,7 +185,8 @@ fn samples() -> Vec<Sample> {
         Train { id: 7, source, target, count: 300, first_flow: 252, size: 9000, gap_ms: 253 };
     let entry = CacheEntry { interface: 2, address: peer, mac: mac(), permanent: true };
     let arrivals = Arrivals { id: 7, count: 2, numbers: vec![1, 300] };
-    let door = Door { source: Some(source), target: peer_v6, probe_port: 7818, control_port: 7817 };
+    let host =
+        PingTarget { source: Some(source), target: peer_v6, probe_port: 7818, control_port: 7817 };
     let dial = Dial { source, target, connect_wait_ms: 2000, wait_ms: 10_000 };
     vec![
         sample(
@@ -207,7 +208,7 @@ fn samples() -> Vec<Sample> {
                 "000000000000fd000000000002000001fb62ea",
             ),
         ),
-        sample(Request::End, End, (), ("02", "00")),
+        sample(Request::End, EndRun, (), ("02", "00")),
         sample(
             Request::TakeInventory,
             TakeInventory,
@@ -249,16 +250,16 @@ fn samples() -> Vec<Sample> {
         ),
         sample(
             Request::Knock,
-            Knock { doors: vec![door], wait_ms: 500 },
+            Ping { doors: vec![host], wait_ms: 500 },
             vec![
-                Knocked {
+                PingResult {
                     tried: true,
                     answered_us: Some(300),
                     agent: false,
                     closed: true,
                     link_asked: Some(false),
                 },
-                Knocked {
+                PingResult {
                     tried: true,
                     answered_us: None,
                     agent: false,

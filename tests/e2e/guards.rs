@@ -4,8 +4,8 @@ use std::fmt::Debug;
 use std::net::{IpAddr, Ipv4Addr};
 
 use netcheck_proto::calls::{
-    ArpBurst, Broadcast, Call, Dial, Door, Exchange, Halt, Hello, Introduce, Knock, Neighbour,
-    Outcome, Probe, Refusal, Relay, Source, Train,
+    ArpBurst, Broadcast, Call, Dial, Exchange, Halt, Hello, Introduce, Neighbour, Outcome, Ping,
+    PingTarget, Probe, Refusal, Relay, Source, Train,
 };
 use netcheck_proto::inventory::Mac;
 use netcheck_proto::limits::PROLOG_BURST_FRAMES;
@@ -36,8 +36,9 @@ fn a_node_cannot_aim_an_agent_beyond_the_cluster() {
     }
     let dial = Dial { source, target: responder, connect_wait_ms: 50, wait_ms: 50 };
     assert_eq!(ask(&lab, NODE, &Exchange { calls: vec![dial] }).unwrap()[0].outcome, Outcome::Void);
-    let door = Door { source: None, target, probe_port: PROBE_PORT, control_port: CONTROL_PORT };
-    assert!(!ask(&lab, NODE, &Knock { doors: vec![door], wait_ms: 50 }).unwrap()[0].tried);
+    let host =
+        PingTarget { source: None, target, probe_port: PROBE_PORT, control_port: CONTROL_PORT };
+    assert!(!ask(&lab, NODE, &Ping { doors: vec![host], wait_ms: 50 }).unwrap()[0].tried);
     let links = vec![(source, vec![Neighbour { address: target, mac: mac.clone() }])];
     ask(&lab, NODE, &Introduce { links }).unwrap();
     forbidden(ask(&lab, NODE, &ArpBurst { source, targets: vec![(OUTSIDER, mac)], wait_ms: 50 }));

@@ -31,7 +31,7 @@ pub struct Listener {
 }
 
 /// What admitting a connection needs, once its handshake is done.
-struct Door {
+struct Admission {
     agent: Rc<Agent>,
     trust: Rc<RefCell<Trust>>,
     connections: Cell<usize>,
@@ -58,7 +58,7 @@ impl Listener {
     }
 
     pub async fn accept(&self, agent: Rc<Agent>) {
-        let door = Rc::new(Door {
+        let admission = Rc::new(Admission {
             agent,
             trust: self.trust.clone(),
             connections: Cell::new(0),
@@ -76,7 +76,7 @@ impl Listener {
             }
             self.trust.borrow_mut().refresh();
             handshakes.push_back(crate::Task::spawn(
-                door.clone().admit(incoming, self.trust.borrow().clone()),
+                admission.clone().admit(incoming, self.trust.borrow().clone()),
             ));
         }
     }
@@ -88,7 +88,7 @@ impl Listener {
     }
 }
 
-impl Door {
+impl Admission {
     async fn admit(self: Rc<Self>, incoming: Incoming, trust: Trust) {
         let from = incoming.remote_address().ip().to_canonical();
         let handshake = async { incoming.accept_with(trust.server.clone())?.await };

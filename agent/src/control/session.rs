@@ -11,7 +11,7 @@ use netcheck_proto::identity::{Holder, Role};
 use netcheck_proto::{hostlist, limits, transport};
 use quinn::{Connection, RecvStream, SendStream};
 
-use crate::probes::{arp_burst, broadcast, exchange, introduce, knock, latency, locate, relay};
+use crate::probes::{arp_burst, broadcast, exchange, introduce, latency, locate, ping, relay};
 use crate::run::Run;
 use crate::{Agent, caps, host, responder};
 
@@ -95,7 +95,7 @@ impl Session<'_> {
                     overruns: agent.responder.overruns().wrapping_sub(run.earlier_overruns.0),
                 }))
             }
-            Request::Knock(call) => call.answer(knock::run(agent, &*self.run()?, &call).await),
+            Request::Knock(call) => call.answer(ping::run(agent, &*self.run()?, &call).await),
             Request::Locate(call) => call.answer(locate::run(agent, &*self.run()?, &call).await),
             Request::ArpBurst(call) => {
                 call.answer(arp_burst::run(agent, &*self.run()?, &call).await)

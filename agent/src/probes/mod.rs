@@ -4,9 +4,9 @@ pub mod arp_burst;
 pub mod broadcast;
 pub mod exchange;
 pub mod introduce;
-pub mod knock;
 pub mod latency;
 pub mod locate;
+pub mod ping;
 pub mod relay;
 
 use netcheck_proto::calls::Refusal;

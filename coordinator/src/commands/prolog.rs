@@ -136,8 +136,8 @@ fn work(args: &Args, config: Option<PathBuf>, started: Instant, news: &Sender<Ne
                 format!("{found}; slurmctld did not answer by the deadline, so the job runs"),
                 false,
             );
-            let patience = (deadline - deadline / 50).saturating_sub(started.elapsed());
-            enforce::act(&report, &start, &config.prolog, &site, patience)
+            let timeout = (deadline - deadline / 50).saturating_sub(started.elapsed());
+            enforce::act(&report, &start, &config.prolog, &site, timeout)
         }
         false => match decide(&report, &start, &config.prolog) {
             Decision::Drain(drains) => (

@@ -6,7 +6,7 @@ use anyhow::Result;
 use tokio::time::Instant;
 
 use super::job_options::JobOptions;
-use super::selection::{self, SLURM_PATIENCE};
+use super::selection::{self, SLURM_TIMEOUT};
 use super::{check, output};
 use crate::config::Config;
 use crate::diagnose::{Finding, Kind, Severity, Verdict};
@@ -37,7 +37,7 @@ pub struct Args {
 pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
     let site = Site::load(args.slurm_conf.as_deref(), &config.slurm)?;
     let only = selection::names("--nodes", &args.nodes)?;
-    let cluster = site.client(SLURM_PATIENCE).nodes()?;
+    let cluster = site.client(SLURM_TIMEOUT).nodes()?;
     let drained: Vec<&NodeState> = cluster
         .iter()
         .filter(|node| is_ours(node) && (only.is_empty() || only.contains(&node.host.name)))
@@ -140,7 +140,7 @@ fn obstacle(node: &NodeState, report: &Report) -> Option<String> {
 }
 
 fn resume(node: &NodeState, site: &Site) -> Result<&'static str> {
-    let slurm = site.client(SLURM_PATIENCE);
+    let slurm = site.client(SLURM_TIMEOUT);
     // Someone may have taken the node over during the check.
     if !slurm
         .nodes()?

@@ -13,9 +13,9 @@ use crate::slurm::Site;
 use crate::words;
 
 /// How long slurmctld is waited for when nothing else can say what it knows.
-pub const SLURM_PATIENCE: Duration = Duration::from_secs(8);
+pub const SLURM_TIMEOUT: Duration = Duration::from_secs(8);
 /// And when slurm.conf will do.
-const SLURM_GLANCE: Duration = Duration::from_millis(1500);
+const SLURM_BRIEF_TIMEOUT: Duration = Duration::from_millis(1500);
 
 #[derive(Clone, Debug, Default, PartialEq, clap::Args)]
 pub struct Selection {
@@ -94,7 +94,7 @@ impl Selection {
                 bail!("--dry-run sends nothing, so it cannot ask Slurm about a job: use --nodes")
             }
             Some(id) => {
-                let nodes = site.client(SLURM_PATIENCE).job(id)?.nodes;
+                let nodes = site.client(SLURM_TIMEOUT).job(id)?.nodes;
                 ensure!(!nodes.is_empty(), "the job {id} has no nodes yet");
                 nodes
             }
@@ -111,8 +111,8 @@ impl Selection {
 
     /// slurm.conf's nodes, and those that only slurmctld knows, less the ones that are known to be absent.
     fn in_service(&self, site: &Site, offline: bool, notes: &mut Vec<String>) -> Result<Vec<Host>> {
-        let patience = if site.conf.nodes.is_empty() { SLURM_PATIENCE } else { SLURM_GLANCE };
-        let mut states = match (!offline).then(|| site.client(patience).nodes()) {
+        let timeout = if site.conf.nodes.is_empty() { SLURM_TIMEOUT } else { SLURM_BRIEF_TIMEOUT };
+        let mut states = match (!offline).then(|| site.client(timeout).nodes()) {
             None => Vec::new(),
             Some(Ok(states)) => states,
             Some(Err(error)) if site.conf.nodes.is_empty() => {

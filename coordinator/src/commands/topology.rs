@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::output::PlainOptions;
-use super::selection::{self, SLURM_PATIENCE};
+use super::selection::{self, SLURM_TIMEOUT};
 use crate::config::Config;
 use crate::diagnose::Verdict;
 use crate::review::placement::Placement;
@@ -117,7 +117,7 @@ fn placed_nodes(args: &Args, site: &Site) -> Result<Option<(Vec<String>, Option<
         return Ok(Some((selection::names("--nodes", &args.nodes)?, requested))
             .filter(|(nodes, _)| !nodes.is_empty()));
     };
-    let job = site.client(SLURM_PATIENCE).job(id)?;
+    let job = site.client(SLURM_TIMEOUT).job(id)?;
     ensure!(!job.nodes.is_empty(), "the job {id} has no nodes yet");
     Ok(Some((job.nodes, requested.or(job.switches))))
 }

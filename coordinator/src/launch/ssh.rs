@@ -40,7 +40,7 @@ pub fn launch(hosts: &[&Host], kit: &Arc<Kit>, until: Instant) -> Result<(Outcom
 
 fn command(host: &Host, until: Instant) -> Command {
     // Short enough for ssh to give its own reason; long enough for two lost SYNs.
-    let patience = (until.saturating_duration_since(Instant::now()).as_secs() / 2).clamp(1, 5);
+    let timeout = (until.saturating_duration_since(Instant::now()).as_secs() / 2).clamp(1, 5);
     let mut command = Command::new("ssh");
     // A master connection that ssh started would outlive the check.
     command.args([
@@ -51,7 +51,7 @@ fn command(host: &Host, until: Instant) -> Command {
         "-oForwardX11=no",
     ]);
     command
-        .arg(format!("-oConnectTimeout={patience}"))
+        .arg(format!("-oConnectTimeout={timeout}"))
         .arg(&host.dial)
         .arg(format!("sh -c '{}'", script()));
     command

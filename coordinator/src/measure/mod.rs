@@ -11,7 +11,7 @@ mod roll_call;
 use std::time::{Duration, SystemTime};
 
 use crew::Crew;
-use netcheck_proto::calls::{Begin, End, TakeInventory};
+use netcheck_proto::calls::{Begin, EndRun, TakeInventory};
 use netcheck_proto::hostlist;
 use netcheck_proto::identity::Role;
 use probing::Prober;
@@ -33,7 +33,7 @@ const ROLL_CALL_SHARE: f64 = 0.6;
 pub struct Attendance<'a> {
     /// Told what the check is doing now.
     pub progress: &'a dyn Fn(&str),
-    /// End the run explicitly, because the fleet keeps its connections open.
+    /// EndRun the run explicitly, because the fleet keeps its connections open.
     pub keeps_connections: bool,
 }
 
@@ -113,7 +113,7 @@ pub async fn check<F: Fleet>(
     let is_relayed = |host: &Host| host.agent.as_ref().is_some_and(|agent| agent.via.is_some());
     let closings: Vec<_> = (0..record.hosts.len())
         .filter(|host| attendance.keeps_connections || is_relayed(&record.hosts[*host]))
-        .map(|host| (host, End))
+        .map(|host| (host, EndRun))
         .collect();
     crew.tell(&record, &closings).await;
     record.elapsed_ms = started.elapsed().as_millis() as u64;

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use netcheck_proto::calls::{
-    CountArrivals, CountEchoes, Door, Echoes, Introduce, Knock, Neighbour, Probe, Train,
+    CountArrivals, CountEchoes, Echoes, Introduce, Neighbour, Ping, PingTarget, Probe, Train,
 };
 use netcheck_proto::limits;
 use tokio::time::Instant;
@@ -320,7 +320,7 @@ fn resolution_pace(record: &Record, network: &Network) -> u32 {
 
 type Doors = Vec<(NetId, HostId, HostId)>;
 
-fn knock_calls(job: &Job, record: &Record, round: &Round) -> (Vec<(HostId, Knock)>, Vec<Doors>) {
+fn knock_calls(job: &Job, record: &Record, round: &Round) -> (Vec<(HostId, Ping)>, Vec<Doors>) {
     let wait = round
         .orders
         .iter()
@@ -328,7 +328,7 @@ fn knock_calls(job: &Job, record: &Record, round: &Round) -> (Vec<(HostId, Knock
         .max()
         .unwrap_or_default()
         .max(Duration::from_millis(300));
-    let mut calls = BTreeMap::<HostId, (Knock, Doors)>::new();
+    let mut calls = BTreeMap::<HostId, (Ping, Doors)>::new();
     for &(net, from, to) in &round.knocks {
         let network = &record.networks[net];
         let (Some(own), Some(end), Some(agent)) =
@@ -338,10 +338,10 @@ fn knock_calls(job: &Job, record: &Record, round: &Round) -> (Vec<(HostId, Knock
         };
         let (call, doors) = calls
             .entry(from)
-            .or_insert_with(|| (Knock { doors: Vec::new(), wait_ms: millis(wait) }, Vec::new()));
-        if doors.len() < limits::KNOCKS_PER_CALL {
+            .or_insert_with(|| (Ping { doors: Vec::new(), wait_ms: millis(wait) }, Vec::new()));
+        if doors.len() < limits::PINGS_PER_CALL {
             let (probe_port, control_port) = (agent.greeting.probe_port, job.control_port);
-            call.doors.push(Door {
+            call.doors.push(PingTarget {
                 source: Some(own.source()),
                 target: end.address.addr(),
                 probe_port,

@@ -64,8 +64,8 @@ impl NodeState {
 }
 
 impl Client {
-    pub fn new(bin: Option<PathBuf>, conf: Option<PathBuf>, patience: Duration) -> Self {
-        Self { bin, conf, until: Instant::now() + patience }
+    pub fn new(bin: Option<PathBuf>, conf: Option<PathBuf>, timeout: Duration) -> Self {
+        Self { bin, conf, until: Instant::now() + timeout }
     }
 
     /// Every node that is in a partition, in Slurm's order.

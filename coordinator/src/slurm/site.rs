@@ -89,7 +89,7 @@ impl Site {
             .unwrap_or_else(|| Host::node(name))
     }
 
-    pub fn client(&self, patience: std::time::Duration) -> Client {
-        Client::new(self.bin.clone(), self.path.clone(), patience)
+    pub fn client(&self, timeout: std::time::Duration) -> Client {
+        Client::new(self.bin.clone(), self.path.clone(), timeout)
     }
 }

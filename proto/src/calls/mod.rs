@@ -13,6 +13,7 @@ pub use session::*;
 
 use crate::codec::{self, CodecError};
 use crate::inventory::Inventory;
+pub use crate::released::calls::*;
 
 pub trait Call: Serialize + DeserializeOwned {
     /// Never reused, and never given another body or reply.
@@ -56,11 +57,11 @@ impl Refusal {
 }
 
 macro_rules! calls {
-    ($($number:literal $call:ident -> $reply:ty,)*) => {
+    ($($number:literal $variant:ident($call:ty) -> $reply:ty,)*) => {
         /// Any call, as the agent receives it.
         #[derive(Clone, Debug, PartialEq)]
         pub enum Request {
-            $($call($call),)*
+            $($variant($call),)*
         }
 
         impl Request {
@@ -71,7 +72,7 @@ macro_rules! calls {
                 let malformed = |error: CodecError| Refusal::Failed(error.to_string());
                 let (number, body) = codec::decode_prefix::<u16>(bytes).map_err(malformed)?;
                 match number {
-                    $($number => codec::decode(body).map(Self::$call).map_err(malformed),)*
+                    $($number => codec::decode(body).map(Self::$variant).map_err(malformed),)*
                     _ => Err(Refusal::Unsupported),
                 }
             }
@@ -85,19 +86,19 @@ macro_rules! calls {
 }
 
 calls! {
-    0 Hello -> Greeting,
-    1 Begin -> Begun,
-    2 End -> (),
-    3 TakeInventory -> Inventory,
-    4 Introduce -> Introduced,
-    5 Probe -> Vec<Echoes>,
-    6 CountArrivals -> Tally<Arrivals>,
-    7 CountEchoes -> Tally<Echoes>,
-    8 Knock -> Vec<Knocked>,
-    9 Locate -> Vec<Sighting>,
-    10 Relay -> (),
-    11 ArpBurst -> Vec<ArpAnswers>,
-    12 Broadcast -> Broadcasted,
-    13 Exchange -> Vec<Exchanged>,
-    14 Resolve -> Resolved,
+    0 Hello(Hello) -> Greeting,
+    1 Begin(Begin) -> Begun,
+    2 End(EndRun) -> (),
+    3 TakeInventory(TakeInventory) -> Inventory,
+    4 Introduce(Introduce) -> Introduced,
+    5 Probe(Probe) -> Vec<Echoes>,
+    6 CountArrivals(CountArrivals) -> Tally<Arrivals>,
+    7 CountEchoes(CountEchoes) -> Tally<Echoes>,
+    8 Knock(Ping) -> Vec<PingResult>,
+    9 Locate(Locate) -> Vec<Sighting>,
+    10 Relay(Relay) -> (),
+    11 ArpBurst(ArpBurst) -> Vec<ArpAnswers>,
+    12 Broadcast(Broadcast) -> Broadcasted,
+    13 Exchange(Exchange) -> Vec<Exchanged>,
+    14 Resolve(Resolve) -> Resolved,
 }

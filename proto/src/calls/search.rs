@@ -6,15 +6,15 @@ use serde::{Deserialize, Serialize};
 
 use super::Source;
 
-/// Tries every harmless way of getting an answer from each host.
+/// Tries every harmless way of getting an answer from each host: its agent, ICMP, a closed port and ARP.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Knock {
-    pub doors: Vec<Door>,
+pub struct Ping {
+    pub doors: Vec<PingTarget>,
     pub wait_ms: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Door {
+pub struct PingTarget {
     /// With a source, only that path is tried, and only above the link layer.
     pub source: Option<Source>,
     pub target: IpAddr,
@@ -23,7 +23,7 @@ pub struct Door {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Knocked {
+pub struct PingResult {
     /// The witness had a route and was allowed to use it. Otherwise silence means nothing.
     pub tried: bool,
     /// How soon the host first answered, by any means.

@@ -26,7 +26,7 @@ pub struct Greeting {
     pub broadcasts_per_second: u32,
 }
 
-/// Starts or joins a run, which lasts until [`End`], another run's `Begin` or the end of the connection.
+/// Starts or joins a run, which lasts until [`EndRun`], another run's `Begin` or the end of the connection.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Begin {
     /// Carried by every probe of the run; responders answer no other.
@@ -46,7 +46,7 @@ pub struct Begun {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct End;
+pub struct EndRun;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TakeInventory;

@@ -18,9 +18,9 @@ pub fn act(
     start: &Start,
     settings: &Settings,
     site: &Site,
-    patience: Duration,
+    timeout: Duration,
 ) -> (String, bool) {
-    let slurm = site.client(patience);
+    let slurm = site.client(timeout);
     let acted = match decision::decide(report, start, settings) {
         Decision::LetRun(None) => return (String::new(), false),
         Decision::LetRun(Some(why)) => Err(anyhow!(why)),

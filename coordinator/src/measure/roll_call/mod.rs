@@ -11,7 +11,7 @@ use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use meeting::{Likeness, Meeting};
-use netcheck_proto::calls::{Begin, Knocked, Refusal, Sighting};
+use netcheck_proto::calls::{Begin, PingResult, Refusal, Sighting};
 
 use tokio::time::{Instant, timeout_at};
 
@@ -31,7 +31,7 @@ const CONTROLLER_WAIT: Duration = Duration::from_millis(50);
 enum Event<L> {
     Resolved(HostId, Resolution),
     Met(HostId, Option<HostId>, Box<Result<Meeting<L>, CallError>>),
-    Knocked(HostId, Vec<HostId>, Vec<Knocked>),
+    PingResult(HostId, Vec<HostId>, Vec<PingResult>),
     Located(HostId, Vec<HostId>, Vec<Sighting>),
 }
 
@@ -159,7 +159,7 @@ impl<'a, F: Fleet> RollCall<'a, F> {
                 self.on_meeting(host, via, *outcome)
             }
             Event::Met(..) => {}
-            Event::Knocked(witness, hosts, results) => self.on_knocks(witness, &hosts, &results),
+            Event::PingResult(witness, hosts, results) => self.on_knocks(witness, &hosts, &results),
             Event::Located(searcher, hosts, sightings) => {
                 for sighting in sightings {
                     if let Some(host) = hosts.get(usize::from(sighting.name)) {

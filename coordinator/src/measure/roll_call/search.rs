@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use netcheck_proto::calls::{Door, Knock, Knocked, Locate, Source};
+use netcheck_proto::calls::{Locate, Ping, PingResult, PingTarget, Source};
 use netcheck_proto::{limits, transport};
 use tokio::time::Instant;
 
@@ -98,7 +98,7 @@ impl<F: Fleet> RollCall<'_, F> {
                 // A neighbour that has turned up since may be the only one on the host's side of a cut.
                 let is_neighbour = rank < 2;
                 if (is_neighbour || asked.len() < WITNESSES)
-                    && load.len() < limits::KNOCKS_PER_CALL
+                    && load.len() < limits::PINGS_PER_CALL
                     && asked.insert(witness)
                 {
                     load.push(host);
@@ -126,10 +126,11 @@ impl<F: Fleet> RollCall<'_, F> {
         let Some(link) = self.links[witness].clone() else { return };
         let (probe_port, control_port) = (self.job.probe_port, self.job.control_port);
         let targets = hosts.iter().filter_map(|host| self.record.hosts[*host].address());
-        let doors =
-            targets.map(|target| Door { source: None, target, probe_port, control_port }).collect();
-        let call = Knock { doors, wait_ms: millis(wait) };
-        self.events.push(async move { Event::Knocked(witness, hosts, link.call(&call).await.unwrap_or_default()) }.boxed_local());
+        let doors = targets
+            .map(|target| PingTarget { source: None, target, probe_port, control_port })
+            .collect();
+        let call = Ping { doors, wait_ms: millis(wait) };
+        self.events.push(async move { Event::PingResult(witness, hosts, link.call(&call).await.unwrap_or_default()) }.boxed_local());
     }
 
     fn locate(&mut self, searcher: HostId, hosts: Vec<HostId>, wait: Duration) {
@@ -165,7 +166,7 @@ impl<F: Fleet> RollCall<'_, F> {
         self.events.push(async move { Event::Located(searcher, hosts, link.call(&call).await.unwrap_or_default()) }.boxed_local());
     }
 
-    pub(super) fn on_knocks(&mut self, witness: HostId, hosts: &[HostId], results: &[Knocked]) {
+    pub(super) fn on_knocks(&mut self, witness: HostId, hosts: &[HostId], results: &[PingResult]) {
         for (host, result) in hosts.iter().copied().zip(results).filter(|(_, result)| result.tried)
         {
             let testimony = Testimony {

@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use netcheck_proto::calls::{Door, Knock, Knocked, Refusal};
+use netcheck_proto::calls::{Ping, PingResult, PingTarget, Refusal};
 use netcheck_proto::limits;
 use socket2::{Protocol, Type};
 use tokio::net::{TcpSocket, UdpSocket};
@@ -22,36 +22,37 @@ const REPEATS: usize = 8;
 /// Once the host has answered, how much longer its agent gets, beyond a few round trips.
 const AGENT_GRACE: Duration = Duration::from_millis(300);
 
-/// One door, and what has been heard from behind it.
-struct Visit<'a> {
-    door: &'a Door,
+/// One host, and what has been heard from it.
+struct Attempt<'a> {
+    host: &'a PingTarget,
     started: Instant,
-    heard: RefCell<Knocked>,
+    heard: RefCell<PingResult>,
 }
 
-pub async fn run(agent: &Agent, run: &Run, call: &Knock) -> Result<Vec<Knocked>, Refusal> {
-    caps::at_most(call.doors.len(), limits::KNOCKS_PER_CALL, "hosts")?;
+pub async fn run(agent: &Agent, run: &Run, call: &Ping) -> Result<Vec<PingResult>, Refusal> {
+    caps::at_most(call.doors.len(), limits::PINGS_PER_CALL, "hosts")?;
     let _sockets = agent.caps.connections.acquire_many(call.doors.len() as u32).await;
     agent.caps.connects.take(call.doors.len()).await;
     let started = Instant::now();
-    let visits: Vec<_> = call.doors.iter().map(|door| Visit::new(run, door, started)).collect();
-    let allowed: Vec<_> = visits.iter().filter(|visit| run.may_target(visit.door.target)).collect();
+    let attempts: Vec<_> = call.doors.iter().map(|host| Attempt::new(run, host, started)).collect();
+    let allowed: Vec<_> =
+        attempts.iter().filter(|attempt| run.may_target(attempt.host.target)).collect();
     let wait = caps::wait(call.wait_ms);
     tokio::select! {
-        _ = join_all(allowed.iter().map(|visit| timeout_at(started + wait, visit.knock(agent, wait)))) => {}
+        _ = join_all(allowed.iter().map(|attempt| timeout_at(started + wait, attempt.try_all(agent, wait)))) => {}
         () = ask_by_arp(agent, run, &allowed) => {}
     }
     credit_kernel_resolutions(&allowed);
-    Ok(visits.iter().map(|visit| visit.heard.take()).collect())
+    Ok(attempts.iter().map(|attempt| attempt.heard.take()).collect())
 }
 
-impl<'a> Visit<'a> {
-    fn new(run: &Run, door: &'a Door, started: Instant) -> Self {
+impl<'a> Attempt<'a> {
+    fn new(run: &Run, host: &'a PingTarget, started: Instant) -> Self {
         let mut interfaces = run.inventory.interfaces.iter();
-        let link = interfaces.find(|it| it.addresses.iter().any(|own| own.contains(&door.target)));
+        let link = interfaces.find(|it| it.addresses.iter().any(|own| own.contains(&host.target)));
         // The kernel asks for an address only if it has none in its cache.
-        let link_asked = link.map(|it| !run.cache.contains_key(&(it.index, door.target)));
-        Self { door, started, heard: Knocked { link_asked, ..Default::default() }.into() }
+        let link_asked = link.map(|it| !run.cache.contains_key(&(it.index, host.target)));
+        Self { host, started, heard: PingResult { link_asked, ..Default::default() }.into() }
     }
 
     fn answered(&self) {
@@ -60,31 +61,31 @@ impl<'a> Visit<'a> {
         heard.answered_us.get_or_insert(net::micros(self.started.elapsed()));
     }
 
-    async fn knock(&self, agent: &Agent, wait: Duration) {
-        let Ok(socket) = self.connect(Type::DGRAM, None, self.door.probe_port) else { return };
+    async fn try_all(&self, agent: &Agent, wait: Duration) {
+        let Ok(socket) = self.connect(Type::DGRAM, None, self.host.probe_port) else { return };
         agent.caps.resolutions.take(1).await;
-        // A knock that was kept waiting for its turn leaves the host too little time to answer.
+        // An attempt that was kept waiting for its turn leaves the host too little time to answer.
         self.heard.borrow_mut().tried |= self.started.elapsed() <= wait / 2;
-        let host = async {
+        let kernel = async {
             tokio::select! {
                 Ok(()) = self.ping() => {}
                 Ok(()) = self.try_closed_port() => {}
                 else => std::future::pending().await,
             }
             self.answered();
-            if self.door.source.is_none() {
+            if self.host.source.is_none() {
                 sleep(AGENT_GRACE + 3 * self.started.elapsed()).await;
             }
         };
         tokio::select! {
             () = self.ask_agent(&socket) => self.answered(),
-            () = host => {}
+            () = kernel => {}
         }
     }
 
     fn connect(&self, kind: Type, protocol: Option<Protocol>, port: u16) -> io::Result<UdpSocket> {
-        let socket = net::socket_for(self.door.target, kind, protocol, self.door.source.as_ref())?;
-        socket.connect(&SocketAddr::new(self.door.target, port).into())?;
+        let socket = net::socket_for(self.host.target, kind, protocol, self.host.source.as_ref())?;
+        socket.connect(&SocketAddr::new(self.host.target, port).into())?;
         UdpSocket::from_std(socket.into())
     }
 
@@ -99,7 +100,7 @@ impl<'a> Visit<'a> {
 
     /// Uses a raw socket, or else the unprivileged kind that `ping_group_range` may allow.
     async fn ping(&self) -> io::Result<()> {
-        let (protocol, request, reply): (_, &[u8], u8) = match self.door.target {
+        let (protocol, request, reply): (_, &[u8], u8) = match self.host.target {
             IpAddr::V4(_) => (Protocol::ICMPV4, &[8, 0, 0xf7, 0xff, 0, 0, 0, 0], 0),
             // The kernel fills in this checksum.
             IpAddr::V6(_) => (Protocol::ICMPV6, &[128, 0, 0, 0, 0, 0, 0, 0], 129),
@@ -117,8 +118,8 @@ impl<'a> Visit<'a> {
     /// Nothing listens for TCP on the control port's number, so a live host resets it and logs nothing.
     async fn try_closed_port(&self) -> io::Result<()> {
         let socket =
-            net::socket_for(self.door.target, Type::STREAM, None, self.door.source.as_ref())?;
-        let target = SocketAddr::new(self.door.target, self.door.control_port);
+            net::socket_for(self.host.target, Type::STREAM, None, self.host.source.as_ref())?;
+        let target = SocketAddr::new(self.host.target, self.host.control_port);
         match TcpSocket::from_std_stream(socket.into()).connect(target).await {
             Err(error) if error.kind() != io::ErrorKind::ConnectionRefused => Err(error),
             _ => Ok(()),
@@ -155,13 +156,14 @@ async fn repeat_until_answered(
 }
 
 /// A host whose firewall drops everything still answers ARP, and must not be called down. Never returns.
-async fn ask_by_arp(agent: &Agent, run: &Run, visits: &[&Visit<'_>]) {
-    let visits: Vec<_> = visits.iter().filter(|visit| visit.door.source.is_none()).collect();
-    if let Some(sender) = agent.arp.as_ref().filter(|_| !visits.is_empty())
+async fn ask_by_arp(agent: &Agent, run: &Run, attempts: &[&Attempt<'_>]) {
+    let attempts: Vec<_> =
+        attempts.iter().filter(|attempt| attempt.host.source.is_none()).collect();
+    if let Some(sender) = agent.arp.as_ref().filter(|_| !attempts.is_empty())
         && let Ok(listener) = arp::Listener::open()
     {
-        for visit in &visits {
-            let IpAddr::V4(target) = visit.door.target else { continue };
+        for attempt in &attempts {
+            let IpAddr::V4(target) = attempt.host.target else { continue };
             // With a cold cache the kernel asks, and its answer is heard here just the same.
             let cached = run
                 .inventory
@@ -170,7 +172,7 @@ async fn ask_by_arp(agent: &Agent, run: &Run, visits: &[&Visit<'_>]) {
                 .find(|it| run.cache.contains_key(&(it.index, target.into())));
             let speaker = cached.and_then(|interface| {
                 let own =
-                    interface.addresses.iter().find(|own| own.contains(&visit.door.target))?;
+                    interface.addresses.iter().find(|own| own.contains(&attempt.host.target))?;
                 arp::Speaker::new(interface, own.addr())
             });
             let now = std::time::Instant::now();
@@ -178,33 +180,33 @@ async fn ask_by_arp(agent: &Agent, run: &Run, visits: &[&Visit<'_>]) {
                 agent.caps.arp.try_take(1, now) && agent.caps.broadcasts.try_take(1, now)
             }) && sender.ask(&speaker, target, arp::EVERYONE).is_ok()
             {
-                visit.heard.borrow_mut().link_asked = Some(true);
+                attempt.heard.borrow_mut().link_asked = Some(true);
             }
         }
         while let Ok(reply) = listener.next().await {
-            visits
+            attempts
                 .iter()
-                .filter(|visit| visit.door.target == reply.address)
-                .for_each(|visit| visit.answered());
+                .filter(|attempt| attempt.host.target == reply.address)
+                .for_each(|attempt| attempt.answered());
         }
     }
     std::future::pending().await
 }
 
 /// Where raw ARP cannot listen, an entry that the kernel has just confirmed says the same.
-fn credit_kernel_resolutions(visits: &[&Visit<'_>]) {
-    let silent = visits
-        .iter()
-        .filter(|visit| visit.door.source.is_none() && visit.heard.borrow().answered_us.is_none());
+fn credit_kernel_resolutions(attempts: &[&Attempt<'_>]) {
+    let silent = attempts.iter().filter(|attempt| {
+        attempt.host.source.is_none() && attempt.heard.borrow().answered_us.is_none()
+    });
     let silent: Vec<_> = silent.collect();
     if silent.is_empty() {
         return;
     }
     for (entry, confirmed) in host::netlink::neighbours().unwrap_or_default() {
-        for visit in silent.iter().filter(|visit| visit.door.target == entry.address) {
-            let elapsed = visit.started.elapsed();
+        for attempt in silent.iter().filter(|attempt| attempt.host.target == entry.address) {
+            let elapsed = attempt.started.elapsed();
             if let Some(age) = confirmed.filter(|age| *age <= elapsed + Duration::from_millis(20)) {
-                let mut heard = visit.heard.borrow_mut();
+                let mut heard = attempt.heard.borrow_mut();
                 heard.tried = true;
                 heard.answered_us = Some(net::micros(elapsed.saturating_sub(age)));
             }
