@@ -7,7 +7,7 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),-- --include-ignored)
 # Labs mostly wait, so more of them than there are cores can run at once.
 export RUST_TEST_THREADS ?= 4
 
-.PHONY: bench build dist demo fuzz simulate test lint
+.PHONY: bench build dist demo fuzz released simulate test lint
 
 build:
 	@tests/install-packages.sh build
@@ -36,6 +36,11 @@ test: dist
 	@tests/install-packages.sh lab test
 	$(CARGO) test $(FLAGS) --no-fail-fast $(ONLY) $(AS_ROOT)
 
+# The promises to users of each release. `make released ONLY=api` runs one part.
+released:
+	@tests/install-packages.sh build released
+	@CARGO="$(CARGO)" tests/released/run.sh $(ONLY)
+
 # `make fuzz FUZZ_SECONDS=600 ONLY=report` runs one target for longer.
 fuzz:
 	@tests/install-packages.sh build fuzz
@@ -45,6 +50,7 @@ lint:
 	@tests/install-packages.sh build lint
 	$(CARGO) fmt --all --check
 	$(CARGO) fmt --manifest-path fuzz/Cargo.toml --check
+	rustfmt --edition 2024 --check tests/released/api-user/main.rs tests/released/libfuzzer-stand-in/lib.rs
 	$(CARGO) clippy $(FLAGS) --all-targets -- -D warnings
 	git grep -lzE '^#!.*[/ ](ba)?sh$$' -- ':!*.md' ':!*.rs' | xargs -0 shellcheck --external-sources
 	cd ansible && ansible-lint </dev/null

@@ -37,13 +37,14 @@ bench clush      clustershell  clustershell
 bench fping      fping         fping
 bench time       time          time
 fuzz  c++        g++           gcc-c++
+released git     git           git
 lint  ansible-lint ansible-lint ansible-lint
 lint  git        git           git
 lint  shellcheck shellcheck    ShellCheck
 '
 
 if [ $# -eq 0 ]; then
-    echo "usage: $0 build|dist|lab|test|bench|fuzz|lint..." >&2
+    echo "usage: $0 build|dist|lab|test|bench|fuzz|released|lint..." >&2
     exit 2
 fi
 
