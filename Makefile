@@ -38,7 +38,7 @@ test: dist
 
 # The promises to users of each release. `make released ONLY=api` runs one part.
 released:
-	@tests/install-packages.sh build released
+	@tests/install-packages.sh build lab released
 	@CARGO="$(CARGO)" tests/released/run.sh $(ONLY)
 
 # `make fuzz FUZZ_SECONDS=600 ONLY=report` runs one target for longer.
@@ -52,5 +52,6 @@ lint:
 	$(CARGO) fmt --manifest-path fuzz/Cargo.toml --check
 	rustfmt --edition 2024 --check tests/released/api-user/main.rs tests/released/libfuzzer-stand-in/lib.rs
 	$(CARGO) clippy $(FLAGS) --all-targets -- -D warnings
+	$(CARGO) clippy $(FLAGS) --test released -- -D warnings
 	git grep -lzE '^#!.*[/ ](ba)?sh$$' -- ':!*.md' ':!*.rs' | xargs -0 shellcheck --external-sources
 	cd ansible && ansible-lint </dev/null

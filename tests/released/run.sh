@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: tests/released/run.sh [api|crates]...
+# Usage: tests/released/run.sh [api|crates|lab]...
 # Holds this tree to the promises of each release in `commits`. See docs/testing.md.
 set -eu
 cd "$(dirname "$0")/../.."
@@ -76,7 +76,18 @@ check_crates() {
     cargo_in "$users" check --all-targets --keep-going --exclude api-user
 }
 
-[ $# -gt 0 ] || set -- api crates
+check_lab() {
+    # Optimising the release's own crates would take minutes, and small labs do not need it.
+    cargo_in "$release" build --locked --bin netcheck \
+        --config profile.release.package.netcheck-proto.opt-level=0 \
+        --config profile.release.package.netcheck-agent.opt-level=0 \
+        --config profile.release.package.netcheck-coordinator.opt-level=0 || return
+    "$cargo" build --release --workspace --locked --bin netcheck || return
+    RELEASED_BIN=$release/target/release/netcheck RELEASED_SOURCE=$release/$version \
+        "$cargo" test --release --workspace --locked --test released
+}
+
+[ $# -gt 0 ] || set -- api crates lab
 failed=
 while read -r commit version <&3; do
     release=$target/released/$commit/release
@@ -88,7 +99,8 @@ while read -r commit version <&3; do
         case $part in
         api) check_api ;;
         crates) check_crates ;;
-        *) echo "There is no part '$part': choose api or crates." >&2 && exit 2 ;;
+        lab) check_lab ;;
+        *) echo "There is no part '$part': choose api, crates or lab." >&2 && exit 2 ;;
         esac || failed="$failed $version:$part"
     done
 done 3<"$here/commits"

@@ -13,6 +13,7 @@ pub struct AgentOptions {
     config: Option<String>,
     wrapper: Vec<String>,
     pki: Option<String>,
+    binary: Option<String>,
 }
 
 impl AgentOptions {
@@ -34,6 +35,11 @@ impl AgentOptions {
     /// An identity folder other than the host's own.
     pub fn pki(self, folder: &str) -> Self {
         Self { pki: Some(folder.to_owned()), ..self }
+    }
+
+    /// A netcheck other than the one under test.
+    pub fn binary(self, path: &str) -> Self {
+        Self { binary: Some(path.to_owned()), ..self }
     }
 }
 
@@ -90,7 +96,8 @@ impl Lab {
         // Overriding file modes lets root run a binary that lies in someone's home folder.
         let raw = if options.without_raw { "" } else { ",+net_raw" };
         let bounds = format!("--bounding-set=-all,+dac_override{raw}");
-        let (variable, netcheck) = (format!("NOTIFY_SOCKET={socket}"), netcheck_bin());
+        let variable = format!("NOTIFY_SOCKET={socket}");
+        let netcheck = options.binary.clone().unwrap_or_else(netcheck_bin);
         let pki = options.pki.clone().unwrap_or_else(|| format!("{PKI}/nodes/{host}"));
         let config = format!("/run/lab/agent.{host}.toml");
 

@@ -13,6 +13,7 @@ impl Lab {
     pub fn netcheck(&self) -> Check<'_> {
         Check {
             lab: self,
+            binary: netcheck_bin(),
             host: CTL.to_owned(),
             nodes: self.nodes().join(","),
             pki: format!("{PKI}/operator"),
@@ -26,6 +27,7 @@ impl Lab {
 #[must_use]
 pub struct Check<'a> {
     lab: &'a Lab,
+    binary: String,
     host: String,
     nodes: String,
     pki: String,
@@ -50,6 +52,11 @@ impl<'a> Check<'a> {
 
     pub fn pki(self, folder: &str) -> Self {
         Self { pki: folder.to_owned(), ..self }
+    }
+
+    /// Runs a netcheck other than the one under test.
+    pub fn binary(self, path: &str) -> Self {
+        Self { binary: path.to_owned(), ..self }
     }
 
     pub fn without_topology(self) -> Self {
@@ -80,8 +87,7 @@ impl<'a> Check<'a> {
 
     /// The program and its arguments.
     pub fn argv(&self) -> Vec<String> {
-        let netcheck = netcheck_bin();
-        let mut argv = vec![netcheck.as_str(), "--nodes", &self.nodes, "--pki", &self.pki];
+        let mut argv = vec![self.binary.as_str(), "--nodes", &self.nodes, "--pki", &self.pki];
         if self.with_topology {
             argv.extend(["--topology", TOPOLOGY]);
         }
