@@ -1,18 +1,21 @@
-//! The agents of a simulated world: a request's bytes in, a reply's bytes and its duration out.
+//! The agents of a simulated world: a request's bytes in, a reply's bytes and its moment out.
 //!
-//! Nothing here waits or knows the transport, and a call costs no more than the traffic that it asks for.
+//! No answer waits or knows the transport, and a call costs no more than the traffic that it asks for.
 
 use std::collections::HashMap;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use fastrand::Rng;
 use netcheck_proto::calls::*;
 use netcheck_proto::inventory::Mac;
-use netcheck_proto::{CONTROL_PORT, PROBE_PORT, hostlist};
+use netcheck_proto::{PROBE_PORT, hostlist};
+use tokio::time::Instant;
 
 use super::faults::What;
+use super::timing::Moment;
+use super::traffic::Traffic;
 use super::world::World;
 
 const LISTENER_PORT: u16 = 40_000;
@@ -20,12 +23,19 @@ const LISTENER_PORT: u16 = 40_000;
 /// The agents of all hosts, for one run at a time.
 pub struct Agents {
     pub world: Arc<World>,
+    pub(super) traffic: Traffic,
+    epoch: Instant,
     ledgers: Vec<Mutex<Ledger>>,
 }
 
 /// What one agent remembers. Trains that lost nothing are never asked about, and are not kept.
+#[derive(Default)]
 pub(super) struct Ledger {
     rng: Rng,
+    token: Option<u64>,
+    /// When the run began, and when the agent last introduced itself.
+    pub first_inventory: Option<Moment>,
+    pub introduced: Option<Moment>,
     inventories: u64,
     pub echoes: HashMap<u32, Echoes>,
     pub arrivals: HashMap<u32, Arrivals>,
@@ -37,25 +47,35 @@ pub(super) struct Work<'a> {
     pub world: &'a World,
     pub host: usize,
     pub rng: Rng,
-    took_us: u64,
+    pub started: Moment,
+    /// When the work so far is done.
+    pub ends: Moment,
 }
 
 impl Agents {
+    /// The world's time starts now, on tokio's clock.
     pub fn new(world: Arc<World>, seed: u64) -> Self {
         let mut rng = Rng::with_seed(!seed);
-        let ledger = |_| {
-            let (echoes, arrivals) = Default::default();
-            Mutex::new(Ledger { rng: rng.fork(), inventories: 0, echoes, arrivals })
-        };
-        Self { ledgers: (0..=world.cluster.head()).map(ledger).collect(), world }
+        let ledger = |_| Mutex::new(Ledger { rng: rng.fork(), ..Default::default() });
+        let ledgers = (0..=world.cluster.head()).map(ledger).collect();
+        Self { traffic: Traffic::new(world.clone()), epoch: Instant::now(), ledgers, world }
     }
 
-    /// The reply of `host`'s agent, and how long it would work on it. Relaying is the transport's business.
-    pub fn answer(&self, host: usize, request: &[u8]) -> (Vec<u8>, Duration) {
-        let rng = self.rng(host);
-        let mut work = Work { agents: self, world: &self.world, host, rng, took_us: 0 };
+    pub fn now(&self) -> Moment {
+        self.epoch.elapsed().as_micros() as Moment
+    }
+
+    pub async fn sleep_until(&self, moment: Moment) {
+        tokio::time::sleep_until(self.epoch + Duration::from_micros(moment as u64)).await;
+    }
+
+    /// The reply of `host`'s agent to a request that arrives `now`, and when it is ready.
+    /// Relaying is the transport's business.
+    pub fn answer(&self, host: usize, request: &[u8], now: Moment) -> (Vec<u8>, Moment) {
+        let (rng, started) = (self.rng(host), now + Moment::from(self.world.dwell_us(host)));
+        let mut work = Work { agents: self, world: &self.world, host, rng, started, ends: started };
         let reply = Request::decode(request).map_or_else(Refusal::encode, |call| work.answer(call));
-        (reply, Duration::from_micros(work.took_us + u64::from(self.world.dwell_us(host))))
+        (reply, work.ends)
     }
 
     /// Each host has its own stream of chance, so that the order of calls among hosts changes nothing.
@@ -72,12 +92,12 @@ impl Work<'_> {
     fn answer(&mut self, request: Request) -> Vec<u8> {
         match request {
             Request::Hello(call) => call.answer(Ok(self.greeting())),
-            Request::Begin(call) => call.answer(Ok(self.begin())),
+            Request::Begin(call) => call.answer(Ok(self.begin(&call))),
             Request::End(call) => call.answer(Ok(())),
             Request::TakeInventory(call) => {
                 let mut ledger = self.agents.ledger(self.host);
                 ledger.inventories += 1;
-                call.answer(Ok(self.world.inventory(self.host, ledger.inventories)))
+                call.answer(Ok(self.world.inventory(self.host, ledger.inventories, self.started)))
             }
             Request::Introduce(call) => call.answer(Ok(self.introduce(&call))),
             Request::Probe(call) => call.answer(Ok(self.probe(&call))),
@@ -105,8 +125,8 @@ impl Work<'_> {
                 .collect())),
             Request::Locate(call) => call.answer(Ok(self.locate(&call))),
             Request::Relay(_) => Refusal::Unsupported.encode(),
-            Request::ArpBurst(call) => call.answer(Ok(self.arp_burst(&call))),
-            Request::Broadcast(call) => call.answer(Ok(self.broadcast(&call))),
+            Request::ArpBurst(call) => call.answer(self.arp_burst(&call)),
+            Request::Broadcast(call) => call.answer(self.broadcast(&call)),
             Request::Exchange(call) => {
                 call.answer(Ok(call.calls.iter().map(|dial| self.exchange(dial)).collect()))
             }
@@ -115,12 +135,14 @@ impl Work<'_> {
     }
 
     /// The parts of a call run side by side, so the slowest sets its duration.
-    pub fn lasts(&mut self, microseconds: u64) {
-        self.took_us = self.took_us.max(microseconds);
+    pub fn lasts_until(&mut self, moment: Moment) {
+        self.ends = self.ends.max(moment);
     }
 
-    pub fn waits(&mut self, milliseconds: u32) {
-        self.lasts(1000 * u64::from(milliseconds));
+    /// An agent sends only from the addresses that its host had when the run began.
+    pub fn began_with(&self, address: IpAddr) -> bool {
+        let began = self.agents.ledger(self.host).first_inventory;
+        self.world.is_assigned(address, began.unwrap_or(self.started))
     }
 
     fn greeting(&self) -> Greeting {
@@ -132,13 +154,14 @@ impl Work<'_> {
             instance: self.host as u64,
             calls: Request::NUMBERS.into(),
             probe_port: PROBE_PORT,
-            raw_sockets: true,
+            raw_sockets: self.world.cluster.has_raw_sockets(self.host),
             arp_per_second: 4096,
             broadcasts_per_second: 2000,
         }
     }
 
-    fn begin(&mut self) -> Begun {
+    /// Beginning the same run again changes nothing, and gives the same inventory.
+    fn begin(&mut self, call: &Begin) -> Begun {
         let skew = self.world.faults_of(self.host).map(|fault| match fault.what {
             What::ClockSkew { seconds } => 1000 * seconds,
             _ => 0,
@@ -146,23 +169,28 @@ impl Work<'_> {
         let skew_ms = skew.sum::<i64>() + self.rng.i64(-50..50);
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
         let mut ledger = self.agents.ledger(self.host);
-        ledger.inventories = 0;
-        ledger.echoes.clear();
-        ledger.arrivals.clear();
+        if ledger.token != Some(call.token) {
+            *ledger =
+                Ledger { rng: ledger.rng.fork(), token: Some(call.token), ..Default::default() };
+        }
+        let began = *ledger.first_inventory.get_or_insert(self.started);
         Begun {
-            inventory: self.world.inventory(self.host, 0),
+            inventory: self.world.inventory(self.host, 0, began),
             clock_ms: now.saturating_add_signed(skew_ms),
             listener_port: Some(LISTENER_PORT),
         }
     }
 
     fn introduce(&self, call: &Introduce) -> Introduced {
+        if self.world.cluster.has_raw_sockets(self.host) {
+            self.agents.ledger(self.host).introduced = Some(self.started);
+        }
         let peers = call
             .links
             .iter()
             .flat_map(|(source, peers)| peers.iter().map(move |peer| (source, peer)));
         let wrong = peers.filter_map(|(source, known)| {
-            let (peer, net) = self.world.cluster.owner(known.address)?;
+            let (peer, net) = self.world.owner(known.address)?;
             self.world.suffers_on(self.host, net, What::WrongNeighbour { peer }).then(|| {
                 CacheEntry {
                     interface: source.interface,
@@ -173,32 +201,6 @@ impl Work<'_> {
             })
         });
         Introduced { wrong_entries: wrong.collect() }
-    }
-
-    fn locate(&mut self, call: &Locate) -> Vec<Sighting> {
-        let (world, host) = (self.world, self.host);
-        let mut sightings = Vec::new();
-        for (_, net) in call.sources.iter().filter_map(|source| world.cluster.owner(source.address))
-        {
-            for (name, sought) in (0..).zip(&call.names) {
-                if let Some(peer) = world.cluster.host_named(sought)
-                    && world.runs_agent(peer)
-                    && !world.suffers(peer, What::ProbePortFiltered)
-                    && let Some((there, back)) =
-                        world.link_way(net, host, peer).zip(world.way(net, peer, host))
-                    && let Some(took_us) = self.ask(&[there, back], 1)
-                {
-                    self.lasts(u64::from(took_us) + 30_000);
-                    let control =
-                        SocketAddr::new(world.cluster.address(peer, net).into(), CONTROL_PORT);
-                    sightings.push(Sighting { name, control });
-                }
-            }
-        }
-        if sightings.is_empty() {
-            self.waits(call.wait_ms);
-        }
-        sightings
     }
 
     fn resolve(&self, call: &Resolve) -> Resolved {
@@ -212,10 +214,10 @@ impl Work<'_> {
         });
         let look_up = |name: &String| {
             let address = match &misresolved {
-                Some((wrong, address)) if wrong == name => Some(*address),
+                Some((wrong, address)) if wrong == name => Some(IpAddr::V4(*address)),
                 _ => cluster.host_named(name).map(|host| cluster.address(host, 0)),
             };
-            Some(address.into_iter().map(IpAddr::V4).collect())
+            Some(address.into_iter().collect())
         };
         // Digests are only ever compared with each other.
         let mut digests = vec![0; DIGESTS];

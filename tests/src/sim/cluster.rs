@@ -1,28 +1,36 @@
-//! The shape of a healthy cluster: its hosts, leaves, networks, names and addresses.
+//! The shape of a healthy cluster: its hosts, leaves and networks.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::net::{IpAddr, Ipv4Addr};
 use std::ops::Range;
 
-use fastrand::Rng;
-use netcheck_coordinator::job::Job;
-use netcheck_coordinator::record::Host;
-use netcheck_coordinator::slurm::topology::{Switch, Topology};
-
 /// The third byte of the head host's address, which no leaf has.
-const HEAD_LEAF: usize = 254;
+pub const HEAD_LEAF: usize = 254;
 pub const LEAVES_PER_SPINE: usize = 4;
 
-/// Hosts count from 0. The one after the last is the head host, on the spines of the first network:
+/// Hosts count from 0. The one after the last is the head host, above the leaves:
 /// the coordinator runs there.
 #[derive(Clone, Debug)]
 pub struct Cluster {
     pub hosts: usize,
     /// From 2 to 120, and enough for 250 leaves to hold all hosts.
     pub per_leaf: usize,
+    pub last_leaf: LastLeaf,
     pub has_topology: bool,
+    /// Hosts that the topology lists under a wrong leaf, and that leaf.
+    pub misplaced: BTreeMap<usize, usize>,
+    /// The hosts in the order of the job's node list; empty for rack by rack.
+    pub order: Vec<usize>,
+    /// The number in each host's name; empty for its own.
+    pub name_numbers: Vec<usize>,
     /// The head host is Slurm's controller, and runs an agent.
     pub has_controller: bool,
+    /// Otherwise it is only on the first.
+    pub head_is_on_all_networks: bool,
+    /// The hosts whose agents lack CAP_NET_RAW.
+    pub without_raw_sockets: BTreeSet<usize>,
+    /// Every host already knows its neighbours' link addresses.
+    pub has_warm_caches: bool,
     /// Each host is two Slurm nodes.
     pub shares_hosts: bool,
     pub has_docker: bool,
@@ -34,10 +42,19 @@ pub struct Cluster {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LastLeaf {
+    /// It has at least two hosts, like the others.
+    Ordinary,
+    OneHost,
+    /// The job has one of its hosts, and the topology lists the others too.
+    OneInJob,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Net {
     pub medium: Medium,
     pub subnets: Subnets,
-    /// The network whose cables and switches it uses: itself, unless it is a VLAN or a second subnet.
+    /// The network whose cables and switches it uses: itself, unless it rides on the first.
     pub fabric: usize,
     /// The hosts below this number have it.
     pub hosts: usize,
@@ -52,6 +69,8 @@ pub enum Medium {
     Vlan,
     /// Another subnet on the fabric's own interface.
     SecondSubnet,
+    /// The other half of a dual stack, on the fabric's own interface.
+    Ipv6,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -75,8 +94,15 @@ impl Cluster {
         Self {
             hosts,
             per_leaf: hosts.div_ceil(250).max(32),
+            last_leaf: LastLeaf::Ordinary,
             has_topology: true,
+            misplaced: BTreeMap::new(),
+            order: Vec::new(),
+            name_numbers: Vec::new(),
             has_controller: false,
+            head_is_on_all_networks: false,
+            without_raw_sockets: BTreeSet::new(),
+            has_warm_caches: false,
             shares_hosts: false,
             has_docker: false,
             has_second_addresses: false,
@@ -85,76 +111,58 @@ impl Cluster {
         }
     }
 
-    pub fn draw(rng: &mut Rng) -> Self {
-        let (hosts, per_leaf) = match rng.u32(..200) {
-            0..16 => (rng.usize(2..=5), rng.usize(2..=8)),
-            16..120 => (rng.usize(6..=32), rng.usize(2..=8)),
-            120..180 => (rng.usize(33..=96), rng.usize(4..=24)),
-            180..192 => (rng.usize(97..=256), rng.usize(8..=32)),
-            192..198 => (rng.usize(257..=1023), rng.usize(16..=48)),
-            _ => (1024, 32),
-        };
-        let networks = [1, 1, 2, 2, 2, 2, 3, 3, 4, rng.usize(5..=8)][rng.usize(..10)];
-        let mut cluster = Self {
-            per_leaf,
-            has_topology: rng.u32(..10) < 7,
-            has_controller: rng.bool(),
-            shares_hosts: hosts <= 96 && rng.u32(..12) == 0,
-            has_docker: rng.u32(..5) == 0,
-            has_second_addresses: rng.u32(..8) == 0,
-            ..Self::plain(hosts, networks)
-        };
-        cluster.table_size *= [1, 4][rng.usize(..2)];
-        cluster.draw_networks(rng);
-        cluster
-    }
-
-    /// The first network carries the names; the others are alike, as rails are.
-    fn draw_networks(&mut self, rng: &mut Rng) {
-        use {Medium::*, Subnets::*};
-        self.nets[0].medium = [Ethernet, Ethernet, Bond][rng.usize(..3)];
-        self.nets[0].subnets = [Flat, Flat, Flat, PerRack][rng.usize(..4)];
-        let rider = [None, None, None, None, Some(Vlan), Some(SecondSubnet)][rng.usize(..6)];
-        let rails = self.nets.len().saturating_sub(1 + usize::from(rider.is_some()));
-        let medium = [Ethernet, Infiniband][rng.usize(..2)];
-        let subnets = match rng.u32(..4) {
-            0 if medium == Ethernet => PerRack,
-            1 | 2 if rails >= 2 => Shared,
-            _ => Flat,
-        };
-        // Lacking a network that over three quarters of the nodes have is a fault.
-        let some = self.leaves() / 2 * self.per_leaf;
-        let is_partial = some > 0 && rng.u32(..6) == 0 && 4 * some <= 3 * self.hosts;
-        let hosts = if is_partial { some } else { self.hosts };
-        let mtu = if medium == Infiniband { 2044 } else { [1500, 9000][rng.usize(..2)] };
-        for (fabric, net) in self.nets.iter_mut().enumerate().skip(1) {
-            *net = match rider.filter(|_| fabric > rails) {
-                Some(medium) => Net { medium, fabric: 0, ..*net },
-                None => Net { medium, subnets, fabric, hosts, mtu },
-            };
-        }
-    }
-
     pub fn head(&self) -> usize {
         self.hosts
     }
 
-    /// A last host that would be alone joins the leaf before it.
     pub fn leaves(&self) -> usize {
-        (self.hosts - 1).div_ceil(self.per_leaf).max(1)
+        self.ordinary_leaves() + self.hosts - self.ordinary_hosts()
+    }
+
+    /// All but one that is meant to be alone under its leaf.
+    fn ordinary_hosts(&self) -> usize {
+        self.hosts - usize::from(self.last_leaf != LastLeaf::Ordinary)
+    }
+
+    /// A host that would be alone by chance joins the leaf before it.
+    fn ordinary_leaves(&self) -> usize {
+        (self.ordinary_hosts() - 1).div_ceil(self.per_leaf).max(1)
     }
 
     pub fn leaf(&self, host: usize) -> usize {
-        if host == self.head() { HEAD_LEAF } else { (host / self.per_leaf).min(self.leaves() - 1) }
+        match host {
+            _ if host == self.head() => HEAD_LEAF,
+            _ if host == self.ordinary_hosts() => self.ordinary_leaves(),
+            _ => (host / self.per_leaf).min(self.ordinary_leaves() - 1),
+        }
     }
 
     pub fn members(&self, leaf: usize) -> Range<usize> {
-        let end = if leaf + 1 == self.leaves() { self.hosts } else { (leaf + 1) * self.per_leaf };
-        leaf * self.per_leaf..end
+        match leaf {
+            HEAD_LEAF => self.head()..self.head() + 1,
+            _ if leaf == self.ordinary_leaves() => self.ordinary_hosts()..self.hosts,
+            _ if leaf + 1 == self.ordinary_leaves() => leaf * self.per_leaf..self.ordinary_hosts(),
+            _ => leaf * self.per_leaf..(leaf + 1) * self.per_leaf,
+        }
     }
 
     pub fn has(&self, host: usize, net: usize) -> bool {
-        host < self.nets[net].hosts || host == self.head() && net == 0
+        host < self.nets[net].hosts
+            || host == self.head() && (net == 0 || self.head_is_on_all_networks)
+    }
+
+    /// The controller has an agent on the cables of `net`.
+    pub fn has_witness_above_the_leaves(&self, net: usize) -> bool {
+        self.has_controller && self.has(self.head(), self.nets[net].fabric)
+    }
+
+    pub fn has_raw_sockets(&self, host: usize) -> bool {
+        !self.without_raw_sockets.contains(&host)
+    }
+
+    pub fn can_send_arp(&self, host: usize, net: usize) -> bool {
+        self.has_raw_sockets(host)
+            && !matches!(self.nets[net].medium, Medium::Infiniband | Medium::Ipv6)
     }
 
     /// The networks that use the same cables as `net`, itself included.
@@ -170,100 +178,51 @@ impl Cluster {
         }
     }
 
-    /// The neighbour entries that `host` needs to talk to everyone.
+    /// No router lies between the two.
+    pub fn shares_link(&self, net: usize, a: usize, b: usize) -> bool {
+        self.nets[net].subnets != Subnets::PerRack || self.leaf(a) == self.leaf(b)
+    }
+
+    /// The IPv4 neighbour entries that `host` needs to talk to everyone.
     pub fn neighbours(&self, host: usize) -> usize {
-        let nets = (0..self.nets.len()).filter(|net| self.has(host, *net));
-        nets.map(|net| self.link(host, net).len() - 1).sum()
-    }
-
-    pub fn address(&self, host: usize, net: usize) -> Ipv4Addr {
-        let leaf = self.leaf(host);
-        let place = if host == self.head() { 0 } else { host - leaf * self.per_leaf };
-        let block = if self.nets[net].subnets == Subnets::Shared { 65 } else { 1 };
-        Ipv4Addr::new(10, block + net as u8, leaf as u8, place as u8 + 1)
-    }
-
-    /// The host and the network of an address.
-    pub fn owner(&self, address: IpAddr) -> Option<(usize, usize)> {
-        let IpAddr::V4(address) = address else { return None };
-        let [_, block, leaf, place] = address.octets().map(usize::from);
-        let (net, place) = ((block % 64).checked_sub(1)?, (place % 128).checked_sub(1)?);
-        let host = if leaf == HEAD_LEAF { self.head() } else { leaf * self.per_leaf + place };
-        (net < self.nets.len() && self.has(host, net)).then_some((host, net))
-    }
-
-    pub fn name(&self, host: usize) -> String {
-        if host == self.head() { "ctl".into() } else { format!("n{host:05}") }
-    }
-
-    pub fn host_named(&self, name: &str) -> Option<usize> {
-        if name == "ctl" {
-            return Some(self.head());
-        }
-        name.strip_prefix('n')?.parse().ok().filter(|host| *host < self.hosts)
-    }
-
-    /// The Slurm nodes on a host.
-    pub fn nodes(&self, host: usize) -> impl Iterator<Item = String> {
-        let second = self.shares_hosts.then(|| format!("gpu{host:05}"));
-        [self.name(host)].into_iter().chain(second)
-    }
-
-    pub fn leaf_name(leaf: usize) -> String {
-        format!("leaf{leaf}")
-    }
-
-    /// The default check of all nodes.
-    pub fn job(&self) -> Job {
-        let nodes = (0..self.hosts).flat_map(|host| {
-            self.nodes(host).map(move |name| {
-                let dial = self.name(host);
-                Host { hostname: (name != dial).then(|| dial.clone()), dial, ..Host::node(&name) }
-            })
-        });
-        let mut job = Job::new(nodes.collect());
-        if self.has_topology {
-            job.add_topology(&self.topology(), None);
-        }
-        if self.has_controller {
-            job.set_controller(Host::node(&self.name(self.head())), false);
-        }
-        job
-    }
-
-    pub(super) fn topology(&self) -> Topology {
-        let leaf = |leaf| Switch {
-            name: Self::leaf_name(leaf),
-            nodes: self.members(leaf).flat_map(|host| self.nodes(host)).collect(),
-            children: Vec::new(),
-        };
-        let above = |name, below: &[Switch]| Switch {
-            name,
-            nodes: Vec::new(),
-            children: below.iter().map(|switch| switch.name.clone()).collect(),
-        };
-        let leaves: Vec<_> = (0..self.leaves()).map(leaf).collect();
-        let spines = leaves.chunks(LEAVES_PER_SPINE).enumerate();
-        let spines: Vec<_> =
-            spines.map(|(spine, below)| above(format!("spine{spine}"), below)).collect();
-        let core = above("core".into(), &spines);
-        Topology { switches: [leaves, spines, vec![core]].concat(), is_tree: true }
+        let counts = |net: &usize| self.has(host, *net) && self.nets[*net].medium != Medium::Ipv6;
+        (0..self.nets.len()).filter(counts).map(|net| self.link(host, net).len() - 1).sum()
     }
 }
 
 impl fmt::Display for Cluster {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} hosts, {} a leaf", self.hosts, self.per_leaf)?;
+        write!(f, "{} hosts, {} a leaf, {} leaves", self.hosts, self.per_leaf, self.leaves())?;
+        let unprivileged = self.without_raw_sockets.len();
         let traits = [
+            (self.last_leaf == LastLeaf::OneHost, "last host alone"),
+            (self.last_leaf == LastLeaf::OneInJob, "last host alone in the job"),
             (self.has_topology, "topology"),
             (self.has_controller, "controller"),
+            (self.head_is_on_all_networks, "head on all networks"),
             (self.shares_hosts, "shared hosts"),
+            (!self.order.is_empty(), "shuffled"),
+            (!self.name_numbers.is_empty(), "renamed"),
+            (self.has_warm_caches, "warm caches"),
+            (unprivileged > self.hosts, "no raw sockets"),
+            ((1..=self.hosts).contains(&unprivileged), "some without raw sockets"),
         ];
         for (_, name) in traits.iter().filter(|(holds, _)| *holds) {
             write!(f, ", {name}")?;
         }
+        for (host, listed) in &self.misplaced {
+            write!(
+                f,
+                ", {} of leaf{} listed under leaf{listed}",
+                self.name(*host),
+                self.leaf(*host)
+            )?;
+        }
         for alike in self.nets.chunk_by(|a, b| (a.medium, a.subnets) == (b.medium, b.subnets)) {
             write!(f, ", {} {:?} {:?}", alike.len(), alike[0].subnets, alike[0].medium)?;
+            if alike[0].hosts < self.hosts {
+                write!(f, " on {} hosts", alike[0].hosts)?;
+            }
         }
         Ok(())
     }

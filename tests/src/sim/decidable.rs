@@ -4,21 +4,26 @@ use netcheck_coordinator::plan::sweep::ALL_PAIRS_NODES;
 
 use super::cluster::LEAVES_PER_SPINE;
 use super::faults::{Fault, Place, What};
+use super::timing::Timing;
 use super::world::World;
 
 impl World {
     /// The first rule by which one of the faults cannot be decided.
     pub fn undecidable(&self) -> Option<&'static str> {
-        self.faults.iter().find_map(|fault| self.doubt(fault))
+        // A fault that comes to stay hides as much as one that was always there.
+        let world = self.steadied(|fault| matches!(fault.timing(), Some(Timing::Starts { .. })));
+        world.faults.iter().find_map(|fault| world.doubt(fault))
     }
 
     fn doubt(&self, fault: &Fault) -> Option<&'static str> {
         let (cluster, net) = (&self.cluster, fault.net.unwrap_or(0));
         let hosts = cluster.nets[net].hosts;
         let sound: Vec<usize> = (0..hosts).filter(|host| self.is_sound(*host, net)).collect();
+        // The controller is no node's like, so it can only witness traffic.
+        let controller_helps = spoils_traffic(fault) && cluster.has_witness_above_the_leaves(net);
         let is_about_a_pair = matches!(fault.place, Place::Pair(..))
             || matches!(fault.what, What::WrongNeighbour { .. });
-        if sound.len() < 2 {
+        if sound.len() + usize::from(controller_helps) < 2 {
             return Some("fewer than two sound witnesses");
         } else if self.faults.iter().any(|other| other != fault && self.hides(other, fault)) {
             return Some("one fault cuts off the place of another");
@@ -28,41 +33,83 @@ impl World {
             return Some("a missing interface that no more than three quarters have");
         }
         match fault.place {
-            Place::Uplink(leaf) => {
-                let inside = cluster.members(leaf).filter(|host| self.is_whole(*host, net)).count();
-                let is_alone_beside_a_spine =
-                    leaf == LEAVES_PER_SPINE && leaf == cluster.leaf(hosts - 1);
-                let is_untestable = |host| {
-                    let stops_probes = |it: &Fault| {
-                        it.severs() && self.touches(it, net) || self.is_out_of_reach(it)
-                    };
-                    !self.runs_agent(host) || self.faults_of(host).any(stops_probes)
-                };
-                if cluster.leaf(sound[0]) == cluster.leaf(sound[sound.len() - 1]) {
-                    Some("an uplink with fewer than two sound leaves to compare")
-                } else if cluster.has_topology && is_alone_beside_a_spine {
-                    Some("an uplink that faces one spine, whose own looks the same")
-                } else if !cluster.has_topology && cluster.members(leaf).any(is_untestable) {
-                    Some("a rack with a host that cannot be probed, and no topology to place it")
-                } else if inside < 2 {
-                    Some("an uplink with fewer than two sound hosts behind it")
-                } else if !cluster.has_topology && self.is_out_of_reach(fault) {
-                    Some("a rack out of all reach, with no topology to name it")
-                } else {
-                    None
-                }
-            }
-            Place::Host(host) if spoils_traffic(fault) => {
-                let has_mate =
-                    cluster.members(cluster.leaf(host)).any(|mate| self.is_whole(mate, net));
-                (!has_mate).then_some("no sound leaf-mate to tell a port from its uplink")
-            }
+            Place::Uplink(leaf) => self.doubt_about_uplink(fault, leaf, &sound),
+            Place::Host(host) => self.doubt_about_host(fault, host),
             _ => None,
         }
     }
 
+    fn doubt_about_uplink(
+        &self,
+        fault: &Fault,
+        leaf: usize,
+        sound: &[usize],
+    ) -> Option<&'static str> {
+        let (cluster, net) = (&self.cluster, fault.net.unwrap_or(0));
+        let inside = cluster.members(leaf).filter(|host| self.is_whole(*host, net)).count();
+        let is_alone_beside_a_spine =
+            leaf == LEAVES_PER_SPINE && leaf == cluster.leaf(cluster.nets[net].hosts - 1);
+        let has_one_side = cluster.leaf(sound[0]) == cluster.leaf(sound[sound.len() - 1]);
+        let lacks_controller = !cluster.has_witness_above_the_leaves(net);
+        let is_unlisted = !cluster.is_listed_truly(leaf);
+        if lacks_controller && has_one_side {
+            Some("an uplink with one sound leaf to compare, and no controller")
+        } else if lacks_controller && cluster.has_topology && is_alone_beside_a_spine {
+            Some("an uplink that faces one spine, and no controller")
+        } else if is_unlisted && !cluster.members(leaf).all(|host| self.can_be_probed(host, net)) {
+            Some("a rack with a host that cannot be probed, and no true topology to place it")
+        } else if inside < 2 {
+            Some("an uplink with fewer than two sound hosts behind it")
+        } else if is_unlisted && self.is_out_of_reach(fault) {
+            Some("a rack out of all reach, with no true topology to name it")
+        } else {
+            None
+        }
+    }
+
+    fn doubt_about_host(&self, fault: &Fault, host: usize) -> Option<&'static str> {
+        let (cluster, net) = (&self.cluster, fault.net.unwrap_or(0));
+        let is_whole = |mate: usize| self.is_whole(mate, net);
+        let has_mate = cluster.members(cluster.leaf(host)).any(is_whole)
+            && cluster.listed_under(cluster.listed_leaf(host)).any(is_whole);
+        // Without a topology, a host that is alone under its leaf looks like any other.
+        let seems_ordinary =
+            !cluster.has_topology && cluster.members(cluster.leaf(host)).len() == 1;
+        let is_silent = self.is_out_of_reach(fault);
+        let could_be_uplink = spoils_traffic(fault) || is_silent && self.hangs_on_one_uplink(host);
+        let mut askers =
+            cluster.link(host, net).filter(|peer| *peer != host && self.can_be_probed(*peer, net));
+        let has_arp = askers.any(|peer| cluster.can_send_arp(peer, net));
+        if could_be_uplink && !has_mate && !seems_ordinary {
+            Some("no sound leaf-mate to tell a port from its uplink")
+        } else if !has_arp && matches!(fault.what, What::DuplicateAddress | What::ArpFlux) {
+            Some("a wrong answer to ARP, where no peer can send a request")
+        } else if !has_arp && is_silent && cluster.has_warm_caches {
+            Some("a silent host that no peer can ask by ARP")
+        } else {
+            None
+        }
+    }
+
+    /// A dead uplink alone would put the host out of all reach.
+    fn hangs_on_one_uplink(&self, host: usize) -> bool {
+        let place = Place::Uplink(self.cluster.leaf(host));
+        let cut = Fault { what: What::BlackHole, place, net: Some(0) };
+        Self { cluster: self.cluster.clone(), faults: vec![cut] }.is_out_of_reach(&cut)
+    }
+
+    /// No fault of its own keeps the host out of the probing of `net` for good.
+    pub fn can_be_probed(&self, host: usize, net: usize) -> bool {
+        let stops_probes = |fault: &Fault| {
+            let stays = matches!(fault.timing(), Some(Timing::Starts { .. }));
+            let fault = if stays { fault.at_worst() } else { *fault };
+            fault.severs() && self.touches(&fault, net) || self.is_out_of_reach(&fault)
+        };
+        self.runs_agent(host) && !self.faults_of(host).any(stops_probes)
+    }
+
     /// Neither the host nor its port on `net` has a fault.
-    fn is_whole(&self, host: usize, net: usize) -> bool {
+    pub fn is_whole(&self, host: usize, net: usize) -> bool {
         !self.faults_of(host).any(|fault| self.touches(fault, net))
     }
 
@@ -81,7 +128,7 @@ impl World {
             let is_way_in = |peer: usize| {
                 !hosts.contains(&peer)
                     && self.runs_agent(peer)
-                    && self.round_trip(net, peer, hosts.start).is_some()
+                    && self.connects(net, peer, hosts.start)
             };
             cluster.link(hosts.start, net).any(is_way_in)
         };
@@ -120,5 +167,8 @@ impl World {
 /// It shows in the traffic alone, and not in what the host says of itself.
 fn spoils_traffic(fault: &Fault) -> bool {
     use What::*;
-    matches!(fault.what, BlackHole | Loss { .. } | MtuHole { .. } | Congestion { .. })
+    matches!(
+        fault.at_worst().what,
+        BlackHole | DeadLagMember { .. } | MtuHole { .. } | Congestion { .. }
+    ) || fault.loss_per_mille() != [0, 0]
 }

@@ -1,8 +1,9 @@
 //! What can be wrong with a cluster, and where each thing can happen.
 
-use fastrand::Rng;
+use netcheck_proto::hostlist;
 
-use super::cluster::{Cluster, Medium, Subnets};
+use super::cluster::Cluster;
+use super::timing::{Moment, Timing};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Fault {
@@ -34,6 +35,25 @@ pub enum What {
         percent: u32,
         inbound: bool,
         outbound: bool,
+    },
+    /// Below 3%.
+    SlightLoss {
+        per_mille: u32,
+        inbound: bool,
+        outbound: bool,
+    },
+    /// In each direction, in runs of `burst` packets on average.
+    BurstyLoss {
+        per_mille: u32,
+        burst: u32,
+    },
+    Unsteady {
+        harm: Harm,
+        timing: Timing,
+    },
+    /// The interface gets another address in its subnet, and its name keeps the old one.
+    AddressChange {
+        at: Moment,
     },
     DeadLagMember {
         of: u64,
@@ -81,104 +101,18 @@ pub enum What {
     RdmaErrors,
 }
 
+/// What an unsteady fault does while it is there.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Harm {
+    Unplugged,
+    BlackHole,
+    /// In each direction.
+    Loss {
+        percent: u32,
+    },
+}
+
 impl Fault {
-    /// Up to three faults. Each kind is as likely as any other that the cluster can have.
-    pub fn draw_some(cluster: &Cluster, rng: &mut Rng) -> Vec<Self> {
-        let wanted = [0, 0, 1, 1, 1, 1, 1, 2, 2, 3][rng.usize(..10)];
-        let mut faults = Vec::<Self>::new();
-        for _ in 0..100 {
-            if faults.len() == wanted {
-                break;
-            }
-            let fault = Self::draw(cluster, rng);
-            if fault.fits(cluster) && faults.iter().all(|other| other.place != fault.place) {
-                faults.push(fault);
-            }
-        }
-        faults
-    }
-
-    fn draw(cluster: &Cluster, rng: &mut Rng) -> Self {
-        use What::*;
-        let net = cluster.nets[rng.usize(..cluster.nets.len())].fabric;
-        let hosts = cluster.nets[net].hosts;
-        let host = rng.usize(..hosts);
-        let peer = (host + rng.usize(1..hosts)) % hosts;
-        let (port, uplink) = (Place::Host(host), Place::Uplink(cluster.leaf(host)));
-        let (inbound, outbound) = [(true, true), (true, false), (false, true)][rng.usize(..3)];
-        let loss = Loss { percent: rng.u32(3..=30), inbound, outbound };
-        let hole = MtuHole { passes: rng.u16(1280..cluster.nets[net].mtu) };
-        let congestion = Congestion { delay_ms: rng.u32(10..=100) };
-        let allowance = rng.usize(2..=(cluster.link(0, net).len() / 2).clamp(2, 100));
-        let at = |what, place| Self { what, place, net: Some(net) };
-        let of_host = |what| Self { what, place: port, net: None };
-        let kinds = [
-            of_host(NodeDown),
-            of_host(AgentDown),
-            at(Unplugged, port),
-            at(BlackHole, port),
-            at(BlackHole, uplink),
-            at(BlackHole, Place::Pair(host, peer)),
-            at(OneWay, Place::Pair(host, peer)),
-            at(loss, port),
-            at(loss, uplink),
-            at(DeadLagMember { of: rng.u64(2..=8) }, uplink),
-            at(hole, port),
-            at(hole, uplink),
-            at(MtuSetting, port),
-            at(congestion, port),
-            at(congestion, uplink),
-            of_host(SlowHost { delay_ms: rng.u32(25..=150) }),
-            at(StormControl { allowance }, Place::EveryPort),
-            of_host(Firewall),
-            of_host(ProbePortFiltered),
-            at(DuplicateAddress, port),
-            at(ArpFlux, port),
-            at(Netmask, port),
-            at(MissingRoute, port),
-            at(AbsentInterface, port),
-            at(RenamedInterface, port),
-            at(SlowerInterface, port),
-            at(BondMemberDown, port),
-            at(WrongNeighbour { peer }, port),
-            of_host(SmallNeighbourTable),
-            of_host(FullConntrack),
-            of_host(OwnNameOnLoopback),
-            of_host(NameUnknown),
-            of_host(StaleHostsFile { peer }),
-            of_host(ClockSkew { seconds: rng.i64(200..5000) * [-1, 1][rng.usize(..2)] }),
-            at(RdmaDown, port),
-            at(RdmaSlower, port),
-            at(RdmaPartition, port),
-            at(RdmaErrors, port),
-        ];
-        kinds[rng.usize(..kinds.len())]
-    }
-
-    /// The cluster has the part that would be broken.
-    fn fits(&self, cluster: &Cluster) -> bool {
-        use What::*;
-        let (id, host) = (self.net.unwrap_or(0), self.host().unwrap_or(0));
-        let net = cluster.nets[id];
-        let is_infiniband = net.medium == Medium::Infiniband;
-        let has_uplinks = cluster.leaf(net.hosts - 1) > 0;
-        match self.what {
-            _ if matches!(self.place, Place::Uplink(_)) => has_uplinks,
-            RdmaDown | RdmaSlower | RdmaPartition | RdmaErrors => is_infiniband,
-            // On InfiniBand the first two are `RdmaDown` and `RdmaSlower`.
-            Unplugged | SlowerInterface | DuplicateAddress => !is_infiniband,
-            StormControl { .. } => !is_infiniband && cluster.link(0, id).len() >= 8,
-            ArpFlux => !is_infiniband && net.subnets == Subnets::Shared,
-            Netmask => net.subnets == Subnets::Flat,
-            MissingRoute => net.subnets == Subnets::PerRack && has_uplinks,
-            AbsentInterface => id > 0,
-            BondMemberDown => net.medium == Medium::Bond,
-            WrongNeighbour { peer } => cluster.link(host, id).contains(&peer),
-            SmallNeighbourTable => cluster.neighbours(host) >= 4,
-            _ => true,
-        }
-    }
-
     pub fn host(&self) -> Option<usize> {
         if let Place::Host(host) = self.place { Some(host) } else { None }
     }
@@ -192,7 +126,42 @@ impl Fault {
         }
     }
 
-    /// Nothing at all passes its place.
+    /// `None` if it holds still.
+    pub fn timing(&self) -> Option<Timing> {
+        match self.what {
+            What::Unsteady { timing, .. } => Some(timing),
+            What::AddressChange { at } => Some(Timing::Starts { at }),
+            _ => None,
+        }
+    }
+
+    /// The steady fault that does to traffic what this one does while it is there.
+    pub fn at_worst(&self) -> Self {
+        let what = match self.what {
+            What::Unsteady { harm: Harm::Unplugged, .. } => What::Unplugged,
+            What::Unsteady { harm: Harm::BlackHole, .. } | What::AddressChange { .. } => {
+                What::BlackHole
+            }
+            What::Unsteady { harm: Harm::Loss { percent }, .. } => {
+                What::Loss { percent, inbound: true, outbound: true }
+            }
+            steady => steady,
+        };
+        Self { what, ..*self }
+    }
+
+    /// What it loses by chance while it is there, inbound and outbound.
+    pub fn loss_per_mille(&self) -> [u32; 2] {
+        let (per_mille, directions) = match self.at_worst().what {
+            What::Loss { percent, inbound, outbound } => (10 * percent, [inbound, outbound]),
+            What::SlightLoss { per_mille, inbound, outbound } => (per_mille, [inbound, outbound]),
+            What::BurstyLoss { per_mille, .. } => (per_mille, [true, true]),
+            _ => (0, [false, false]),
+        };
+        directions.map(|loses| if loses { per_mille } else { 0 })
+    }
+
+    /// Nothing at all passes its place, ever.
     pub fn severs(&self) -> bool {
         use What::*;
         matches!(
@@ -203,12 +172,35 @@ impl Fault {
 
     /// Its kind and the sort of place, without the particulars.
     pub fn label(&self) -> String {
-        let what = format!("{:?}", self.what);
+        let (adjective, what) = match self.what {
+            What::Unsteady { harm, .. } => ("Unsteady", format!("{harm:?}")),
+            what => ("", format!("{what:?}")),
+        };
         let place = match self.place {
             Place::Uplink(_) => ", uplink",
             Place::Pair(..) => ", pair",
             Place::Host(_) | Place::EveryPort => "",
         };
-        format!("{}{place}", what.split(' ').next().unwrap_or_default())
+        format!("{adjective}{}{place}", what.split(' ').next().unwrap_or_default())
+    }
+
+    /// All of it, in the names that a report uses.
+    pub fn describe(&self, cluster: &Cluster) -> String {
+        let what = match (self.what, self.timing()) {
+            (What::Unsteady { harm, timing }, _) => format!("{harm:?} {timing:?}"),
+            (_, Some(timing)) => format!("{} {timing:?}", self.label()),
+            (what, None) => format!("{what:?}"),
+        };
+        let place = match self.place {
+            Place::Host(host) => format!("{} of leaf{}", cluster.name(host), cluster.leaf(host)),
+            Place::Uplink(leaf) => {
+                let names: Vec<_> = cluster.members(leaf).map(|host| cluster.name(host)).collect();
+                format!("the uplink of leaf{leaf} ({})", hostlist::fold(&names))
+            }
+            Place::Pair(a, b) => format!("{} to {}", cluster.name(a), cluster.name(b)),
+            Place::EveryPort => "every port".into(),
+        };
+        let net = self.net.map(|net| format!(", network {net}")).unwrap_or_default();
+        format!("{what} at {place}{net}")
     }
 }

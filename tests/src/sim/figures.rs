@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::Trial;
+use super::{Fault, Trial};
+
+/// More seeds than this are not listed.
+const LISTED_SEEDS: usize = 30;
 
 #[derive(Default)]
 pub struct Figures {
@@ -12,11 +15,17 @@ pub struct Figures {
     mixed: Score,
     /// For each kind of fault, clusters with it alone and with others.
     by_kind: BTreeMap<String, [Score; 2]>,
-    undecidable: BTreeMap<&'static str, usize>,
+    /// For each rule, the reports that blame no healthy part.
+    undecidable: BTreeMap<&'static str, Score>,
+    two_percent_loss: Score,
+    due_drains: Score,
+    /// Faults in decidable clusters that were too slight to ask for, and went unreported.
+    excused: usize,
     wrongly_drained: usize,
     largest: usize,
     /// The seeds to look into.
     failures: Vec<u64>,
+    wrong_drains: Vec<u64>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -30,9 +39,16 @@ impl Figures {
         self.wrongly_drained += judgement.wrongly_drained.len();
         self.largest = self.largest.max(world.cluster.hosts);
         self.failures.extend(judgement.is_failure().then_some(*seed));
+        self.wrong_drains.extend((!judgement.wrongly_drained.is_empty()).then_some(*seed));
         if let Some(rule) = judgement.undecidable {
-            *self.undecidable.entry(rule).or_default() += 1;
-            return;
+            return self.undecidable.entry(rule).or_default().add(judgement.misplaced.is_empty());
+        }
+        self.excused += judgement.excused.len();
+        if let Some(is_drained) = judgement.due_drain {
+            self.due_drains.add(is_drained);
+        }
+        if matches!(&world.faults[..], [only] if is_two_percent_loss(only)) {
+            self.two_percent_loss.add(judgement.missed.is_empty());
         }
         let score = match world.faults.len() {
             0 => &mut self.healthy,
@@ -49,26 +65,43 @@ impl Figures {
     pub fn meet_targets(&self) -> bool {
         self.healthy.reaches(100)
             && self.single.reaches(99)
-            && self.mixed.reaches(95)
+            && self.mixed.reaches(97)
             && self.wrongly_drained == 0
     }
 }
 
+/// Steady, in one direction, on a port.
+fn is_two_percent_loss(fault: &Fault) -> bool {
+    fault.host().is_some() && matches!(fault.loss_per_mille(), [20, 0] | [0, 20])
+}
+
 impl fmt::Display for Figures {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{:<24}{:>20}{:>20}", "Exact reports", "alone", "in a mixture")?;
+        writeln!(f, "{:<28}{:>20}{:>20}", "Exact reports", "alone", "in a mixture")?;
         for (kind, [alone, mixed]) in &self.by_kind {
-            writeln!(f, "{kind:<24}{alone:>20}{mixed:>20}")?;
+            writeln!(f, "{kind:<28}{alone:>20}{mixed:>20}")?;
         }
-        writeln!(f, "{:<24}{:>20}{:>20}\n", "All", self.single, self.mixed)?;
+        writeln!(f, "{:<28}{:>20}{:>20}\n", "All", self.single, self.mixed)?;
         writeln!(f, "Healthy clusters that pass: {}", self.healthy)?;
         writeln!(f, "Healthy nodes drained: {}", self.wrongly_drained)?;
+        writeln!(f, "Nodes drained where that is due: {}", self.due_drains)?;
+        writeln!(f, "One-way 2% loss on a port found (target 95%): {}", self.two_percent_loss)?;
+        writeln!(f, "Faults too slight to ask for, and not reported: {}", self.excused)?;
         writeln!(f, "Hosts in the largest cluster: {}", self.largest)?;
-        writeln!(f, "Undecidable clusters: {}", self.undecidable.values().sum::<usize>())?;
-        for (rule, count) in &self.undecidable {
-            writeln!(f, "{count:>6}  {rule}")?;
+        let undecidable = self.undecidable.values().fold(Score::default(), |sum, score| Score {
+            exact: sum.exact + score.exact,
+            all: sum.all + score.all,
+        });
+        writeln!(f, "Undecidable clusters with no healthy part picked: {undecidable}")?;
+        for (rule, score) in &self.undecidable {
+            writeln!(f, "{score:>20}  {rule}")?;
         }
-        write!(f, "Seeds that failed: {:?}", self.failures)
+        let list = |seeds: &[u64]| {
+            let more = if seeds.len() > LISTED_SEEDS { " and more" } else { "" };
+            format!("{:?}{more}", &seeds[..seeds.len().min(LISTED_SEEDS)])
+        };
+        writeln!(f, "Seeds that drained a healthy node: {}", list(&self.wrong_drains))?;
+        write!(f, "Seeds that failed: {}", list(&self.failures))
     }
 }
 

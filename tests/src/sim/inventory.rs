@@ -1,14 +1,16 @@
 //! What a simulated host says about itself.
 
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 
-use ipnet::{IpNet, Ipv4Net};
+use ipnet::IpNet;
 use netcheck_proto::inventory::{
     Conntrack, Interface, InterfaceKind, Inventory, Mac, NeighbourTable, RdmaPort,
 };
 
+use super::addresses::{SECOND_ADDRESS, with_last_byte};
 use super::cluster::{Cluster, Medium, Subnets};
 use super::faults::What;
+use super::timing::Moment;
 use super::world::World;
 
 /// Interface indexes of a bond's members and of docker0, beyond those of the networks.
@@ -18,7 +20,8 @@ const DOCKER: u32 = 60;
 impl Cluster {
     pub fn index(&self, net: usize) -> u32 {
         let own = self.nets[net];
-        2 + if own.medium == Medium::SecondSubnet { own.fabric } else { net } as u32
+        2 + if matches!(own.medium, Medium::SecondSubnet | Medium::Ipv6) { own.fabric } else { net }
+            as u32
     }
 
     /// A VLAN has the MAC of the interface below it.
@@ -32,10 +35,11 @@ impl Cluster {
 
 impl World {
     /// `readings` counts the inventories taken before: error counters rise with it.
-    pub fn inventory(&self, host: usize, readings: u64) -> Inventory {
+    pub fn inventory(&self, host: usize, readings: u64, now: Moment) -> Inventory {
         let cluster = &self.cluster;
         let mut inventory = Inventory {
             neighbours_v4: Some(self.neighbour_table(host)),
+            neighbours_v6: Some(neighbour_table(cluster.table_size)),
             conntrack: Some(Conntrack {
                 entries: if self.suffers(host, What::FullConntrack) { 255_000 } else { 900 },
                 max: 262_144,
@@ -46,9 +50,9 @@ impl World {
             cluster.has(host, *net) && !self.suffers_on(host, *net, What::AbsentInterface)
         };
         for net in (0..cluster.nets.len()).filter(is_there) {
-            let interface = self.interface(host, net);
+            let interface = self.interface(host, net, now);
             match cluster.nets[net].medium {
-                Medium::SecondSubnet => {
+                Medium::SecondSubnet | Medium::Ipv6 => {
                     inventory.interfaces[0].addresses.extend(interface.addresses);
                     inventory.interfaces[0].routes.extend(interface.routes);
                     continue;
@@ -69,6 +73,7 @@ impl World {
                 up: true,
                 carrier: bond.carrier
                     && !(index == MEMBERS[1] && self.suffers(host, What::BondMemberDown)),
+                carrier_changes: bond.carrier_changes,
                 master: Some(bond.index),
                 ..Default::default()
             }));
@@ -82,10 +87,10 @@ impl World {
             true => self.cluster.neighbours(host) as u32 / 2,
             false => self.cluster.table_size,
         };
-        NeighbourTable { entries: 2, gc_thresh2: size, gc_thresh3: 2 * size }
+        neighbour_table(size)
     }
 
-    fn interface(&self, host: usize, net: usize) -> Interface {
+    fn interface(&self, host: usize, net: usize, now: Moment) -> Interface {
         let (cluster, own) = (&self.cluster, self.cluster.nets[net]);
         let port_suffers = |what| self.suffers_on(host, own.fabric, what);
         let suffers = |what| self.suffers_on(host, net, what);
@@ -93,21 +98,24 @@ impl World {
             Medium::Bond => ("bond", InterfaceKind::Bond),
             Medium::Infiniband => ("ib", InterfaceKind::Infiniband),
             Medium::Vlan => ("vlan", InterfaceKind::Vlan),
-            Medium::Ethernet | Medium::SecondSubnet => ("eth", InterfaceKind::Ethernet),
+            Medium::Ethernet | Medium::SecondSubnet | Medium::Ipv6 => {
+                ("eth", InterfaceKind::Ethernet)
+            }
         };
         let prefix = match own.subnets {
+            _ if own.medium == Medium::Ipv6 => 64,
             _ if suffers(What::Netmask) => 24,
             Subnets::Flat => 16,
             Subnets::PerRack => 24,
             Subnets::Shared => 12,
         };
-        let address = cluster.address(host, net);
+        let address = self.address_at(host, net, now);
         let mut addresses = vec![subnet(address, prefix)];
-        let second = Ipv4Addr::from_bits(address.to_bits() + 128);
+        let second = with_last_byte(address, |byte| byte + SECOND_ADDRESS);
         addresses.extend(cluster.has_second_addresses.then(|| subnet(second, prefix)));
         let mut routes = vec![addresses[0].trunc()];
         if own.subnets == Subnets::PerRack && !suffers(What::MissingRoute) {
-            routes.push(subnet(address, 16).trunc());
+            routes.push(subnet(address, prefix - 8).trunc());
         }
         let is_slower = [What::SlowerInterface, What::BondMemberDown, What::RdmaSlower]
             .into_iter()
@@ -119,12 +127,13 @@ impl World {
             mac: cluster.mac(host, net),
             mtu: if port_suffers(What::MtuSetting) { 1400 } else { own.mtu.into() },
             up: true,
-            carrier: !port_suffers(What::Unplugged) && !port_suffers(What::RdmaDown),
+            carrier: self.has_carrier(host, net, now),
+            // Old changes are no fault.
+            carrier_changes: 1 + 2 * (host as u32 % 3) + self.carrier_changes(host, net, now),
             speed_mbit: Some(if is_slower { 50_000 } else { 100_000 }),
             lower: (own.medium == Medium::Vlan).then(|| cluster.index(own.fabric)),
             addresses,
             routes,
-
             ..Default::default()
         }
     }
@@ -148,12 +157,16 @@ impl World {
     }
 }
 
-fn subnet(address: Ipv4Addr, prefix: u8) -> IpNet {
-    Ipv4Net::new_assert(address, prefix).into()
+fn neighbour_table(size: u32) -> NeighbourTable {
+    NeighbourTable { entries: 2, gc_thresh2: size, gc_thresh3: 2 * size }
+}
+
+fn subnet(address: IpAddr, prefix: u8) -> IpNet {
+    IpNet::new_assert(address, prefix)
 }
 
 fn docker() -> Interface {
-    let address = subnet(Ipv4Addr::new(172, 17, 0, 1), 16);
+    let address = subnet(Ipv4Addr::new(172, 17, 0, 1).into(), 16);
     Interface {
         index: DOCKER,
         name: "docker0".into(),

@@ -2,159 +2,139 @@
 
 use std::collections::BTreeSet;
 
-use netcheck_coordinator::diagnose::{Finding, Kind, Severity, Verdict};
+use netcheck_coordinator::diagnose::{Finding, Severity, Verdict};
 use netcheck_coordinator::report::Report;
 
-use super::cluster::{Cluster, Subnets};
-use super::faults::{Fault, Place, What};
+use super::faults::{Fault, What};
+use super::timing::Timing;
+use super::truth::Truth;
+use super::visibility::Visibility;
 use super::world::World;
+
+/// Loss in one direction below which a node is healthy.
+const FAILING_LOSS_PER_MILLE: u32 = 30;
+/// Loss far enough above that for the lower end of an estimate to show it.
+const DRAINING_LOSS_PERCENT: u32 = 6;
 
 #[derive(Debug)]
 pub struct Judgement {
     /// The rule by which the evidence cannot decide.
     pub undecidable: Option<&'static str>,
-    /// Faults that no finding names exactly.
+    /// Faults that had to be named, and that no finding names exactly.
     pub missed: Vec<Fault>,
-    /// Findings above `info` that name no fault exactly, or that repeat another.
-    pub extra: Vec<String>,
-    /// Nodes in `drain` that have no fault of their own.
+    /// Faults that did not have to be named, and were not.
+    pub excused: Vec<Fault>,
+    /// The indexes of the findings above `info` that name no fault exactly, or that repeat another.
+    pub extra: Vec<usize>,
+    /// The indexes of those that blame only healthy parts.
+    pub misplaced: Vec<usize>,
+    /// Nothing is wrong, and the verdict is not `pass`.
+    pub is_false_alarm: bool,
+    /// Nodes in `drain` that are healthy.
     pub wrongly_drained: Vec<String>,
-}
-
-/// The finding that a fault calls for.
-struct Truth {
-    fault: Fault,
-    kind: Kind,
-    /// The networks that it may name.
-    nets: Vec<Option<usize>>,
-    nodes: BTreeSet<String>,
-    switches: Vec<String>,
+    /// Where the only fault calls for a drain beyond doubt, whether its node is drained.
+    pub due_drain: Option<bool>,
 }
 
 impl Judgement {
-    pub fn new(world: &World, report: &Report) -> Self {
-        let mut open: Vec<_> = world.faults.iter().map(|fault| Truth::new(world, fault)).collect();
-        let mut extra = Vec::new();
-        for finding in report.findings.iter().filter(|it| it.severity > Severity::Info) {
-            // Faults of one kind may share a finding, if it names their nodes and no others.
-            let fits = |truth: &Truth| truth.is_part_of(finding, &world.cluster, report);
-            let named: BTreeSet<_> =
-                open.iter().filter(|it| fits(it)).flat_map(|it| &it.nodes).collect();
-            if open.iter().any(fits) && named == finding.nodes.iter().collect() {
-                open.retain(|truth| !fits(truth));
-            } else {
-                extra.push(format!("{}: {}", finding.kind, finding.summary));
-            }
-        }
-        if world.faults.is_empty() && extra.is_empty() && report.verdict != Verdict::Pass {
-            extra.push(format!("{}: {}", report.verdict, report.summary));
-        }
-        let is_own =
-            |fault: &&Fault| !matches!(fault.what, What::AgentDown | What::DuplicateAddress);
-        let at_fault = world.faults.iter().filter(is_own).filter_map(Fault::host);
-        let at_fault: Vec<_> = at_fault.flat_map(|host| world.cluster.nodes(host)).collect();
+    /// `visibilities` are those of the world's faults, in order.
+    pub fn new(world: &World, visibilities: &[Visibility], report: &Report) -> Self {
+        let truths = world.faults.iter().zip(visibilities);
+        let truths: Vec<_> =
+            truths.map(|(it, seen)| Truth::new(world, report, *it, *seen)).collect();
+        let findings =
+            || (0..).zip(&report.findings).filter(|(_, it)| it.severity > Severity::Info);
+        let mut open: Vec<&Truth> = truths.iter().collect();
+        let mut extra: Vec<_> = findings().filter(|(_, it)| !settles(it, &mut open)).collect();
+        extra.retain(|(_, finding)| !narrows_down(finding, &mut open));
+        let misplaced =
+            findings().filter(|(_, it)| !truths.iter().any(|truth| truth.is_held_by(it)));
+        let left = |is_due: bool| {
+            let left = open.iter().filter(|it| (it.visibility == Visibility::Clear) == is_due);
+            left.map(|truth| truth.fault).collect()
+        };
+        let unhealthy = truths.iter().filter(|truth| makes_unhealthy(&truth.fault));
+        let unhealthy: BTreeSet<_> = unhealthy.flat_map(|truth| &truth.nodes).collect();
+        let undecidable = world.undecidable();
+        let is_certain = undecidable.is_none() && world.cluster.has_true_topology();
         Self {
-            undecidable: world.undecidable(),
-            missed: open.iter().map(|truth| truth.fault).collect(),
-            extra,
+            undecidable,
+            missed: left(true),
+            excused: left(false),
+            extra: extra.iter().map(|(index, _)| *index).collect(),
+            misplaced: misplaced.map(|(index, _)| index).collect(),
+            is_false_alarm: world.faults.is_empty() && report.verdict != Verdict::Pass,
             wrongly_drained: report
                 .drain
                 .iter()
-                .filter(|node| !at_fault.contains(node))
+                .filter(|it| !unhealthy.contains(it))
                 .cloned()
                 .collect(),
+            due_drain: match &truths[..] {
+                [only] if is_certain && calls_for_a_drain(&only.fault) => {
+                    Some(only.nodes.iter().all(|node| report.drain.contains(node)))
+                }
+                _ => None,
+            },
         }
     }
 
     pub fn is_exact(&self) -> bool {
-        self.missed.is_empty() && self.extra.is_empty()
+        self.missed.is_empty() && self.extra.is_empty() && !self.is_false_alarm
     }
 
-    /// Where the evidence cannot decide, only draining a healthy node is wrong.
+    /// Where the evidence cannot decide, only draining a healthy node fails a target.
     pub fn is_failure(&self) -> bool {
         !self.wrongly_drained.is_empty() || self.undecidable.is_none() && !self.is_exact()
     }
-}
 
-impl Truth {
-    fn new(world: &World, fault: &Fault) -> Self {
-        let cluster = &world.cluster;
-        let all = 0..cluster.nets.len();
-        let mut nets: Vec<_> = match (fault.what, fault.net) {
-            // It covers every network, and may name one only if it is the host's only one.
-            (What::Firewall | What::ProbePortFiltered, _) => {
-                let is_only =
-                    all.filter(|net| cluster.has(fault.hosts(cluster).start, *net)).count() == 1;
-                [None].into_iter().chain(is_only.then_some(Some(0))).collect()
-            }
-            (What::ArpFlux, _) => {
-                all.filter(|net| cluster.nets[*net].subnets == Subnets::Shared).map(Some).collect()
-            }
-            (_, Some(net)) => cluster.riders(net).map(Some).collect(),
-            (_, None) => vec![None],
-        };
-        let mut kind = kind(fault.what);
-        // From outside, a host that no network leads to is down, whichever cable is to blame.
-        if world.is_out_of_reach(fault) {
-            nets.push(None);
-            kind = if fault.host().is_some() { Kind::NodeDown } else { kind };
-        }
-        let switches = match fault.place {
-            Place::Uplink(leaf) if cluster.has_topology => vec![Cluster::leaf_name(leaf)],
-            _ => Vec::new(),
-        };
-        let nodes = fault.hosts(cluster).flat_map(|host| cluster.nodes(host)).collect();
-        Self { fault: *fault, kind, nets, nodes, switches }
-    }
-
-    fn is_part_of(&self, finding: &Finding, cluster: &Cluster, report: &Report) -> bool {
-        let net = |id: &String| {
-            let network = report.record.networks.iter().find(|network| network.id == *id)?;
-            Some(cluster.owner(network.ends[0].address.addr())?.1)
-        };
-        let is_listed = |from, to| {
-            report.unreachable_pairs.iter().any(|pair| {
-                (&pair.from, &pair.to) == (&cluster.name(from), &cluster.name(to))
-                    && Some(&pair.network) == finding.network.as_ref()
-            })
-        };
-        let names_the_pair = match self.fault.place {
-            Place::Pair(a, b) => {
-                finding.nodes.is_empty()
-                    && is_listed(a, b)
-                    && is_listed(b, a) == self.fault.severs()
-            }
-            _ => true,
-        };
-        finding.kind == self.kind
-            && self.nets.contains(&finding.network.as_ref().and_then(net))
-            && finding.switches == self.switches
-            && self.nodes.iter().all(|node| finding.nodes.contains(node))
-            && names_the_pair
+    /// It is a failure, or falls short in one of the figures that have no target.
+    pub fn is_flawed(&self) -> bool {
+        self.is_failure() || !self.misplaced.is_empty() || self.due_drain == Some(false)
     }
 }
 
-fn kind(what: What) -> Kind {
+/// Takes the faults that the finding names exactly out of `open`.
+/// Faults of one kind may share a finding, if it names their nodes and no others.
+fn settles(finding: &Finding, open: &mut Vec<&Truth>) -> bool {
+    let (named, rest): (Vec<&Truth>, _) = open.iter().partition(|it| it.is_part_of(finding));
+    let nodes: BTreeSet<_> = named.iter().flat_map(|truth| &truth.nodes).collect();
+    let is_exact = !named.is_empty() && nodes == finding.nodes.iter().collect();
+    if is_exact {
+        *open = rest;
+    }
+    is_exact
+}
+
+/// Takes out a fault that was only glimpsed, if the finding comes as near to it as can be asked.
+fn narrows_down(finding: &Finding, open: &mut Vec<&Truth>) -> bool {
+    let is_near =
+        |it: &&Truth| it.visibility == Visibility::Glimpsed && it.is_narrowed_down_by(finding);
+    open.iter().position(is_near).map(|index| open.remove(index)).is_some()
+}
+
+/// Draining the fault's node would not be wrong.
+fn makes_unhealthy(fault: &Fault) -> bool {
+    let worst_loss = fault.loss_per_mille().into_iter().max().unwrap_or(0);
+    fault.host().is_some()
+        && !matches!(
+            fault.what,
+            What::AgentDown | What::DuplicateAddress | What::AddressChange { .. }
+        )
+        && !fault.timing().is_some_and(Timing::is_brief)
+        && !(1..FAILING_LOSS_PER_MILLE).contains(&worst_loss)
+}
+
+fn calls_for_a_drain(fault: &Fault) -> bool {
     use What::*;
-    match what {
-        NodeDown => Kind::NodeDown,
-        AgentDown => Kind::AgentDown,
-        Unplugged | BlackHole | OneWay => Kind::Unreachable,
-        Loss { .. } => Kind::Loss,
-        DeadLagMember { .. } => Kind::BadPath,
-        MtuHole { .. } | MtuSetting => Kind::Mtu,
-        Congestion { .. } => Kind::Latency,
-        SlowHost { .. } => Kind::SlowHost,
-        StormControl { .. } => Kind::StormControl,
-        Firewall => Kind::TcpBlocked,
-        ProbePortFiltered => Kind::ProbeBlocked,
-        DuplicateAddress => Kind::DuplicateAddress,
-        ArpFlux => Kind::WrongInterface,
-        Netmask | MissingRoute | AbsentInterface | RenamedInterface | SlowerInterface
-        | BondMemberDown => Kind::ConfigDrift,
-        WrongNeighbour { .. } | SmallNeighbourTable | FullConntrack => Kind::KernelTable,
-        OwnNameOnLoopback | NameUnknown | StaleHostsFile { .. } => Kind::NameResolution,
-        ClockSkew { .. } => Kind::ClockSkew,
-        RdmaDown | RdmaSlower | RdmaPartition | RdmaErrors => Kind::RdmaPort,
-    }
+    fault.host().is_some()
+        && matches!(
+            fault.what,
+            NodeDown
+                | Unplugged
+                | BlackHole
+                | RdmaDown
+                | MtuHole { .. }
+                | Loss { percent: DRAINING_LOSS_PERCENT.., .. }
+        )
 }

@@ -1,239 +1,170 @@
-//! The simulated agent's probes, packet by packet, with the real agent's waits.
+//! The simulated agent's ARP bursts, broadcasts and TCP exchanges, packet by packet.
 
 use netcheck_proto::PROBE_PORT;
 use netcheck_proto::calls::*;
 use netcheck_proto::inventory::Mac;
-use netcheck_proto::limits::FLOWS;
 
 use super::agent::Work;
 use super::cluster::Subnets;
 use super::faults::What;
-use super::world::Way;
+use super::timing::{MILLISECOND, Moment, SECOND};
+use super::traffic::{Leg, Packet, Path};
 
-/// What an answered and an unanswered probe cost: the agent's rate cap, and its window.
-const ANSWERED_US: u64 = 20;
-const UNANSWERED_US: u64 = 625;
-/// How long a train that has had echoes waits for the rest.
-const LINGER_US: u64 = 30_000;
-const KNOCK_REPEAT_US: u32 = 250_000;
-/// Linux's first timeouts for a lost SYN and for lost data.
-const SYN_TIMEOUT_US: u32 = 1_000_000;
-const DATA_TIMEOUT_US: u32 = 200_000;
+/// When Linux sends a SYN, and data, for as long as neither is answered.
+pub const SYN_TIMES: [Moment; 8] = doubling(SECOND);
+const DATA_TIMES: [Moment; 8] = doubling(200 * MILLISECOND);
+/// The time between the frames of a burst.
+const FRAME_GAP: Moment = 5;
+/// Once all have answered a burst, a second claimant of an address gets this long.
+const ARP_LINGER: Moment = MILLISECOND;
 
 impl Work<'_> {
-    pub fn probe(&mut self, call: &Probe) -> Vec<Echoes> {
-        let trains: Vec<Echoes> = call.trains.iter().map(|train| self.train(train)).collect();
-        let cost = |rtt: &Option<u32>| if rtt.is_some() { ANSWERED_US } else { UNANSWERED_US };
-        let sending_us: u64 = trains.iter().flat_map(|echoes| &echoes.rtt_us).map(cost).sum();
-        for (train, echoes) in call.trains.iter().zip(&trains) {
-            let spacing_us = 1000 * u64::from(train.count) * u64::from(train.gap_ms);
-            let slowest = echoes.rtt_us.iter().flatten().max();
-            let waiting_us = match slowest.map(|rtt| u64::from(rtt + echoes.dwell.max_us)) {
-                None if echoes.halt.is_some() => 0,
-                None => 1000 * u64::from(call.wait_ms),
-                Some(slowest) if echoes.rtt_us.contains(&None) => LINGER_US + 2 * slowest,
-                Some(slowest) => slowest,
-            };
-            self.lasts(sending_us + spacing_us + waiting_us);
-        }
-        trains
-    }
-
-    fn train(&mut self, train: &Train) -> Echoes {
-        let (world, host, id) = (self.world, self.host, train.id);
-        let target = world.cluster.owner(train.target.ip());
-        let Some((peer, net)) = target.filter(|(peer, net)| world.has_route(*net, host, *peer))
-        else {
-            return Echoes { id, halt: Some(Halt::NoRoute), ..Default::default() };
-        };
-        let is_listening = world.runs_agent(peer) && !world.suffers(peer, What::ProbePortFiltered);
-        let (there, back) = (world.way(net, host, peer), world.way(net, peer, host));
-        let (rng, mut count) = (&mut self.rng, 0);
-        let mut send = |number: u16| {
-            let flow = (u64::from(train.first_flow) + u64::from(number)) % u64::from(FLOWS);
-            let there =
-                there.as_ref().filter(|way| is_listening && way.carries(flow, train.size, rng))?;
-            count += 1;
-            let back = back.as_ref().filter(|way| way.carries(flow, train.size, rng))?;
-            let usual = there.delay_us + back.delay_us;
-            // One probe in 500 meets a passing queue.
-            let queue = if rng.u32(..500) == 0 { rng.u32(..20_000) } else { 0 };
-            Some(usual + rng.u32(..=usual / 4) + queue)
-        };
-        let rtt_us: Vec<_> = (0..train.count).map(&mut send).collect();
-        let is_answered = rtt_us.iter().any(Option::is_some);
-        let delay = |host| {
-            let us = if is_answered { world.dwell_us(host) } else { 0 };
-            Delay { median_us: us, max_us: us + us / 2 }
-        };
-        let echoes = Echoes {
-            id,
-            rtt_us,
-            halt: None,
-            // An introduction teaches the sender, and a router is always known.
-            resolved: count > 0
-                || world.link_way(net, peer, host).is_some()
-                || !world.cluster.link(host, net).contains(&peer),
-            dwell: delay(peer),
-            pickup: delay(host),
-            arrived_on: world.cluster.index(net),
-            crowded: false,
-        };
-        if echoes.rtt_us.contains(&None) {
-            self.agents.ledger(host).echoes.insert(id, echoes.clone());
-            self.agents
-                .ledger(peer)
-                .arrivals
-                .insert(id, Arrivals { id, count, numbers: Vec::new() });
-        }
-        echoes
-    }
-
-    /// How soon a question is answered that is put up to `tries` times on one flow.
-    pub fn ask(&mut self, ways: &[Way; 2], tries: u32) -> Option<u32> {
-        let flow = self.rng.u64(..);
-        let attempt = (0..tries).find(|_| self.passes(ways, flow))?;
-        Some(attempt * KNOCK_REPEAT_US + ways[0].delay_us + ways[1].delay_us)
-    }
-
-    fn passes(&mut self, ways: &[Way; 2], flow: u64) -> bool {
-        ways.iter().all(|way| way.carries(flow, 0, &mut self.rng))
-    }
-
-    pub fn knock(&mut self, door: &Door, wait_ms: u32) -> Knocked {
+    pub fn arp_burst(&mut self, call: &ArpBurst) -> Result<Vec<ArpAnswers>, Refusal> {
         let (world, host) = (self.world, self.host);
-        let target = world.cluster.owner(door.target);
-        let Some((peer, net)) = target.filter(|(peer, net)| world.has_route(*net, host, *peer))
-        else {
-            return Knocked::default();
-        };
-        let tries = (1000 * wait_ms).div_ceil(KNOCK_REPEAT_US).min(8);
-        let ways = world.round_trip(net, host, peer);
-        let mut ask = |tries| self.ask(ways.as_ref()?, tries);
-        let (ping, tcp) = (ask(tries), ask(1));
-        let udp = ask(tries).filter(|_| !world.suffers(peer, What::ProbePortFiltered));
-        let link = world.link_way(net, host, peer).zip(world.link_way(net, peer, host));
-        let arp = link.filter(|_| door.source.is_none()).and_then(|ways| self.ask(&ways.into(), 1));
-        let answered_us = [ping, tcp, udp, arp].into_iter().flatten().min();
-        let grace_us = if door.source.is_none() { 300_000 } else { 0 };
-        self.lasts(udp.or(ping.or(tcp).map(|us| us + grace_us)).unwrap_or(1000 * wait_ms).into());
-        let runs = world.runs_agent(peer);
-        Knocked {
-            tried: true,
-            answered_us,
-            agent: udp.is_some() && runs,
-            closed: udp.is_some() && !runs,
-            link_asked: world.cluster.link(host, net).contains(&peer).then_some(true),
+        let net = self.network_of(&call.source)?;
+        if !world.cluster.can_send_arp(host, net) {
+            return Err(Refusal::Failed("raw ARP needs CAP_NET_RAW, and IPv4 on Ethernet".into()));
         }
+        let path = |(address, _): &(std::net::Ipv4Addr, Mac)| {
+            world.link_path(host, (*address).into(), self.started)
+        };
+        let paths: Vec<_> = call.targets.iter().map(path).collect();
+        let unicasts = self.ask_by_arp(&paths, usize::MAX, call.wait_ms);
+        let broadcasts = self.ask_by_arp(&paths, world.allowance(net), call.wait_ms);
+        self.lasts_until(self.ends + ARP_LINGER);
+        let answers = paths.iter().enumerate().map(|(frame, path)| {
+            let answered = path.as_ref().filter(|_| broadcasts[frame]);
+            let broadcast = answered.map_or(Vec::new(), |it| self.claimants(it.hosts[1], it.net));
+            ArpAnswers { unicast: unicasts[frame], broadcast }
+        });
+        Ok(answers.collect())
     }
 
-    pub fn arp_burst(&mut self, call: &ArpBurst) -> Vec<ArpAnswers> {
-        let (world, host, cluster) = (self.world, self.host, &self.world.cluster);
-        let mut answers = vec![ArpAnswers::default(); call.targets.len()];
-        for (frame, ((address, _), answer)) in call.targets.iter().zip(&mut answers).enumerate() {
-            let Some((peer, net)) = cluster.owner((*address).into()) else { continue };
-            let ways = world.link_way(net, host, peer).zip(world.link_way(net, peer, host));
-            let Some(ways) = ways.map(<[Way; 2]>::from) else { continue };
-            // ARP has no ports, so both requests hash alike.
-            answer.unicast = self.passes(&ways, 0);
-            if frame >= world.allowance(net) || !self.passes(&ways, 0) {
-                continue;
-            }
-            self.lasts(2 * u64::from(ways[0].delay_us + ways[1].delay_us));
-            answer.broadcast.push(cluster.mac(peer, net));
-            if world.suffers_on(peer, net, What::DuplicateAddress) {
-                answer.broadcast.push(Mac(vec![6, 0, 0, 0, (peer >> 8) as u8, peer as u8]));
-            }
-            let is_rail = |net: &usize| cluster.nets[*net].subnets == Subnets::Shared;
-            if world.suffers(peer, What::ArpFlux) && is_rail(&net) {
-                let others = (0..cluster.nets.len()).filter(is_rail).filter(|rail| *rail != net);
-                answer.broadcast.extend(others.map(|rail| cluster.mac(peer, rail)));
-            }
+    /// Sends a request on each path after the work so far, and says which were answered.
+    fn ask_by_arp(&mut self, paths: &[Option<Path>], allowance: usize, wait_ms: u32) -> Vec<bool> {
+        let start = self.ends;
+        let ask = |(frame, path): (usize, &Option<Path>)| {
+            let now = start + frame as Moment * FRAME_GAP;
+            // ARP has no ports, so all requests hash alike.
+            let answered = path.as_ref().filter(|_| frame < allowance).and_then(|path| {
+                self.agents.traffic.round_trip(path, Packet::test(0, 0), now, &mut self.rng)
+            });
+            self.lasts_until(answered.unwrap_or(now + MILLISECOND * Moment::from(wait_ms)));
+            answered.is_some()
+        };
+        paths.iter().enumerate().map(ask).collect()
+    }
+
+    /// The MACs that answer a broadcast for `peer`'s address.
+    fn claimants(&self, peer: usize, net: usize) -> Vec<Mac> {
+        let (world, cluster) = (self.world, &self.world.cluster);
+        let mut macs = vec![cluster.mac(peer, net)];
+        if world.suffers_on(peer, net, What::DuplicateAddress) {
+            macs.push(Mac(vec![6, 0, 0, 0, (peer >> 8) as u8, peer as u8]));
         }
-        let waits = u32::from(answers.iter().any(|it| !it.unicast))
-            + u32::from(answers.iter().any(|it| it.broadcast.is_empty()));
-        self.waits(waits * call.wait_ms);
-        answers
+        let is_rail = |net: &usize| cluster.nets[*net].subnets == Subnets::Shared;
+        if world.suffers(peer, What::ArpFlux) && is_rail(&net) {
+            let others = (0..cluster.nets.len()).filter(is_rail).filter(|rail| *rail != net);
+            macs.extend(others.map(|rail| cluster.mac(peer, rail)));
+        }
+        macs
     }
 
     /// Only the control's target counts the frames, and a limit passes ten allowances a second.
-    pub fn broadcast(&mut self, call: &Broadcast) -> Broadcasted {
-        let (world, host) = (self.world, self.host);
-        let gap_us = 1_000_000 / call.per_second.unwrap_or(200_000).max(1);
-        if let Some((peer, net)) = world.cluster.owner(call.control.ip()) {
-            let is_listening = !world.suffers(peer, What::ProbePortFiltered);
-            let ways = [
-                (call.id, world.link_way(net, host, peer), world.allowance(net) as f64),
-                (call.id + 1, world.way(net, host, peer), f64::MAX),
-            ];
-            for (id, way, allowance) in ways {
-                let (flow, mut numbers) = (self.rng.u64(..), Vec::new());
-                for number in 0..call.count {
-                    let allowed = allowance * (1.0 + f64::from(u32::from(number) * gap_us) / 1e5);
-                    let arrives =
-                        way.as_ref().is_some_and(|way| way.carries(flow, 0, &mut self.rng));
-                    numbers.extend(
-                        (is_listening && arrives && numbers.len() as f64 + 1.0 <= allowed)
-                            .then_some(number),
-                    );
-                }
-                let arrivals = Arrivals { id, count: numbers.len() as u32, numbers };
-                self.agents.ledger(peer).arrivals.insert(id, arrivals);
-            }
+    pub fn broadcast(&mut self, call: &Broadcast) -> Result<Broadcasted, Refusal> {
+        let (world, host, target) = (self.world, self.host, call.control.ip());
+        let net = self.network_of(&call.source)?;
+        let gap = call.per_second.map_or(FRAME_GAP, |rate| SECOND / Moment::from(rate.max(1)));
+        let elapsed = Moment::from(call.count) * gap;
+        if !world.is_assigned(call.source.address, self.started + elapsed) {
+            return Err(Refusal::Failed("Network is unreachable".into()));
         }
-        let elapsed_us = u32::from(call.count) * gap_us;
-        self.lasts(elapsed_us.into());
-        Broadcasted { sent: call.count, elapsed_us }
+        let streams = [
+            (call.id, world.link_path(host, target, self.started), world.allowance(net) as f64),
+            (call.id + 1, world.path(host, None, target, self.started), f64::MAX),
+        ];
+        for (id, path, allowance) in streams {
+            let Some(path) = path.filter(|it| !world.suffers(it.hosts[1], What::ProbePortFiltered))
+            else {
+                continue;
+            };
+            let (packet, mut numbers) = (Packet::test(self.rng.u64(..), 0), Vec::new());
+            for number in 0..call.count {
+                let since = Moment::from(number) * gap;
+                let is_allowed =
+                    numbers.len() as f64 + 1.0 <= allowance * (1.0 + since as f64 / 1e5);
+                let (traffic, now) = (&self.agents.traffic, self.started + since);
+                if is_allowed
+                    && traffic.send(&path, Leg::There, packet, now, &mut self.rng).is_some()
+                {
+                    numbers.push(number);
+                }
+            }
+            let arrivals = Arrivals { id, count: numbers.len() as u32, numbers };
+            self.agents.ledger(path.hosts[1]).arrivals.insert(id, arrivals);
+        }
+        self.lasts_until(self.started + elapsed);
+        Ok(Broadcasted { sent: call.count, elapsed_us: elapsed as u32 })
+    }
+
+    fn network_of(&self, source: &Source) -> Result<usize, Refusal> {
+        let owner = self.world.owner(source.address).filter(|_| self.began_with(source.address));
+        let refusal = || Refusal::Forbidden("not an address of that interface".into());
+        owner.map(|(_, net)| net).ok_or_else(refusal)
     }
 
     pub fn exchange(&mut self, dial: &Dial) -> Exchanged {
-        let (outcome, connect_us, reply_us) = self.converse(dial);
-        self.lasts((connect_us + reply_us).into());
-        Exchanged { outcome, connect_us, total_us: connect_us + reply_us }
+        let (outcome, connect, reply) = self.converse(dial);
+        self.lasts_until(self.started + connect + reply);
+        Exchanged { outcome, connect_us: connect as u32, total_us: (connect + reply) as u32 }
     }
 
     /// The outcome, and the time spent on the connection and then on the message.
-    fn converse(&mut self, dial: &Dial) -> (Outcome, u32, u32) {
-        let (world, host) = (self.world, self.host);
-        let (connect_wait, wait) = (1000 * dial.connect_wait_ms, 1000 * dial.wait_ms);
-        let target = world.cluster.owner(dial.target.ip());
-        let Some((peer, net)) = target.filter(|(peer, net)| world.has_route(*net, host, *peer))
-        else {
+    fn converse(&mut self, dial: &Dial) -> (Outcome, Moment, Moment) {
+        let (world, host, source) = (self.world, self.host, dial.source.address);
+        let [connect_wait, wait] =
+            [dial.connect_wait_ms, dial.wait_ms].map(|ms| MILLISECOND * Moment::from(ms));
+        if !self.began_with(source) || !world.is_assigned(source, self.started) {
+            return (Outcome::Void, 0, 0);
+        }
+        let Some(path) = world.path(host, Some(source), dial.target.ip(), self.started) else {
             return (Outcome::Rejected, 50, 0);
         };
+        let (peer, net) = (path.hosts[1], world.cluster.nets[path.net]);
         let filter =
             if dial.target.port() == PROBE_PORT { What::ProbePortFiltered } else { What::Firewall };
-        let Some(ways) = world.round_trip(net, host, peer).filter(|_| !world.suffers(peer, filter))
-        else {
+        let packet = Packet::test(self.rng.u64(..), 0);
+        let connect = self.first_answer(&path, packet, self.started, SYN_TIMES, connect_wait);
+        let Some(connect) = connect.filter(|_| !world.suffers(peer, filter)) else {
             return (Outcome::ConnectTimedOut, connect_wait, 0);
         };
-        let flow = self.rng.u64(..);
-        let Some(connect_us) = self.retransmit(&ways, flow, SYN_TIMEOUT_US, connect_wait) else {
-            return (Outcome::ConnectTimedOut, connect_wait, 0);
-        };
-        let is_capped = [host, peer]
-            .iter()
-            .any(|end| world.suffers_on(*end, world.cluster.nets[net].fabric, What::MtuSetting));
-        let segment = if is_capped { 1400 } else { world.cluster.nets[net].mtu.min(8192) };
-        match self.retransmit(&ways, flow, DATA_TIMEOUT_US, wait).filter(|_| segment <= ways[0].mtu)
-        {
-            Some(reply_us) => {
-                (Outcome::Done, connect_us, reply_us + world.dwell_us(peer) + world.dwell_us(host))
-            }
-            None => (Outcome::ReplyTimedOut, connect_us, wait),
+        let is_capped =
+            path.hosts.iter().any(|end| world.suffers_on(*end, net.fabric, What::MtuSetting));
+        let segment = if is_capped { 1400 } else { net.mtu.min(8192) };
+        let fits = path.ways[0].as_ref().is_some_and(|way| way.admits(packet.flow, segment));
+        let reply = self.first_answer(&path, packet, self.started + connect, DATA_TIMES, wait);
+        let dwell = Moment::from(world.dwell_us(peer) + world.dwell_us(host));
+        match reply.filter(|_| fits) {
+            Some(reply) => (Outcome::Done, connect, reply + dwell),
+            None => (Outcome::ReplyTimedOut, connect, wait),
         }
     }
 
-    /// When a round trip succeeds that is repeated at doubling intervals, if before `limit_us`.
-    fn retransmit(
+    /// How soon a packet is answered that is sent at each of `times` after `start`, if before `limit`.
+    pub fn first_answer(
         &mut self,
-        ways: &[Way; 2],
-        flow: u64,
-        first_us: u32,
-        limit_us: u32,
-    ) -> Option<u32> {
-        let times =
-            (0..8).map(|tries| first_us * ((1 << tries) - 1) + ways[0].delay_us + ways[1].delay_us);
-        times.take_while(|us| *us < limit_us).find(|_| self.passes(ways, flow))
+        path: &Path,
+        packet: Packet,
+        start: Moment,
+        times: impl IntoIterator<Item = Moment>,
+        limit: Moment,
+    ) -> Option<Moment> {
+        let send = |time| self.agents.traffic.round_trip(path, packet, start + time, &mut self.rng);
+        let answered = times.into_iter().take_while(|time| *time < limit).find_map(send)?;
+        Some(answered - start).filter(|took| *took < limit)
     }
+}
+
+const fn doubling(first: Moment) -> [Moment; 8] {
+    [0, first, 3 * first, 7 * first, 15 * first, 31 * first, 63 * first, 127 * first]
 }

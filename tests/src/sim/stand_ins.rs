@@ -78,7 +78,8 @@ async fn answer(
     mut send: SendStream,
     mut receive: RecvStream,
 ) -> std::io::Result<()> {
-    let (reply, took) = agents.answer(host, &transport::read_frame(&mut receive).await?);
-    tokio::time::sleep(took).await;
+    let request = transport::read_frame(&mut receive).await?;
+    let (reply, ready) = agents.answer(host, &request, agents.now());
+    agents.sleep_until(ready).await;
     transport::write_frame(&mut send, &reply).await
 }

@@ -1,44 +1,41 @@
-//! A cluster with its faults, and what they do to a packet. Nothing here changes during a check.
+//! A cluster with its faults, and which of them lie between two hosts.
 
 use fastrand::Rng;
 
-use super::cluster::{Cluster, Subnets};
-use super::faults::{Fault, Place, What};
+use super::cluster::Cluster;
+use super::faults::{Fault, Harm, Place, What};
+use super::timing::Moment;
 
-/// The share of packets that a healthy path loses, each way.
-const BACKGROUND_LOSS: f64 = 0.0001;
-
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct World {
     pub cluster: Cluster,
     pub faults: Vec<Fault>,
 }
 
 /// One direction between two hosts.
+#[derive(Clone)]
 pub struct Way {
     pub delay_us: u32,
-    pub mtu: u16,
-    loss: f64,
+    /// The faults that take only some packets: each one's number, and whether the way leaves its place.
+    pub hazards: Vec<(usize, bool)>,
+    mtu: u16,
     /// For each LAG with a dead member, its width and what seeds its hash.
     lags: Vec<(u64, u64)>,
 }
 
 impl Way {
-    /// Whether one packet arrives. Those of one `flow` all take the same LAG members.
-    pub fn carries(&self, flow: u64, size: u16, rng: &mut Rng) -> bool {
-        size <= self.mtu && self.is_alive(flow) && rng.f64() >= self.loss
-    }
-
-    pub fn is_alive(&self, flow: u64) -> bool {
-        self.lags.iter().all(|(width, salt)| Rng::with_seed(salt ^ flow).u64(..*width) != 0)
+    /// Such a packet fits, and hashes onto no dead LAG member.
+    pub fn admits(&self, flow: u64, size: u16) -> bool {
+        size <= self.mtu
+            && self.lags.iter().all(|(width, salt)| Rng::with_seed(salt ^ flow).u64(..*width) != 0)
     }
 }
 
 impl World {
-    pub fn draw(seed: u64) -> Self {
-        let mut rng = Rng::with_seed(seed);
-        let cluster = Cluster::draw(&mut rng);
-        Self { faults: Fault::draw_some(&cluster, &mut rng), cluster }
+    /// The same world, with the `chosen` unsteady faults there all the time.
+    pub fn steadied(&self, chosen: impl Fn(&Fault) -> bool) -> Self {
+        let faults = self.faults.iter().map(|it| if chosen(it) { it.at_worst() } else { *it });
+        Self { cluster: self.cluster.clone(), faults: faults.collect() }
     }
 
     pub fn faults_of(&self, host: usize) -> impl Iterator<Item = &Fault> {
@@ -62,6 +59,20 @@ impl World {
         (host != self.cluster.head() || self.cluster.has_controller)
             && !self.suffers(host, What::NodeDown)
             && !self.suffers(host, What::AgentDown)
+    }
+
+    /// How often a port has lost or regained its carrier through a fault.
+    pub fn carrier_changes(&self, host: usize, net: usize, now: Moment) -> u32 {
+        let changes = |fault: &Fault| match fault.what {
+            What::Unplugged | What::RdmaDown => 1,
+            What::Unsteady { harm: Harm::Unplugged, timing } => timing.changes(now),
+            _ => 0,
+        };
+        self.faults_of(host).filter(|fault| self.touches(fault, net)).map(changes).sum()
+    }
+
+    pub fn has_carrier(&self, host: usize, net: usize, now: Moment) -> bool {
+        self.carrier_changes(host, net, now).is_multiple_of(2)
     }
 
     /// How long a packet waits in `host` before it is handled.
@@ -90,9 +101,18 @@ impl World {
             && (!is_confined || self.cluster.leaf(from) == self.cluster.leaf(to))
     }
 
-    /// The ways there and back for IP packets, if both are open.
-    pub fn round_trip(&self, net: usize, from: usize, to: usize) -> Option<[Way; 2]> {
-        Some([self.way(net, from, to)?, self.way(net, to, from)?])
+    /// No steady fault stops all IP packets in either direction.
+    pub fn connects(&self, net: usize, a: usize, b: usize) -> bool {
+        self.way(net, a, b).is_some() && self.way(net, b, a).is_some()
+    }
+
+    /// Some frames pass in this direction at that moment.
+    pub fn is_link_open(&self, net: usize, from: usize, to: usize, now: Moment) -> bool {
+        let cuts = |fault: &Fault| {
+            fault.at_worst().severs() && fault.timing().is_some_and(|timing| timing.is_on(now))
+        };
+        self.link_way(net, from, to)
+            .is_some_and(|way| !way.hazards.iter().any(|(fault, _)| cuts(&self.faults[*fault])))
     }
 
     /// The way of an IP packet, which needs a route and the right neighbour entry.
@@ -103,9 +123,7 @@ impl World {
 
     /// The way of a frame that no router forwards.
     pub fn link_way(&self, net: usize, from: usize, to: usize) -> Option<Way> {
-        let is_routed = self.cluster.nets[net].subnets == Subnets::PerRack
-            && self.cluster.leaf(from) != self.cluster.leaf(to);
-        self.wire(net, from, to).filter(|_| !is_routed)
+        self.wire(net, from, to).filter(|_| self.cluster.shares_link(net, from, to))
     }
 
     fn wire(&self, net: usize, from: usize, to: usize) -> Option<Way> {
@@ -117,7 +135,7 @@ impl World {
         let mut way = Way {
             delay_us: if leaves.0 == leaves.1 { 15 } else { 40 },
             mtu: cluster.nets[net].mtu,
-            loss: BACKGROUND_LOSS,
+            hazards: Vec::new(),
             lags: Vec::new(),
         };
         for (number, fault) in
@@ -133,13 +151,15 @@ impl World {
                 _ if leaving == entering => {}
                 _ if fault.severs() => return None,
                 What::OneWay if leaving => return None,
-                What::Loss { percent, inbound, outbound }
-                    if if leaving { outbound } else { inbound } =>
+                // The other addresses on the cable stay.
+                What::AddressChange { .. } if fault.net != Some(net) => {}
+                _ if fault.timing().is_some()
+                    || fault.loss_per_mille()[usize::from(leaving)] > 0 =>
                 {
-                    way.loss += (1.0 - way.loss) * f64::from(percent) / 100.0;
+                    way.hazards.push((number, leaving));
                 }
                 What::DeadLagMember { of } => {
-                    let ends = ((number * 8 + net) << 40 | from << 20 | to) as u64;
+                    let ends = ((number * 16 + net) << 40 | from << 20 | to) as u64;
                     way.lags.push((of, Rng::with_seed(ends).u64(..)));
                 }
                 What::MtuHole { passes } => way.mtu = way.mtu.min(passes),

@@ -1,0 +1,100 @@
+//! What must hold of the diagnosis in every world.
+
+use std::collections::BTreeSet;
+
+use fastrand::Rng;
+use netcheck_coordinator::diagnose::{Kind, Severity, Verdict};
+use netcheck_coordinator::report::Report;
+
+use super::draw::shuffled;
+use super::{Fault, Sizes, Trial, What, World};
+
+const SEEDS: u64 = 400;
+
+#[test]
+fn dropping_evidence_never_adds_a_drain() {
+    for seed in 0..SEEDS {
+        let (trial, mut rng) = (Trial::run(seed, Sizes::Small), Rng::with_seed(seed));
+        // The shares of samples, knocks and messages to drop.
+        let mixes = [[0.05, 0.0, 0.0], [0.5, 0.0, 0.0], [0.0, 0.7, 0.0], [0.0, 0.0, 0.7], [0.8; 3]];
+        for shares in mixes {
+            let mut record = trial.report.record.clone();
+            record.samples.retain(|_| rng.f64() >= shares[0]);
+            record.knocks.retain(|_| rng.f64() >= shares[1]);
+            record.messages.retain(|_| rng.f64() >= shares[2]);
+            let mut added = Report::new(record).drain;
+            added.retain(|node| !trial.report.drain.contains(node));
+            assert!(added.is_empty(), "dropping {shares:?} drains {added:?} in {trial}");
+        }
+    }
+}
+
+#[test]
+fn another_fault_never_improves_the_verdict() {
+    for seed in 0..SEEDS {
+        let mut rng = Rng::with_seed(!seed);
+        let world = with_plain_faults(seed, rng.usize(1..=2), &mut rng);
+        let mut worse = world.clone();
+        worse.add_fault(Sizes::Small, &mut rng, |fault| fault.timing().is_none());
+        // One fault may hide another, which no diagnosis can help.
+        if world.undecidable().or(worse.undecidable()).is_some() {
+            continue;
+        }
+        let [before, after] = [world, worse].map(|world| Trial::of(world, seed));
+        let is_better = matches!(
+            (before.report.verdict, after.report.verdict),
+            (Verdict::Fail, Verdict::Warn)
+                | (Verdict::Fail | Verdict::Warn | Verdict::Incomplete, Verdict::Pass)
+        );
+        assert!(!is_better, "{before}\nbecame\n{after}");
+    }
+}
+
+#[test]
+fn reordering_or_renaming_nodes_never_changes_a_cause() {
+    for seed in 0..SEEDS {
+        let mut rng = Rng::with_seed(!seed);
+        let world = with_plain_faults(seed, 1, &mut rng);
+        if world.undecidable().is_some() {
+            continue;
+        }
+        let (mut reordered, mut renamed) = (world.clone(), world.clone());
+        reordered.cluster.order = shuffled(world.cluster.hosts, &mut rng);
+        renamed.cluster.name_numbers = shuffled(world.cluster.hosts, &mut rng);
+        let before = Trial::of(world, seed);
+        for after in [reordered, renamed].map(|world| Trial::of(world, seed)) {
+            assert!(causes(&before) == causes(&after), "{before}\nbecame\n{after}");
+        }
+    }
+}
+
+/// A small cluster whose faults are steady, and too plain for chance to decide how they are reported.
+fn with_plain_faults(seed: u64, faults: usize, rng: &mut Rng) -> World {
+    let is_plain = |fault: &Fault| match fault.what {
+        What::Loss { percent, .. } => percent >= 10,
+        What::SlightLoss { .. } | What::BurstyLoss { .. } => false,
+        _ => fault.timing().is_none(),
+    };
+    let mut world = World { faults: Vec::new(), ..World::draw(seed, Sizes::Small) };
+    (0..faults).for_each(|_| world.add_fault(Sizes::Small, rng, is_plain));
+    world
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Cause<'a> {
+    kind: Kind,
+    network: Option<&'a str>,
+    hosts: BTreeSet<usize>,
+    switches: &'a [String],
+}
+
+fn causes(Trial { world, report, .. }: &Trial) -> BTreeSet<Cause<'_>> {
+    let findings = report.findings.iter().filter(|finding| finding.severity > Severity::Info);
+    let causes = findings.map(|finding| Cause {
+        kind: finding.kind,
+        network: finding.network.as_deref(),
+        hosts: finding.nodes.iter().filter_map(|node| world.cluster.host_named(node)).collect(),
+        switches: &finding.switches,
+    });
+    causes.collect()
+}
