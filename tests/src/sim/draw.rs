@@ -146,10 +146,10 @@ impl Cluster {
         }
     }
 
-    /// About how long a check takes if nothing is wrong.
-    fn healthy_span(&self) -> Moment {
+    /// About how long a healthy check takes to sweep the pairs or, half the time, to finish.
+    fn draw_span(&self, rng: &mut Rng) -> Moment {
         let peers = (self.hosts.min(128) * self.nets.len()) as Moment;
-        10 * MILLISECOND + peers * MILLISECOND / 4
+        (8 * MILLISECOND + peers * MILLISECOND / 4) * pick(&[1, 3], rng)
     }
 }
 
@@ -170,7 +170,8 @@ impl Fault {
         let hole = MtuHole { passes: rng.u16(1280..cluster.nets[net].mtu) };
         let congestion = Congestion { delay_ms: rng.u32(10..=100) };
         let allowance = rng.usize(2..=(cluster.link(0, net).len() / 2).clamp(2, 100));
-        let timing = Timing::draw(cluster.healthy_span(), rng);
+        let span = cluster.draw_span(rng);
+        let timing = Timing::draw(span, rng);
         let unsteady = |harm| Unsteady { harm, timing };
         let unsteady_loss = unsteady(Harm::Loss { percent: rng.u32(5..=50) });
         let at = |what, place| Self { what, place, net: Some(net) };
@@ -199,7 +200,7 @@ impl Fault {
             at(unsteady(Harm::BlackHole), uplink),
             at(unsteady_loss, port),
             at(unsteady_loss, uplink),
-            at(AddressChange { at: rng.i64(MILLISECOND..cluster.healthy_span()) }, port),
+            at(AddressChange { at: rng.i64(MILLISECOND..span) }, port),
         ];
         let others = [
             of_host(AgentDown),

@@ -19,7 +19,7 @@ pub enum Timing {
 }
 
 impl Timing {
-    /// `span` is about how long the check would take without the fault.
+    /// Most of its first changes fall within `span` of the check's start.
     pub fn draw(span: Moment, rng: &mut Rng) -> Self {
         let at = rng.i64(0..span);
         let lasts = rng.i64(100..=600) * MILLISECOND;

@@ -39,8 +39,10 @@ impl<'a> Truth<'a> {
             (_, None) => vec![None],
         };
         let mut kinds = kinds(fault.what);
+        let keeps_an_address =
+            matches!(fault.what, What::AddressChange { .. }) && cluster.riders(0).count() > 1;
         // From outside, a host that no network leads to is down, whichever cable is to blame.
-        if world.steadied(|_| true).is_out_of_reach(&fault.at_worst()) {
+        if !keeps_an_address && world.steadied(|_| true).is_out_of_reach(&fault.at_worst()) {
             nets.push(None);
             if fault.host().is_some() {
                 if fault.timing().is_none() && world.is_out_of_reach(&fault) {
