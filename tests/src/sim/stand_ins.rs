@@ -83,3 +83,15 @@ async fn answer(
     agents.sleep_until(ready).await;
     transport::write_frame(&mut send, &reply).await
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sim::Trial;
+
+    #[test]
+    fn the_benchmarks_faults_are_found() {
+        let trial = Trial::of(World::with_bad_node_and_leaf(300), 0);
+        assert!(trial.judgement.is_exact() && trial.report.drain == ["n00100"], "{trial}");
+    }
+}
