@@ -7,10 +7,10 @@ use anyhow::{Context, Result, bail, ensure};
 use netcheck_proto::hostlist;
 use serde::Deserialize;
 
-use crate::diagnose::Kind;
 use crate::job::{Job, Pairs, Probe};
+use crate::model::Kind;
+use crate::model::{Silence, Thresholds};
 use crate::networks::{Named, Naming};
-use crate::record::{Silence, Thresholds};
 
 pub const DEFAULT_PATH: &str = "/etc/netcheck/netcheck.toml";
 const MAX_BYTES: u64 = 1 << 20;

@@ -5,9 +5,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::model::{Host, HostId, Policy, Record, Switch};
 use crate::networks::Naming;
-use crate::record::{Host, HostId, Policy, Record, Switch};
 use crate::slurm::topology::Topology;
+
+/// Up to this size, a default check probes every pair.
+pub const ALL_PAIRS_NODES: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
@@ -95,7 +98,7 @@ impl Job {
     }
 
     /// How long silence lasts before it counts: at the default deadline, over twice a 700 ms round trip.
-    pub fn patience(&self) -> Duration {
+    pub fn reply_timeout(&self) -> Duration {
         (self.deadline / 6)
             .clamp(Duration::from_secs(1), Duration::from_secs(3))
             .min(self.deadline / 3)

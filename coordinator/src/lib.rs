@@ -1,30 +1,36 @@
 //! netcheck's coordinator. Its modules follow the flow of a check:
 //!
 //! ```text
-//! job -> fleet -> networks -> plan -> measure -> record -> diagnose -> report
-//!                              ^___________________________|  retest suspects
+//! job -> session -> networks -> probes -> model -> infer -> policy -> report
+//!                                 ^__________________|  while a cause is in doubt
 //! ```
 //!
-//! Only `commands`, `fleet`, `history`, `launch`, `pki` and `slurm` touch the system. `measure` drives any
-//! [`fleet::Fleet`], real or simulated, and the rest are pure functions of a [`record::Record`].
+//! [`check::check`] drives any [`fleet::Fleet`], real or simulated, and returns a [`model::Record`].
+//! [`report::Report::new`] is a pure function of that.
 
+pub mod check;
 pub mod commands;
 pub mod config;
-pub mod diagnose;
 mod files;
 pub mod fleet;
 pub mod history;
+mod infer;
 pub mod job;
 mod launch;
-pub mod measure;
+pub mod model;
 pub mod networks;
 pub mod pki;
-pub mod plan;
+mod policy;
+mod probes;
 pub mod prolog;
-pub mod record;
+mod released;
 pub mod report;
 pub mod review;
 mod runtime;
+mod session;
 pub mod slurm;
 pub mod watch;
 mod words;
+
+#[allow(deprecated)]
+pub use released::{diagnose, measure, plan, record};

@@ -1,9 +1,29 @@
 //! Numbers and lists as an admin reads them.
 
 use netcheck_proto::hostlist;
+use serde::Serialize;
+use serde_json::{Map, Value};
 
 /// A folded hostlist longer than this is cut short in a sentence; the JSON has every name.
 const HOSTLIST_WIDTH: usize = 70;
+
+/// A fault as the report puts it.
+pub struct Wording {
+    pub summary: String,
+    pub advice: String,
+    pub evidence: Map<String, Value>,
+}
+
+impl Wording {
+    pub fn new(summary: impl Into<String>, advice: impl Into<String>) -> Self {
+        Self { summary: summary.into(), advice: advice.into(), evidence: Map::new() }
+    }
+
+    pub fn with(mut self, key: &str, value: impl Serialize) -> Self {
+        self.evidence.insert(key.into(), serde_json::to_value(value).unwrap_or_default());
+        self
+    }
+}
 
 pub fn count(number: usize, noun: &str) -> String {
     format!("{} {noun}{}", thousands(number), if number == 1 { "" } else { "s" })

@@ -95,6 +95,15 @@ impl fmt::Display for Mac {
     }
 }
 
+impl std::str::FromStr for Mac {
+    type Err = std::num::ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let bytes = text.split_terminator(':').map(|byte| u8::from_str_radix(byte, 16));
+        bytes.collect::<Result<_, _>>().map(Mac)
+    }
+}
+
 impl Serialize for Mac {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         if serializer.is_human_readable() {
@@ -110,9 +119,7 @@ impl<'de> Deserialize<'de> for Mac {
         if !deserializer.is_human_readable() {
             return Vec::deserialize(deserializer).map(Mac);
         }
-        let text = String::deserialize(deserializer)?;
-        let bytes = text.split_terminator(':').map(|byte| u8::from_str_radix(byte, 16));
-        bytes.collect::<Result<_, _>>().map(Mac).map_err(D::Error::custom)
+        String::deserialize(deserializer)?.parse().map_err(D::Error::custom)
     }
 }
 

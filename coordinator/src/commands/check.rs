@@ -6,11 +6,11 @@ use tokio::time::Instant;
 
 use super::job_options::JobOptions;
 use super::{dry_run, output};
+use crate::check::{Options, check};
 use crate::config::Config;
-use crate::diagnose::Verdict;
 use crate::fleet::QuicFleet;
 use crate::job::{Job, Probe};
-use crate::measure::{self, Attendance};
+use crate::model::Verdict;
 use crate::report::Report;
 use crate::runtime::block_on;
 
@@ -50,9 +50,7 @@ pub fn measure(
 ) -> Result<Report> {
     let record = block_on(async {
         let fleet = QuicFleet::new(identity, job.hosts.len())?;
-        let record =
-            measure::check(&fleet, job, started, &Attendance { progress, ..Default::default() })
-                .await;
+        let record = check(&fleet, job, started, &Options { progress, ..Default::default() }).await;
         fleet.close().await;
         Ok(record)
     })?;

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use super::job_options::duration;
 use super::output::PlainOptions;
 use crate::config::Config;
-use crate::diagnose::Verdict;
+use crate::model::Verdict;
 use crate::review::controller::review;
 use crate::slurm::Site;
 use crate::slurm::sdiag::Statistics;

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::output::{self, Format};
 use crate::job::{Job, Probe};
-use crate::plan::{bursts, storm};
+use crate::probes::broadcasts::{bursts, storm};
 use crate::report::SCHEMA;
 use crate::report::text::page::{PLAIN, Page};
 use crate::words;

@@ -10,8 +10,8 @@ use super::selection::{Selection, names};
 use crate::config::Config;
 use crate::job::{Job, Pairs, Probe};
 use crate::launch::{self, Launched, Launcher};
-use crate::plan::storm;
-use crate::record::{Host, Policy};
+use crate::model::{Host, Policy};
+use crate::probes::broadcasts::storm;
 use crate::slurm::Site;
 use crate::slurm::topology::Topology;
 

@@ -24,7 +24,7 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 
 use crate::config::Config;
-use crate::diagnose::Verdict;
+use crate::model::Verdict;
 
 /// A network preflight for Slurm clusters: can these nodes talk to each other on every network
 /// they have, and if not, what is to blame?

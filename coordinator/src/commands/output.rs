@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use crate::diagnose::Verdict;
 use crate::files;
+use crate::model::Verdict;
 use crate::report::{Report, html, json, prometheus, text};
 use crate::review::Review;
 use crate::words::printable;

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use super::job_options::{self, JobOptions};
 use super::{output, selection};
 use crate::config::Config;
-use crate::diagnose::Verdict;
+use crate::model::Verdict;
 use crate::prolog::decision::{Decision, decide};
 use crate::prolog::{Settings, Start};
 use crate::slurm::Site;

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::output::{self, PlainFormat, PlainOptions};
-use crate::diagnose::Verdict;
+use super::output::{self, Format, PlainFormat, PlainOptions};
+use crate::model::Verdict;
 use crate::report::diff::Diff;
+use crate::report::explain::Explained;
 use crate::report::{Report, saved};
 
 /// Diagnose a saved run again, in any format
@@ -15,6 +16,9 @@ pub struct Args {
     /// From --save, --format json or the history folder
     #[arg(value_name = "SAVED.json")]
     saved: PathBuf,
+    /// Say why this node was or was not blamed, as text or JSON
+    #[arg(long, value_name = "NODE", conflicts_with_all = ["output", "save"])]
+    explain: Option<String>,
     #[command(flatten)]
     output: output::Options,
 }
@@ -32,7 +36,19 @@ pub struct DiffArgs {
 
 pub fn run(args: &Args) -> Result<Verdict> {
     let report = Report::new(saved::read(&args.saved)?);
-    args.output.show(&report)?;
+    match (&args.explain, args.output.format) {
+        (None, _) => args.output.show(&report)?,
+        (Some(node), Format::Text) => {
+            output::print_styled(&Explained::new(&report, node)?.text(output::width()))?
+        }
+        (Some(node), Format::Json) => output::print(&format!(
+            "{:#}\n",
+            serde_json::to_value(Explained::new(&report, node)?)?
+        ))?,
+        (Some(_), _) => {
+            anyhow::bail!("an explanation has nothing to draw or export: use text or json")
+        }
+    }
     Ok(report.verdict)
 }
 

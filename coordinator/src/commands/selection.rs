@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use netcheck_proto::hostlist;
 
 use crate::config::Config;
-use crate::record::Host;
+use crate::model::Host;
 use crate::slurm::Site;
 use crate::words;
 

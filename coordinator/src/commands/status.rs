@@ -9,10 +9,10 @@ use super::job_options::JobOptions;
 use super::output::PlainOptions;
 use super::selection::{Selection, allocation};
 use crate::config::Config;
-use crate::diagnose::Verdict;
 use crate::fleet::{Fleet, QuicFleet};
+use crate::model::Verdict;
 use crate::runtime::block_on;
-use crate::{measure, review};
+use crate::{review, session};
 
 /// Show each agent's version and when its identity expires; sends no probes
 #[derive(Debug, clap::Args)]
@@ -38,7 +38,7 @@ pub fn run(args: Args, config: &Config) -> Result<Verdict> {
     let identity = options.identity(config, &mut job)?;
     let review = block_on(async {
         let fleet = QuicFleet::new(identity, job.hosts.len())?;
-        let record = measure::muster(&fleet, &job, Instant::now()).await;
+        let record = session::reach_agents(&fleet, &job, Instant::now()).await;
         fleet.close().await;
         Ok(review::agents::review(&record, fleet.holder(), SystemTime::now()))
     })?;

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::output::PlainOptions;
 use super::selection::{self, SLURM_TIMEOUT};
 use crate::config::Config;
-use crate::diagnose::Verdict;
+use crate::model::Verdict;
 use crate::review::placement::Placement;
 use crate::review::tuning::Parameters;
 use crate::review::{Review, switches, tree};

@@ -16,12 +16,12 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::dry_run;
 use super::job_options::{JobOptions, duration};
 use super::output::{self, PlainOptions};
+use crate::check::{Options, check};
 use crate::config::Config;
-use crate::diagnose::Verdict;
 use crate::fleet::QuicFleet;
 use crate::history::History;
 use crate::job::{Job, Probe};
-use crate::measure::{self, Attendance};
+use crate::model::Verdict;
 use crate::report::{Report, prometheus};
 use crate::runtime::block_on;
 use crate::watch::Timeline;
@@ -111,11 +111,11 @@ impl Watch<'_> {
             if self.job.looks_up_names {
                 names_due = started + NAMES_EVERY;
             }
-            let record = measure::check(
+            let record = check(
                 fleet,
                 &self.job,
                 started,
-                &Attendance { keeps_connections: true, ..Default::default() },
+                &Options { keeps_connections: true, ..Default::default() },
             )
             .await;
             self.take(&Report::new(record))?;
@@ -131,8 +131,8 @@ impl Watch<'_> {
 
     fn take(&mut self, report: &Report) -> Result<()> {
         let news = self.timeline.add(report);
-        let kept = (news.is_turn || news.has_doubts || !news.changes.is_empty())
-            .then(|| self.history.keep("watch", report));
+        let kept =
+            (news.is_turn || !news.changes.is_empty()).then(|| self.history.keep("watch", report));
         if let Some(Err(error)) = &kept
             && !std::mem::replace(&mut self.has_complained, true)
         {

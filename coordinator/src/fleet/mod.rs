@@ -8,7 +8,7 @@ use netcheck_proto::calls::{Call, Refusal};
 use netcheck_proto::identity::Holder;
 pub use quic::QuicFleet;
 
-use crate::record::Resolution;
+use crate::model::Resolution;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum CallError {

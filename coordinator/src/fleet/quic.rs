@@ -14,7 +14,7 @@ use quinn::{Connection, ConnectionError, Endpoint, RecvStream, SendStream};
 use tokio::sync::{Semaphore, oneshot};
 
 use super::{CallError, Fleet, Link, broken};
-use crate::record::Resolution;
+use crate::model::Resolution;
 
 /// Lookups at once. One that takes longer than `LOOKUP_SLOT` makes way for the next.
 const LOOKUPS: usize = 4;

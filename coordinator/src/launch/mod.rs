@@ -16,7 +16,7 @@ use session::{Kit, SOME_NODE, Session};
 
 use crate::config::Config;
 use crate::job::Job;
-use crate::record::{Contact, Host};
+use crate::model::{Contact, Host};
 use crate::slurm::Site;
 
 /// Below the ephemeral ports, and above those that services usually take.

@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use super::Outcomes;
 use super::session::{Kit, Session, script};
-use crate::record::Host;
+use crate::model::Host;
 use crate::slurm::Site;
 use crate::slurm::client::NodeState;
 

@@ -8,7 +8,7 @@ use anyhow::{Result, anyhow, ensure};
 
 use super::Outcomes;
 use super::session::{Kit, Session, script};
-use crate::record::Host;
+use crate::model::Host;
 
 /// Logins at once.
 const FAN_OUT: usize = 64;

@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use netcheck_proto::inventory::{Interface, InterfaceKind, Inventory};
 
 use super::{Naming, matches_any};
-use crate::record::{End, HostId, Record};
+use crate::model::{Endpoint, HostId, Record};
 
 /// What container and VM managers call the interfaces that they make.
 const PRIVATE_NAMES: [&str; 12] = [
@@ -35,8 +35,8 @@ pub struct Address<'a> {
 }
 
 impl Address<'_> {
-    pub fn end(&self) -> End {
-        End {
+    pub fn end(&self) -> Endpoint {
+        Endpoint {
             host: self.host,
             index: self.interface.index,
             interface: self.interface.name.clone(),

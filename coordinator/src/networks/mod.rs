@@ -1,7 +1,7 @@
 //! Finds the networks in the inventories.
 
 mod addresses;
-mod layout;
+
 #[cfg(test)]
 mod tests;
 
@@ -10,12 +10,14 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use addresses::private_bridges;
 use addresses::{Address, usable};
 use ipnet::IpNet;
-pub use layout::Layout;
+
 use netcheck_proto::inventory::Interface;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use crate::record::{End, HostId, Network, Record};
+use crate::model::statistics;
+use crate::model::{Endpoint, HostId, Network, Record};
+pub use crate::released::networks::*;
 
 /// No real node has more; an inventory that claims more cannot make the check explode.
 const NETWORKS: usize = 64;
@@ -58,15 +60,6 @@ fn matches_any<S: AsRef<str>>(patterns: &[S], name: &str) -> bool {
     patterns.iter().any(|pattern| WildMatch::new(pattern.as_ref()).matches(name))
 }
 
-/// The commonest of some values, and how often it occurs. Ties go to the least.
-pub fn commonest<T: Ord>(values: impl IntoIterator<Item = T>) -> Option<(T, usize)> {
-    let mut counts = BTreeMap::new();
-    for value in values {
-        *counts.entry(value).or_insert(0) += 1;
-    }
-    counts.into_iter().rev().max_by_key(|(_, count)| *count)
-}
-
 /// Addresses that belong together, at most one for each host.
 struct Group<'a> {
     name: Option<String>,
@@ -79,7 +72,7 @@ impl<'a> Group<'a> {
     /// Where a host has several of `addresses`, the one on the usual interface stands for it.
     fn new(name: Option<String>, addresses: Vec<Address<'a>>) -> Option<Self> {
         let (interface, _) =
-            commonest(addresses.iter().map(|address| address.interface.name.as_str()))?;
+            statistics::commonest(addresses.iter().map(|address| address.interface.name.as_str()))?;
         let rank =
             |address: &Address| (address.interface.name == interface, address.interface.is_live());
         let mut members = BTreeMap::<HostId, Address>::new();
@@ -204,7 +197,7 @@ fn join_routed(mut groups: Vec<Group<'_>>) -> Vec<Group<'_>> {
     }
     for group in &mut groups {
         let names = group.members.values().map(|address| address.interface.name.as_str());
-        let usual = commonest(names.map(|name| (std::cmp::Reverse(uses[name]), name)));
+        let usual = statistics::commonest(names.map(|name| (std::cmp::Reverse(uses[name]), name)));
         group.interface = usual.map_or(group.interface, |((_, name), _)| name);
     }
     groups.sort_by_key(|group| std::cmp::Reverse(group.members.len()));
@@ -231,7 +224,7 @@ fn id_of(group: &Group, all: &[Group]) -> String {
 }
 
 /// The controller's address in one of the group's subnets or, failing that, one with routes both ways.
-fn controller_end(record: &Record, naming: &Naming, group: &Group) -> Option<End> {
+fn controller_end(record: &Record, naming: &Naming, group: &Group) -> Option<Endpoint> {
     let host = record.controller.filter(|host| !record.hosts[*host].in_job)?;
     let agent = record.hosts[host].agent.as_ref()?;
     let node = group.members.values().next()?;

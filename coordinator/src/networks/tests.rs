@@ -1,7 +1,7 @@
 use netcheck_proto::inventory::Interface;
 
 use super::*;
-use crate::record::testing::{interface, record_of};
+use crate::model::testing::{interface, record_of};
 
 /// The id and size of each network, among `nodes` hosts with the interfaces that `of` gives each.
 fn found(

@@ -3,7 +3,9 @@
 use std::time::{Duration, SystemTime};
 
 use super::{REASON_PREFIX, Settings, Start};
-use crate::diagnose::{Finding, Severity, Verdict, most_at_fault};
+use crate::model::thresholds::most_at_fault;
+use crate::model::{Severity, Verdict};
+use crate::report::Finding;
 use crate::report::Report;
 use crate::slurm::client::NodeState;
 use crate::words;

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use crate::diagnose::Kind;
+use crate::model::Kind;
 
 /// Every reason that netcheck gives Slurm starts with this, and it returns only nodes whose reason does.
 pub const REASON_PREFIX: &str = "netcheck:";

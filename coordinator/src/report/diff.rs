@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 use super::Report;
 use super::figures::{Figures, Places};
 use super::text::page::{BOLD, PLAIN, Page, severity_style};
-use crate::diagnose::{Case, Finding, Severity};
+use crate::infer::evidence::Evidence;
+use crate::model::Severity;
+use crate::report::Finding;
 use crate::words::{self, duration, percent};
 
 /// A round trip has changed if it has doubled or halved, by at least this much.
@@ -155,19 +157,20 @@ impl<'a> Diff<'a> {
 
 fn changes(before: &Report, after: &Report) -> Vec<Change> {
     let (earlier, later, mut changes) =
-        (Case::new(&before.record), Case::new(&after.record), Vec::new());
-    for view in &later.views {
-        let Some(old) = earlier.views.iter().find(|old| old.network.id == view.network.id) else {
+        (Evidence::new(&before.record), Evidence::new(&after.record), Vec::new());
+    for fabric in &later.fabrics {
+        let Some(old) = earlier.fabrics.iter().find(|old| old.network.id == fabric.network.id)
+        else {
             continue;
         };
-        let (old, new) = (Places::of(old), Places::of(view));
+        let (old, new) = (Places::of(old), Places::of(fabric));
         let switches = new
             .switches
             .iter()
             .filter_map(|(name, figures)| Some((Some(*name), old.switches.get(name)?, figures)));
         for (switch, old, new) in [(None, &old.whole, &new.whole)].into_iter().chain(switches) {
             let change = |(figure, before, after)| Change {
-                network: view.network.id.clone(),
+                network: fabric.network.id.clone(),
                 switch: switch.map(Into::into),
                 figure,
                 before,

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::diagnose::messages::{is_blocked, latest, timeout_share};
-use crate::diagnose::view::View;
-use crate::record::{HostId, Purpose, quantile};
+use crate::infer::evidence::Fabric;
+use crate::model::statistics::quantile;
+use crate::model::{HostId, Purpose};
+use crate::probes::messages::read::{is_blocked, latest, timeout_share};
 
 #[derive(Clone, Debug, Default)]
 pub struct Figures {
@@ -35,29 +36,29 @@ impl Figures {
 }
 
 impl<'a> Places<'a> {
-    pub fn of(view: &View<'a>) -> Self {
+    pub fn of(fabric: &Fabric<'a>) -> Self {
         let mut places =
             Self { whole: Figures::default(), nodes: BTreeMap::new(), switches: BTreeMap::new() };
-        let swept = view.record.samples.iter().filter(|sample| {
-            sample.net == view.net && sample.purpose == Purpose::Sweep && !sample.void
+        let swept = fabric.record.samples.iter().filter(|sample| {
+            sample.net == fabric.net && sample.purpose == Purpose::Sweep && !sample.void
         });
         for sample in swept {
             // A pair that is cut off has a finding, and would only blur the figures.
-            let Some(pair) = view
+            let Some(pair) = fabric
                 .pair(sample.from, sample.to)
                 .filter(|pair| pair.directions[usize::from(sample.from > sample.to)].answered)
             else {
                 continue;
             };
-            places.each(view, (sample.from, sample.to), |figures| {
+            places.each(fabric, (sample.from, sample.to), |figures| {
                 figures.rtts_us.extend(pair.rtt_us);
                 (figures.sent, figures.lost) =
                     (figures.sent + sample.sent(), figures.lost + sample.lost.len());
             });
         }
-        for message in latest(view).into_values().filter(|message| !is_blocked(view, message)) {
-            let share = timeout_share(view.record, &message.result);
-            places.each(view, (message.from, message.to), |figures| {
+        for message in latest(fabric).into_values().filter(|message| !is_blocked(fabric, message)) {
+            let share = timeout_share(fabric.record, &message.result);
+            places.each(fabric, (message.from, message.to), |figures| {
                 figures.timeout_share = Some(figures.timeout_share.unwrap_or(0.0).max(share))
             });
         }
@@ -67,17 +68,18 @@ impl<'a> Places<'a> {
     /// Applies `add` to every place that traffic between two hosts passes.
     fn each(
         &mut self,
-        view: &View<'a>,
+        fabric: &Fabric<'a>,
         (a, b): (HostId, HostId),
         mut add: impl FnMut(&mut Figures),
     ) {
         add(&mut self.whole);
         for (host, other) in
-            [(a, b), (b, a)].into_iter().filter(|(host, _)| view.record.hosts[*host].in_job)
+            [(a, b), (b, a)].into_iter().filter(|(host, _)| fabric.record.hosts[*host].in_job)
         {
             add(self.nodes.entry(host).or_default());
-            for switch in view.layout.chain(host).iter().take(view.layout.distance(host, other)) {
-                add(self.switches.entry(&view.layout.switches[*switch].name).or_default());
+            for switch in fabric.layout.chain(host).iter().take(fabric.layout.distance(host, other))
+            {
+                add(self.switches.entry(&fabric.layout.switches[*switch].name).or_default());
             }
         }
     }

@@ -1,176 +1,20 @@
 //! The report: what a check concluded, and one module for each way of showing it.
 
+mod conclusions;
 pub mod diff;
+pub(crate) mod explain;
 mod figures;
+mod finding;
 pub mod html;
 pub mod json;
 mod networks;
 pub mod prometheus;
 pub mod saved;
 pub mod text;
+mod wording;
 
-use std::collections::HashSet;
-use std::time::SystemTime;
-
+pub use conclusions::{Report, SCHEMA, SlurmNetwork, UnreachablePair};
+pub use finding::{Candidate, Finding, PartKind, Place};
 pub use networks::NetworkSummary;
-use serde::Serialize;
 
-use crate::diagnose::{self, Asymmetry, Case, Finding, Kind, Severity, Verdict};
-use crate::record::{Host, Record};
-use crate::words;
-
-/// Raised only for a change that old readers would misread; new keys need none.
-pub const SCHEMA: u32 = 1;
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Report {
-    pub schema: u32,
-    pub verdict: Verdict,
-    /// The one sentence to read.
-    pub summary: String,
-    #[serde(with = "humantime_serde")]
-    pub started: SystemTime,
-    pub elapsed_ms: u64,
-    /// The Slurm job that was checked, if any, and the nodes, folded.
-    pub job: Option<String>,
-    pub hostlist: String,
-    pub nodes_total: usize,
-    pub nodes_checked: usize,
-    pub networks: Vec<NetworkSummary>,
-    pub findings: Vec<Finding>,
-    pub drain: Vec<String>,
-    pub asymmetry: Vec<Asymmetry>,
-    pub slurm_network: SlurmNetwork,
-    pub notes: Vec<String>,
-    pub unreachable_pairs: Vec<UnreachablePair>,
-    /// Written apart from the rest, without indentation.
-    #[serde(skip)]
-    pub record: Record,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct UnreachablePair {
-    pub from: String,
-    pub to: String,
-    pub network: String,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct SlurmNetwork {
-    pub current: Option<String>,
-    pub best: Option<String>,
-}
-
-impl Report {
-    pub fn new(record: Record) -> Self {
-        let case = Case::new(&record);
-        let diagnosis = diagnose::diagnose(&case);
-        let networks = networks::summarise(&case, &diagnosis.pairs_probed);
-        let pair = |(net, from, to): &(usize, _, _)| UnreachablePair {
-            from: record.name(*from).into(),
-            to: record.name(*to).into(),
-            network: record.networks[*net].id.clone(),
-        };
-        let id = |net: Option<usize>| net.map(|net| record.networks[net].id.clone());
-        let mut report = Self {
-            schema: SCHEMA,
-            verdict: diagnosis.verdict,
-            summary: String::new(),
-            started: record.started,
-            elapsed_ms: record.elapsed_ms,
-            job: record.slurm_job.clone(),
-            hostlist: netcheck_proto::hostlist::fold(record.nodes().map(|(_, host)| &host.name)),
-            nodes_total: record.nodes().count(),
-            nodes_checked: record.nodes().filter(|(_, it)| it.was_checked()).count(),
-            unreachable_pairs: diagnosis.unreachable.iter().map(pair).collect(),
-            slurm_network: SlurmNetwork {
-                current: id(diagnosis.slurm_network.0),
-                best: id(diagnosis.slurm_network.1),
-            },
-            findings: diagnosis.findings,
-            drain: diagnosis.drain,
-            asymmetry: diagnosis.asymmetry,
-            notes: diagnosis.notes,
-            networks,
-            record,
-        };
-        report.summary = report.headline();
-        report
-    }
-
-    /// The finding that the verdict rests on.
-    pub fn leading_finding(&self) -> Option<&Finding> {
-        self.findings.first().filter(|finding| {
-            finding.severity > Severity::Info && self.verdict != Verdict::Incomplete
-        })
-    }
-
-    /// Whether this check looked for a fault that another found, so that not showing it means that it is gone.
-    pub fn could_show(&self, finding: &Finding) -> bool {
-        let record = &self.record;
-        let was_probed = match finding.kind {
-            Kind::StormControl if finding.evidence.contains_key("limit_pps") => {
-                !record.ramps.is_empty()
-            }
-            Kind::StormControl | Kind::WrongInterface => !record.bursts.is_empty(),
-            Kind::DuplicateAddress if finding.evidence.contains_key("mac") => {
-                !record.bursts.is_empty()
-            }
-            Kind::MessageTimeout | Kind::TcpBlocked => !record.messages.is_empty(),
-            // Where Slurm has plain addresses, no node looks anything up.
-            Kind::NameResolution => {
-                !record.lookups.is_empty()
-                    || record.nodes().all(|(_, host)| host.dial.parse::<std::net::IpAddr>().is_ok())
-            }
-            _ => true,
-        };
-        // A finding about absent agents changes as they come and go; any other needs its nodes there.
-        let counts = |host: &Host| {
-            matches!(finding.kind, Kind::AgentDown | Kind::NodeDown) || host.was_checked()
-        };
-        let seen: HashSet<&String> =
-            record.nodes().filter(|(_, host)| counts(host)).map(|(_, host)| &host.name).collect();
-        was_probed
-            && self.verdict != Verdict::Incomplete
-            && (finding.nodes.is_empty() || finding.nodes.iter().any(|node| seen.contains(node)))
-    }
-
-    pub fn label_of<'a>(&'a self, id: &'a str) -> &'a str {
-        self.networks.iter().find(|network| network.id == id).map_or(id, |network| &network.label)
-    }
-
-    fn headline(&self) -> String {
-        if let Some(finding) = self.leading_finding() {
-            return finding.summary.clone();
-        }
-        let networks = words::list(self.networks.iter().map(|network| &network.label));
-        let is_sample =
-            self.networks.iter().any(|network| network.pairs_probed < network.pairs_total);
-        match (self.verdict, self.nodes_checked, self.nodes_total) {
-            (Verdict::Incomplete, 0, _) => "No agent took part, so nothing was measured".into(),
-            (Verdict::Incomplete, checked, total) if checked < total => {
-                format!(
-                    "Only {checked} of {} could be checked, too few to judge the network",
-                    words::count(total, "node")
-                )
-            }
-            (Verdict::Incomplete, ..) => {
-                "No fault was found, but the check could not be finished".into()
-            }
-            _ if self.record.agents().count() < 2 => {
-                "Nothing is wrong with this one host; it has no peer to probe".into()
-            }
-            (_, checked, total) if checked < total => {
-                format!("No fault among the {checked} nodes that were checked, on {networks}")
-            }
-            (_, _, total) if is_sample => format!(
-                "No fault among {}, in a sample of their pairs on {networks}",
-                words::count(total, "node")
-            ),
-            (_, _, 2) => format!("Both nodes reach each other on {networks}"),
-            (_, _, total) => {
-                format!("All {} reach each other on {networks}", words::count(total, "node"))
-            }
-        }
-    }
-}
+pub use crate::policy::asymmetry::Asymmetry;

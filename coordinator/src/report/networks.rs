@@ -1,13 +1,15 @@
 //! The figures of each network.
 
 use ipnet::IpNet;
+use netcheck_proto::calls::{Exchanged, Outcome};
 use serde::Serialize;
 
-use crate::diagnose::broadcasts::{limit_of, senders};
-use crate::diagnose::view::View;
-use crate::diagnose::{Case, messages};
-use crate::record::{Purpose, Sample, quantile};
-use netcheck_proto::calls::{Exchanged, Outcome};
+use crate::infer::evidence::{Evidence, Fabric};
+use crate::model::statistics::quantile;
+use crate::model::thresholds::MISSED_LOSS;
+use crate::model::{Purpose, Sample};
+use crate::probes::broadcasts::read::{limit_of, senders};
+use crate::probes::messages::read as messages;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct NetworkSummary {
@@ -23,6 +25,8 @@ pub struct NetworkSummary {
     pub probes_sent: usize,
     pub probes_lost: usize,
     pub loss_percent: f64,
+    /// The slightest steady loss on any one port that 19 checks in 20 would have seen.
+    pub visible_loss_percent: Option<f64>,
     pub rtt_median_us: Option<u32>,
     pub rtt_p99_us: Option<u32>,
     /// Time in the answering hosts, which is not part of the round trip.
@@ -53,15 +57,21 @@ pub struct Broadcasts {
     pub no_limit_up_to_pps: Option<u32>,
 }
 
-pub fn summarise(case: &Case, pairs_probed: &[usize]) -> Vec<NetworkSummary> {
-    case.views.iter().zip(pairs_probed).map(|(view, probed)| summary(view, *probed)).collect()
+pub fn summarise(evidence: &Evidence, pairs_probed: &[usize]) -> Vec<NetworkSummary> {
+    evidence
+        .fabrics
+        .iter()
+        .zip(pairs_probed)
+        .map(|(fabric, probed)| summary(fabric, *probed))
+        .collect()
 }
 
-fn summary(view: &View, pairs_probed: usize) -> NetworkSummary {
-    let is_first = |sample: &&Sample| sample.net == view.net && sample.purpose == Purpose::Sweep;
-    let swept: Vec<_> = view.record.samples.iter().filter(is_first).collect();
+fn summary(fabric: &Fabric, pairs_probed: usize) -> NetworkSummary {
+    let is_first = |sample: &&Sample| sample.net == fabric.net && sample.purpose == Purpose::Sweep;
+    let swept: Vec<_> = fabric.record.samples.iter().filter(is_first).collect();
     let is_answered = |sample: &Sample| {
-        view.pair(sample.from, sample.to)
+        fabric
+            .pair(sample.from, sample.to)
             .is_some_and(|pair| pair.directions[usize::from(sample.from > sample.to)].answered)
     };
     let counted = swept.iter().filter(|sample| !sample.void && is_answered(sample));
@@ -74,31 +84,42 @@ fn summary(view: &View, pairs_probed: usize) -> NetworkSummary {
         .filter(|sample| !sample.rtt_us.is_empty())
         .map(|sample| sample.dwell_us.median_us)
         .collect();
-    let nodes = view.network.ends.len();
+    let nodes = fabric.network.ends.len();
     NetworkSummary {
-        id: view.network.id.clone(),
-        label: view.label.clone(),
-        interface: view.network.interface.clone(),
-        subnets: view.network.subnets.clone(),
+        id: fabric.network.id.clone(),
+        label: fabric.label.clone(),
+        interface: fabric.network.interface.clone(),
+        subnets: fabric.network.subnets.clone(),
         nodes,
         pairs_probed,
         pairs_total: nodes * nodes.saturating_sub(1),
         probes_sent,
         probes_lost,
         loss_percent: 100.0 * probes_lost as f64 / probes_sent.max(1) as f64,
+        visible_loss_percent: visible_loss_percent(fabric, &swept),
         rtt_median_us: quantile(&mut rtts, 0.5),
         rtt_p99_us: quantile(&mut rtts, 0.99),
         host_delay_median_us: quantile(&mut dwells, 0.5),
-        timeouts: timeouts(view),
-        broadcasts: broadcasts(view),
+        timeouts: timeouts(fabric),
+        broadcasts: broadcasts(fabric),
     }
 }
 
-fn timeouts(view: &View) -> Option<Timeouts> {
+/// One lost probe is enough for a closer look, so it goes by the port with the fewest.
+fn visible_loss_percent(fabric: &Fabric, swept: &[&Sample]) -> Option<f64> {
+    let mut probes = vec![0; fabric.record.hosts.len()];
+    for sample in swept.iter().filter(|sample| !sample.void && !sample.rtt_us.is_empty()) {
+        [sample.from, sample.to].into_iter().for_each(|host| probes[host] += sample.sent());
+    }
+    let fewest = probes.into_iter().filter(|probes| *probes > 0).min()?;
+    Some((1000.0 * (1.0 - MISSED_LOSS.powf(1.0 / fewest as f64))).ceil() / 10.0)
+}
+
+fn timeouts(fabric: &Fabric) -> Option<Timeouts> {
     // A filtered port is not a slow one.
-    let results: Vec<_> = messages::latest(view)
+    let results: Vec<_> = messages::latest(fabric)
         .into_values()
-        .filter(|it| !messages::is_blocked(view, it))
+        .filter(|it| !messages::is_blocked(fabric, it))
         .map(|it| it.result)
         .collect();
     let slowest = Exchanged {
@@ -106,7 +127,7 @@ fn timeouts(view: &View) -> Option<Timeouts> {
         connect_us: results.iter().map(|result| result.connect_us).max()?,
         total_us: results.iter().map(|result| result.total_us).max()?,
     };
-    let (connect, whole) = messages::timeout_shares(view.record, &slowest);
+    let (connect, whole) = messages::timeout_shares(fabric.record, &slowest);
     Some(Timeouts {
         exchanges: results.len(),
         slowest_connect_us: slowest.connect_us,
@@ -116,9 +137,9 @@ fn timeouts(view: &View) -> Option<Timeouts> {
     })
 }
 
-fn broadcasts(view: &View) -> Option<Broadcasts> {
-    let bursts = view.record.bursts.iter().filter(|burst| burst.net == view.net);
-    let ramps = view.record.ramps.iter().filter(|ramp| ramp.net == view.net);
+fn broadcasts(fabric: &Fabric) -> Option<Broadcasts> {
+    let bursts = fabric.record.bursts.iter().filter(|burst| burst.net == fabric.net);
+    let ramps = fabric.record.ramps.iter().filter(|ramp| ramp.net == fabric.net);
     let steps = ramps.clone().flat_map(|ramp| &ramp.steps);
     let frames_sent = bursts
         .clone()

@@ -5,7 +5,9 @@ use std::time::SystemTime;
 
 use super::Report;
 use super::figures::{Figures, Places};
-use crate::diagnose::{Case, Finding, Severity};
+use crate::infer::evidence::Evidence;
+use crate::model::Severity;
+use crate::report::Finding;
 use crate::words::printable;
 
 /// Gauges by name, each with its help and its series.
@@ -133,10 +135,13 @@ pub fn metrics(report: &Report) -> Metrics {
         );
         metrics.culprits("finding", "1 warn, 2 fail.", finding, level);
     }
-    for (view, summary) in Case::new(record).views.iter().zip(&report.networks) {
-        let (network, places) = (("network", view.network.id.as_str()), Places::of(view));
-        let unreachable =
-            report.unreachable_pairs.iter().filter(|pair| pair.network == view.network.id).count();
+    for (fabric, summary) in Evidence::new(record).fabrics.iter().zip(&report.networks) {
+        let (network, places) = (("network", fabric.network.id.as_str()), Places::of(fabric));
+        let unreachable = report
+            .unreachable_pairs
+            .iter()
+            .filter(|pair| pair.network == fabric.network.id)
+            .count();
         metrics.set(
             "network_unreachable_pairs",
             "Ordered pairs that nothing gets through.",

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::SCHEMA;
-use crate::record::Record;
+use crate::model::Record;
 
 /// A check of 10,000 nodes on eight networks writes about a quarter of it.
 const MAX_BYTES: u64 = 1 << 30;
@@ -17,6 +17,7 @@ const MAX_BYTES: u64 = 1 << 30;
 struct Envelope<'a> {
     schema: Option<u64>,
     netcheck_version: Option<String>,
+    summary: Option<String>,
     #[serde(borrow)]
     measurements: Option<&'a RawValue>,
 }
@@ -36,9 +37,17 @@ pub fn read_conclusions<T: DeserializeOwned>(path: &Path) -> Result<T> {
 }
 
 pub fn parse(text: &str) -> Result<Record> {
-    let record: Record =
-        serde_json::from_str(measurements(text)?.get()).context("its measurements are damaged")?;
+    let (measurements, summary) = measurements(text)?;
+    let mut record: Record =
+        serde_json::from_str(measurements.get()).context("its measurements are damaged")?;
     record.check().context("its measurements are damaged")?;
+    if !record.timed && record.unconfirmed.is_none() {
+        // The first release kept this nowhere but at the end of its headline.
+        let why = summary
+            .as_deref()
+            .and_then(|it| it.strip_suffix(')')?.rsplit_once(" (not confirmed: "));
+        record.unconfirmed = why.map(|(_, why)| why.into());
+    }
     Ok(record)
 }
 
@@ -46,7 +55,8 @@ fn unmarked(text: &str) -> &str {
     text.trim_start_matches('\u{feff}')
 }
 
-fn measurements(text: &str) -> Result<&RawValue> {
+/// With the headline.
+fn measurements(text: &str) -> Result<(&RawValue, Option<String>)> {
     let text = unmarked(text);
     ensure!(
         text.trim_start().starts_with('{'),
@@ -66,9 +76,10 @@ fn measurements(text: &str) -> Result<&RawValue> {
         schema <= SCHEMA.into(),
         "{writer} wrote it in schema {schema}, and this one reads up to {SCHEMA}: upgrade netcheck"
     );
-    envelope
-        .measurements
-        .context("it holds no `measurements`: only the whole report of a check can be read again")
+    let measurements = envelope.measurements.context(
+        "it holds no `measurements`: only the whole report of a check can be read again",
+    )?;
+    Ok((measurements, envelope.summary))
 }
 
 #[cfg(test)]
@@ -76,7 +87,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::diagnose::Kind;
+    use crate::model::Kind;
     use crate::report::Report;
 
     /// The kinds of finding in the fixture, once its measurements are edited.

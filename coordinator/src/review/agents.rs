@@ -7,8 +7,9 @@ use netcheck_proto::identity::Holder;
 use serde_json::json;
 
 use super::Review;
-use crate::diagnose::{Finding, Kind, Severity};
-use crate::record::{Agent, Contact, Host, Record};
+use crate::model::{Agent, Contact, Host, Record};
+use crate::model::{Kind, Severity};
+use crate::report::Finding;
 use crate::words::{self, agree};
 
 const NOTICE: Duration = Duration::from_hours(30 * 24);

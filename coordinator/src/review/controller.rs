@@ -4,7 +4,8 @@ use serde_json::json;
 
 use super::Review;
 use super::tuning::{Change, Parameters};
-use crate::diagnose::{Finding, Kind, Severity};
+use crate::model::{Kind, Severity};
+use crate::report::Finding;
 use crate::slurm::conf::Conf;
 use crate::slurm::sdiag::{Backfill, Rpcs, Statistics};
 use crate::words::{self, duration, percent};

@@ -10,7 +10,8 @@ pub mod tuning;
 
 use serde_json::{Value, json};
 
-use crate::diagnose::{Finding, Severity, Verdict};
+use crate::model::{Severity, Verdict};
+use crate::report::Finding;
 use crate::report::SCHEMA;
 use crate::report::text::page::{PLAIN, Page};
 

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use serde::Serialize;
 
 use super::tuning::Parameters;
-use crate::diagnose::{Finding, Kind, Severity};
+use crate::model::{Kind, Severity};
+use crate::report::Finding;
 use crate::slurm::topology::Span;
 use crate::words;
 

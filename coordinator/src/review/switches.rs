@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::diagnose::{Finding, Kind, Severity};
+use crate::model::{Kind, Severity};
+use crate::report::Finding;
 use crate::slurm::conf::Conf;
 use crate::slurm::topology::{Span, Topology};
 use crate::words::{self, agree};

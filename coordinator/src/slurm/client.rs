@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, Result, anyhow, ensure};
 use netcheck_proto::hostlist;
 
-use crate::record::Host;
+use crate::model::Host;
 
 /// A prolog has no PATH.
 const USUAL_FOLDERS: [&str; 4] =

@@ -9,7 +9,7 @@ use netcheck_proto::hostlist;
 
 use super::lexer::{self, Line};
 use super::spans::Allowance;
-use crate::record::{Host, SlurmLimits};
+use crate::model::{Host, SlurmLimits};
 use crate::words;
 
 #[derive(Clone, Debug, Default)]

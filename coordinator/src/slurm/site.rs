@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::client::Client;
 use super::conf::Conf;
-use crate::record::Host;
+use crate::model::Host;
 
 /// Where builds of Slurm keep it, and then where a configless slurmd caches it.
 const USUAL_PATHS: [&str; 5] = [

@@ -7,8 +7,9 @@ use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 
-use crate::diagnose::{Finding, Kind, Place, Severity, Verdict};
+use crate::model::{Kind, Severity, Verdict};
 use crate::report::Report;
+use crate::report::{Finding, Place};
 
 /// Past this many, the incident that ended longest ago is forgotten.
 const INCIDENTS: usize = 512;
@@ -69,7 +70,7 @@ pub struct News {
     pub changes: Vec<(Change, Incident)>,
     /// It is the first check, or the checks have become incomplete or complete again.
     pub is_turn: bool,
-    /// It has a finding that waits for the next check.
+    #[deprecated = "always false: a check now rechecks its own findings"]
     pub has_doubts: bool,
 }
 
@@ -136,7 +137,7 @@ impl Timeline {
             self.worst = self.worst.max(Some(finding.severity));
             seen.entry(place(&finding, report)).or_insert(finding);
         }
-        news.has_doubts = self.dropouts.has_doubts();
+
         for (_, incident) in self
             .incidents
             .iter_mut()
@@ -199,8 +200,8 @@ fn place(finding: &Finding, report: &Report) -> Place {
     if finding.kind == Kind::NodeDown {
         place.network.clone_from(&report.slurm_network.current);
     }
-    if matches!(finding.kind, Kind::NodeDown | Kind::Loss) {
-        place.kind = Kind::Unreachable;
+    if matches!(finding.kind, Kind::NodeDown | Kind::Loss | Kind::Flapping | Kind::Unreachable) {
+        (place.kind, place.fault) = (Kind::Unreachable, None);
     }
     place
 }
@@ -208,7 +209,7 @@ fn place(finding: &Finding, report: &Report) -> Place {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::testing::{interface, record_of};
+    use crate::model::testing::{interface, record_of};
 
     #[test]
     fn memory_is_bounded_however_many_faults_come_and_go() {

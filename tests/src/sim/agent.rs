@@ -121,7 +121,7 @@ impl Work<'_> {
             Request::Knock(call) => call.answer(Ok(call
                 .doors
                 .iter()
-                .map(|door| self.knock(door, call.wait_ms))
+                .map(|target_host| self.ping(target_host, call.wait_ms))
                 .collect())),
             Request::Locate(call) => call.answer(Ok(self.locate(&call))),
             Request::Relay(_) => Refusal::Unsupported.encode(),

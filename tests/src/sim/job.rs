@@ -1,7 +1,7 @@
 //! What the coordinator is told of a cluster: names, the node list and the topology.
 
 use netcheck_coordinator::job::Job;
-use netcheck_coordinator::record::Host;
+use netcheck_coordinator::model::Host;
 use netcheck_coordinator::slurm::topology::{Switch, Topology};
 
 use super::cluster::{Cluster, LEAVES_PER_SPINE, LastLeaf};

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use netcheck_coordinator::diagnose::{Finding, Severity, Verdict};
+use netcheck_coordinator::model::{Severity, Verdict};
+use netcheck_coordinator::report::Finding;
 use netcheck_coordinator::report::Report;
 
 use super::faults::{Fault, What};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use netcheck_coordinator::diagnose::{Kind, Severity, Verdict};
+use netcheck_coordinator::model::{Kind, Severity, Verdict};
 use netcheck_coordinator::report::Report;
 
 use super::draw::shuffled;
@@ -15,7 +15,7 @@ const SEEDS: u64 = 400;
 fn dropping_evidence_never_adds_a_drain() {
     for seed in 0..SEEDS {
         let (trial, mut rng) = (Trial::run(seed, Sizes::Small), Rng::with_seed(seed));
-        // The shares of samples, knocks and messages to drop.
+        // The shares of samples, pings and messages to drop.
         let mixes = [[0.05, 0.0, 0.0], [0.5, 0.0, 0.0], [0.0, 0.7, 0.0], [0.0, 0.0, 0.7], [0.8; 3]];
         for shares in mixes {
             let mut record = trial.report.record.clone();

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use netcheck_proto::CONTROL_PORT;
-use netcheck_proto::calls::{Door, Knocked, Locate, Sighting};
+use netcheck_proto::calls::{Locate, PingResult, PingTarget, Sighting};
 
 use super::agent::Work;
 use super::faults::What;
@@ -11,8 +11,8 @@ use super::probes::SYN_TIMES;
 use super::timing::{MILLISECOND, Moment, SECOND};
 use super::traffic::{Packet, Path};
 
-const KNOCK_REPEAT: Moment = 250 * MILLISECOND;
-const KNOCK_REPEATS: Moment = 8;
+const PING_REPEAT: Moment = 250 * MILLISECOND;
+const PING_REPEATS: Moment = 8;
 /// Once the host has answered, how much longer its agent gets, beyond a few round trips.
 const AGENT_GRACE: Moment = 300 * MILLISECOND;
 /// When the kernel asks for a link address that it lacks.
@@ -21,11 +21,11 @@ const RESOLUTION_TIMES: [Moment; 3] = [0, SECOND, 2 * SECOND];
 const LOCATE_LINGER: Moment = 30 * MILLISECOND;
 
 impl Work<'_> {
-    pub fn knock(&mut self, door: &Door, wait_ms: u32) -> Knocked {
+    pub fn ping(&mut self, target_host: &PingTarget, wait_ms: u32) -> PingResult {
         let (world, host, cluster) = (self.world, self.host, &self.world.cluster);
-        let source = door.source.map(|source| source.address);
-        let Some(path) = world.path(host, source, door.target, self.started) else {
-            return Knocked::default();
+        let source = target_host.source.map(|source| source.address);
+        let Some(path) = world.path(host, source, target_host.target, self.started) else {
+            return PingResult::default();
         };
         let (net, peer, wait) = (path.net, path.hosts[1], MILLISECOND * Moment::from(wait_ms));
         let is_cached =
@@ -33,10 +33,10 @@ impl Work<'_> {
         let sends_arp = source.is_none() && cluster.can_send_arp(host, net);
         let link_asked = cluster.shares_link(net, host, peer).then_some(!is_cached || sends_arp);
         if !world.is_assigned(path.addresses[0], self.started) {
-            return Knocked { link_asked, ..Default::default() };
+            return PingResult { link_asked, ..Default::default() };
         }
 
-        let repeats = || (0..KNOCK_REPEATS).map(|number| number * KNOCK_REPEAT);
+        let repeats = || (0..PING_REPEATS).map(|number| number * PING_REPEAT);
         let ping = self.ask(&path, repeats(), wait).filter(|_| cluster.has_raw_sockets(host));
         let by_host = ping.into_iter().chain(self.ask(&path, SYN_TIMES, wait)).min();
         let grace = |took: Moment| if source.is_none() { AGENT_GRACE + 3 * took } else { 0 };
@@ -46,11 +46,11 @@ impl Work<'_> {
             .filter(|_| !world.suffers(peer, What::ProbePortFiltered));
         let resolutions = RESOLUTION_TIMES.into_iter().take(if is_cached { 1 } else { 3 });
         let by_link = world
-            .link_path(host, door.target, self.started)
+            .link_path(host, target_host.target, self.started)
             .filter(|_| source.is_none() && link_asked == Some(true))
             .and_then(|link| self.ask(&link, resolutions, limit));
         self.lasts_until(self.started + udp.unwrap_or(limit));
-        Knocked {
+        PingResult {
             tried: true,
             answered_us: [by_host, udp, by_link].into_iter().flatten().min().map(|us| us as u32),
             agent: udp.is_some() && world.runs_agent(peer),

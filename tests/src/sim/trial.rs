@@ -4,8 +4,8 @@ use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use netcheck_coordinator::diagnose::Severity;
-use netcheck_coordinator::measure::{self, Attendance};
+use netcheck_coordinator::check::{Options, check};
+use netcheck_coordinator::model::Severity;
 use netcheck_coordinator::report::Report;
 use netcheck_proto::hostlist::fold;
 use tokio::time::Instant;
@@ -41,8 +41,8 @@ impl Trial {
             .expect("a runtime without IO needs nothing from the system");
         let _paused_clock = runtime.enter();
         let agents = Rc::new(Agents::new(world.clone(), seed));
-        let (fleet, attendance) = (SimFleet::new(agents.clone()), Attendance::default());
-        let record = runtime.block_on(measure::check(&fleet, &job, Instant::now(), &attendance));
+        let (fleet, attendance) = (SimFleet::new(agents.clone()), Options::default());
+        let record = runtime.block_on(check(&fleet, &job, Instant::now(), &attendance));
         let seen = |fault| (Visibility::of(fault, &agents), agents.traffic.damage(fault));
         let (visibilities, damages): (Vec<_>, _) = (0..world.faults.len()).map(seen).unzip();
         let report = Report::new(record);

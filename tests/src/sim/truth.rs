@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use netcheck_coordinator::diagnose::{Candidate, Finding, Kind, PartKind};
+use netcheck_coordinator::model::Kind;
 use netcheck_coordinator::report::Report;
+use netcheck_coordinator::report::{Candidate, Finding, PartKind};
 
 use super::cluster::{Cluster, Subnets};
 use super::faults::{Fault, Place, What};

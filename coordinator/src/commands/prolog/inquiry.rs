@@ -8,9 +8,10 @@ use tokio::time::Instant;
 use crate::commands::check;
 use crate::commands::job_options::JobOptions;
 use crate::config::Config;
-use crate::diagnose::{Severity, Verdict};
 use crate::job::{Job, Probe};
-use crate::plan::bursts;
+use crate::model::Record;
+use crate::model::{Severity, Verdict};
+use crate::probes::broadcasts::bursts;
 use crate::prolog::Start;
 use crate::prolog::peers::{Leaves, WITNESSES};
 use crate::report::Report;
@@ -92,7 +93,9 @@ impl Inquiry<'_> {
             .filter(|finding| finding.severity == Severity::Fail && !finding.drain);
         let suspects = failures.flat_map(|finding| match self.start.nodes.len() {
             2 => &self.start.nodes[..],
-            _ if finding.evidence.contains_key("needs_leaf_witness") => &finding.nodes,
+            _ if finding.cause.as_ref().is_some_and(|cause| cause.needs_leaf_witness()) => {
+                &finding.nodes
+            }
             _ => &[],
         });
         suspects
@@ -121,10 +124,6 @@ impl Inquiry<'_> {
 }
 
 /// A first look that needed a second is worth logging and keeping, but not acting on.
-fn unconfirmed(mut report: Report, why: &anyhow::Error) -> Report {
-    report.verdict = Verdict::Incomplete;
-    report.drain.clear();
-    report.findings.iter_mut().for_each(|finding| finding.drain = false);
-    report.summary += &format!(" (not confirmed: {why})");
-    report
+fn unconfirmed(report: Report, why: &anyhow::Error) -> Report {
+    Report::new(Record { unconfirmed: Some(why.to_string()), ..report.record })
 }

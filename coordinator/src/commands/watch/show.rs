@@ -8,7 +8,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::commands::output::{self, PlainFormat};
-use crate::diagnose::Verdict;
+use crate::model::Verdict;
 use crate::report::text::page::{BOLD, FAINT, PLAIN, Page, severity_style, verdict_style};
 use crate::report::{Report, SCHEMA, text};
 use crate::watch::{Change, Incident, News, Timeline};

@@ -4,10 +4,14 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use maud::{Markup, html};
 
-use crate::diagnose::view::{Symptom, View};
-use crate::diagnose::{Case, Finding, Severity};
-use crate::networks::Layout;
-use crate::record::{HostId, Record, quantile};
+use crate::infer::evidence::Evidence;
+use crate::infer::evidence::Fabric;
+use crate::infer::symptom::Symptom;
+use crate::model::Layout;
+use crate::model::Severity;
+use crate::model::statistics::quantile;
+use crate::model::{HostId, Record};
+use crate::report::Finding;
 use crate::report::Report;
 
 /// Rows of one square, and cells of all together. Past either, a row is a leaf, or several.
@@ -50,8 +54,8 @@ struct Cell {
 
 type Cells = BTreeMap<(usize, usize), Cell>;
 
-pub fn section(report: &Report, case: &Case) -> Markup {
-    let most = ROWS.min((CELLS / case.views.len()).isqrt());
+pub fn section(report: &Report, evidence: &Evidence) -> Markup {
+    let most = ROWS.min((CELLS / evidence.fabrics.len()).isqrt());
     let rows = rows(report, most);
     let is_grouped = rows.len() < report.nodes_total;
     let key = |shade, hides_fault| html! { svg viewBox="0 0 1 1" { (paths(&[((0, 0), Cell { shade, hides_fault })].into())) } };
@@ -67,21 +71,21 @@ pub fn section(report: &Report, case: &Case) -> Markup {
             span { svg viewBox="0 0 1 1" { rect.unprobed width="1" height="1" {} } "not probed" }
         }
         div.side-by-side {
-            @for view in &case.views {
-                @let culprits = culprits(report, view);
-                figure { figcaption { (view.label) } (square(view, &rows, &cells(report, view, &rows, &culprits), &culprits)) }
+            @for fabric in &evidence.fabrics {
+                @let culprits = culprits(report, fabric);
+                figure { figcaption { (fabric.label) } (square(fabric, &rows, &cells(report, fabric, &rows, &culprits), &culprits)) }
             }
         }
     }
 }
 
 /// The nodes that a finding names on this network, or for a cause that is tied to none.
-fn culprits(report: &Report, view: &View) -> HashSet<HostId> {
-    let id = &view.network.id;
+fn culprits(report: &Report, fabric: &Fabric) -> HashSet<HostId> {
     let is_here = |finding: &&Finding| {
-        let others = finding.evidence.get("also_on").and_then(|others| others.as_array());
-        finding.network.as_ref().is_none_or(|own| own == id)
-            || others.is_some_and(|others| others.iter().any(|other| other.as_str() == Some(id)))
+        finding
+            .cause
+            .as_ref()
+            .is_none_or(|cause| cause.network().is_none() || cause.nets.contains(&fabric.net))
     };
     let grave = report.findings.iter().filter(|finding| finding.severity > Severity::Info);
     let named: HashSet<&String> =
@@ -127,18 +131,18 @@ fn rows(report: &Report, most: usize) -> Vec<Row> {
 }
 
 /// Each probed cell, by row and column.
-fn cells(report: &Report, view: &View, rows: &[Row], culprits: &HashSet<HostId>) -> Cells {
+fn cells(report: &Report, fabric: &Fabric, rows: &[Row], culprits: &HashSet<HostId>) -> Cells {
     let row_of: HashMap<HostId, usize> = rows
         .iter()
         .zip(0..)
         .flat_map(|(row, place)| row.hosts.iter().map(move |host| (*host, place)))
         .collect();
-    let on_it = report.unreachable_pairs.iter().filter(|pair| pair.network == view.network.id);
+    let on_it = report.unreachable_pairs.iter().filter(|pair| pair.network == fabric.network.id);
     let cut: HashSet<(&str, &str)> =
         on_it.map(|pair| (pair.from.as_str(), pair.to.as_str())).collect();
     let mut cells = BTreeMap::<_, (Vec<Shade>, bool)>::new();
-    for (&(a, b), pair) in &view.pairs {
-        let shows = |symptom| view.shows(symptom, (a, b), pair);
+    for (&(a, b), pair) in &fabric.pairs {
+        let shows = |symptom| fabric.shows(symptom, (a, b), pair);
         // Only some suspect pairs get a deep test; for the rest, the first look is all there is.
         let loses = shows(Symptom::Loss).unwrap_or(pair.stray_losses > 0 && pair.deep.is_none())
             || [Symptom::DeadFlows, Symptom::Oversize].map(shows).contains(&Some(true));
@@ -150,7 +154,7 @@ fn cells(report: &Report, view: &View, rows: &[Row], culprits: &HashSet<HostId>)
             }
         });
         for (from, to) in [(a, b), (b, a)] {
-            let shade = if cut.contains(&(view.record.name(from), view.record.name(to))) {
+            let shade = if cut.contains(&(fabric.record.name(from), fabric.record.name(to))) {
                 Some(Shade::Cut)
             } else {
                 delay
@@ -175,7 +179,7 @@ fn cells(report: &Report, view: &View, rows: &[Row], culprits: &HashSet<HostId>)
         .collect()
 }
 
-fn square(view: &View, rows: &[Row], cells: &Cells, culprits: &HashSet<HostId>) -> Markup {
+fn square(fabric: &Fabric, rows: &[Row], cells: &Cells, culprits: &HashSet<HostId>) -> Markup {
     let size = rows.len() as f64;
     // A few nodes get a small square, not huge cells.
     let full_size = size.max(FULL_WIDTH_ROWS);
@@ -208,7 +212,7 @@ fn square(view: &View, rows: &[Row], cells: &Cells, culprits: &HashSet<HostId>) 
         .filter(|(row, _)| row.starts_leaf)
         .map(|(_, at)| format!("M0 {at}h{size}M{at} 0v{size}"));
     html! {
-        svg role="img" aria-label={ "Heat map of " (view.label) } viewBox=(format!("{0:.2} {0:.2} {1:.2} {2:.2}", -margin, full_size + margin + font, size + margin + font)) font-size=(format!("{font:.3}")) {
+        svg role="img" aria-label={ "Heat map of " (fabric.label) } viewBox=(format!("{0:.2} {0:.2} {1:.2} {2:.2}", -margin, full_size + margin + font, size + margin + font)) font-size=(format!("{font:.3}")) {
             rect.unprobed width=(size) height=(size) {}
             (paths(cells))
             path.rule d=(borders.collect::<String>()) {}

@@ -7,14 +7,15 @@ mod tree;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{NetworkSummary, Report};
-use crate::diagnose::{Case, Finding};
+use crate::infer::evidence::Evidence;
+use crate::report::Finding;
 use crate::words::{self, duration, percent};
 
 /// With this many in full, a page of 1,000 broken nodes stays small enough to attach.
 const FINDINGS: usize = 200;
 
 pub fn render(report: &Report) -> String {
-    let case = Case::new(&report.record);
+    let evidence = Evidence::new(&report.record);
     let nodes = words::nodes(report.record.nodes().map(|(_, host)| &host.name));
     let page = html! {
         (DOCTYPE)
@@ -38,10 +39,10 @@ pub fn render(report: &Report) -> String {
                 (findings(&report.findings))
                 @if !report.networks.is_empty() {
                     (networks(report))
-                    (heat_map::section(report, &case))
+                    (heat_map::section(report, &evidence))
                 }
-                (tree::section(report, &case))
-                (ramps::section(&case))
+                (tree::section(report, &evidence))
+                (ramps::section(&evidence))
                 @if !report.notes.is_empty() {
                     h2 { "Notes" }
                     @for note in &report.notes { p { (note) } }

@@ -2,28 +2,28 @@
 
 use maud::{Markup, html};
 
-use crate::diagnose::Case;
-use crate::diagnose::broadcasts::limit_of;
-use crate::diagnose::view::View;
-use crate::record::{Ramp, Step};
+use crate::infer::evidence::Evidence;
+use crate::infer::evidence::Fabric;
+use crate::model::{Ramp, Step};
+use crate::probes::broadcasts::read::limit_of;
 use crate::words::thousands;
 
 const WIDTH: f64 = 360.0;
 const HEIGHT: f64 = 160.0;
 const PLOTS: usize = 32;
 
-pub fn section(case: &Case) -> Markup {
-    let ramps = &case.record.ramps;
+pub fn section(evidence: &Evidence) -> Markup {
+    let ramps = &evidence.record.ramps;
     html! {
         @if !ramps.is_empty() {
             h2 { "Broadcast storm" }
             p.faint { "Frames a second. With no limit, the line follows the dashes." }
-            div.side-by-side { @for ramp in ramps.iter().take(PLOTS) { (plot(&case.views[ramp.net], ramp)) } }
+            div.side-by-side { @for ramp in ramps.iter().take(PLOTS) { (plot(&evidence.fabrics[ramp.net], ramp)) } }
         }
     }
 }
 
-fn plot(view: &View, ramp: &Ramp) -> Markup {
+fn plot(fabric: &Fabric, ramp: &Ramp) -> Markup {
     let top = ramp.steps.iter().map(Step::rate).max().unwrap_or(0).max(1);
     let scale = |rate: f64, length: f64| (rate / f64::from(top) * length).round();
     let delivered = |step: &Step| {
@@ -41,7 +41,7 @@ fn plot(view: &View, ramp: &Ramp) -> Markup {
     });
     html! {
         figure {
-            figcaption { "From " (view.record.name(ramp.from)) " on " (view.label) ": " (outcome) }
+            figcaption { "From " (fabric.record.name(ramp.from)) " on " (fabric.label) ": " (outcome) }
             svg role="img" aria-label=(outcome) viewBox={ "-60 -10 " (WIDTH + 80.0) " " (HEIGHT + 34.0) } font-size="11" {
                 path.rule d={ "M0 0V" (HEIGHT) "H" (WIDTH) } {}
                 path.rule.ideal d={ "M0 " (HEIGHT) "L" (WIDTH) " 0" } {}

@@ -5,8 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use maud::{Markup, html};
 
 use super::badge;
-use crate::diagnose::{Case, Finding, Severity};
-use crate::networks::Layout;
+use crate::infer::evidence::Evidence;
+use crate::model::Layout;
+use crate::model::Severity;
+use crate::report::Finding;
 use crate::report::Report;
 use crate::words;
 
@@ -21,12 +23,12 @@ struct Tree<'a> {
     children: BTreeMap<Option<usize>, BTreeSet<usize>>,
 }
 
-pub fn section(report: &Report, case: &Case) -> Markup {
+pub fn section(report: &Report, evidence: &Evidence) -> Markup {
     // Networks that share a topology share a drawing.
-    let layouts: BTreeMap<_, _> = case
-        .views
+    let layouts: BTreeMap<_, _> = evidence
+        .fabrics
         .iter()
-        .filter_map(|view| Some((&view.layout.switches.first()?.network, &view.layout)))
+        .filter_map(|fabric| Some((&fabric.layout.switches.first()?.network, &fabric.layout)))
         .collect();
     html! {
         @for (network, layout) in layouts {

@@ -108,6 +108,10 @@ fn networks(page: &mut Page, report: &Report, options: Options) {
     page.gap();
     page.table(2, &[header].into_iter().chain(shown.map(network_row)).collect::<Vec<_>>());
     left_out(page, report.networks.len(), options.rows(NETWORK_ROWS));
+    let visible = report.networks.iter().filter_map(|network| network.visible_loss_percent);
+    if let Some(percent) = visible.reduce(f64::max) {
+        page.line(FAINT, &format!("LOSS: a port that loses under {percent}% may go unseen."));
+    }
     slurm_network(page, report);
     for network in &report.networks {
         if let Some(rate) =

@@ -2,7 +2,8 @@
 
 use anstyle::{AnsiColor, Style};
 
-use crate::diagnose::{Finding, Severity, Verdict};
+use crate::model::{Severity, Verdict};
+use crate::report::Finding;
 use crate::words::printable;
 
 pub const PLAIN: Style = Style::new();

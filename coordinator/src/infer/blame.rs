@@ -1,0 +1,141 @@
+//! What the localiser concludes: a part, the measurements against it, and its rivals.
+
+use std::collections::BTreeSet;
+
+use super::part::{Part, Side};
+use super::symptom::Symptom;
+use crate::model::statistics::Count;
+use crate::model::thresholds::{AGREEMENT_WEIGHT, are_few};
+use crate::model::{HostId, Layout, NetId};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Blame {
+    pub net: NetId,
+    pub symptom: Symptom,
+    pub part: Part,
+    pub side: Side,
+    /// The pairs that show the symptom, in order; never empty.
+    pub pairs: Vec<(HostId, HostId)>,
+    /// How many pairs pass the part and do not show it.
+    pub passing_pairs: usize,
+    pub seen: Span,
+    /// The closest first.
+    pub rivals: Vec<Rival>,
+}
+
+/// When something was first and last seen, from the start of the check.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Span {
+    pub first_ms: u32,
+    pub last_ms: u32,
+}
+
+/// Another explanation of the same evidence.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rival {
+    pub explanation: Explanation,
+    /// The natural logarithm of the odds against it.
+    pub margin: f64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Explanation {
+    Part(NetId, Part),
+    /// Faults of single pairs, or chance.
+    Coincidence,
+    /// A full queue, which a job can cause on a sound cable.
+    Congestion,
+    /// A host that is up, behind a firewall that drops everything.
+    HostFirewall,
+    /// A stopped agent, and a single witness that cannot reach the host.
+    StoppedAgent,
+    /// A difference that the site intends, or a fault in what the nodes share.
+    SiteSetup,
+    /// Another host, of which this one is the victim.
+    OtherHost,
+}
+
+/// One pair on which a symptom was looked for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Observation {
+    pub from: HostId,
+    pub to: HostId,
+    /// Trials and failures: packets for loss, and otherwise one look.
+    pub count: Count,
+    /// How often a trial fails on a healthy path.
+    pub chance: f64,
+    pub seen: Span,
+}
+
+impl Observation {
+    /// One look, which never fails on a healthy path.
+    pub fn of((from, to): (HostId, HostId), is_bad: bool, seen: Span) -> Self {
+        Self { from, to, count: Count::new(1, is_bad.into()), chance: 0.0, seen }
+    }
+
+    pub fn is_bad(&self) -> bool {
+        self.count.lost > 0.0
+    }
+}
+
+impl Span {
+    /// For evidence that has no time, and so adds none to a span that it joins.
+    pub const NEVER: Self = Self { first_ms: u32::MAX, last_ms: 0 };
+
+    pub fn of(moments: impl IntoIterator<Item = u32>) -> Self {
+        let spans = moments.into_iter().map(|at_ms| Self { first_ms: at_ms, last_ms: at_ms });
+        spans.reduce(Self::join).unwrap_or_default()
+    }
+
+    pub fn join(self, other: Self) -> Self {
+        Self {
+            first_ms: self.first_ms.min(other.first_ms),
+            last_ms: self.last_ms.max(other.last_ms),
+        }
+    }
+
+    pub fn length_ms(self) -> u32 {
+        self.last_ms.saturating_sub(self.first_ms)
+    }
+}
+
+impl Rival {
+    /// One that the evidence does nothing to rule out.
+    pub fn open(explanation: Explanation) -> Self {
+        Self { explanation, margin: 0.0 }
+    }
+
+    /// That `odd` nodes among `all` are meant to differ.
+    pub fn site_setup(odd: usize, all: usize) -> Self {
+        let agreeing = if are_few(odd, all) { all - odd } else { 0 };
+        Self { explanation: Explanation::SiteSetup, margin: AGREEMENT_WEIGHT * agreeing as f64 }
+    }
+
+    pub fn part(&self) -> Option<&Part> {
+        if let Explanation::Part(_, part) = &self.explanation { Some(part) } else { None }
+    }
+}
+
+impl Blame {
+    /// The other ends of its pairs.
+    pub fn witnesses(&self, layout: &Layout) -> BTreeSet<HostId> {
+        let ends = self.pairs.iter().flat_map(|(a, b)| [*a, *b]);
+        ends.filter(|host| !self.part.holds(layout, *host)).collect()
+    }
+
+    /// Where only two switches are in view, the other one, whose uplink fits just as well.
+    pub fn twin(&self, layout: &Layout) -> Option<usize> {
+        let Part::Uplink(own) = self.part else { return None };
+        let is_apart = |other: usize| {
+            let is_below =
+                |low: usize, high| layout.chain(layout.switches[low].members[0]).contains(&high);
+            !is_below(own, other) && !is_below(other, own)
+        };
+        self.rivals.iter().filter(|rival| rival.margin < 0.1).find_map(|rival| {
+            match rival.part()? {
+                Part::Uplink(other) if is_apart(*other) => Some(*other),
+                _ => None,
+            }
+        })
+    }
+}

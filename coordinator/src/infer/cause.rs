@@ -1,0 +1,195 @@
+//! A cause: what is wrong, where and when, the measurements behind it, and its rivals.
+
+use std::any::Any;
+use std::fmt::Debug;
+use std::panic::RefUnwindSafe;
+use std::sync::Arc;
+
+use super::blame::{Blame, Rival, Span};
+use super::evidence::{Evidence, Fabric};
+use super::part::Part;
+use crate::model::thresholds::CANDIDATE_MARGIN;
+use crate::model::{HostId, Kind, NetId, Record, Severity};
+use crate::words::Wording;
+
+/// What is wrong, with its own figures. Each probe defines the faults that it can name.
+pub trait Fault: Any + Debug + Send + Sync + RefUnwindSafe {
+    /// Called only when the report is made. No code reads the result back.
+    fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording;
+
+    fn scope(&self) -> Scope {
+        Scope::Cable
+    }
+
+    /// What tells it from another fault of its type in the same place.
+    fn subject(&self) -> &str {
+        ""
+    }
+
+    /// Whether a check made the measurements that would show it.
+    fn could_show_in(&self, _record: &Record) -> bool {
+        true
+    }
+}
+
+/// How far a fault reaches, and so when its causes on several networks are one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scope {
+    Network,
+    /// The networks that share a cable.
+    Cable,
+    /// All networks of its hosts, each for itself.
+    Interfaces,
+    /// The host as a whole, so that the finding is tied to no one network.
+    Host,
+}
+
+/// Faults are the same if their types and subjects are, whatever their figures.
+impl PartialEq for dyn Fault {
+    fn eq(&self, other: &Self) -> bool {
+        let key = |fault: &Self| (fault as &dyn Any).type_id();
+        key(self) == key(other) && self.subject() == other.subject()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Cause {
+    pub fault: Arc<dyn Fault>,
+    pub kind: Kind,
+    pub severity: Severity,
+    /// The hosts that it lies in or cuts off, and the switches that it lies in.
+    pub hosts: Vec<HostId>,
+    pub switches: Vec<String>,
+    /// The networks that it was seen on; none if it is not tied to any.
+    pub nets: Vec<NetId>,
+    /// Where it disturbs traffic.
+    pub claims: Vec<(NetId, Part)>,
+    /// The traffic that showed it; none for what a host says of itself.
+    pub blames: Vec<Blame>,
+    pub seen: Span,
+    /// The closest first. With none, nothing has been ruled out.
+    pub rivals: Vec<Rival>,
+    /// Causes in the same place that only follow from this one.
+    pub consequences: Vec<Cause>,
+}
+
+impl PartialEq for Cause {
+    fn eq(&self, other: &Self) -> bool {
+        *self.fault == *other.fault
+            && (self.kind, self.severity, &self.hosts, &self.switches, &self.nets)
+                == (other.kind, other.severity, &other.hosts, &other.switches, &other.nets)
+    }
+}
+
+impl Cause {
+    pub fn of_hosts(
+        fault: impl Fault,
+        kind: Kind,
+        severity: Severity,
+        hosts: impl IntoIterator<Item = HostId>,
+    ) -> Self {
+        Self {
+            fault: Arc::new(fault),
+            kind,
+            severity,
+            hosts: hosts.into_iter().collect(),
+            switches: Vec::new(),
+            nets: Vec::new(),
+            claims: Vec::new(),
+            blames: Vec::new(),
+            seen: Span::default(),
+            rivals: Vec::new(),
+            consequences: Vec::new(),
+        }
+    }
+
+    /// A cause that the localiser placed.
+    pub fn of_blame(
+        fault: impl Fault,
+        kind: Kind,
+        severity: Severity,
+        fabric: &Fabric,
+        blame: Blame,
+    ) -> Self {
+        let twin = blame.twin(&fabric.layout).map(Part::Uplink);
+        let parts = || [&blame.part].into_iter().chain(&twin);
+        let mut hosts: Vec<HostId> = parts().flat_map(|part| part.hosts(fabric)).collect();
+        hosts.sort_unstable();
+        let switches =
+            parts().filter_map(Part::switch).map(|it| fabric.layout.switches[it].name.clone());
+        Self {
+            switches: switches.collect(),
+            nets: vec![blame.net],
+            claims: vec![(blame.net, blame.part.clone())],
+            seen: blame.seen,
+            rivals: blame.rivals.clone(),
+            blames: vec![blame],
+            ..Self::of_hosts(fault, kind, severity, hosts)
+        }
+    }
+
+    pub fn on(mut self, nets: impl IntoIterator<Item = NetId>) -> Self {
+        self.nets.extend(nets);
+        self
+    }
+
+    /// Says that it disturbs all of its hosts' traffic on these networks.
+    pub fn claiming(mut self, nets: impl IntoIterator<Item = NetId>) -> Self {
+        let mut hosts = self.hosts.clone();
+        hosts.sort_unstable();
+        self.claims.extend(nets.into_iter().map(|net| (net, Part::Nodes(hosts.clone()))));
+        self
+    }
+
+    pub fn against(mut self, rivals: impl IntoIterator<Item = Rival>) -> Self {
+        self.rivals.extend(rivals);
+        self.rivals.sort_by(|a, b| a.margin.total_cmp(&b.margin));
+        self
+    }
+
+    pub fn during(self, seen: Span) -> Self {
+        Self { seen, ..self }
+    }
+
+    /// Its margin over the best rival.
+    pub fn margin(&self) -> f64 {
+        self.rivals.first().map_or(0.0, |rival| rival.margin)
+    }
+
+    /// The rivals that the evidence does not rule out.
+    pub fn candidates(&self) -> impl Iterator<Item = &Rival> {
+        self.rivals.iter().filter(|rival| rival.margin < CANDIDATE_MARGIN)
+    }
+
+    /// It names one node, and a peer under the same leaf would tell that from the leaf's uplink.
+    pub fn needs_leaf_witness(&self) -> bool {
+        self.blames.first().is_some_and(|blame| matches!(blame.part, Part::Port(_)))
+            && self.candidates().any(|rival| matches!(rival.part(), Some(Part::Uplink(_))))
+    }
+
+    pub fn fault_as<F: Fault>(&self) -> Option<&F> {
+        (&*self.fault as &dyn Any).downcast_ref()
+    }
+
+    /// The network that it is filed under.
+    pub fn network(&self) -> Option<NetId> {
+        self.nets
+            .first()
+            .copied()
+            .filter(|_| self.nets.len() == 1 || self.fault.scope() != Scope::Host)
+    }
+
+    /// The first network that it was seen on. Only for a cause that has one.
+    pub fn fabric<'a>(&self, evidence: &'a Evidence) -> &'a Fabric<'a> {
+        &evidence.fabrics[self.blames.first().map_or_else(|| self.nets[0], |blame| blame.net)]
+    }
+
+    /// The pairs that it lies between, if it lies in no part.
+    pub fn lone_pairs(&self) -> &[(HostId, HostId)] {
+        let of_pairs = self
+            .blames
+            .first()
+            .filter(|blame| matches!(blame.part, Part::Pairs(_)) && self.hosts.is_empty());
+        of_pairs.map_or(&[], |blame| &blame.pairs)
+    }
+}

@@ -1,0 +1,146 @@
+//! The one order in which causes explain each other.
+//!
+//! Rules run stage by stage. A bad pair that an earlier cause explains is hidden from later rules:
+//! one cause, one finding.
+
+use super::blame::{Blame, Observation};
+use super::cause::Cause;
+use super::evidence::{Evidence, Fabric};
+use super::localise::localise;
+use super::part::Part;
+use super::symptom::Symptom;
+use crate::model::{HostId, Kind, NetId, Purpose, Severity};
+
+/// What the hosts say of themselves comes first, then what follows a node or a switch, then single pairs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    /// What changed under the check.
+    Changes,
+    Names,
+    Addresses,
+    Interfaces,
+    Cuts,
+    Paths,
+    HostDelay,
+    Delay,
+    Loss,
+    Size,
+    Broadcasts,
+    Dropouts,
+    CutPairs,
+    Firewalls,
+    Timeouts,
+    Agents,
+    /// What hurts no traffic that was measured.
+    Setup,
+}
+
+/// Names the causes of one kind, given those of earlier stages.
+pub type Rule = (Stage, fn(&Evidence, &Causes) -> Vec<Cause>);
+
+/// Whether a cause on a pair's path accounts for a symptom of that pair.
+fn explains(cause: &Cause, symptom: Symptom, fabric: &Fabric, (a, b): (HostId, HostId)) -> bool {
+    use Symptom::{Dropout, Filtered, NoEcho, Overdue, Oversize, ProbePort, SrunPort};
+    let over_tcp = matches!(symptom, SrunPort | ProbePort | Overdue);
+    let is_silent = matches!(symptom, NoEcho | Filtered);
+    let pair = fabric.pair(a, b);
+    match cause.kind {
+        Kind::Loss if cause.severity == Severity::Info => false,
+        // Packets go nowhere, or to the wrong place.
+        Kind::Unreachable
+        | Kind::NodeDown
+        | Kind::DuplicateAddress
+        | Kind::ConfigDrift
+        | Kind::KernelTable
+        | Kind::RdmaPort => true,
+        // These three are seen only beside plain traffic that passes, so a link that drops cannot cause them.
+        Kind::Flapping => !matches!(symptom, Oversize | SrunPort | ProbePort),
+        // A few probes can all be lost by chance; one on every flow cannot.
+        Kind::Loss | Kind::BadPath => {
+            over_tcp
+                || symptom == Dropout
+                || is_silent && !pair.is_some_and(|pair| pair.was_tested(Purpose::EveryFlow))
+        }
+        // Throttled ARP requests leave pairs that learn each other's addresses late, or never.
+        Kind::StormControl => pair.is_some_and(|pair| match symptom {
+            Dropout => pair.trains.iter().any(|train| train.unresolved),
+            _ => {
+                (is_silent || over_tcp)
+                    && pair.directions.iter().any(|way| !way.resolved && way.sent > 0)
+            }
+        }),
+        Kind::Latency => symptom == Dropout,
+        Kind::SlowHost => matches!(symptom, Overdue | Dropout),
+        Kind::Mtu | Kind::ProbeBlocked => symptom == Overdue,
+        Kind::TcpBlocked => matches!(symptom, ProbePort | Overdue),
+        _ => false,
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Causes(pub Vec<Cause>);
+
+/// All that is known at one moment of a check.
+pub struct Diagnosis<'a> {
+    pub evidence: Evidence<'a>,
+    pub causes: Causes,
+}
+
+impl Causes {
+    pub fn find(evidence: &Evidence, mut rules: Vec<Rule>) -> Self {
+        rules.sort_by_key(|(stage, _)| *stage);
+        let mut causes = Self::default();
+        for (_, rule) in rules {
+            let found = rule(evidence, &causes);
+            causes.0.extend(found);
+        }
+        causes
+    }
+
+    /// What has been blamed for some symptoms on a network.
+    pub fn blames<'a>(
+        &'a self,
+        net: NetId,
+        symptoms: &'a [Symptom],
+    ) -> impl Iterator<Item = (&'a Cause, &'a Blame)> {
+        let all =
+            self.0.iter().flat_map(|cause| cause.blames.iter().map(move |blame| (cause, blame)));
+        all.filter(move |(_, blame)| blame.net == net && symptoms.contains(&blame.symptom))
+    }
+
+    /// The causes that disturb traffic between two hosts.
+    pub fn on_path<'a>(
+        &'a self,
+        fabric: &'a Fabric,
+        a: HostId,
+        b: HostId,
+    ) -> impl Iterator<Item = &'a Cause> {
+        let covers = move |(net, part): &(NetId, Part)| {
+            *net == fabric.net && part.covers(&fabric.layout, a, b)
+        };
+        self.0.iter().filter(move |cause| cause.claims.iter().any(covers))
+    }
+
+    pub fn explain(&self, fabric: &Fabric, symptom: Symptom, a: HostId, b: HostId) -> bool {
+        self.on_path(fabric, a, b).any(|cause| explains(cause, symptom, fabric, (a, b)))
+    }
+
+    /// Some lasting cause other than delay spoils the traffic of `host` with all or most of its peers.
+    pub fn troubles(&self, fabric: &Fabric, host: HostId) -> bool {
+        let spoils = |cause: &&Cause| explains(cause, Symptom::SrunPort, fabric, (host, host));
+        let holds =
+            |(net, part): &(NetId, Part)| *net == fabric.net && part.holds(&fabric.layout, host);
+        self.0.iter().filter(spoils).any(|cause| cause.claims.iter().any(holds))
+    }
+
+    /// What is to blame for those of the bad `observations` that no cause explains yet.
+    pub fn locate(
+        &self,
+        fabric: &Fabric,
+        symptom: Symptom,
+        mut observations: Vec<Observation>,
+    ) -> Vec<Blame> {
+        observations.retain(|it| !it.is_bad() || !self.explain(fabric, symptom, it.from, it.to));
+        localise(fabric, symptom, &observations)
+    }
+}

@@ -1,0 +1,266 @@
+//! A record, arranged by network, and what counts as a symptom of the UDP probes on each pair.
+
+use std::collections::{BTreeMap, HashSet};
+
+use netcheck_proto::inventory::Interface;
+
+use super::pair::Pair;
+use super::symptom::Symptom;
+use crate::model::statistics::{commonest, quantile};
+use crate::model::{Endpoint, HostId, Layout, NetId, Network, Purpose, Record, pair_key};
+
+type Pairs = BTreeMap<(HostId, HostId), Pair>;
+
+pub struct Evidence<'a> {
+    pub record: &'a Record,
+    pub fabrics: Vec<Fabric<'a>>,
+    /// The network that carries Slurm's traffic.
+    pub slurm_net: Option<NetId>,
+}
+
+/// One network, with all that was measured on it.
+pub struct Fabric<'a> {
+    pub record: &'a Record,
+    pub net: NetId,
+    pub network: &'a Network,
+    pub layout: Layout<'a>,
+    /// What to call it in a sentence.
+    pub label: String,
+    /// The pairs of nodes, by lower and higher host.
+    pub pairs: Pairs,
+    /// Those with a controller that is no node, and only a witness.
+    controller_pairs: Pairs,
+    /// The round trip of its quicker pairs, and of its slowest.
+    pub usual_rtt_us: u32,
+    pub slowest_rtt_us: u32,
+    pub slow_above_us: u32,
+    pub usual_mtu: u32,
+    /// Hosts that completed a round trip with anyone.
+    working: HashSet<HostId>,
+    /// Hosts whose responders have answered, and hosts that answered a ping.
+    responding: HashSet<HostId>,
+    pingable: HashSet<HostId>,
+}
+
+impl<'a> Evidence<'a> {
+    pub fn new(record: &'a Record) -> Self {
+        let mut pairs = vec![BTreeMap::<_, Pair>::new(); record.networks.len()];
+        for sample in &record.samples {
+            pairs[sample.net].entry(pair_key(sample.from, sample.to)).or_default().add(sample);
+        }
+        for ping in &record.knocks {
+            let pair = pairs[ping.net].entry(pair_key(ping.from, ping.to)).or_default();
+            let known = &mut pair.directions[usize::from(ping.from > ping.to)].knock;
+            *known = (*known).max(Some(ping.answered));
+        }
+        Self {
+            record,
+            slurm_net: record.slurm_net(),
+            fabrics: pairs
+                .into_iter()
+                .enumerate()
+                .map(|(net, pairs)| Fabric::new(record, net, pairs))
+                .collect(),
+        }
+    }
+}
+
+impl<'a> Fabric<'a> {
+    fn new(record: &'a Record, net: NetId, mut pairs: Pairs) -> Self {
+        let network = &record.networks[net];
+        let is_node = |host: HostId| record.hosts[host].in_job;
+        let controller_pairs =
+            pairs.extract_if(.., |(a, b), _| !is_node(*a) || !is_node(*b)).collect();
+        let mut rtts: Vec<u32> = pairs.values().filter_map(|pair| pair.rtt_us).collect();
+        let usual_rtt_us = quantile(&mut rtts, 0.1).unwrap_or(0);
+        let limits = &record.policy.thresholds;
+        let relative = f64::from(usual_rtt_us) * limits.latency_factor;
+        let slow_above = relative
+            .max(limits.latency_floor.as_micros() as f64)
+            .min(limits.latency_ceiling.as_micros() as f64);
+        let (mut working, mut responding, mut pingable) =
+            (HashSet::new(), HashSet::new(), HashSet::new());
+        for (&(a, b), pair) in &pairs {
+            for (direction, (from, to)) in pair.directions.iter().zip([(a, b), (b, a)]) {
+                if direction.answered {
+                    working.extend([from, to]);
+                    responding.insert(to);
+                }
+                pingable.extend((direction.knock == Some(true)).then_some(to));
+            }
+        }
+        let is_unique =
+            record.networks.iter().filter(|other| other.interface == network.interface).count()
+                == 1;
+        let label = match network.id.parse::<ipnet::IpNet>() {
+            Err(_) => network.id.clone(),
+            Ok(_) if is_unique => network.interface.clone(),
+            Ok(_) => format!("{} ({})", network.interface, network.id),
+        };
+        Self {
+            layout: Layout::of(record, Some(network)),
+            slowest_rtt_us: rtts.into_iter().max().unwrap_or(0),
+            slow_above_us: slow_above as u32,
+            usual_mtu: commonest(network.ends.iter().map(|end| end.mtu)).map_or(0, |(mtu, _)| mtu),
+            record,
+            net,
+            network,
+            label,
+            pairs,
+            controller_pairs,
+            usual_rtt_us,
+            working,
+            responding,
+            pingable,
+        }
+    }
+
+    pub fn pair(&self, a: HostId, b: HostId) -> Option<&Pair> {
+        let ends = pair_key(a, b);
+        self.pairs.get(&ends).or_else(|| self.controller_pairs.get(&ends))
+    }
+
+    /// The controller's pairs too.
+    pub(crate) fn all_pairs(&self) -> impl Iterator<Item = ((HostId, HostId), &Pair)> {
+        self.pairs.iter().chain(&self.controller_pairs).map(|(ends, pair)| (*ends, pair))
+    }
+
+    /// The interface as it was last read, unless it has gone.
+    pub(crate) fn latest_interface(&self, host: HostId) -> Option<&'a Interface> {
+        self.record
+            .hosts
+            .get(host)?
+            .agent
+            .as_ref()?
+            .latest_inventory()
+            .interface(self.end(host)?.index)
+    }
+
+    /// The host itself says that it has no link here.
+    pub(crate) fn is_dark(&self, host: HostId) -> bool {
+        self.latest_interface(host).is_some_and(|interface| !interface.is_live())
+    }
+
+    /// The interface that the host's cable plugs into. VLANs and second addresses share one.
+    pub(crate) fn cable(&self, host: HostId) -> Option<u32> {
+        self.interface(host).map(|interface| interface.lower.unwrap_or(interface.index))
+    }
+
+    pub fn end(&self, host: HostId) -> Option<&'a Endpoint> {
+        self.network.end(host)
+    }
+
+    pub fn interface(&self, host: HostId) -> Option<&'a Interface> {
+        self.record.hosts[host].agent.as_ref()?.inventory.interface(self.end(host)?.index)
+    }
+
+    /// What `host` calls its interface on this network.
+    pub fn interface_of(&self, host: HostId) -> &'a str {
+        self.end(host).map_or(&self.network.interface, |end| &end.interface)
+    }
+
+    pub fn works(&self, host: HostId) -> bool {
+        self.working.contains(&host)
+    }
+
+    pub fn responds(&self, host: HostId) -> bool {
+        self.responding.contains(&host)
+    }
+
+    /// The nodes before and after `host` in the job's order: without a topology, its likeliest rack-mates.
+    pub fn neighbours(&self, host: HostId) -> Vec<HostId> {
+        let ends = &self.network.ends;
+        let Ok(place) = ends.binary_search_by_key(&host, |end| end.host) else { return Vec::new() };
+        let mut around = vec![
+            ends[(place + ends.len() - 1) % ends.len()].host,
+            ends[(place + 1) % ends.len()].host,
+        ];
+        around.dedup();
+        around.retain(|other| *other != host);
+        around
+    }
+
+    /// The two hosts reach each other, whether or not netcheck's own probes do.
+    pub fn is_connected(&self, (a, b): (HostId, HostId), pair: &Pair) -> bool {
+        if pair.has_round_trip() {
+            return pair
+                .outage()
+                .is_none_or(|it| it.retested != [true; 2] || it.arrived == [true; 2]);
+        }
+        let ping = pair.directions.iter().filter_map(|direction| direction.knock).max();
+        // Only a few peers ping each host; what they found goes for the others.
+        let is_filtered = |host| self.pingable.contains(&host) && !self.responds(host);
+        let both_arrive = pair.directions.iter().all(|direction| direction.arrived);
+        both_arrive || ping.unwrap_or_else(|| is_filtered(a) || is_filtered(b))
+    }
+
+    /// Whether a pair shows a symptom of the UDP probes; `None` where the evidence does not decide.
+    pub fn shows(&self, symptom: Symptom, ends: (HostId, HostId), pair: &Pair) -> Option<bool> {
+        let decide = |bad: bool, good: bool| (bad || good).then_some(bad);
+        match symptom {
+            Symptom::NoEcho => match pair.outage() {
+                None => decide(false, pair.has_round_trip()),
+                // A pair that comes and goes is no witness either way.
+                Some(outage) => decide(
+                    outage.retested == [true; 2]
+                        && !self.is_connected(ends, pair)
+                        && !pair.has_recovered(),
+                    false,
+                ),
+            },
+            Symptom::Filtered => {
+                let way = usize::from(ends.0 > ends.1);
+                let (direction, is_answered) =
+                    (&pair.directions[way], pair.directions[way].answered);
+                // The echoes of the other direction count only if they came at the same moment.
+                let mut retests =
+                    pair.trains.iter().filter(|it| it.way == way && it.purpose == Purpose::Reach);
+                let passed_then =
+                    |at_ms| pair.trains.iter().any(|it| it.at_ms == at_ms && it.arrived);
+                let was_up = direction.knock == Some(true)
+                    || !pair.has_round_trip()
+                    || retests.any(|it| passed_then(it.at_ms));
+                decide(
+                    !is_answered
+                        && direction.retests > self.record.timed.into()
+                        && was_up
+                        && self.is_connected(ends, pair),
+                    is_answered,
+                )
+            }
+            Symptom::Loss => {
+                let (count, line) =
+                    (pair.random_loss(), self.record.policy.thresholds.loss_warn_percent);
+                decide(count.passes(line / 5.0), count.sent > 0.0 && count.lost <= 1.0)
+            }
+            Symptom::DeadFlows => pair.deep.and_then(|deep| {
+                // Under heavy loss a few dead flows would not stand out.
+                decide(deep.dead_flows >= 2, deep.dead_flows == 0 && 4 * deep.lost < deep.sent)
+            }),
+            Symptom::Slow => pair.rtt_us.and_then(|rtt| {
+                decide(
+                    rtt > self.slow_above_us && pair.was_tested(Purpose::Timing),
+                    rtt <= self.slow_above_us / 10 * 7,
+                )
+            }),
+            Symptom::Oversize => {
+                let lost = pair.sizes.smallest_lost().is_some();
+                let confirmed = lost
+                    && pair.directions.iter().any(|way| way.answered && way.lost_full_size)
+                    && self.oversize_moments(pair).next().is_some();
+                // A peer with a small MTU of its own cannot vouch for a port.
+                let full = self.usual_mtu.min(u16::MAX.into());
+                decide(confirmed, !lost && u32::from(pair.sizes.largest_answered) >= full)
+            }
+            Symptom::SrunPort | Symptom::ProbePort | Symptom::Overdue | Symptom::Dropout => None,
+        }
+    }
+
+    /// When full-size probes were lost while small ones passed beside them.
+    pub(crate) fn oversize_moments(&self, pair: &'a Pair) -> impl Iterator<Item = u32> {
+        let is_proof = |at_ms: &u32| {
+            !self.record.timed || pair.controls().any(|control| control == (*at_ms, true))
+        };
+        pair.full_size_lost_ms.iter().copied().filter(is_proof)
+    }
+}

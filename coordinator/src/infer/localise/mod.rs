@@ -1,0 +1,12 @@
+//! The one localiser: the cheapest set of faulty parts that makes the observations likely.
+//!
+//! `parts` lists what could be at fault, `score` weighs a set of them, and `search` finds the best
+//! set and, for each of its parts, the best sets without it.
+
+mod parts;
+mod score;
+mod search;
+#[cfg(test)]
+mod tests;
+
+pub use search::localise;

@@ -1,0 +1,115 @@
+//! The log-likelihood of the observations under a set of faulty parts, less what the parts cost.
+//!
+//! A trial passes only if every faulty part on its path lets it. Any pair may also have a fault of
+//! its own, at a pair's cost, so one odd pair cannot overturn the rest.
+
+use std::collections::BTreeMap;
+
+use crate::infer::blame::Observation;
+use crate::infer::part::{Part, Side};
+use crate::infer::symptom::Symptom;
+use crate::model::statistics::Count;
+use crate::model::thresholds::{COUNTEREXAMPLE_COST, FAINTEST_LOSS, PAIR_COST};
+
+/// The logarithm of a chance of passing stays within these, so that every score is finite.
+const NEARLY_ALWAYS: f64 = -1e-12;
+const NEARLY_NEVER: f64 = -7.0;
+
+pub struct Candidate {
+    pub part: Part,
+    pub side: Side,
+    pub cost: f64,
+    /// The observations that pass it.
+    pub observations: Vec<usize>,
+}
+
+pub struct Score<'a> {
+    pub observations: &'a [Observation],
+    pub candidates: Vec<Candidate>,
+    /// The faulty candidates, each with the logarithm of the share of trials that it lets pass.
+    pub faulty: BTreeMap<usize, f64>,
+    /// The same for each observation's whole path.
+    passing: Vec<f64>,
+    /// A faulty part fails only a share of the trials.
+    is_partial: bool,
+}
+
+fn likelihood(count: Count, passing: f64) -> f64 {
+    let failures = if count.lost > 0.0 {
+        count.lost * (-passing.min(NEARLY_ALWAYS).exp_m1()).ln()
+    } else {
+        0.0
+    };
+    failures + (count.sent - count.lost) * passing
+}
+
+/// The score of a pair as a fault of its own, if it fails more often than its path accounts for.
+fn as_own_fault(count: Count, passing: f64) -> Option<f64> {
+    let own = (count.lost > 0.0).then(|| (-count.share()).ln_1p().max(-COUNTEREXAMPLE_COST))?;
+    (own < passing).then(|| likelihood(count, own) - PAIR_COST)
+}
+
+fn value(count: Count, passing: f64) -> f64 {
+    likelihood(count, passing).max(as_own_fault(count, passing).unwrap_or(f64::MIN))
+}
+
+impl<'a> Score<'a> {
+    pub fn new(observations: &'a [Observation], symptom: Symptom) -> Self {
+        Self {
+            passing: observations.iter().map(|it| (-it.chance).ln_1p()).collect(),
+            is_partial: matches!(symptom, Symptom::Loss | Symptom::Dropout),
+            candidates: Vec::new(),
+            faulty: BTreeMap::new(),
+            observations,
+        }
+    }
+
+    /// How much a candidate would let pass, to account for what the faulty ones do not.
+    pub fn fit(&self, candidate: &Candidate) -> f64 {
+        if !self.is_partial {
+            return -COUNTEREXAMPLE_COST;
+        }
+        let (mut passed, mut expected) = (0.0, 0.0);
+        for &place in &candidate.observations {
+            let count = self.observations[place].count;
+            passed += count.sent - count.lost;
+            expected += count.sent * self.passing[place].exp();
+        }
+        (passed / expected.max(f64::MIN_POSITIVE)).ln().clamp(NEARLY_NEVER, -FAINTEST_LOSS)
+    }
+
+    /// What the score would gain if a candidate were faulty too.
+    pub fn gain(&self, candidate: &Candidate) -> f64 {
+        self.shift(candidate, self.fit(candidate)) - candidate.cost
+    }
+
+    fn shift(&self, candidate: &Candidate, by: f64) -> f64 {
+        let change = |place: &usize| {
+            let (count, passing) = (self.observations[*place].count, self.passing[*place]);
+            value(count, passing + by) - value(count, passing)
+        };
+        candidate.observations.iter().map(change).sum()
+    }
+
+    /// Makes a candidate faulty or sound, and returns the change in score.
+    pub fn set(&mut self, index: usize, passing: Option<f64>) -> f64 {
+        let before = match passing {
+            Some(passing) => self.faulty.insert(index, passing),
+            None => self.faulty.remove(&index),
+        };
+        let (candidate, by) =
+            (&self.candidates[index], passing.unwrap_or(0.0) - before.unwrap_or(0.0));
+        let change = self.shift(candidate, by);
+        candidate.observations.iter().for_each(|place| self.passing[*place] += by);
+        change - candidate.cost * (f64::from(passing.is_some()) - f64::from(before.is_some()))
+    }
+
+    /// The observation is best explained by a fault of that pair alone. Paths through one part
+    /// differ a little, so it must fail twice as often as the parts on its path account for.
+    pub fn stands_alone(&self, place: usize) -> bool {
+        let (count, passing) = (self.observations[place].count, self.passing[place]);
+        let is_covered = passing < (-self.observations[place].chance).ln_1p() - FAINTEST_LOSS / 2.0;
+        as_own_fault(count, passing).is_some_and(|own| own > likelihood(count, passing))
+            && (!is_covered || count.share() > -2.0 * passing.exp_m1())
+    }
+}

@@ -1,0 +1,152 @@
+//! The hosts of a check, and how contact with each went.
+
+use std::net::IpAddr;
+use std::time::SystemTime;
+
+use netcheck_proto::calls::Greeting;
+use netcheck_proto::inventory::{Interface, Inventory, Mac, RdmaPort};
+use serde::{Deserialize, Serialize};
+
+use super::ids::HostId;
+use super::saved;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Host {
+    pub name: String,
+    /// The name or address that is dialled: Slurm's NodeAddr, else its NodeHostname, else `name`.
+    pub dial: String,
+    /// Slurm's NodeHostname, where it differs from `name`.
+    pub hostname: Option<String>,
+    /// False for a controller that runs no jobs.
+    pub in_job: bool,
+    pub resolution: Resolution,
+    /// The other node whose agent answered at that address.
+    pub answered_by: Option<String>,
+    pub contact: Contact,
+    /// What peers found when they looked for it.
+    pub testimony: Vec<WitnessPing>,
+    pub agent: Option<Agent>,
+}
+
+impl Host {
+    pub fn node(name: &str) -> Self {
+        Self { name: name.into(), dial: name.into(), in_job: true, ..Default::default() }
+    }
+
+    /// Its agent took part to the end, under this name or another.
+    pub fn was_checked(&self) -> bool {
+        matches!(self.contact, Contact::Reached | Contact::SameHost(_))
+    }
+
+    /// Nothing is known of its interfaces, under this name or another.
+    pub fn is_unknown(&self) -> bool {
+        self.agent.is_none() && !matches!(self.contact, Contact::SameHost(_))
+    }
+
+    /// A node with slurm.conf's NodeHostname and NodeAddr.
+    pub fn slurm_node(name: &str, hostname: Option<String>, address: Option<String>) -> Self {
+        let dial = address.or(hostname.clone()).unwrap_or(name.into());
+        Self { dial, hostname: hostname.filter(|hostname| hostname != name), ..Self::node(name) }
+    }
+
+    pub fn interface_with(&self, mac: &Mac) -> Option<&Interface> {
+        self.agent.as_ref()?.inventory.interfaces.iter().find(|interface| interface.mac == *mac)
+    }
+
+    pub fn address(&self) -> Option<IpAddr> {
+        if let Resolution::Address(address) = self.resolution { Some(address) } else { None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Resolution {
+    #[default]
+    NoAnswer,
+    NotFound,
+    Address(IpAddr),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Contact {
+    #[default]
+    Silent,
+    Reached,
+    /// Another name for a host that is checked under this index.
+    SameHost(HostId),
+    /// The agent would not take part, or could not be trusted.
+    Refused(String),
+    Busy,
+    /// It took part at first.
+    Lost(String),
+    /// A short-lived agent could not be started there.
+    NotLaunched(String),
+}
+
+/// What one peer found when it pinged a host whose agent was silent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WitnessPing {
+    pub witness: HostId,
+    pub host_answered: bool,
+    pub agent_answered: bool,
+    /// Whether it was asked for its link address; `None` from another link.
+    #[serde(default)]
+    pub link_asked: Option<bool>,
+    /// When the witness gave its answer, from the start of the check.
+    #[serde(default)]
+    pub at_ms: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Agent {
+    #[serde(with = "saved")]
+    pub greeting: Greeting,
+    #[serde(with = "saved")]
+    pub inventory: Inventory,
+    /// Where its control connection went, and the peer that relayed it.
+    pub address: IpAddr,
+    pub via: Option<HostId>,
+    #[serde(with = "humantime_serde")]
+    pub identity_expires: SystemTime,
+    /// How far its clock is ahead of the coordinator's.
+    pub clock_offset_ms: i64,
+    pub listener_port: Option<u16>,
+    /// The slowest answer to a call that needs no waiting.
+    pub slowest_call_us: u32,
+    /// Its RDMA ports at the end of the check.
+    #[serde(with = "saved")]
+    pub rdma_after: Vec<RdmaPort>,
+    /// The latest reading of a host that was read again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub later: Option<LaterInventory>,
+    /// When its clock was last read, if that was after the start.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clock_read_ms: Option<u32>,
+    /// When it dropped out, if it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lost_ms: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LaterInventory {
+    /// From the start of the check.
+    pub at_ms: u32,
+    #[serde(with = "saved")]
+    pub inventory: Inventory,
+}
+
+impl Agent {
+    pub(crate) fn latest_inventory(&self) -> &Inventory {
+        self.later.as_ref().map_or(&self.inventory, |later| &later.inventory)
+    }
+}
+
+/// How one host resolves the name that another is dialled by.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lookup {
+    pub by: HostId,
+    pub of: HostId,
+    pub addresses: Vec<IpAddr>,
+    pub timed_out: bool,
+}

@@ -1,0 +1,71 @@
+//! Where each host hangs in the switch tree.
+
+use std::collections::BTreeMap;
+
+use super::ids::HostId;
+use super::network::{Network, Switch};
+use super::record::Record;
+
+pub struct Layout<'a> {
+    /// Switches with the same nodes below them count once, as the lowest of them.
+    pub switches: Vec<&'a Switch>,
+    /// For each host, the switches above it, the smallest first.
+    chains: Vec<Vec<usize>>,
+}
+
+impl<'a> Layout<'a> {
+    /// The topology that is tied to `network`, or else the one that is tied to none.
+    pub fn of(record: &'a Record, network: Option<&Network>) -> Self {
+        let is_tied = |switch: &&Switch| {
+            let tie = switch.network.as_ref().zip(network);
+            tie.is_some_and(|(name, network)| *name == network.id || *name == network.interface)
+        };
+        let mut switches: Vec<_> = record.switches.iter().filter(is_tied).collect();
+        if switches.is_empty() {
+            // Any topology tells which nodes stand together, which is all that matters without a network.
+            let first = record
+                .switches
+                .first()
+                .and_then(|switch| switch.network.as_ref())
+                .filter(|_| network.is_none());
+            switches =
+                record.switches.iter().filter(|switch| switch.network.as_ref() == first).collect();
+        }
+        switches.sort_by_key(|switch| (switch.members.len(), &switch.members, switch.level));
+        switches.dedup_by_key(|switch| &switch.members);
+        let mut chains = vec![Vec::new(); record.hosts.len()];
+        for (index, switch) in switches.iter().enumerate() {
+            switch.members.iter().for_each(|host| chains[*host].push(index));
+        }
+        Self { switches, chains }
+    }
+
+    /// Empty for a witness that is none of the record's hosts.
+    pub fn chain(&self, host: HostId) -> &[usize] {
+        self.chains.get(host).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn leaf(&self, host: HostId) -> Option<usize> {
+        self.chain(host).first().copied().filter(|switch| self.switches[*switch].level == 0)
+    }
+
+    pub fn are_mates(&self, a: HostId, b: HostId) -> bool {
+        self.leaf(a).is_some() && self.leaf(a) == self.leaf(b)
+    }
+
+    /// The place in `host`'s chain of the first switch that `other` is below too.
+    pub fn distance(&self, host: HostId, other: HostId) -> usize {
+        self.chain(host).iter().take_while(|switch| !self.chain(other).contains(switch)).count()
+    }
+
+    /// `hosts` leaf by leaf, in order of first appearance; those under no leaf form one group.
+    pub fn by_leaf(&self, hosts: impl IntoIterator<Item = HostId>) -> Vec<Vec<HostId>> {
+        let mut leaves = BTreeMap::<Option<usize>, Vec<HostId>>::new();
+        for host in hosts {
+            leaves.entry(self.leaf(host)).or_default().push(host);
+        }
+        let mut leaves: Vec<_> = leaves.into_values().collect();
+        leaves.sort_by_key(|hosts| hosts[0]);
+        leaves
+    }
+}

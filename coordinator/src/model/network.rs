@@ -1,0 +1,93 @@
+//! Networks and switches, as far as the checked nodes are concerned.
+
+use std::collections::HashMap;
+
+use ipnet::IpNet;
+use netcheck_proto::calls::Source;
+use netcheck_proto::inventory::Mac;
+use serde::{Deserialize, Serialize};
+
+use super::ids::HostId;
+use super::saved;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Network {
+    /// Its subnet where that identifies it, otherwise a name.
+    pub id: String,
+    /// What most nodes call their interface on it.
+    pub interface: String,
+    pub subnets: Vec<IpNet>,
+    /// One for each node that has the network, by ascending host.
+    pub ends: Vec<Endpoint>,
+    /// The controller's end, if the controller is not a node.
+    pub controller: Option<Endpoint>,
+}
+
+impl Network {
+    pub fn end(&self, host: HostId) -> Option<&Endpoint> {
+        let node = self
+            .ends
+            .binary_search_by_key(&host, |end| end.host)
+            .ok()
+            .map(|place| &self.ends[place]);
+        node.or(self.controller.as_ref().filter(|end| end.host == host))
+    }
+
+    pub fn hosts(&self) -> impl Iterator<Item = HostId> {
+        self.ends.iter().map(|end| end.host)
+    }
+
+    /// Each end, with the number of others that it reaches without a router.
+    pub fn on_link_peers(&self) -> impl Iterator<Item = (&Endpoint, usize)> {
+        let mut sizes = HashMap::new();
+        self.ends.iter().for_each(|end| *sizes.entry(end.subnet).or_insert(0) += 1);
+        self.ends.iter().map(move |end| (end, sizes[&end.subnet] - 1))
+    }
+
+    pub fn is_ipv6(&self) -> bool {
+        self.subnets.iter().any(|subnet| subnet.addr().is_ipv6())
+    }
+}
+
+/// A host's place on a network.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Endpoint {
+    pub host: HostId,
+    pub index: u32,
+    pub interface: String,
+    /// The address with the prefix length that the host gave it.
+    pub address: IpNet,
+    /// The subnet that its peers put it in.
+    pub subnet: IpNet,
+    #[serde(with = "saved")]
+    pub mac: Mac,
+    pub mtu: u32,
+    /// Up, with a carrier.
+    pub live: bool,
+    /// The host has another interface in this subnet.
+    pub pinned: bool,
+}
+
+impl Endpoint {
+    pub fn source(&self) -> Source {
+        Source { interface: self.index, address: self.address.addr(), pinned: self.pinned }
+    }
+
+    /// The two reach each other without a router.
+    pub fn shares_link(&self, other: &Endpoint) -> bool {
+        self.subnet == other.subnet
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Switch {
+    pub name: String,
+    /// 0 for a leaf.
+    pub level: u32,
+    /// The checked nodes below it, ascending.
+    pub members: Vec<HostId>,
+    /// How many nodes the topology puts below it, checked or not.
+    pub size: usize,
+    /// The id or interface name of the network that the topology was tied to.
+    pub network: Option<String>,
+}

@@ -1,0 +1,118 @@
+//! Every number that a diagnosis or a drain turns on.
+//!
+//! Costs and margins are natural logarithms of odds: a margin of 3 is 20 to 1.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// Those that a site may set, in the `[thresholds]` table of the config file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Thresholds {
+    pub loss_warn_percent: f64,
+    pub loss_fail_percent: f64,
+    /// A round trip below this is never slow.
+    #[serde(with = "humantime_serde")]
+    pub latency_floor: Duration,
+    /// A round trip above this is always slow.
+    #[serde(with = "humantime_serde")]
+    pub latency_ceiling: Duration,
+    /// Between the two, slow means this many times the network's quicker pairs.
+    pub latency_factor: f64,
+    #[serde(with = "humantime_serde")]
+    pub slow_host: Duration,
+    /// The share of MessageTimeout or TCPTimeout that is worth a warning.
+    pub timeout_warn_percent: f64,
+    /// How long munge credentials live, which is the clock skew that it tolerates.
+    #[serde(with = "humantime_serde")]
+    pub munge_ttl: Duration,
+    pub table_full_percent: f64,
+}
+
+impl Default for Thresholds {
+    fn default() -> Self {
+        Self {
+            loss_warn_percent: 1.0,
+            loss_fail_percent: 3.0,
+            latency_floor: Duration::from_millis(3),
+            latency_ceiling: Duration::from_millis(10),
+            latency_factor: 5.0,
+            slow_host: Duration::from_millis(15),
+            timeout_warn_percent: 50.0,
+            munge_ttl: Duration::from_secs(300),
+            table_full_percent: 90.0,
+        }
+    }
+}
+
+// What a fault of each part costs an explanation. One pair is cheaper than a port and two are
+// dearer, so a node is named only on two witnesses.
+
+pub const PAIR_COST: f64 = 6.0;
+pub const PORT_COST: f64 = 7.0;
+/// A port whose own host says that it has no carrier.
+pub const DARK_PORT_COST: f64 = 1.0;
+/// A little over a port's, so that a tie names the node and keeps the uplink as a candidate.
+pub const UPLINK_COST: f64 = 7.2;
+pub const SWITCH_COST: f64 = 8.5;
+pub const NETWORK_COST: f64 = 9.5;
+/// An uplink that no topology shows, with one node behind it, with two, and for each further one.
+pub const HIDDEN_UPLINK_COSTS: [f64; 3] = [9.5, 15.0, 0.5];
+/// For a hidden uplink over nodes that the topology puts elsewhere.
+pub const WRONG_TOPOLOGY_COST: f64 = 5.0;
+/// For each node by which a hidden uplink differs from a leaf of the topology.
+pub const MISPLACED_NODE_COST: f64 = 7.0;
+/// For each pair that works through a part which should stop everything.
+pub const COUNTEREXAMPLE_COST: f64 = 40.0;
+/// What each like node that is set up otherwise adds to the case against an odd one.
+pub const AGREEMENT_WEIGHT: f64 = 2.4;
+
+/// A rival this close is named in the report as a candidate.
+pub const CANDIDATE_MARGIN: f64 = 3.0;
+/// A node is drained only if its fault beats every rival by this much: 90 to 1.
+pub const DRAIN_MARGIN: f64 = 4.5;
+/// Retests go on while a rival is this close and some pair could tell them apart.
+pub const SETTLED_MARGIN: f64 = 10.0;
+/// A fault must still be there this long after it was first seen, for a drain.
+pub const PERSISTENCE_MS: u32 = 1000;
+/// Without a topology, more bad ports than this at once are taken to share a cause.
+pub const COINCIDENCES: usize = 4;
+
+/// Half the width of an estimate. Each end is wrong once in a hundred.
+pub const STANDARD_ERRORS: f64 = 2.33;
+/// The share of round trips that a healthy path loses.
+pub const BACKGROUND_LOSS: f64 = 0.0002;
+/// The share of TCP handshakes that time out on a healthy path.
+pub const LOST_HANDSHAKES: f64 = 0.001;
+/// The slightest loss that is looked for.
+pub const FAINTEST_LOSS: f64 = 0.002;
+/// The share of checks that may miss the loss which a report says it could have seen.
+pub const MISSED_LOSS: f64 = 0.04;
+/// So many probes lost in a row are an outage, and no measure of random loss.
+pub const OUTAGE_PROBES: usize = 48;
+/// Fewer lost probes than this are no dropout.
+pub const DROPOUT_PROBES: f64 = 8.0;
+/// Clean probes that it takes to say that a loss has stopped.
+pub const CLEAN_PROBES: f64 = 1500.0;
+/// Loss has stopped when a retest sees a tenth of what was due, and at least this much was.
+pub const OVERDUE_LOSSES: f64 = 10.0;
+/// Silent flows are dead if random loss would silence as many less often than this.
+pub const DEAD_FLOW_ODDS: f64 = 1e-6;
+/// A MAC that answers for this many nodes is a proxy, and holds none of their addresses.
+pub const PROXY_ADDRESSES: usize = 3;
+
+/// More bad nodes than this among `all` are the fabric or the site's set-up.
+pub fn most_at_fault(all: usize) -> usize {
+    2.max(all / 10)
+}
+
+/// Few enough of `all` to be at fault one by one.
+pub fn are_few(some: usize, all: usize) -> bool {
+    some <= most_at_fault(all) && 2 * some < all
+}
+
+/// Outnumbered enough to be the exception, and not another kind of hardware.
+pub fn are_odd(some: usize, all: usize) -> bool {
+    4 * some < all || some == 1 && all >= 3
+}

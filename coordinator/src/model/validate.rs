@@ -1,0 +1,72 @@
+//! Holds a record from a file to what diagnosis takes for granted.
+
+use anyhow::{Result, ensure};
+
+use super::hosts::Contact;
+use super::ids::{HostId, NetId};
+use super::record::Record;
+
+/// Twice what a check can have. Diagnosis does some work for every host on every network.
+const NETWORKS: usize = 128;
+
+impl Record {
+    pub fn check(&self) -> Result<()> {
+        ensure!(self.networks.len() <= NETWORKS, "it has over {NETWORKS} networks");
+        let is_host = |host: &HostId| *host < self.hosts.len();
+        let is_ordered =
+            |hosts: &[HostId]| hosts.is_sorted_by(|a, b| a < b) && hosts.iter().all(is_host);
+        let is_path = |net: NetId, a: HostId, b: HostId| {
+            self.networks.get(net).is_some_and(|network| {
+                a != b && network.end(a).is_some() && network.end(b).is_some()
+            })
+        };
+        let hosts = self.hosts.iter().all(|host| {
+            let keeper =
+                if let Contact::SameHost(keeper) = host.contact { Some(keeper) } else { None };
+            let others = host
+                .testimony
+                .iter()
+                .map(|it| it.witness)
+                .chain(keeper)
+                .chain(host.agent.as_ref().and_then(|agent| agent.via));
+            others.into_iter().all(|other| is_host(&other))
+        });
+        let networks = self.networks.iter().all(|network| {
+            !network.ends.is_empty()
+                && is_ordered(&network.hosts().collect::<Vec<_>>())
+                && network.controller.iter().all(|end| is_host(&end.host))
+        });
+        let bursts = self.bursts.iter().all(|burst| {
+            let mut others =
+                burst.targets.iter().chain(burst.strangers.iter().map(|(host, _)| host));
+            !burst.targets.is_empty()
+                && others.all(|to| is_path(burst.net, burst.from, *to))
+                && burst.missed.iter().all(|frame| *frame < burst.targets.len())
+        });
+        let parts = [
+            ("hosts", hosts && self.controller.iter().all(is_host)),
+            ("networks", networks),
+            (
+                "switches",
+                self.switches
+                    .iter()
+                    .all(|switch| !switch.members.is_empty() && is_ordered(&switch.members)),
+            ),
+            ("samples", self.samples.iter().all(|it| is_path(it.net, it.from, it.to))),
+            ("knocks", self.knocks.iter().all(|it| is_path(it.net, it.from, it.to))),
+            (
+                "wrong_entries",
+                self.wrong_entries.iter().all(|it| is_path(it.net, it.host, it.peer)),
+            ),
+            ("messages", self.messages.iter().all(|it| is_path(it.net, it.from, it.to))),
+            ("bursts", bursts),
+            ("ramps", self.ramps.iter().all(|it| is_path(it.net, it.from, it.to))),
+            ("rechecks", self.rechecks.iter().all(|it| is_host(&it.host))),
+            ("lookups", self.lookups.iter().all(|it| is_host(&it.by) && is_host(&it.of))),
+        ];
+        for (part, holds) in parts {
+            ensure!(holds, "`{part}` refers to a host or network that is not there");
+        }
+        Ok(())
+    }
+}

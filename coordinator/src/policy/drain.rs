@@ -1,0 +1,59 @@
+//! The one decision to drain. Doubt never drains.
+
+use super::silences;
+use crate::infer::cause::Cause;
+use crate::infer::part::Part;
+use crate::model::thresholds::{DRAIN_MARGIN, PERSISTENCE_MS};
+use crate::model::{Contact, Recheck, Record, Severity};
+
+/// Why the nodes of a cause stay in service.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Spared {
+    NotAFailure,
+    Silenced,
+    /// It lies in a switch, a group, a pair or the controller.
+    NotInANode,
+    /// Seen from a coordinator that is itself cut off, everything else looks broken.
+    CoordinatorCutOff,
+    CloseRival,
+    /// It was not seen again a second later.
+    Unconfirmed,
+    /// The prolog wanted more witnesses, and could not hear them.
+    NoSecondLook,
+}
+
+pub fn decide(record: &Record, cause: &Cause) -> Result<(), Spared> {
+    let unless = |holds: bool, why| if holds { Ok(()) } else { Err(why) };
+    unless(cause.severity == Severity::Fail, Spared::NotAFailure)?;
+    unless(silences::covering(record, cause).is_none(), Spared::Silenced)?;
+    unless(lies_in_nodes(record, cause), Spared::NotInANode)?;
+    unless(!is_cut_off(record), Spared::CoordinatorCutOff)?;
+    unless(cause.margin() >= DRAIN_MARGIN, Spared::CloseRival)?;
+    unless(has_lasted(record, cause), Spared::Unconfirmed)?;
+    unless(record.unconfirmed.is_none(), Spared::NoSecondLook)
+}
+
+fn lies_in_nodes(record: &Record, cause: &Cause) -> bool {
+    !cause.hosts.is_empty()
+        && cause.switches.is_empty()
+        && cause.hosts.iter().all(|host| record.hosts[*host].in_job)
+        && cause.blames.iter().all(|blame| matches!(blame.part, Part::Port(_)))
+}
+
+/// Only a node that was rechecked as a suspect counts, so evidence that goes missing afterwards
+/// cannot make a case against another.
+fn has_lasted(record: &Record, cause: &Cause) -> bool {
+    let was_rechecked =
+        |host: &usize| record.rechecks.contains(&Recheck { host: *host, kind: cause.kind });
+    !record.timed
+        || cause.seen.length_ms() >= PERSISTENCE_MS && cause.hosts.iter().all(was_rechecked)
+}
+
+/// Most nodes were heard neither by the coordinator nor by any peer.
+pub fn is_cut_off(record: &Record) -> bool {
+    let unheard = record.nodes().filter(|(_, host)| {
+        host.contact == Contact::Silent && !host.testimony.iter().any(|it| it.host_answered)
+    });
+    2 * unheard.count() > record.nodes().count()
+}

@@ -1,0 +1,25 @@
+//! The config's `[[silence]]` entries.
+
+use crate::infer::cause::Cause;
+use crate::model::{Record, Severity, Silence};
+
+/// The silence that lowers a cause to `info` on the day of the check.
+pub fn covering<'a>(record: &'a Record, cause: &Cause) -> Option<&'a Silence> {
+    let applies = |silence: &&Silence| {
+        let today = humantime::format_rfc3339_seconds(record.started).to_string();
+        let named = |nodes: &Vec<String>| {
+            !cause.hosts.is_empty()
+                && record.node_names(&cause.hosts).iter().all(|node| nodes.contains(node))
+        };
+        let is_its_network = |name: &String| {
+            cause.network().is_some_and(|net| {
+                record.networks[net].id == *name || record.networks[net].interface == *name
+            })
+        };
+        silence.kind == cause.kind
+            && today[..10] <= *silence.until
+            && silence.nodes.as_ref().is_none_or(named)
+            && silence.network.as_ref().is_none_or(is_its_network)
+    };
+    record.policy.silences.iter().find(applies).filter(|_| cause.severity > Severity::Info)
+}

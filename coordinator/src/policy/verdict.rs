@@ -1,0 +1,111 @@
+//! From causes to the verdict, the nodes to drain and the unreachable pairs.
+
+use std::cmp::Reverse;
+
+use super::drain::{self, Spared};
+use super::{silences, slurm_network};
+use crate::infer::cause::Cause;
+use crate::infer::causes::{Causes, Diagnosis};
+use crate::infer::evidence::Fabric;
+use crate::infer::merge;
+use crate::infer::symptom::Symptom;
+use crate::model::{HostId, Kind, NetId, Severity, Silence, Verdict};
+
+pub struct Outcome<'a> {
+    pub verdict: Verdict,
+    /// The worst first.
+    pub rulings: Vec<Ruling<'a>>,
+    pub unreachable: Vec<(NetId, HostId, HostId)>,
+    /// For each network, the ordered pairs whose reachability is known.
+    pub pairs_probed: Vec<usize>,
+    /// Ordered pairs that were probed, and shown neither to work nor to fail.
+    pub pairs_undecided: usize,
+    /// There are several agents, and no network that they share.
+    pub has_nothing_to_probe: bool,
+    /// The network that Slurm's traffic should take.
+    pub best_for_slurm: Option<NetId>,
+}
+
+/// One cause, and what is to be done about it.
+pub struct Ruling<'a> {
+    pub cause: Cause,
+    pub silence: Option<&'a Silence>,
+    pub drain: Result<(), Spared>,
+}
+
+impl Ruling<'_> {
+    pub fn severity(&self) -> Severity {
+        if self.silence.is_some() { Severity::Info } else { self.cause.severity }
+    }
+}
+
+pub fn conclude<'a>(Diagnosis { evidence, causes: all }: &Diagnosis<'a>) -> Outcome<'a> {
+    let record = evidence.record;
+    let causes = merge::distinct(evidence, &all.0);
+    let best_for_slurm = slurm_network::best(evidence, &causes);
+    let rule = |cause: Cause| Ruling {
+        silence: silences::covering(record, &cause),
+        drain: drain::decide(record, &cause),
+        cause,
+    };
+    let mut rulings: Vec<Ruling> = causes.into_iter().map(rule).collect();
+    rulings.sort_by_key(|it| {
+        let Cause { severity, kind, hosts, .. } = &it.cause;
+        // A link that drops is read before a setting that differs.
+        let rank = if *kind == Kind::Flapping { Kind::Loss } else { *kind };
+        (Reverse((it.severity(), *severity)), rank, Reverse(hosts.len()), hosts.first().copied())
+    });
+
+    let (mut unreachable, mut pairs_probed, mut undecided) = (Vec::new(), Vec::new(), 0);
+    for fabric in &evidence.fabrics {
+        let open = sort_pairs(fabric, all, &mut unreachable);
+        pairs_probed.push(2 * (fabric.pairs.len() - open));
+        undecided += open;
+    }
+    let nodes = record.nodes().count();
+    let checked = record.nodes().filter(|(_, host)| host.was_checked()).count();
+    let has_nothing_to_probe = record.agents().count() > 1 && record.networks.is_empty();
+    // A silenced cause still accounts for its pairs; a mere remark does not.
+    let has_cause =
+        rulings.iter().any(|it| !it.cause.claims.is_empty() && it.cause.severity > Severity::Info);
+    let too_few = 2 * checked < nodes || checked < nodes.min(2) || has_nothing_to_probe;
+    let verdict = match Verdict::worst(rulings.iter().map(Ruling::severity)) {
+        _ if drain::is_cut_off(record) || record.unconfirmed.is_some() => Verdict::Incomplete,
+        Verdict::Warn | Verdict::Pass if too_few => Verdict::Incomplete,
+        Verdict::Pass if record.unfinished || undecided > 0 && !has_cause => Verdict::Incomplete,
+        verdict => verdict,
+    };
+    Outcome {
+        verdict,
+        rulings,
+        unreachable,
+        pairs_probed,
+        pairs_undecided: 2 * undecided,
+        has_nothing_to_probe,
+        best_for_slurm,
+    }
+}
+
+/// Collects the unreachable pairs, and returns how many pairs are undecided.
+fn sort_pairs(
+    fabric: &Fabric,
+    causes: &Causes,
+    unreachable: &mut Vec<(NetId, HostId, HostId)>,
+) -> usize {
+    let mut undecided = 0;
+    for (&(a, b), pair) in
+        fabric.pairs.iter().filter(|(ends, pair)| !fabric.is_connected(**ends, pair))
+    {
+        let is_firm = |cause: &Cause| !cause.kind.lets_some_through();
+        if fabric.shows(Symptom::NoEcho, (a, b), pair) == Some(true)
+            && causes.on_path(fabric, a, b).any(is_firm)
+        {
+            let arrived = pair.outage().unwrap_or_default().arrived;
+            let lost = arrived.into_iter().zip([(a, b), (b, a)]).filter(|(arrived, _)| !arrived);
+            unreachable.extend(lost.map(|(_, (from, to))| (fabric.net, from, to)));
+        } else {
+            undecided += 1;
+        }
+    }
+    undecided
+}

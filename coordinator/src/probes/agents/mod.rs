@@ -1,0 +1,43 @@
+//! Agents that take no part: are their hosts there? Silent ones are searched for as the session
+//! opens, and those that drop out later are pinged from here.
+
+mod causes;
+pub mod read;
+
+use super::probe::Probe;
+use crate::infer::causes::{Diagnosis, Rule, Stage};
+use crate::infer::witnesses::Suspicion;
+use crate::job::Job;
+use crate::session::order::Round;
+use crate::session::{Session, Step};
+
+/// Hosts that are pinged in one round.
+const HOSTS: usize = 64;
+
+pub struct Agents;
+
+impl Probe for Agents {
+    fn rules(&self) -> &'static [Rule] {
+        &[(Stage::Agents, causes::find)]
+    }
+
+    fn retest(&self, _: &Job, known: &Diagnosis, _: usize) -> Option<Step> {
+        let mut round = Round::default();
+        for fabric in &known.evidence.fabrics {
+            let suspicion = Suspicion::new(fabric, []);
+            let lost = fabric.network.hosts().filter(|host| {
+                read::pings_since_lost(fabric, *host).is_some_and(|it| it.is_empty())
+            });
+            for host in lost.take(HOSTS) {
+                let witnesses =
+                    suspicion.witnesses(host, |peer| !known.causes.troubles(fabric, peer));
+                round.knocks.extend(witnesses.into_iter().map(|peer| (fabric.net, peer, host)));
+            }
+        }
+        (!round.is_empty()).then(|| {
+            Step::new("pinging the hosts that dropped out", async |session: &mut Session<'_>| {
+                session.send(round).await
+            })
+        })
+    }
+}

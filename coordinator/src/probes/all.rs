@@ -1,0 +1,26 @@
+//! The list of probes. A new one is a folder and a line here.
+
+use super::agents::Agents;
+use super::broadcasts::Broadcasts;
+use super::inventory::Inventories;
+use super::latency::Latency;
+use super::messages::Messages;
+use super::names::Names;
+use super::probe::Probe;
+use crate::infer::causes::{Causes, Diagnosis};
+use crate::infer::evidence::Evidence;
+use crate::model::Record;
+
+/// A phase begins when the retests of the one before are done, and keeps off the paths that it found broken.
+pub const PHASES: [&[&dyn Probe]; 2] =
+    [&[&Agents, &Latency], &[&Messages, &Broadcasts, &Names, &Inventories]];
+
+pub fn all() -> impl Iterator<Item = &'static dyn Probe> {
+    PHASES.into_iter().flatten().copied()
+}
+
+pub fn diagnose(record: &Record) -> Diagnosis<'_> {
+    let evidence = Evidence::new(record);
+    let rules = all().flat_map(|probe| probe.rules()).copied().collect();
+    Diagnosis { causes: Causes::find(&evidence, rules), evidence }
+}

@@ -1,0 +1,5 @@
+//! The causes that broadcasts can name.
+
+pub mod duplicate_address;
+pub mod storm_control;
+pub mod wrong_interface;

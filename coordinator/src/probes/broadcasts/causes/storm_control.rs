@@ -1,0 +1,261 @@
+//! `storm-control`: a switch drops broadcasts above some rate.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::infer::cause::{Cause, Fault};
+use crate::infer::causes::Causes;
+use crate::infer::evidence::{Evidence, Fabric};
+use crate::infer::part::{Part, Side};
+use crate::model::{Burst, HostId, Kind, Record, Severity};
+use crate::probes::broadcasts::read::{Limit, is_cut, limit_of, senders};
+use crate::probes::phrases::names;
+use crate::words::{self, Wording};
+
+#[derive(Debug)]
+struct StormControl {
+    reach: Reach,
+    /// Whether the limit is on the way in or out.
+    side: Side,
+    senders: Vec<HostId>,
+    /// Broadcasts that pass at once, and those that a launch and MPI's wire-up need.
+    passes: usize,
+    launch: usize,
+    peers: usize,
+    worst: Option<Burst>,
+    limit: Option<Limit>,
+}
+
+#[derive(Clone, Copy, Debug, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+enum Reach {
+    Everywhere,
+    Leaf,
+    Port,
+    Unknown,
+}
+
+pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+    evidence.fabrics.iter().filter_map(|fabric| cause(fabric, causes)).collect()
+}
+
+fn cause(fabric: &Fabric, causes: &Causes) -> Option<Cause> {
+    let record = fabric.record;
+    let mut bursts = senders(record.bursts.iter().filter(|burst| burst.net == fabric.net));
+    // A lossy sender loses broadcasts for its own reasons.
+    bursts.retain(|host, _| !causes.troubles(fabric, *host));
+    let ramps: Vec<_> = record.ramps.iter().filter(|ramp| ramp.net == fabric.net).collect();
+    let limits: BTreeMap<HostId, Limit> =
+        ramps.iter().filter_map(|ramp| Some((ramp.from, limit_of(ramp)?))).collect();
+    let cut: Vec<&Burst> =
+        bursts.values().filter(|bursts| is_cut(bursts)).map(|bursts| bursts[0]).collect();
+    let limited: BTreeSet<HostId> =
+        cut.iter().map(|burst| burst.from).chain(limits.keys().copied()).collect();
+    limited.first()?;
+    // Only a sender that was tried as hard as the limited ones speaks against a limit on its own port.
+    let narrowest = cut.iter().filter_map(|burst| burst.missed.first()).min().copied();
+    let whole = bursts
+        .iter()
+        .filter(|(_, bursts)| narrowest.is_some_and(|first| bursts[0].targets.len() > first + 1))
+        .map(|(host, _)| *host);
+    let lowest = limits.values().map(|limit| limit.per_second).min().unwrap_or(0);
+    let well_above = lowest.saturating_add(lowest / 4);
+    let free: BTreeSet<HostId> = whole
+        .chain(
+            ramps
+                .iter()
+                .filter(|ramp| ramp.steps.iter().any(|step| step.rate() > well_above))
+                .map(|ramp| ramp.from),
+        )
+        .filter(|host| !limited.contains(host))
+        .collect();
+    let place = inbound_place(fabric, &cut).unwrap_or_else(|| place(fabric, &limited, &free));
+
+    let peers = fabric
+        .network
+        .ends
+        .iter()
+        .filter(|end| {
+            fabric.end(*limited.first().unwrap_or(&0)).is_some_and(|own| own.shares_link(end))
+        })
+        .count()
+        .saturating_sub(1);
+    let launch = peers.min(record.policy.slurm.tree_width);
+    let worst = cut.iter().min_by_key(|burst| burst.missed.first());
+    let limit = limits.values().min_by_key(|limit| limit.per_second);
+    let passes = worst
+        .and_then(|burst| burst.missed.first().copied())
+        .or(limit.map(|limit| limit.allowance as usize))?;
+    // A burst that was seen to pass outweighs an allowance that was worked out.
+    let passes = if cut.is_empty() {
+        passes.max(bursts.values().map(|bursts| bursts[0].targets.len()).max().unwrap_or(0))
+    } else {
+        passes
+    };
+    let severity = match passes {
+        _ if passes < launch => Severity::Fail,
+        _ if passes < peers => Severity::Warn,
+        _ => Severity::Info,
+    };
+    let Place { reach, side, hosts, switches } = place;
+    let (senders, worst, limit) =
+        (limited.into_iter().collect(), worst.map(|it| (*it).clone()), limit.copied());
+    let fault = StormControl { reach, side, senders, passes, launch, peers, worst, limit };
+    let cause = Cause::of_hosts(fault, Kind::StormControl, severity, hosts).on([fabric.net]);
+    Some(Cause { switches, claims: vec![(fabric.net, Part::Network)], ..cause })
+}
+
+impl Fault for StormControl {
+    fn could_show_in(&self, record: &Record) -> bool {
+        if self.limit.is_some() { !record.ramps.is_empty() } else { !record.bursts.is_empty() }
+    }
+
+    fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
+        let (record, Self { launch, peers, .. }) = (evidence.record, self);
+        let direction = if self.side == Side::Inbound { "to" } else { "from" };
+        let place = match self.reach {
+            Reach::Everywhere => "every node tried".into(),
+            Reach::Leaf => format!("the nodes of {}", words::list(&cause.switches)),
+            Reach::Port | Reach::Unknown => names(record, &cause.hosts),
+        };
+        let meaning = match cause.severity {
+            Severity::Fail => format!("Slurm's launch needs {launch} at once"),
+            Severity::Warn => format!(
+                "Slurm's launch needs {launch} at once and fits, but MPI's wire-up needs {peers}"
+            ),
+            Severity::Info => format!(
+                "that is enough for Slurm's launch ({launch} at once) and MPI's wire-up ({peers})"
+            ),
+        };
+        let observed = match (self.limit, &self.worst) {
+            (Some(limit), _) => format!(
+                " above about {} a second, after a burst of {}",
+                words::thousands(limit.per_second as usize),
+                limit.allowance
+            ),
+            (None, Some(burst)) if burst.arp => format!(
+                ": only {} of {} ARP requests sent at once were answered",
+                answered(burst),
+                burst.targets.len()
+            ),
+            (None, Some(burst)) => format!(
+                ": only {} of {} sent at once arrived",
+                answered(burst),
+                burst.targets.len()
+            ),
+            (None, None) => String::new(),
+        };
+        let summary = format!(
+            "Storm control on {} drops broadcasts {direction} {place}{observed}; {meaning}",
+            cause.fabric(evidence).label
+        );
+        let advice = match (cause.severity, self.limit) {
+            (Severity::Info, Some(limit)) => format!(
+                "Raise the limit before running jobs of more than about {} nodes from cold caches",
+                self.passes.max(limit.allowance as usize) + 1
+            ),
+            (_, Some(_)) => {
+                "Raise the switches' broadcast limit, or give the nodes static ARP entries".into()
+            }
+            (_, None) => "Raise the switches' broadcast limit, or give the nodes static ARP \
+ entries; `--probes storm` measures the limit"
+                .into(),
+        };
+        let mut wording = Wording::new(summary, advice)
+            .with("scope", self.reach)
+            .with("senders", self.senders.iter().map(|host| record.name(*host)).collect::<Vec<_>>())
+            .with("launch_needs", launch)
+            .with("wire_up_needs", peers);
+        if let Some(burst) = &self.worst {
+            wording = wording.with("burst", burst.targets.len()).with("answered", answered(burst));
+        }
+        match self.limit {
+            Some(limit) => {
+                wording.with("limit_pps", limit.per_second).with("burst_allowance", limit.allowance)
+            }
+            None => wording,
+        }
+    }
+}
+
+fn answered(burst: &Burst) -> usize {
+    burst.targets.len().saturating_sub(burst.missed.len())
+}
+
+struct Place {
+    reach: Reach,
+    side: Side,
+    hosts: Vec<HostId>,
+    switches: Vec<String>,
+}
+
+impl Place {
+    fn leaves(fabric: &Fabric, leaves: &BTreeSet<usize>, side: Side) -> Self {
+        let switches =
+            leaves.iter().map(|leaf| fabric.layout.switches[*leaf].name.clone()).collect();
+        let hosts = leaves.iter().flat_map(|leaf| Part::Switch(*leaf).hosts(fabric)).collect();
+        Self { reach: Reach::Leaf, side, hosts, switches }
+    }
+
+    fn ports(hosts: &BTreeSet<HostId>, side: Side) -> Self {
+        Self {
+            reach: Reach::Port,
+            side,
+            hosts: hosts.iter().copied().collect(),
+            switches: Vec::new(),
+        }
+    }
+}
+
+/// Where the limit is, from which senders ran into it and which did not.
+fn place(fabric: &Fabric, limited: &BTreeSet<HostId>, free: &BTreeSet<HostId>) -> Place {
+    if free.is_empty() && limited.len() > 1 {
+        return Place {
+            reach: Reach::Everywhere,
+            side: Side::Outbound,
+            hosts: Vec::new(),
+            switches: Vec::new(),
+        };
+    }
+    let in_leaf = |hosts: &BTreeSet<HostId>, leaf: usize| {
+        hosts.iter().filter(|host| fabric.layout.leaf(**host) == Some(leaf)).count()
+    };
+    let leaves: Option<BTreeSet<usize>> =
+        limited.iter().map(|host| fabric.layout.leaf(*host)).collect();
+    match leaves.filter(|leaves| {
+        leaves.iter().all(|leaf| in_leaf(free, *leaf) == 0)
+            && leaves.iter().any(|leaf| in_leaf(limited, *leaf) >= 2)
+    }) {
+        Some(leaves) => Place::leaves(fabric, &leaves, Side::Outbound),
+        None if free.is_empty() => {
+            Place { reach: Reach::Unknown, ..Place::ports(limited, Side::Outbound) }
+        }
+        None => Place::ports(limited, Side::Outbound),
+    }
+}
+
+/// A limit on the way into one leaf or port: only its nodes miss out, while later frames reach the others.
+fn inbound_place(fabric: &Fabric, cut: &[&Burst]) -> Option<Place> {
+    let missed: BTreeSet<HostId> = cut
+        .iter()
+        .flat_map(|burst| {
+            burst.missed.iter().filter_map(|frame| burst.targets.get(*frame).copied())
+        })
+        .collect();
+    let others_later = |burst: &&Burst| {
+        burst.arp
+            && burst
+                .missed
+                .first()
+                .is_some_and(|first| burst.targets.len() - first > 2 * burst.missed.len() - 1)
+    };
+    if cut.is_empty() || !cut.iter().all(others_later) {
+        return None;
+    }
+    let leaves: BTreeSet<usize> =
+        missed.iter().map(|host| fabric.layout.leaf(*host)).collect::<Option<_>>()?;
+    match (missed.len(), leaves.len()) {
+        (1, _) => Some(Place::ports(&missed, Side::Inbound)),
+        (_, 1) => Some(Place::leaves(fabric, &leaves, Side::Inbound)),
+        _ => None,
+    }
+}

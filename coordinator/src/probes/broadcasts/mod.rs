@@ -1,0 +1,44 @@
+//! The ARP burst of a job's start and, when asked for, a ramp of broadcasts up to the switches' limit.
+
+pub mod bursts;
+mod causes;
+pub mod read;
+mod send;
+pub mod storm;
+
+use super::probe::Probe;
+use crate::infer::causes::{Diagnosis, Rule, Stage};
+use crate::infer::evidence::Evidence;
+use crate::job::{self, Job};
+use crate::session::{Session, Step};
+
+pub struct Broadcasts;
+
+impl Probe for Broadcasts {
+    fn rules(&self) -> &'static [Rule] {
+        &[
+            (Stage::Addresses, causes::duplicate_address::find),
+            (Stage::Broadcasts, causes::storm_control::find),
+            (Stage::Setup, causes::wrong_interface::find),
+        ]
+    }
+
+    /// Each sender is chosen by what the last one showed, so the step plans as it goes.
+    fn first_look(&self, job: &Job, known: &Diagnosis) -> Option<Step> {
+        let [bursts, storm] =
+            [job::Probe::ArpBurst, job::Probe::Storm].map(|probe| job.runs(probe));
+        let causes = (bursts || storm).then(|| known.causes.clone())?;
+        Some(Step::new("rehearsing a job's broadcasts", async move |session: &mut Session<'_>| {
+            let before = session.record.clone();
+            let evidence = Evidence::new(&before);
+            let mut broadcaster =
+                send::Broadcaster { session, evidence: &evidence, causes: &causes };
+            if bursts {
+                broadcaster.bursts().await;
+            }
+            if storm {
+                broadcaster.storm().await;
+            }
+        }))
+    }
+}

@@ -1,0 +1,12 @@
+//! The causes that inventories can name.
+
+pub mod absent_interface;
+pub mod changes;
+pub mod clock_skew;
+pub mod private_bridges;
+pub mod rdma_port;
+pub mod routing;
+pub mod split_control;
+pub mod table_size;
+pub mod unlike_interface;
+pub mod wrong_entry;

@@ -1,0 +1,66 @@
+//! What the hosts say of themselves: at the start, and again where traffic fails or a drain is due.
+
+mod causes;
+mod plan;
+mod send;
+
+use super::probe::Probe;
+use crate::infer::cause::Cause;
+use crate::infer::causes::{Diagnosis, Rule, Stage};
+use crate::job::Job;
+use crate::model::Kind;
+use crate::session::{Session, Step};
+
+const DOING: &str = "reading the hosts again";
+
+pub struct Inventories;
+
+impl Probe for Inventories {
+    fn rules(&self) -> &'static [Rule] {
+        &[
+            (Stage::Changes, causes::changes::find),
+            (Stage::Interfaces, causes::rdma_port::find),
+            (Stage::Interfaces, causes::routing::find),
+            (Stage::Interfaces, causes::absent_interface::find),
+            (Stage::Interfaces, causes::wrong_entry::find),
+            (Stage::Setup, causes::unlike_interface::find),
+            (Stage::Setup, causes::table_size::find),
+            (Stage::Setup, causes::clock_skew::find),
+            (Stage::Setup, causes::split_control::find),
+            (Stage::Setup, causes::private_bridges::find),
+        ]
+    }
+
+    fn first_look(&self, _: &Job, known: &Diagnosis) -> Option<Step> {
+        let hosts = plan::with_rdma(known.evidence.record);
+        (!hosts.is_empty()).then(|| {
+            Step::new(DOING, async |session: &mut Session<'_>| {
+                send::read_rdma_counters(session, hosts).await
+            })
+        })
+    }
+
+    fn retest(&self, _: &Job, known: &Diagnosis, _: usize) -> Option<Step> {
+        let hosts = plan::troubled(known.evidence.record);
+        (!hosts.is_empty()).then(|| {
+            Step::new(DOING, async |session: &mut Session<'_>| {
+                send::read_again(session, hosts).await
+            })
+        })
+    }
+
+    fn recheck(&self, known: &Diagnosis, causes: &[&Cause]) -> Option<Step> {
+        let record = known.evidence.record;
+        let hosts = plan::named_by(record, causes.iter().copied());
+        let clocks = plan::named_by(
+            record,
+            causes.iter().copied().filter(|cause| cause.kind == Kind::ClockSkew),
+        );
+        (!hosts.is_empty()).then(|| {
+            Step::new(DOING, async |session: &mut Session<'_>| {
+                send::read_again(session, hosts).await;
+                send::read_clocks(session, clocks).await;
+            })
+        })
+    }
+}

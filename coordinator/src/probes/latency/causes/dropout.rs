@@ -1,0 +1,112 @@
+//! `flapping`: probes were lost, and deep tests of the same pairs lose none.
+
+use std::collections::BTreeMap;
+
+use crate::infer::blame::Blame;
+use crate::infer::cause::{Cause, Fault};
+use crate::infer::causes::Causes;
+use crate::infer::evidence::{Evidence, Fabric};
+use crate::infer::symptom::Symptom;
+use crate::model::statistics::Count;
+use crate::model::thresholds::{CLEAN_PROBES, DROPOUT_PROBES};
+use crate::model::{Kind, Purpose, Severity};
+use crate::probes::flapping::Flapping;
+use crate::probes::latency::read::follow;
+use crate::words::{Wording, percent};
+
+/// What a part lost outside deep tests, and what deep tests of its lossy pairs lost since.
+pub struct Dropout {
+    at_first: Count,
+    retested: Count,
+}
+
+impl Dropout {
+    pub fn of(fabric: &Fabric, blame: &Blame) -> Self {
+        let covered =
+            fabric.all_pairs().filter(|((a, b), _)| blame.part.covers(&fabric.layout, *a, *b));
+        let lossy = blame.pairs.iter().filter_map(|(a, b)| fabric.pair(*a, *b));
+        Self {
+            at_first: covered.map(|(_, pair)| pair.stray_loss()).sum(),
+            retested: lossy.map(|pair| pair.random_loss()).sum(),
+        }
+    }
+
+    /// It may have been one burst of a loss that goes on, which only more probes would meet again.
+    pub fn needs_retest(&self) -> bool {
+        self.at_first.lost >= DROPOUT_PROBES / 2.0 && self.retested.sent < CLEAN_PROBES
+    }
+
+    fn is_over(&self, warn_percent: f64) -> bool {
+        self.at_first.lost >= DROPOUT_PROBES
+            && self.at_first.passes(warn_percent)
+            && self.retested.sent >= CLEAN_PROBES
+            && self.retested.bounds().end() < self.at_first.bounds().start()
+    }
+}
+
+pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+    let cause = |(fabric, blame): (&Fabric, Blame)| {
+        let dropout = Dropout::of(fabric, &blame);
+        let is_over = dropout.is_over(evidence.record.policy.thresholds.loss_warn_percent);
+        is_over.then(|| {
+            Flapping { of: "probes", count: dropout.at_first, drops: drops(fabric, &blame) }
+                .cause(fabric, blame)
+        })
+    };
+    follow(evidence, causes, Symptom::Dropout).into_iter().filter_map(cause).collect()
+}
+
+/// How often a round that lost probes came first, or after one that lost none.
+fn drops(fabric: &Fabric, blame: &Blame) -> usize {
+    let mut rounds = BTreeMap::<u32, bool>::from([(0, false)]);
+    for train in
+        blame.pairs.iter().filter_map(|(a, b)| fabric.pair(*a, *b)).flat_map(|pair| &pair.trains)
+    {
+        *rounds.entry(train.at_ms).or_default() |= !train.measures_loss && train.count.lost > 0.0;
+    }
+    let rounds: Vec<bool> = rounds.into_values().collect();
+    rounds.windows(2).filter(|two| !two[0] && two[1]).count().max(1)
+}
+
+#[derive(Debug)]
+struct Unplaced(Count);
+
+/// A pass is earned: loss that the network's figures show is a finding, even with no place to name.
+pub fn find_unplaced(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+    let cause = |fabric: &Fabric| {
+        let mut count = Count::default();
+        for (&(a, b), pair) in &fabric.pairs {
+            let swept = pair
+                .trains
+                .iter()
+                .filter(|it| it.purpose == Purpose::Sweep && pair.directions[it.way].answered);
+            let swept: Count = swept.map(|train| train.count).sum();
+            let is_named =
+                || causes.on_path(fabric, a, b).any(|cause| cause.severity > Severity::Info);
+            count = count
+                + Count {
+                    lost: if swept.lost > 0.0 && is_named() { 0.0 } else { swept.lost },
+                    ..swept
+                };
+        }
+        let is_notable = count.lost >= DROPOUT_PROBES
+            && count.passes(evidence.record.policy.thresholds.loss_warn_percent);
+        is_notable.then(|| {
+            Cause::of_hosts(Unplaced(count), Kind::Flapping, Severity::Warn, []).on([fabric.net])
+        })
+    };
+    evidence.fabrics.iter().filter_map(cause).collect()
+}
+
+impl Fault for Unplaced {
+    fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
+        let summary = format!(
+            "{} of the first probes on {} were lost, and no retest found where",
+            percent(self.0.share()),
+            cause.fabric(evidence).label
+        );
+        Wording::new(summary, "Run `netcheck watch` to see whether it recurs, and where")
+            .with("drops", 1)
+            .with("lost", self.0.lost as usize)
+    }
+}

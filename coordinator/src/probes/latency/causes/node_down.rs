@@ -1,0 +1,166 @@
+//! `node-down`: a host that answers on no network, and a whole rack of them.
+
+use std::collections::BTreeSet;
+
+use crate::infer::blame::{Blame, Explanation, Rival};
+use crate::infer::cause::{Cause, Fault};
+use crate::infer::evidence::{Evidence, Fabric};
+use crate::infer::part::Part;
+use crate::model::thresholds::UPLINK_COST;
+use crate::model::{Host, HostId, Kind, Severity};
+use crate::probes::agents::read::{credible_pings, down, went_silent};
+use crate::probes::phrases::{grouped, names};
+use crate::words::{self, Wording};
+
+#[derive(Debug)]
+enum Down {
+    /// One machine, under one name or several.
+    Host,
+    /// Its agent took part at first.
+    Midway,
+    Several,
+    Rack,
+}
+
+/// Takes the blames that lie in silent hosts alone. Every silent host ends up in some cause.
+pub fn take(evidence: &Evidence, blames: &mut Vec<(&Fabric, Blame)>) -> Vec<Cause> {
+    let record = evidence.record;
+    let machines = grouped(down(evidence).map(|(id, host)| (host.address(), id)));
+    let mut rest: BTreeSet<HostId> = machines.values().flatten().copied().collect();
+    let silent = rest.clone();
+    let is_gone = |host: &HostId| {
+        let mut own =
+            evidence.fabrics.iter().filter(|fabric| fabric.end(*host).is_some()).peekable();
+        own.peek().is_some() && own.all(|fabric| went_silent(fabric, *host))
+    };
+    let mut causes = Vec::<Cause>::new();
+    blames.retain(|(fabric, blame)| {
+        let hosts = blame.part.hosts(fabric);
+        rest.retain(|host| !hosts.contains(host));
+        let (what, kind) = match blame.part {
+            Part::Port(host) if is_gone(&host) => (Down::Midway, Kind::NodeDown),
+            _ if !hosts.iter().all(|host| silent.contains(host)) => return true,
+            Part::Port(_) => (Down::Host, Kind::NodeDown),
+            Part::Uplink(_) | Part::Switch(_) => (Down::Rack, Kind::Unreachable),
+            _ => (Down::Several, Kind::NodeDown),
+        };
+        let mut cause = Cause::of_blame(what, kind, Severity::Fail, fabric, blame.clone());
+        cause.nets.retain(|_| kind == Kind::Unreachable && evidence.fabrics.len() == 1);
+        let all_names = |host: &HostId| {
+            machines.get(&record.hosts[*host].address()).cloned().unwrap_or(vec![*host])
+        };
+        cause.hosts =
+            hosts.iter().flat_map(all_names).collect::<BTreeSet<_>>().into_iter().collect();
+        rest.retain(|host| !cause.hosts.contains(host));
+        if let Part::Port(host) = blame.part {
+            cause = weigh(evidence, fabric, cause, &record.hosts[host]);
+        }
+        if !causes.iter().any(|known| known.hosts == cause.hosts) {
+            causes.push(cause.claiming(0..evidence.fabrics.len()));
+        }
+        false
+    });
+    // Too few pings to place it.
+    for hosts in machines.into_values().filter(|hosts| rest.contains(&hosts[0])) {
+        let cause = Cause::of_hosts(Down::Host, Kind::NodeDown, Severity::Fail, hosts);
+        causes.push(
+            cause
+                .against([Rival::open(Explanation::Coincidence)])
+                .claiming(0..evidence.fabrics.len()),
+        );
+    }
+    causes
+}
+
+/// Adds what the localiser cannot know to the rivals of one silent host.
+fn weigh(evidence: &Evidence, home: &Fabric, mut cause: Cause, host: &Host) -> Cause {
+    if host.agent.is_some() {
+        return cause;
+    }
+    let pings = credible_pings(evidence, host);
+    if pings.iter().any(|ping| was_sought_on_a_second_cable(evidence, home, ping.witness)) {
+        for rival in &mut cause.rivals {
+            if rival
+                .part()
+                .is_some_and(|part| part.hosts(home).iter().all(|it| cause.hosts.contains(it)))
+            {
+                rival.margin += UPLINK_COST;
+            }
+        }
+    }
+    // The coordinator hears nothing from a stopped agent either.
+    let stopped = (pings.len() < 2).then_some(Explanation::StoppedAgent);
+    let firewall = may_be_firewalled(host).then_some(Explanation::HostFirewall);
+    cause.against(stopped.into_iter().chain(firewall).map(Rival::open))
+}
+
+/// Peers ask for a silent host by broadcast on all their networks. Where that would have reached it
+/// over another cable, a dead uplink is not enough to hide it.
+fn was_sought_on_a_second_cable(evidence: &Evidence, home: &Fabric, witness: HostId) -> bool {
+    evidence.fabrics.iter().any(|other| {
+        let is_everyones = other.network.ends.len() == evidence.record.agents().count();
+        is_everyones
+            && other.network.subnets.len() == 1
+            && other.works(witness)
+            && other.cable(witness) != home.cable(witness)
+    })
+}
+
+/// Its neighbours could not try ARP, the one thing that a firewall lets through.
+fn may_be_firewalled(host: &Host) -> bool {
+    host.testimony.iter().filter_map(|ping| ping.link_asked).max() == Some(false)
+}
+
+impl Fault for Down {
+    fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
+        let record = evidence.record;
+        let host = &record.hosts[cause.hosts[0]];
+        match self {
+            Self::Host => {
+                let witnesses = credible_pings(evidence, host);
+                let summary = format!(
+                    "{} answers on no network: {} got nothing from {}, and no agent answers to its name",
+                    host.name,
+                    words::count(witnesses.len(), "peer"),
+                    host.address().map(|address| address.to_string()).unwrap_or_default(),
+                );
+                let may_be_uplink = cause.candidates().any(|rival| {
+                    matches!(rival.part(), Some(Part::Uplink(_) | Part::HiddenUplink(_)))
+                });
+                let then = match (may_be_firewalled(host), may_be_uplink) {
+                    (true, _) => "its firewall and cables: no peer could try ARP",
+                    (false, true) => {
+                        "its cables and its leaf's uplink: no peer is known to share that leaf"
+                    }
+                    (false, false) => "its cables",
+                };
+                Wording::new(summary, format!("Check its power and its console, then {then}")).with(
+                    "witnesses",
+                    witnesses.iter().map(|ping| record.name(ping.witness)).collect::<Vec<_>>(),
+                )
+            }
+            Self::Midway => Wording::new(
+                format!(
+                    "{} went silent during the check, and now answers on no network",
+                    host.name
+                ),
+                "Check its power and its console, then its cables",
+            ),
+            Self::Several => Wording::new(
+                format!("{} answer on no network", names(record, &cause.hosts)),
+                "Several at once suggests a switch or a power feed: check what \
+ they share, and the coordinator's own link",
+            ),
+            Self::Rack => {
+                let switch = &cause.switches[0];
+                Wording::new(
+                    format!(
+                        "None of the {} checked nodes of {switch} answers on any network",
+                        cause.hosts.len()
+                    ),
+                    format!("Check the power and the uplinks of {switch} and its rack"),
+                )
+            }
+        }
+    }
+}

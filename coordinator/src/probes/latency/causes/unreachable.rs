@@ -1,0 +1,124 @@
+//! `unreachable`: nothing gets through an interface, a switch, a group, a pair or one direction.
+
+use super::node_down;
+use crate::infer::blame::Blame;
+use crate::infer::cause::{Cause, Fault};
+use crate::infer::causes::Causes;
+use crate::infer::evidence::{Evidence, Fabric};
+use crate::infer::part::Part;
+use crate::infer::symptom::Symptom;
+use crate::model::thresholds::CANDIDATE_MARGIN;
+use crate::model::{HostId, Kind, Severity};
+use crate::probes::latency::read::follow;
+use crate::probes::phrases::names;
+use crate::words::{self, Wording};
+
+#[derive(Debug)]
+struct NothingGetsThrough;
+
+/// Silence that follows a node, a switch or a group.
+pub fn find_shared(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+    let mut blames = follow(evidence, causes, Symptom::NoEcho);
+    blames.retain(|(_, blame)| !matches!(blame.part, Part::Pairs(_)));
+    let mut found = node_down::take(evidence, &mut blames);
+    found.extend(blames.into_iter().map(cause));
+    found
+}
+
+/// The silent pairs that are left once every other cause has had its say.
+pub fn find_pairs(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+    follow(evidence, causes, Symptom::NoEcho).into_iter().map(cause).collect()
+}
+
+fn cause((fabric, blame): (&Fabric, Blame)) -> Cause {
+    Cause::of_blame(NothingGetsThrough, Kind::Unreachable, Severity::Fail, fabric, blame)
+}
+
+impl Fault for NothingGetsThrough {
+    fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
+        let (fabric, blame) = (cause.fabric(evidence), &cause.blames[0]);
+        let arrives = |from: HostId, to: HostId| {
+            fabric
+                .pair(from, to)
+                .and_then(|pair| pair.outage())
+                .is_some_and(|it| it.arrived[usize::from(from > to)])
+        };
+        let (record, network) = (fabric.record, &fabric.label);
+        let mut advice = format!("Check {}", blame.suspect(fabric));
+        let summary = match (&blame.part, &blame.pairs[..]) {
+            (Part::Port(host), pairs) => {
+                let (name, interface) = (record.name(*host), fabric.interface_of(*host));
+                let peers = fabric.pairs.keys().filter(|(a, b)| a == host || b == host).count();
+                let mut others = pairs.iter().map(|(a, b)| if a == host { *b } else { *a });
+                if fabric.record.is_present(*host) {
+                    advice = link_advice(fabric, *host)
+                        .unwrap_or(format!("{interface} has a carrier. {advice}"));
+                }
+                if others.clone().any(|peer| arrives(peer, *host)) {
+                    format!(
+                        "Nothing that {name} sends on {interface} arrives, though it hears its peers"
+                    )
+                } else if others.any(|peer| arrives(*host, peer)) {
+                    format!("Nothing reaches {name} on {interface}, though its peers hear it")
+                } else if blame.passing_pairs > 0 {
+                    format!(
+                        "{name} reaches only {} of its {peers} peers on {interface}",
+                        blame.passing_pairs
+                    )
+                } else if peers == 1 {
+                    format!("{name} cannot reach its peer on {interface}")
+                } else {
+                    format!("{name} reaches none of its {peers} peers on {interface}")
+                }
+            }
+            (Part::Pairs(_), pairs) => {
+                advice = match blame.rivals.iter().any(|it| it.margin < CANDIDATE_MARGIN) {
+                    true => "Two nodes cannot show which end is at fault: check again with a third"
+                        .into(),
+                    false => "Both ends reach other nodes, so look for a firewall \
+                    rule, an ACL or a route that names them"
+                        .into(),
+                };
+                match *pairs {
+                    [(a, b)] if arrives(a, b) != arrives(b, a) => {
+                        let (from, to) = if arrives(a, b) { (b, a) } else { (a, b) };
+                        format!(
+                            "Nothing from {} reaches {} on {network}, though the other direction works",
+                            record.name(from),
+                            record.name(to)
+                        )
+                    }
+                    _ => format!("Nothing gets through {} on {network}", blame.traffic(fabric)),
+                }
+            }
+            (part, _) => {
+                let hosts = part.hosts(fabric);
+                let dark: Vec<_> =
+                    hosts.iter().copied().filter(|host| fabric.is_dark(*host)).collect();
+                if 2 * dark.len() > hosts.len() {
+                    advice = format!(
+                        "{} {} no carrier. {advice}, starting with its power",
+                        names(record, &dark),
+                        words::agree(dark.len(), "has", "have")
+                    );
+                }
+                format!("Nothing gets through {} on {network}", blame.traffic(fabric))
+            }
+        };
+        Wording::new(summary, advice)
+    }
+}
+
+/// What the node itself says is wrong with its link.
+fn link_advice(fabric: &Fabric, host: HostId) -> Option<String> {
+    let interface = fabric.latest_interface(host)?;
+    let name = &interface.name;
+    match (interface.up, interface.carrier) {
+        (false, _) => Some(format!(
+            "{name} is switched off: bring it up with `ip link set \
+             {name} up`, and find out why it was down"
+        )),
+        (true, false) => Some(format!("{name} has no carrier: check its cable and switch port")),
+        (true, true) => None,
+    }
+}

@@ -1,0 +1,145 @@
+//! Turns the pairs' trains into observations, and has the localiser place them.
+
+use crate::infer::blame::{Blame, Observation, Span};
+use crate::infer::causes::Causes;
+use crate::infer::evidence::{Evidence, Fabric};
+use crate::infer::pair::Pair;
+use crate::infer::part::Part;
+use crate::infer::symptom::Symptom;
+use crate::model::thresholds::BACKGROUND_LOSS;
+use crate::model::{HostId, Purpose};
+use crate::probes::agents;
+
+/// A pair weighs no more than this many probes, however many it took to measure its rate.
+const HEAVIEST_PAIR: f64 = 768.0;
+
+/// What is to blame for a symptom, on every network.
+pub fn follow<'a>(
+    evidence: &'a Evidence,
+    causes: &Causes,
+    symptom: Symptom,
+) -> Vec<(&'a Fabric<'a>, Blame)> {
+    let on_fabric = |fabric: &'a Fabric| {
+        let mut observations = observations(fabric, symptom);
+        if symptom == Symptom::NoEcho {
+            agents::read::add_observations(evidence, fabric, &mut observations);
+        }
+        locate(fabric, causes, symptom, observations).into_iter().map(move |blame| (fabric, blame))
+    };
+    evidence.fabrics.iter().flat_map(on_fabric).collect()
+}
+
+/// The controller and the coordinator are witnesses here, and their own troubles are no finding.
+pub fn locate(
+    fabric: &Fabric,
+    causes: &Causes,
+    symptom: Symptom,
+    observations: Vec<Observation>,
+) -> Vec<Blame> {
+    let hosts = &fabric.record.hosts;
+    let is_node = |host: &HostId| hosts.get(*host).is_some_and(|host| host.in_job);
+    let mut blames = causes.locate(fabric, symptom, observations);
+    blames.retain_mut(|blame| {
+        blame.pairs.retain(|(a, b)| *a.max(b) < hosts.len());
+        if let Part::Pairs(pairs) = &mut blame.part {
+            pairs.retain(|(a, b)| is_node(a) && is_node(b));
+            blame.pairs.retain(|pair| pairs.contains(pair));
+        }
+        !blame.pairs.is_empty() && !matches!(&blame.part, Part::Port(host) if !is_node(host))
+    });
+    blames
+}
+
+/// The pairs on which the evidence says something about a symptom.
+pub fn observations(fabric: &Fabric, symptom: Symptom) -> Vec<Observation> {
+    match symptom {
+        Symptom::Loss => losses(fabric),
+        Symptom::Dropout => dropouts(fabric),
+        _ => {
+            let look = |ends, pair| {
+                let is_bad = fabric.shows(symptom, ends, pair)?;
+                Some(Observation::of(
+                    ends,
+                    is_bad,
+                    if is_bad { seen(fabric, symptom, pair) } else { Span::NEVER },
+                ))
+            };
+            let back = fabric
+                .pairs
+                .iter()
+                .filter(|_| symptom.is_directed())
+                .map(|((a, b), pair)| ((*b, *a), pair));
+            let is_node_pair =
+                |(ends, _): &(_, _)| !symptom.is_directed() || fabric.pairs.contains_key(ends);
+            fabric
+                .all_pairs()
+                .filter(is_node_pair)
+                .chain(back)
+                .filter_map(|(ends, pair)| look(ends, pair))
+                .collect()
+        }
+    }
+}
+
+/// From the first retest, which was sent because the symptom had been seen, to the latest.
+fn seen(fabric: &Fabric, symptom: Symptom, pair: &Pair) -> Span {
+    let failed =
+        |purpose| pair.trains.iter().filter(move |it| it.purpose == purpose).map(|it| it.at_ms);
+    match symptom {
+        Symptom::NoEcho => Span::of(
+            pair.outage()
+                .into_iter()
+                .flat_map(|it| [it.retested_ms.unwrap_or(it.latest_ms), it.latest_ms]),
+        ),
+        Symptom::Oversize => Span::of(fabric.oversize_moments(pair)),
+        Symptom::DeadFlows => Span::of(failed(Purpose::Deep)),
+        Symptom::Slow => Span::of(failed(Purpose::Timing)),
+        _ => Span::of(failed(Purpose::Reach)),
+    }
+}
+
+/// How many probes are lost in one go: 1 where each is lost by itself.
+pub fn burst_length<'a>(pairs: impl IntoIterator<Item = &'a Pair>) -> f64 {
+    let losses = pairs.into_iter().flat_map(|pair| &pair.losses);
+    let (lengths, lost) =
+        losses.fold((0.0, 0.0), |sums, it| (sums.0 + it.run_lengths, sums.1 + it.count.lost));
+    (lengths / f64::max(lost, 1.0)).max(1.0)
+}
+
+/// Only deep tests count: the first look chose the suspects, and would be biased against them.
+fn losses(fabric: &Fabric) -> Vec<Observation> {
+    let tested: Vec<_> = fabric.all_pairs().filter(|(_, pair)| !pair.losses.is_empty()).collect();
+    // Where loss comes in bursts, a clean train proves as little as a lossy one.
+    let burst = burst_length(tested.iter().map(|(_, pair)| *pair));
+    let observe = |((from, to), pair): ((HostId, HostId), &Pair)| {
+        let count = pair.random_loss().in_bursts_of(burst.max(burst_length([pair])));
+        Observation {
+            from,
+            to,
+            count: count.in_bursts_of((count.sent / HEAVIEST_PAIR).max(1.0)),
+            chance: BACKGROUND_LOSS,
+            seen: Span::of(pair.losses.iter().filter(|it| it.count.lost > 0.0).map(|it| it.at_ms)),
+        }
+    };
+    tested.into_iter().map(observe).collect()
+}
+
+/// A dropout takes whatever is sent at that moment, so each pair is one trial: did it lose anything?
+fn dropouts(fabric: &Fabric) -> Vec<Observation> {
+    if fabric.all_pairs().all(|(_, pair)| pair.stray_losses == 0) {
+        return Vec::new();
+    }
+    let observe = |((from, to), pair): ((HostId, HostId), &Pair)| {
+        let count = pair.stray_loss();
+        let is_cut = fabric.shows(Symptom::NoEcho, (from, to), pair) == Some(true);
+        let expected = count.sent * BACKGROUND_LOSS;
+        let chance: f64 =
+            (1..=(count.lost as usize).clamp(1, 8)).map(|lost| expected / lost as f64).product();
+        let lossy = pair.trains.iter().filter(|it| !it.measures_loss && it.count.lost > 0.0);
+        let observation =
+            Observation::of((from, to), count.lost > 0.0, Span::of(lossy.map(|it| it.at_ms)));
+        (count.sent > 0.0 && !is_cut)
+            .then_some(Observation { chance: chance.min(0.5), ..observation })
+    };
+    fabric.all_pairs().filter_map(observe).collect()
+}

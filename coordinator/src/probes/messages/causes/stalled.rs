@@ -1,0 +1,54 @@
+//! `flapping`: connections through one part timed out, and the same ones then worked.
+
+use std::collections::BTreeMap;
+
+use netcheck_proto::calls::Outcome;
+
+use crate::infer::blame::{Observation, Span};
+use crate::infer::cause::Cause;
+use crate::infer::causes::Causes;
+use crate::infer::evidence::{Evidence, Fabric};
+use crate::infer::part::Part;
+use crate::infer::symptom::Symptom;
+use crate::model::statistics::Count;
+use crate::model::thresholds::LOST_HANDSHAKES;
+use crate::model::{Message, pair_key};
+use crate::probes::flapping::Flapping;
+use crate::probes::latency::read::locate;
+use crate::probes::messages::read::latest;
+
+pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+    evidence.fabrics.iter().flat_map(|fabric| on_fabric(fabric, causes)).collect()
+}
+
+fn on_fabric(fabric: &Fabric, causes: &Causes) -> Vec<Cause> {
+    let firsts = fabric.record.messages.iter().filter(|it| it.net == fabric.net && !it.retest);
+    let timed_out = |message: &Message| message.result.outcome == Outcome::ConnectTimedOut;
+    if !firsts.clone().any(timed_out) {
+        return Vec::new();
+    }
+    let (latest, crowded) = (latest(fabric), fabric.record.crowded());
+    let mut pairs = BTreeMap::<_, (bool, u32)>::new();
+    for first in firsts.filter(|it| !crowded.contains(&it.from)) {
+        let last = latest.get(&(first.from, first.to, first.port));
+        if last.is_some_and(|last| last.result.outcome == Outcome::Done) {
+            pairs.entry(pair_key(first.from, first.to)).or_insert((false, first.at_ms)).0 |=
+                timed_out(first);
+        }
+    }
+    let observe = |(ends, (is_bad, at_ms))| Observation {
+        chance: LOST_HANDSHAKES,
+        ..Observation::of(ends, is_bad, Span::of([at_ms]))
+    };
+    let mut blames =
+        locate(fabric, causes, Symptom::Dropout, pairs.into_iter().map(observe).collect());
+    // All connections are opened in the same moment, so a dropout takes most that pass it.
+    blames.retain(|it| {
+        !matches!(it.part, Part::Pairs(_)) && it.pairs.len() > it.passing_pairs.max(1)
+    });
+    let cause = |blame: crate::infer::blame::Blame| {
+        let count = Count::new(blame.pairs.len() + blame.passing_pairs, blame.pairs.len());
+        Flapping { of: "connections", count, drops: 1 }.cause(fabric, blame)
+    };
+    blames.into_iter().map(cause).collect()
+}

@@ -1,0 +1,120 @@
+//! `tcp-blocked`: a firewall passes the probes but stops the ports that srun and MPI listen on.
+
+use std::collections::BTreeSet;
+
+use crate::infer::blame::{Blame, Explanation, Rival, Span};
+use crate::infer::cause::{Cause, Fault, Scope};
+use crate::infer::causes::Causes;
+use crate::infer::evidence::{Evidence, Fabric};
+use crate::infer::part::{Part, Side};
+use crate::infer::symptom::Symptom;
+use crate::model::thresholds::are_few;
+use crate::model::{HostId, Kind, Record, Severity};
+use crate::probes::messages::read::follow;
+use crate::probes::phrases::{labels, names};
+use crate::words::Wording;
+
+#[derive(Debug)]
+struct HostFirewall;
+
+#[derive(Debug)]
+struct BlockedOnTheWay;
+
+pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+    let is_a_hosts = |(_, blame): &(&Fabric, Blame)| {
+        blame.part.switch().is_none() && !matches!(blame.part, Part::Pairs(_))
+    };
+    let (on_hosts, between): (Vec<_>, Vec<_>) =
+        follow(evidence, causes, Symptom::SrunPort).into_iter().partition(is_a_hosts);
+    let between = between.into_iter().map(|(fabric, blame)| {
+        Cause::of_blame(BlockedOnTheWay, Kind::TcpBlocked, Severity::Warn, fabric, blame)
+    });
+    host_firewalls(evidence, on_hosts).into_iter().chain(between).collect()
+}
+
+/// One firewall covers all of a host's networks, and one image all of its hosts.
+fn host_firewalls(evidence: &Evidence, blames: Vec<(&Fabric, Blame)>) -> Option<Cause> {
+    let hosts: BTreeSet<HostId> =
+        blames.iter().flat_map(|(fabric, blame)| blame.part.hosts(fabric)).collect();
+    let blames: Vec<Blame> = blames.into_iter().map(|(_, blame)| blame).collect();
+    // The case is as good as that against the host of which least is proven.
+    let margin = |blame: &Blame| blame.rivals.first().map_or(0.0, |rival| rival.margin);
+    let best_case = |host: &HostId| {
+        blames
+            .iter()
+            .filter(|it| it.part == Part::Port(*host))
+            .max_by(|a, b| margin(a).total_cmp(&margin(b)))
+    };
+    let cases: Vec<Option<&Blame>> = hosts.iter().map(best_case).collect();
+    let rivals = cases.iter().flat_map(|case| {
+        case.map_or(vec![Rival::open(Explanation::SiteSetup)], |it| it.rivals.clone())
+    });
+    let seen = cases
+        .iter()
+        .map(|case| case.map_or(Span::default(), |it| it.seen))
+        .min_by_key(|span| span.length_ms())?;
+    // Where many nodes block them the site means to, and may have opened ports that netcheck does not know.
+    let all = evidence.record.agents().count();
+    let severity = if are_few(hosts.len(), all) { Severity::Fail } else { Severity::Warn };
+    let nets: BTreeSet<_> = blames.iter().map(|blame| blame.net).collect();
+    let cause = Cause::of_hosts(HostFirewall, Kind::TcpBlocked, severity, hosts)
+        .on(nets)
+        .during(seen)
+        .against(rivals);
+    Some(Cause {
+        claims: blames.iter().map(|blame| (blame.net, blame.part.clone())).collect(),
+        blames,
+        ..cause
+    })
+}
+
+fn ports(record: &Record) -> String {
+    match record.policy.slurm.srun_ports {
+        Some((first, last)) => format!("SrunPortRange ({first}-{last})"),
+        None => "the ephemeral ports of srun and MPI".into(),
+    }
+}
+
+impl Fault for HostFirewall {
+    fn scope(&self) -> Scope {
+        Scope::Host
+    }
+
+    fn could_show_in(&self, record: &Record) -> bool {
+        !record.messages.is_empty()
+    }
+
+    fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
+        let is_outgoing = cause.blames.iter().all(|blame| blame.side == Side::Outbound);
+        let summary = format!(
+            "A firewall on {} blocks {} TCP connections to {} on {}",
+            names(evidence.record, &cause.hosts),
+            if is_outgoing { "outgoing" } else { "incoming" },
+            ports(evidence.record),
+            labels(evidence, &cause.nets)
+        );
+        let advice = "Trust the cluster's networks in that firewall (`nft list \
+ ruleset`, `firewall-cmd --list-all`), or set and open \
+ SrunPortRange and MPI's ports";
+        Wording::new(summary, advice)
+    }
+}
+
+impl Fault for BlockedOnTheWay {
+    fn could_show_in(&self, record: &Record) -> bool {
+        !record.messages.is_empty()
+    }
+
+    fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
+        let (fabric, blame) = (cause.fabric(evidence), &cause.blames[0]);
+        Wording::new(
+            format!(
+                "TCP connections {} to {} are blocked on {}",
+                blame.traffic(fabric),
+                ports(evidence.record),
+                fabric.label
+            ),
+            format!("Look for a firewall rule or an ACL at {}", blame.suspect(fabric)),
+        )
+    }
+}

@@ -1,0 +1,16 @@
+//! One folder for each probe: what it sends next, how its answers read, and the causes that it can name.
+
+mod agenda;
+pub mod agents;
+mod all;
+pub mod broadcasts;
+mod flapping;
+pub mod inventory;
+pub mod latency;
+pub mod messages;
+pub mod names;
+pub mod phrases;
+mod probe;
+
+pub use agenda::Agenda;
+pub use all::diagnose;

@@ -1,0 +1,270 @@
+//! `name-resolution`: names that lead nowhere, to the wrong node, or to different places on different hosts.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use crate::infer::cause::{Cause, Fault};
+use crate::infer::causes::Causes;
+use crate::infer::evidence::Evidence;
+use crate::model::statistics::commonest;
+use crate::model::{Contact, Host, HostId, Kind, Lookup, Record, Resolution, Severity};
+use crate::probes::phrases::{grouped, names};
+use crate::words::{self, Wording, agree};
+
+/// On the host that leads the check.
+#[derive(Debug)]
+enum AtCoordinator {
+    Hangs,
+    Unknown,
+    /// The first such name leads to another node's agent.
+    OtherNode(IpAddr, String),
+    /// It leads to the first address, and the node has the second.
+    OtherAddress(IpAddr, IpAddr),
+}
+
+#[derive(Debug)]
+struct ResolverHangs;
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum OwnName {
+    Unknown,
+    Loopback,
+    Foreign,
+}
+
+#[derive(Debug)]
+struct Disagreement {
+    example: Lookup,
+    agreed: IpAddr,
+    viewers: BTreeSet<HostId>,
+    subjects: BTreeSet<HostId>,
+}
+
+pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
+    let mut causes = at_coordinator(evidence);
+    let reported: BTreeSet<HostId> = causes.iter().flat_map(|cause| cause.hosts.clone()).collect();
+    causes.extend(hanging_resolvers(evidence.record));
+    causes.extend(own_names(evidence.record, &reported));
+    causes.extend(disagreements(evidence.record, &reported));
+    causes
+}
+
+fn warning(fault: impl Fault, hosts: impl IntoIterator<Item = HostId>) -> Cause {
+    Cause::of_hosts(fault, Kind::NameResolution, Severity::Warn, hosts)
+}
+
+fn at_coordinator(evidence: &Evidence) -> Vec<Cause> {
+    let record = evidence.record;
+    let unresolved = record.nodes().filter(|(_, host)| {
+        host.address().is_none() && matches!(host.contact, Contact::Silent | Contact::Reached)
+    });
+    let unresolved =
+        grouped(unresolved.map(|(id, host)| (host.resolution == Resolution::NoAnswer, id)));
+    let fault = |hangs| if hangs { AtCoordinator::Hangs } else { AtCoordinator::Unknown };
+    let mut causes: Vec<_> =
+        unresolved.into_iter().map(|(hangs, hosts)| warning(fault(hangs), hosts)).collect();
+    let misdirected =
+        record.nodes().filter_map(|(id, host)| Some((id, misdirection(evidence, id, host)?)));
+    let (hosts, faults): (Vec<_>, Vec<_>) = misdirected.unzip();
+    causes.extend(faults.into_iter().next().map(|first| warning(first, hosts)));
+    causes
+}
+
+fn misdirection(evidence: &Evidence, id: HostId, host: &Host) -> Option<AtCoordinator> {
+    let address = host.address()?;
+    if let Some(other) = &host.answered_by {
+        return Some(AtCoordinator::OtherNode(address, other.clone()));
+    }
+    let agent = host
+        .agent
+        .as_ref()
+        .filter(|agent| agent.via.is_some() && agent.inventory.holder_of(address).is_none())?;
+    // A node that lacks the network altogether is another rule's business.
+    let home = evidence
+        .fabrics
+        .iter()
+        .find(|fabric| fabric.network.subnets.iter().any(|subnet| subnet.contains(&address)));
+    let actual = match home {
+        Some(fabric) => fabric.end(id)?.address.addr(),
+        None => agent.address,
+    };
+    Some(AtCoordinator::OtherAddress(address, actual))
+}
+
+fn hanging_resolvers(record: &Record) -> Option<Cause> {
+    let hosts: BTreeSet<HostId> =
+        record.lookups.iter().filter(|lookup| lookup.timed_out).map(|lookup| lookup.by).collect();
+    (!hosts.is_empty()).then(|| warning(ResolverHangs, hosts))
+}
+
+fn own_names(record: &Record, reported: &BTreeSet<HostId>) -> Vec<Cause> {
+    let own = record.lookups.iter().filter(|lookup| {
+        lookup.by == lookup.of && !lookup.timed_out && !reported.contains(&lookup.of)
+    });
+    let faults = own.filter_map(|lookup| {
+        let host = &record.hosts[lookup.of];
+        let fault = match lookup.addresses.first() {
+            // Sites that give Slurm plain addresses need no names.
+            None if host.dial.parse::<IpAddr>().is_ok() => return None,
+            None => OwnName::Unknown,
+            // Slurm nodes that all live on one host may well use loopback.
+            Some(first) if first.is_loopback() => {
+                record.agents().nth(1).map(|_| OwnName::Loopback)?
+            }
+            Some(_) if leads_to(host, &lookup.addresses) => return None,
+            Some(_) => OwnName::Foreign,
+        };
+        Some((fault, lookup.of))
+    });
+    grouped(faults).into_iter().map(|(fault, hosts)| warning(fault, hosts)).collect()
+}
+
+fn leads_to(host: &Host, addresses: &[IpAddr]) -> bool {
+    let is_own = |address: &IpAddr| {
+        host.agent.as_ref().is_some_and(|agent| {
+            agent.address == *address || agent.inventory.holder_of(*address).is_some()
+        })
+    };
+    addresses.iter().any(is_own)
+}
+
+/// Hosts that resolve a peer's name wrongly, or to another of its networks than the others do.
+fn disagreements(record: &Record, reported: &BTreeSet<HostId>) -> Vec<Cause> {
+    let mut by_subject = BTreeMap::<HostId, Vec<&Lookup>>::new();
+    for lookup in record.lookups.iter().filter(|lookup| {
+        lookup.by != lookup.of && !lookup.timed_out && !reported.contains(&lookup.of)
+    }) {
+        by_subject.entry(lookup.of).or_default().push(lookup);
+    }
+    let mut wrong = Vec::<(&Lookup, IpAddr)>::new();
+    for (subject, lookups) in by_subject {
+        let host = &record.hosts[subject];
+        let is_right = |address: &IpAddr| leads_to(host, &[*address]) && !address.is_loopback();
+        let given =
+            lookups.iter().flat_map(|lookup| lookup.addresses.iter().copied()).filter(is_right);
+        // The coordinator may rightly know the nodes by another network than they know each other.
+        let Some(agreed) =
+            commonest(given).map(|(address, _)| address).or(host.address().filter(is_right))
+        else {
+            continue;
+        };
+        wrong.extend(
+            lookups
+                .into_iter()
+                .filter(|lookup| !lookup.addresses.contains(&agreed))
+                .map(|lookup| (lookup, agreed)),
+        );
+    }
+    let Some((example, agreed)) = wrong.first() else { return Vec::new() };
+    let viewers: BTreeSet<HostId> = wrong.iter().map(|(lookup, _)| lookup.by).collect();
+    let subjects: BTreeSet<HostId> = wrong.iter().map(|(lookup, _)| lookup.of).collect();
+    // Where every host gets one name wrong, the fault is that name's and not theirs.
+    let hosts = if subjects.len() < viewers.len() && 2 * viewers.len() > record.agents().count() {
+        subjects.clone()
+    } else {
+        viewers.clone()
+    };
+    vec![warning(
+        Disagreement { example: (*example).clone(), agreed: *agreed, viewers, subjects },
+        hosts,
+    )]
+}
+
+/// Where Slurm has plain addresses, no node looks anything up.
+fn has_looked(record: &Record) -> bool {
+    !record.lookups.is_empty()
+        || record.nodes().all(|(_, host)| host.dial.parse::<IpAddr>().is_ok())
+}
+
+impl Fault for AtCoordinator {
+    fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
+        let (record, hosts) = (evidence.record, &cause.hosts);
+        let who = words::nodes(hosts.iter().map(|host| &record.hosts[*host].dial));
+        let misdirected = |address: &IpAddr, but: String| {
+            let others = if hosts.len() > 1 {
+                format!("; likewise {}", names(record, &hosts[1..]))
+            } else {
+                String::new()
+            };
+            Wording::new(
+                format!("{} resolves to {address}, {but}{others}", record.hosts[hosts[0]].dial),
+                "Correct /etc/hosts, DNS or NodeAddr in slurm.conf: Slurm would talk to the wrong place",
+            )
+        };
+        match self {
+            Self::Hangs => Wording::new(
+                format!("The resolver gave no answer in time for {who}"),
+                "Check the name servers in /etc/resolv.conf on this host",
+            ),
+            Self::Unknown => Wording::new(
+                format!("{who} {} not resolve on this host", agree(hosts.len(), "does", "do")),
+                "Check the spelling, then /etc/hosts, DNS or NodeAddr in slurm.conf",
+            ),
+            Self::OtherNode(address, other) => {
+                misdirected(address, format!("where {other} answers"))
+            }
+            Self::OtherAddress(address, actual) => {
+                misdirected(address, format!("but the node has {actual}"))
+            }
+        }
+    }
+}
+
+impl Fault for ResolverHangs {
+    fn could_show_in(&self, record: &Record) -> bool {
+        has_looked(record)
+    }
+
+    fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
+        Wording::new(
+            format!("On {}, looking up a node's name hangs", names(evidence.record, &cause.hosts)),
+            "Check the name servers in /etc/resolv.conf there, or list the nodes in /etc/hosts",
+        )
+    }
+}
+
+impl Fault for OwnName {
+    fn could_show_in(&self, record: &Record) -> bool {
+        has_looked(record)
+    }
+
+    fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
+        let fault = match self {
+            Self::Unknown => "does not resolve",
+            Self::Loopback => "resolves to a loopback address",
+            Self::Foreign => "resolves to an address that the node does not have",
+        };
+        Wording::new(
+            format!("On {} the node's own name {fault}", names(evidence.record, &cause.hosts)),
+            "Give the name its cluster address in that node's /etc/hosts: MPI \
+ and srun tell peers whatever it resolves to",
+        )
+    }
+}
+
+impl Fault for Disagreement {
+    fn could_show_in(&self, record: &Record) -> bool {
+        has_looked(record)
+    }
+
+    fn describe(&self, _: &Cause, evidence: &Evidence) -> Wording {
+        let (record, Self { example, agreed, viewers, subjects }) = (evidence.record, self);
+        let given = example.addresses.first().map_or("nothing".into(), IpAddr::to_string);
+        let mut summary = format!(
+            "On {}, {} resolves to {given} instead of {agreed}",
+            record.name(example.by),
+            record.hosts[example.of].dial
+        );
+        if viewers.len() > 1 || subjects.len() > 1 {
+            summary += &format!(
+                "; in all, {} misresolve {}",
+                names(record, viewers),
+                names(record, subjects)
+            );
+        }
+        Wording::new(
+            summary,
+            "Make /etc/hosts and DNS agree on every node: slurmd forwards messages by these names",
+        )
+    }
+}

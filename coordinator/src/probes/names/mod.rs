@@ -1,0 +1,21 @@
+//! How the nodes resolve their own and each other's names.
+
+mod causes;
+mod send;
+
+use super::probe::Probe;
+use crate::infer::causes::{Diagnosis, Rule, Stage};
+use crate::job::Job;
+use crate::session::Step;
+
+pub struct Names;
+
+impl Probe for Names {
+    fn rules(&self) -> &'static [Rule] {
+        &[(Stage::Names, causes::find)]
+    }
+
+    fn first_look(&self, job: &Job, _: &Diagnosis) -> Option<Step> {
+        job.looks_up_names.then(|| Step::new("looking up names", send::run))
+    }
+}

@@ -1,0 +1,147 @@
+//! Words for where a fault is, shared by the probes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::infer::blame::Blame;
+use crate::infer::evidence::{Evidence, Fabric};
+use crate::infer::part::{Part, Side};
+use crate::model::thresholds::CANDIDATE_MARGIN;
+use crate::model::{HostId, NetId, Record};
+use crate::words;
+
+pub fn names<'a>(record: &Record, hosts: impl IntoIterator<Item = &'a HostId>) -> String {
+    words::nodes(hosts.into_iter().map(|host| record.name(*host)))
+}
+
+pub fn labels(evidence: &Evidence, nets: &[NetId]) -> String {
+    words::list(nets.iter().map(|net| &evidence.fabrics[*net].label))
+}
+
+/// Hosts grouped by what is wrong with them, so that each thing is said once.
+pub fn grouped<K: Ord>(hosts: impl IntoIterator<Item = (K, HostId)>) -> BTreeMap<K, Vec<HostId>> {
+    let mut groups = BTreeMap::<K, Vec<HostId>>::new();
+    for (key, host) in hosts {
+        groups.entry(key).or_default().push(host);
+    }
+    groups
+}
+
+impl Part {
+    /// "the uplink of r2l1"
+    pub fn name(&self, fabric: &Fabric) -> String {
+        // A site's topology often describes only its fast network, so an untied one names nodes and not boxes.
+        let switch = |switch: &usize| match fabric.layout.switches[*switch] {
+            switch if switch.network.is_some() => switch.name.clone(),
+            switch => {
+                format!("the {} switch that serves the nodes of {}", fabric.label, switch.name)
+            }
+        };
+        match self {
+            Self::Port(host) => format!(
+                "{} on {}, its cable and its switch port",
+                fabric.interface_of(*host),
+                fabric.record.name(*host)
+            ),
+            Self::Uplink(one) => format!("the uplink of {}", switch(one)),
+            Self::Switch(one) => switch(one),
+            Self::HiddenUplink(hosts) if hosts.len() == 1 => {
+                format!(
+                    "the uplink of a switch that serves no checked node but {}",
+                    names(fabric.record, hosts)
+                )
+            }
+            Self::HiddenUplink(hosts) | Self::Nodes(hosts) => {
+                format!(
+                    "the {} switch or uplink that {} share",
+                    fabric.label,
+                    names(fabric.record, hosts)
+                )
+            }
+            Self::Network => format!(
+                "the core switches of {}, and what was last changed on all nodes",
+                fabric.label
+            ),
+            Self::Pairs(_) => "both ends and the switches between them".into(),
+        }
+    }
+}
+
+impl Blame {
+    /// The traffic that is affected: "between the nodes of r2l1 and the rest".
+    pub fn traffic(&self, fabric: &Fabric) -> String {
+        let name = |switch: &usize| &fabric.layout.switches[*switch].name;
+        let across = |inside: String| match self.side {
+            Side::Both => format!("between {inside} and the rest"),
+            Side::Inbound => format!("to {inside}"),
+            Side::Outbound => format!("from {inside}"),
+        };
+        match (&self.part, self.twin(&fabric.layout)) {
+            (Part::Port(host), _) if self.side == Side::Both => {
+                format!("to and from {}", fabric.record.name(*host))
+            }
+            (Part::Port(host), _) => across(fabric.record.name(*host).into()),
+            (Part::Uplink(switch), Some(other)) => {
+                format!("between the nodes of {} and those of {}", name(switch), name(&other))
+            }
+            (Part::Uplink(switch), None) => across(format!("the nodes of {}", name(switch))),
+            (Part::Switch(switch), _) if fabric.layout.switches[*switch].level == 0 => {
+                format!("for all nodes of {}", name(switch))
+            }
+            (Part::Switch(switch), _) => format!("between the switches below {}", name(switch)),
+            (Part::HiddenUplink(hosts) | Part::Nodes(hosts), _) => {
+                across(names(fabric.record, hosts))
+            }
+            (Part::Network, _) => "between all nodes".into(),
+            (Part::Pairs(_), _) => self.between_pairs(fabric.record),
+        }
+    }
+
+    /// What to go and look at, with the rival if one is close.
+    pub fn suspect(&self, fabric: &Fabric) -> String {
+        let close = self.rivals.iter().filter(|rival| rival.margin < CANDIDATE_MARGIN);
+        let own = self.part.name(fabric);
+        match (&self.part, close.filter_map(|rival| rival.part()).next()) {
+            _ if self.twin(&fabric.layout).is_some() => {
+                "the uplinks of both switches, which only a node of a third could tell apart".into()
+            }
+            (Part::Port(_), Some(Part::Uplink(_))) => {
+                format!(
+                    "{own}, or else its leaf's uplink, as no healthy node of that leaf was in the check"
+                )
+            }
+            (Part::Port(_), Some(Part::HiddenUplink(_))) if fabric.layout.switches.is_empty() => {
+                format!("{own}, or else its leaf's uplink, which only a topology could rule out")
+            }
+            (Part::Pairs(_) | Part::Nodes(_), _) | (_, None) => own,
+            (_, Some(other)) => format!("{own}, or else {}", other.name(fabric)),
+        }
+    }
+
+    fn between_pairs(&self, record: &Record) -> String {
+        let (a, b) = self.pairs[0];
+        let hub = [a, b]
+            .into_iter()
+            .find(|hub| self.pairs.iter().all(|(from, to)| from == hub || to == hub));
+        let ends: BTreeSet<HostId> =
+            self.pairs.iter().flat_map(|(from, to)| [*from, *to]).collect();
+        match hub {
+            Some(hub) => format!(
+                "between {} and {}",
+                record.name(hub),
+                names(record, ends.iter().filter(|end| **end != hub))
+            ),
+            None if self.pairs.len() <= 3 => {
+                let pairs = self
+                    .pairs
+                    .iter()
+                    .map(|(a, b)| format!("between {} and {}", record.name(*a), record.name(*b)));
+                pairs.collect::<Vec<_>>().join(", and ")
+            }
+            None => format!(
+                "for {} among {}",
+                words::count(self.pairs.len(), "pair"),
+                names(record, &ends)
+            ),
+        }
+    }
+}

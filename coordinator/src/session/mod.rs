@@ -1,0 +1,16 @@
+//! The agents of one check, and the ways to make them act. All of a check's IO is here and in the
+//! `send` file of each probe.
+
+mod agents;
+mod connect;
+mod notes;
+mod open;
+pub mod order;
+mod pace;
+mod step;
+mod trains;
+
+pub use agents::millis;
+pub use connect::{clock_offset_ms, is_plausible};
+pub use open::{Session, reach_agents};
+pub use step::Step;

@@ -1,0 +1,366 @@
+//! Sends a round of UDP probes, and settles what was lost by comparing both ends' counts.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use netcheck_proto::calls::{
+    CountArrivals, CountEchoes, Echoes, Introduce, Neighbour, Ping, PingTarget, Probe, Train,
+};
+use netcheck_proto::limits;
+use tokio::time::Instant;
+
+use super::agents::{Agents, micros, millis};
+use super::order::{Order, Round};
+use crate::fleet::Link;
+use crate::job::Job;
+use crate::model::{HostId, NetId, Network, PairPing, Record, Sample, WrongEntry};
+
+/// The broadcasts a second that all nodes of a network may cause together, where caches cannot be warmed.
+const RESOLUTIONS_PER_NETWORK: usize = 10_000;
+const RESOLUTIONS_PER_NODE: (usize, usize) = (20, 200);
+/// Into total silence, an agent's window lets this many probes a second through.
+const SLOWEST_RATE: u32 = 1600;
+/// An echo after this long is not worth a number.
+const LONGEST_RTT_US: u32 = 60_000_000;
+/// How far a round trip may exceed the time spent probing before it counts as invented.
+const CLOCK_SLACK: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Trains {
+    next_id: u32,
+    began: Option<Instant>,
+    /// Trains with probes unaccounted for, and their places in the record. Late echoes still count.
+    unsettled: BTreeMap<u32, usize>,
+    /// The socket overruns that each host last reported, as responder and as sender.
+    overruns: HashMap<(HostId, bool), u32>,
+}
+
+impl Trains {
+    /// Reserves `count` consecutive train ids.
+    pub fn ids(&mut self, count: u32) -> u32 {
+        self.next_id += count;
+        self.next_id - count
+    }
+
+    pub async fn run(
+        &mut self,
+        agents: &mut Agents<'_>,
+        job: &Job,
+        record: &mut Record,
+        round: Round,
+    ) {
+        self.began.get_or_insert_with(Instant::now);
+        introduce(
+            agents,
+            record,
+            round.orders.iter().map(|order| (order.net, order.from, order.to)),
+        )
+        .await;
+        let at_ms = agents.stamp();
+        let first_id = self.ids(round.orders.len() as u32);
+        let (calls, expected) = probe_calls(record, &round.orders, first_id);
+        // Pings wait as long as probes do, so they share the wait.
+        let (pings, paths) = ping_calls(job, record, &round);
+        let links = agents.links.clone();
+        let pinging = futures_util::future::join_all(pings.iter().map(async |(host, call)| {
+            let wait = Duration::from_millis(call.wait_ms.into()) + job.reply_timeout() / 2;
+            tokio::time::timeout(wait, links[*host].as_ref()?.call(call)).await.ok()?.ok()
+        }));
+        let pinging = tokio::time::timeout_at(agents.end, pinging);
+        let (answers, pinged) =
+            tokio::join!(agents.ask(record, "the latency probe", &calls, expected), pinging);
+
+        for answer in answers {
+            if !self.believes(agents, record, answer.host, &answer.reply) {
+                continue;
+            }
+            for (train, echoes) in calls[answer.place].1.trains.iter().zip(answer.reply) {
+                let order = &round.orders[(train.id - first_id) as usize];
+                let Order { net, from, to, purpose, size, .. } = *order;
+                let mut sample =
+                    Sample { net, from, to, purpose, size, at_ms, ..Default::default() };
+                fill(&mut sample, &echoes, order.count.into(), &record.networks[net]);
+                if !sample.lost.is_empty() || sample.halt.is_some() {
+                    sample.waited_ms = millis(order.wait);
+                }
+                if !sample.lost.is_empty() {
+                    sample.void = true;
+                    self.unsettled.insert(train.id, record.samples.len());
+                }
+                record.samples.push(sample);
+            }
+        }
+        for (results, paths) in pinged.unwrap_or_default().into_iter().zip(paths) {
+            let tried = paths
+                .into_iter()
+                .zip(results.unwrap_or_default())
+                .filter(|(_, result)| result.tried);
+            record.knocks.extend(tried.map(|((net, from, to), result)| PairPing {
+                net,
+                from,
+                to,
+                answered: result.answered_us.is_some() || result.closed,
+                at_ms,
+            }));
+        }
+        self.settle(agents, record, first_id).await;
+    }
+
+    /// Dismisses an agent with impossible round trips: all waits follow the slowest one, so it
+    /// would leave no time to retest anyone.
+    fn believes(
+        &self,
+        agents: &mut Agents<'_>,
+        record: &mut Record,
+        host: HostId,
+        trains: &[Echoes],
+    ) -> bool {
+        let longest = micros(self.began.map_or(Duration::ZERO, |it| it.elapsed()) + CLOCK_SLACK);
+        let is_possible =
+            trains.iter().flat_map(|train| &train.rtt_us).flatten().all(|rtt| *rtt <= longest);
+        if !is_possible {
+            agents.dismiss(record, host, "it reports round trips longer than the check".into());
+        }
+        is_possible
+    }
+
+    /// Has the responders read all that is waiting, then the senders: only what is still missing is lost.
+    async fn settle(&mut self, agents: &mut Agents<'_>, record: &mut Record, first_id: u32) {
+        let by_host = |end: fn(&Sample) -> HostId, record: &Record| {
+            let mut ids = BTreeMap::<HostId, Vec<u32>>::new();
+            self.unsettled.iter().for_each(|(id, place)| {
+                ids.entry(end(&record.samples[*place])).or_default().push(*id)
+            });
+            ids.into_iter()
+        };
+        let arrivals: Vec<_> = by_host(|sample| sample.to, record)
+            .map(|(host, ids)| (host, CountArrivals { ids }))
+            .collect();
+        let echoes: Vec<_> = by_host(|sample| sample.from, record)
+            .map(|(host, ids)| (host, CountEchoes { ids }))
+            .collect();
+        let arrivals =
+            agents.ask(record, "the counting of probes", &arrivals, Duration::ZERO).await;
+        let mut echoes =
+            agents.ask(record, "the counting of probes", &echoes, Duration::ZERO).await;
+        echoes.retain(|answer| self.believes(agents, record, answer.host, &answer.reply.trains));
+
+        let mut overran = |host, as_sender, total| {
+            self.overruns.insert((host, as_sender), total).unwrap_or(0) != total
+        };
+        let mut arrived = HashMap::new();
+        for answer in arrivals {
+            let overran = overran(answer.host, false, answer.reply.overruns);
+            arrived.extend(
+                answer
+                    .reply
+                    .trains
+                    .iter()
+                    .map(|train| ((answer.host, train.id), (train.count, overran))),
+            );
+        }
+        for answer in echoes {
+            let sender_overran = overran(answer.host, true, answer.reply.overruns);
+            for echoes in &answer.reply.trains {
+                let sample =
+                    self.unsettled.get(&echoes.id).map(|place| &mut record.samples[*place]);
+                let Some(sample) = sample.filter(|sample| sample.from == answer.host) else {
+                    continue;
+                };
+                fill(sample, echoes, sample.sent(), &record.networks[sample.net]);
+                if let Some((count, responder_overran)) = arrived.get(&(sample.to, echoes.id)) {
+                    sample.echoes_lost = count
+                        .saturating_sub(sample.rtt_us.len() as u32)
+                        .min(sample.lost.len() as u32);
+                    sample.void &= echoes.id < first_id || sender_overran || *responder_overran;
+                }
+                if sample.lost.is_empty() {
+                    (sample.void, sample.waited_ms) = (false, 0);
+                    self.unsettled.remove(&echoes.id);
+                }
+            }
+        }
+    }
+}
+
+fn fill(sample: &mut Sample, echoes: &Echoes, ordered: usize, network: &Network) {
+    let probes = echoes.rtt_us.iter().take(ordered);
+    sample.rtt_us = probes.clone().flatten().map(|rtt| (*rtt).min(LONGEST_RTT_US)).collect();
+    sample.lost =
+        probes.zip(0..).filter(|(rtt, _)| rtt.is_none()).map(|(_, number)| number).collect();
+    sample.halt = echoes.halt;
+    (sample.unresolved, sample.crowded) = (!echoes.resolved, echoes.crowded);
+    (sample.dwell_us, sample.pickup_us) = (echoes.dwell, echoes.pickup);
+    let expected = network.end(sample.to).map(|end| end.index);
+    sample.strayed_to = Some(echoes.arrived_on)
+        .filter(|index| !sample.rtt_us.is_empty() && Some(*index) != expected);
+}
+
+/// Has both ends of each pair introduce themselves. Until all have, a probe would cause a broadcast.
+pub async fn introduce(
+    agents: &mut Agents<'_>,
+    record: &mut Record,
+    pairs: impl Iterator<Item = (NetId, HostId, HostId)>,
+) {
+    let mut peers = BTreeMap::<HostId, BTreeMap<NetId, BTreeSet<HostId>>>::new();
+    for (net, a, b) in pairs {
+        peers.entry(a).or_default().entry(net).or_default().insert(b);
+        peers.entry(b).or_default().entry(net).or_default().insert(a);
+    }
+    let link = |host: HostId, net: NetId, peers: &BTreeSet<HostId>| {
+        let (network, own) = (&record.networks[net], record.networks[net].end(host)?);
+        let on_link = peers
+            .iter()
+            .filter_map(|peer| network.end(*peer))
+            .filter(|end| end.shares_link(own) && end.address != own.address);
+        Some((
+            own.source(),
+            on_link
+                .map(|end| Neighbour { address: end.address.addr(), mac: end.mac.clone() })
+                .collect(),
+        ))
+    };
+    let call = |host, nets: &BTreeMap<_, _>| Introduce {
+        links: nets.iter().filter_map(|(net, peers)| link(host, *net, peers)).collect(),
+    };
+    let calls: Vec<_> = peers.iter().map(|(host, nets)| (*host, call(*host, nets))).collect();
+    for answer in agents.ask(record, "the introductions", &calls, Duration::ZERO).await {
+        if let Some(agent) = &mut record.hosts[answer.host].agent {
+            agent.slowest_call_us = agent.slowest_call_us.max(micros(answer.took));
+        }
+        for entry in answer.reply.wrong_entries.into_iter().take(64) {
+            let owners = peers[&answer.host]
+                .iter()
+                .flat_map(|(net, peers)| peers.iter().map(move |peer| (*net, *peer)));
+            let mut owners = owners.filter(|(net, peer)| {
+                record.networks[*net]
+                    .end(*peer)
+                    .is_some_and(|end| end.address.addr() == entry.address)
+            });
+            let wrong = owners.next().map(|(net, peer)| WrongEntry {
+                net,
+                host: answer.host,
+                peer,
+                mac: entry.mac,
+                permanent: entry.permanent,
+            });
+            let is_new = wrong.filter(|wrong| {
+                !record.wrong_entries.iter().rev().take(4096).any(|known| known == wrong)
+            });
+            record.wrong_entries.extend(is_new);
+        }
+    }
+}
+
+/// The calls for some orders, and how long the longest may take.
+fn probe_calls(
+    record: &Record,
+    orders: &[Order],
+    first_id: u32,
+) -> (Vec<(HostId, Probe)>, Duration) {
+    let paces: Vec<u32> =
+        record.networks.iter().map(|network| resolution_pace(record, network)).collect();
+    let mut calls = BTreeMap::<HostId, Vec<(usize, Probe)>>::new();
+    for (order, id) in orders.iter().zip(first_id..) {
+        let network = &record.networks[order.net];
+        let (Some(from), Some(to), Some(agent)) =
+            (network.end(order.from), network.end(order.to), &record.hosts[order.to].agent)
+        else {
+            continue;
+        };
+        let own = calls.entry(order.from).or_default();
+        if own.last().is_none_or(|(probes, _)| {
+            probes + usize::from(order.count) > limits::PROBES_PER_CALL / 2
+        }) {
+            own.push((
+                0,
+                Probe { trains: Vec::new(), wait_ms: 0, resolutions_per_second: u32::MAX },
+            ));
+        }
+        let Some((probes, call)) = own.last_mut() else { continue };
+        *probes += usize::from(order.count);
+        call.wait_ms = call.wait_ms.max(millis(order.wait));
+        call.resolutions_per_second = call.resolutions_per_second.min(paces[order.net]);
+        let source =
+            netcheck_proto::calls::Source { pinned: from.pinned || to.pinned, ..from.source() };
+        let target = SocketAddr::new(to.address.addr(), agent.greeting.probe_port);
+        call.trains.push(Train {
+            id,
+            source,
+            target,
+            count: order.count,
+            first_flow: order.first_flow,
+            size: order.size,
+            gap_ms: order.gap_ms,
+        });
+    }
+    let duration = |(probes, call): &(usize, Probe)| {
+        let spacing = call
+            .trains
+            .iter()
+            .map(|train| u64::from(train.count) * u64::from(train.gap_ms))
+            .max()
+            .unwrap_or(0);
+        let sending = Duration::from_secs(*probes as u64) / SLOWEST_RATE
+            + Duration::from_secs(call.trains.len() as u64) / call.resolutions_per_second;
+        sending + Duration::from_millis(spacing + u64::from(call.wait_ms))
+    };
+    let expected = calls.values().flatten().map(duration).max().unwrap_or_default();
+    (
+        calls
+            .into_iter()
+            .flat_map(|(host, calls)| calls.into_iter().map(move |(_, call)| (host, call)))
+            .collect(),
+        expected,
+    )
+}
+
+/// Where introductions work, only a few peers are ever cold and the agent's own cap is pace enough.
+fn resolution_pace(record: &Record, network: &Network) -> u32 {
+    let can_introduce = |end: &&crate::model::Endpoint| {
+        let raw = record.hosts[end.host]
+            .agent
+            .as_ref()
+            .is_some_and(|it| it.greeting.raw_sockets && it.greeting.arp_per_second > 0);
+        raw && end.mac.ethernet().is_some() && !network.is_ipv6()
+    };
+    let cold = network.ends.len() - network.ends.iter().filter(can_introduce).count();
+    (RESOLUTIONS_PER_NETWORK / cold.max(1)).clamp(RESOLUTIONS_PER_NODE.0, RESOLUTIONS_PER_NODE.1)
+        as u32
+}
+
+type Paths = Vec<(NetId, HostId, HostId)>;
+
+fn ping_calls(job: &Job, record: &Record, round: &Round) -> (Vec<(HostId, Ping)>, Vec<Paths>) {
+    let wait = round
+        .orders
+        .iter()
+        .map(|order| order.wait)
+        .max()
+        .unwrap_or_default()
+        .max(Duration::from_millis(300));
+    let mut calls = BTreeMap::<HostId, (Ping, Paths)>::new();
+    for &(net, from, to) in &round.knocks {
+        let network = &record.networks[net];
+        let (Some(own), Some(end), Some(agent)) =
+            (network.end(from), network.end(to), &record.hosts[to].agent)
+        else {
+            continue;
+        };
+        let (call, paths) = calls
+            .entry(from)
+            .or_insert_with(|| (Ping { doors: Vec::new(), wait_ms: millis(wait) }, Vec::new()));
+        if paths.len() < limits::PINGS_PER_CALL {
+            let (probe_port, control_port) = (agent.greeting.probe_port, job.control_port);
+            call.doors.push(PingTarget {
+                source: Some(own.source()),
+                target: end.address.addr(),
+                probe_port,
+                control_port,
+            });
+            paths.push((net, from, to));
+        }
+    }
+    calls.into_iter().map(|(host, (call, paths))| ((host, call), paths)).unzip()
+}
