@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::part::{Part, Side};
 use super::symptom::Symptom;
 use crate::model::statistics::Count;
-use crate::model::thresholds::{AGREEMENT_WEIGHT, are_few};
+use crate::model::thresholds::{AGREEMENT_WEIGHT, FAINTEST_LOSS, are_few};
 use crate::model::{HostId, Layout, NetId};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -43,6 +43,10 @@ pub enum Explanation {
     Part(NetId, Part),
     /// Faults of single pairs, or chance.
     Coincidence,
+    /// A loss below the line, with bad luck or with other loss on the same paths.
+    SlighterLoss,
+    /// A change on a host whose agent was no longer there to report it.
+    UnreportedChange,
     /// A full queue, which a job can cause on a sound cable.
     Congestion,
     /// A host that is up, behind a firewall that drops everything.
@@ -73,6 +77,11 @@ impl Observation {
         Self { from, to, count: Count::new(1, is_bad.into()), chance: 0.0, seen }
     }
 
+    /// It failed no more than a healthy path may.
+    pub fn is_good(&self) -> bool {
+        self.count.share() < 1.5 * FAINTEST_LOSS
+    }
+
     pub fn is_bad(&self) -> bool {
         self.count.lost > 0.0
     }
@@ -84,7 +93,7 @@ impl Span {
 
     pub fn of(moments: impl IntoIterator<Item = u32>) -> Self {
         let spans = moments.into_iter().map(|at_ms| Self { first_ms: at_ms, last_ms: at_ms });
-        spans.reduce(Self::join).unwrap_or_default()
+        spans.fold(Self::NEVER, Self::join)
     }
 
     pub fn join(self, other: Self) -> Self {
@@ -117,6 +126,10 @@ impl Rival {
 }
 
 impl Blame {
+    pub fn margin(&self) -> f64 {
+        self.rivals.first().map_or(0.0, |rival| rival.margin)
+    }
+
     /// The other ends of its pairs.
     pub fn witnesses(&self, layout: &Layout) -> BTreeSet<HostId> {
         let ends = self.pairs.iter().flat_map(|(a, b)| [*a, *b]);

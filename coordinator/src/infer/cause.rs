@@ -5,11 +5,11 @@ use std::fmt::Debug;
 use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 
-use super::blame::{Blame, Rival, Span};
+use super::blame::{Blame, Explanation, Rival, Span};
 use super::evidence::{Evidence, Fabric};
 use super::part::Part;
 use crate::model::thresholds::CANDIDATE_MARGIN;
-use crate::model::{HostId, Kind, NetId, Record, Severity};
+use crate::model::{Contact, HostId, Kind, NetId, Record, Severity};
 use crate::words::Wording;
 
 /// What is wrong, with its own figures. Each probe defines the faults that it can name.
@@ -117,7 +117,8 @@ impl Cause {
         hosts.sort_unstable();
         let switches =
             parts().filter_map(Part::switch).map(|it| fabric.layout.switches[it].name.clone());
-        Self {
+        let has_left = matches!(blame.part, Part::Port(host) if matches!(fabric.record.hosts[host].contact, Contact::Lost(_)));
+        let cause = Self {
             switches: switches.collect(),
             nets: vec![blame.net],
             claims: vec![(blame.net, blame.part.clone())],
@@ -125,7 +126,8 @@ impl Cause {
             rivals: blame.rivals.clone(),
             blames: vec![blame],
             ..Self::of_hosts(fault, kind, severity, hosts)
-        }
+        };
+        cause.against(has_left.then_some(Rival::open(Explanation::UnreportedChange)))
     }
 
     pub fn on(mut self, nets: impl IntoIterator<Item = NetId>) -> Self {

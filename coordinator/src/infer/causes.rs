@@ -6,7 +6,7 @@
 use super::blame::{Blame, Observation};
 use super::cause::Cause;
 use super::evidence::{Evidence, Fabric};
-use super::localise::localise;
+use super::localise::{localise, localise_all};
 use super::part::Part;
 use super::symptom::Symptom;
 use crate::model::{HostId, Kind, NetId, Purpose, Severity};
@@ -40,8 +40,8 @@ pub type Rule = (Stage, fn(&Evidence, &Causes) -> Vec<Cause>);
 
 /// Whether a cause on a pair's path accounts for a symptom of that pair.
 fn explains(cause: &Cause, symptom: Symptom, fabric: &Fabric, (a, b): (HostId, HostId)) -> bool {
-    use Symptom::{Dropout, Filtered, NoEcho, Overdue, Oversize, ProbePort, SrunPort};
-    let over_tcp = matches!(symptom, SrunPort | ProbePort | Overdue);
+    use Symptom::{Dropout, Filtered, NoEcho, Overdue, Oversize, ProbePort};
+    let over_tcp = symptom.is_over_tcp();
     let is_silent = matches!(symptom, NoEcho | Filtered);
     let pair = fabric.pair(a, b);
     match cause.kind {
@@ -53,8 +53,17 @@ fn explains(cause: &Cause, symptom: Symptom, fabric: &Fabric, (a, b): (HostId, H
         | Kind::ConfigDrift
         | Kind::KernelTable
         | Kind::RdmaPort => true,
-        // These three are seen only beside plain traffic that passes, so a link that drops cannot cause them.
-        Kind::Flapping => !matches!(symptom, Oversize | SrunPort | ProbePort),
+        // Full-size packets count only beside small ones that pass. A dropout that is over is no reason
+        // to stop looking for loss.
+        Kind::Flapping => match symptom {
+            Oversize => false,
+            // What gets through one way, time after time, shows that the link was up.
+            NoEcho => pair.is_none_or(|it| {
+                it.has_round_trip() || it.trains.iter().filter(|train| train.arrived).count() < 2
+            }),
+            Symptom::Loss | Symptom::DeadFlows => cause.blames.is_empty(),
+            _ => true,
+        },
         // A few probes can all be lost by chance; one on every flow cannot.
         Kind::Loss | Kind::BadPath => {
             over_tcp
@@ -115,10 +124,9 @@ impl Causes {
         a: HostId,
         b: HostId,
     ) -> impl Iterator<Item = &'a Cause> {
-        let covers = move |(net, part): &(NetId, Part)| {
-            *net == fabric.net && part.covers(&fabric.layout, a, b)
-        };
-        self.0.iter().filter(move |cause| cause.claims.iter().any(covers))
+        self.0.iter().filter(move |cause| {
+            claims(cause, fabric).any(|part| part.covers(&fabric.layout, a, b))
+        })
     }
 
     pub fn explain(&self, fabric: &Fabric, symptom: Symptom, a: HostId, b: HostId) -> bool {
@@ -127,10 +135,28 @@ impl Causes {
 
     /// Some lasting cause other than delay spoils the traffic of `host` with all or most of its peers.
     pub fn troubles(&self, fabric: &Fabric, host: HostId) -> bool {
-        let spoils = |cause: &&Cause| explains(cause, Symptom::SrunPort, fabric, (host, host));
-        let holds =
-            |(net, part): &(NetId, Part)| *net == fabric.net && part.holds(&fabric.layout, host);
-        self.0.iter().filter(spoils).any(|cause| cause.claims.iter().any(holds))
+        let spoils = |cause: &&Cause| {
+            cause.kind != Kind::Flapping && explains(cause, Symptom::SrunPort, fabric, (host, host))
+        };
+        self.0
+            .iter()
+            .filter(spoils)
+            .any(|cause| claims(cause, fabric).any(|part| part.holds(&fabric.layout, host)))
+    }
+
+    /// Some cause loses packets of `host`, for good or now and then.
+    pub fn disturb(&self, fabric: &Fabric, host: HostId) -> bool {
+        let loses = |cause: &&Cause| {
+            cause.severity > Severity::Info
+                && matches!(
+                    cause.kind,
+                    Kind::Unreachable | Kind::Loss | Kind::BadPath | Kind::Flapping
+                )
+        };
+        self.0
+            .iter()
+            .filter(loses)
+            .any(|cause| claims(cause, fabric).any(|part| part.holds(&fabric.layout, host)))
     }
 
     /// What is to blame for those of the bad `observations` that no cause explains yet.
@@ -138,9 +164,40 @@ impl Causes {
         &self,
         fabric: &Fabric,
         symptom: Symptom,
-        mut observations: Vec<Observation>,
+        observations: Vec<Observation>,
     ) -> Vec<Blame> {
-        observations.retain(|it| !it.is_bad() || !self.explain(fabric, symptom, it.from, it.to));
-        localise(fabric, symptom, &observations)
+        localise(fabric, symptom, &self.unexplained(fabric, symptom, observations))
     }
+
+    /// The same on every network.
+    pub fn follow<'a>(
+        &self,
+        evidence: &'a Evidence,
+        symptom: Symptom,
+        observe: impl Fn(&Fabric) -> Vec<Observation>,
+    ) -> Vec<(&'a Fabric<'a>, Blame)> {
+        let observations: Vec<_> =
+            evidence.fabrics.iter().map(|it| self.unexplained(it, symptom, observe(it))).collect();
+        let blames = localise_all(evidence, symptom, &observations).into_iter();
+        blames.map(|blame| (&evidence.fabrics[blame.net], blame)).collect()
+    }
+
+    fn unexplained(
+        &self,
+        fabric: &Fabric,
+        symptom: Symptom,
+        mut observations: Vec<Observation>,
+    ) -> Vec<Observation> {
+        observations.retain(|it| !it.is_bad() || !self.explain(fabric, symptom, it.from, it.to));
+        observations
+    }
+}
+
+/// Where a cause disturbs a network. What spoils a cable spoils every network on it.
+fn claims<'a>(cause: &'a Cause, fabric: &'a Fabric) -> impl Iterator<Item = &'a Part> {
+    let is_of_the_cable = matches!(cause.kind, Kind::Loss | Kind::BadPath | Kind::Flapping);
+    let is_here = move |net: &NetId| {
+        *net == fabric.net || is_of_the_cable && fabric.on_same_cables.contains(net)
+    };
+    cause.claims.iter().filter(move |(net, _)| is_here(net)).map(|(_, part)| part)
 }

@@ -30,6 +30,8 @@ pub struct Fabric<'a> {
     pub pairs: Pairs,
     /// Those with a controller that is no node, and only a witness.
     controller_pairs: Pairs,
+    /// The networks that use the same cables and switches, itself among them.
+    pub(crate) on_same_cables: Vec<NetId>,
     /// The round trip of its quicker pairs, and of its slowest.
     pub usual_rtt_us: u32,
     pub slowest_rtt_us: u32,
@@ -53,21 +55,22 @@ impl<'a> Evidence<'a> {
             let known = &mut pair.directions[usize::from(ping.from > ping.to)].knock;
             *known = (*known).max(Some(ping.answered));
         }
-        Self {
-            record,
-            slurm_net: record.slurm_net(),
-            fabrics: pairs
-                .into_iter()
-                .enumerate()
-                .map(|(net, pairs)| Fabric::new(record, net, pairs))
-                .collect(),
+        let fabric = |(net, pairs)| Fabric::new(record, net, pairs);
+        let mut fabrics: Vec<Fabric> = pairs.into_iter().enumerate().map(fabric).collect();
+        for net in 0..fabrics.len() {
+            let sharing = fabrics
+                .iter()
+                .filter(|other| other.net == net || fabrics[net].shares_cables(other));
+            fabrics[net].on_same_cables = sharing.map(|other| other.net).collect();
         }
+        Self { record, slurm_net: record.slurm_net(), fabrics }
     }
 }
 
 impl<'a> Fabric<'a> {
     fn new(record: &'a Record, net: NetId, mut pairs: Pairs) -> Self {
         let network = &record.networks[net];
+        pairs.values_mut().for_each(Pair::find_stopped_loss);
         let is_node = |host: HostId| record.hosts[host].in_job;
         let controller_pairs =
             pairs.extract_if(.., |(a, b), _| !is_node(*a) || !is_node(*b)).collect();
@@ -108,6 +111,7 @@ impl<'a> Fabric<'a> {
             label,
             pairs,
             controller_pairs,
+            on_same_cables: Vec::new(),
             usual_rtt_us,
             working,
             responding,
@@ -139,6 +143,12 @@ impl<'a> Fabric<'a> {
     /// The host itself says that it has no link here.
     pub(crate) fn is_dark(&self, host: HostId) -> bool {
         self.latest_interface(host).is_some_and(|interface| !interface.is_live())
+    }
+
+    fn shares_cables(&self, other: &Self) -> bool {
+        let host = self.network.hosts().find(|host| other.end(*host).is_some());
+        host.is_some_and(|host| self.cable(host) == other.cable(host))
+            && self.layout.switches == other.layout.switches
     }
 
     /// The interface that the host's cable plugs into. VLANs and second addresses share one.
@@ -259,7 +269,8 @@ impl<'a> Fabric<'a> {
     /// When full-size probes were lost while small ones passed beside them.
     pub(crate) fn oversize_moments(&self, pair: &'a Pair) -> impl Iterator<Item = u32> {
         let is_proof = |at_ms: &u32| {
-            !self.record.timed || pair.controls().any(|control| control == (*at_ms, true))
+            !self.record.timed
+                || pair.controls().any(|it| it.at_ms == *at_ms && it.passed_throughout)
         };
         pair.full_size_lost_ms.iter().copied().filter(is_proof)
     }

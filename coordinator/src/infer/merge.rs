@@ -3,11 +3,13 @@
 
 use super::cause::{Cause, Scope};
 use super::evidence::Evidence;
-use crate::model::{Kind, NetId};
+use crate::model::{HostId, Kind, NetId};
 
 pub fn distinct(evidence: &Evidence, causes: &[Cause]) -> Vec<Cause> {
     let mut kept = Vec::<Cause>::new();
-    for cause in causes {
+    let (of_pairs, others): (Vec<_>, Vec<_>) =
+        causes.iter().partition(|it| !it.lone_pairs().is_empty());
+    for cause in others.into_iter().chain(of_pairs) {
         if let Some(twin) = kept.iter_mut().find(|other| are_twins(evidence, other, cause)) {
             let mut lesser = cause.clone();
             // One cable is one witness, so the better case stands for both and they do not add up.
@@ -19,8 +21,12 @@ pub fn distinct(evidence: &Evidence, causes: &[Cause]) -> Vec<Cause> {
             twin.claims.extend(lesser.claims);
             twin.blames.extend(lesser.blames);
             twin.consequences.extend(lesser.consequences);
-        } else if let Some(source) = kept.iter_mut().find(|other| follows_from(cause, other)) {
-            source.severity = source.severity.max(cause.severity);
+        } else if let Some(source) =
+            kept.iter_mut().find(|other| follows_from(evidence, cause, other))
+        {
+            if source.kind != Kind::Flapping {
+                source.severity = source.severity.max(cause.severity);
+            }
             source.consequences.push(cause.clone());
         } else {
             kept.push(cause.clone());
@@ -57,10 +63,21 @@ fn are_twins(evidence: &Evidence, kept: &Cause, cause: &Cause) -> bool {
     }
 }
 
-/// A full queue drops packets too; that is congestion and not a bad cable.
-fn follows_from(cause: &Cause, source: &Cause) -> bool {
-    (source.kind, cause.kind) == (Kind::Latency, Kind::Loss)
-        && cause.nets.iter().all(|net| source.nets.contains(net))
-        && share_a_place(cause, source)
-        && cause.lone_pairs().iter().all(|pair| source.lone_pairs().contains(pair))
+fn follows_from(evidence: &Evidence, cause: &Cause, source: &Cause) -> bool {
+    let Some(blame) = cause.blames.first() else { return false };
+    let fabric = &evidence.fabrics[blame.net];
+    let is_claimed = |(a, b): &(HostId, HostId)| {
+        source.claims.iter().any(|(net, part)| {
+            fabric.on_same_cables.contains(net) && part.covers(&fabric.layout, *a, *b)
+        })
+    };
+    let is_within = blame.pairs.iter().all(is_claimed);
+    match (source.kind, cause.kind) {
+        // A full queue drops packets too; that is congestion and not a bad cable.
+        (Kind::Latency, Kind::Loss) => is_within && share_a_place(cause, source),
+        // A link that drops takes whatever pairs are in use at that moment.
+        (Kind::Flapping, Kind::Flapping) => is_within,
+        (Kind::Flapping, Kind::Loss) => is_within && cause.hosts.is_empty(),
+        _ => false,
+    }
 }

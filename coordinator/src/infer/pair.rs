@@ -4,7 +4,7 @@ use netcheck_proto::calls::Halt;
 use netcheck_proto::limits::FLOWS;
 
 use crate::model::statistics::Count;
-use crate::model::thresholds::{DEAD_FLOW_ODDS, OUTAGE_PROBES};
+use crate::model::thresholds::{DEAD_FLOW_ODDS, OUTAGE_PROBES, OVERDUE_LOSSES};
 use crate::model::{Purpose, Sample};
 
 /// Probes on each flow in a deep test: 384 in all, of which 3% loss takes fewer than three once in 1,300.
@@ -30,6 +30,8 @@ pub struct Pair {
     pub(crate) trains: Vec<Train>,
     /// What its deep tests lost at random, in order.
     pub(crate) losses: Vec<RandomLoss>,
+    /// Set instead, where a deep test no longer saw the loss.
+    pub(crate) stopped: Option<StoppedLoss>,
     /// When full-size probes were lost in a retest.
     pub(crate) full_size_lost_ms: Vec<u32>,
     pub(crate) last_echo_ms: Option<u32>,
@@ -58,6 +60,14 @@ pub(crate) struct RandomLoss {
     pub by_direction: [f64; 2],
     /// Over all lost probes, the length of the run of losses that each was in.
     pub run_lengths: f64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct StoppedLoss {
+    /// What was lost until then.
+    pub count: Count,
+    /// The last round that saw it, and the first that did not.
+    pub between_ms: [u32; 2],
 }
 
 /// The trains since a pair's last echo.
@@ -182,6 +192,21 @@ impl Pair {
         });
     }
 
+    /// Once all samples are in: a loss has stopped if one round saw next to none of what was due.
+    pub(crate) fn find_stopped_loss(&mut self) {
+        let (burst, mut before, mut last_ms) = (burst_length([&*self]), Count::default(), 0);
+        for round in self.losses.chunk_by(|a, b| a.at_ms == b.at_ms) {
+            let count: Count = round.iter().map(|test| test.count).sum();
+            let due = before.in_bursts_of(burst).bounds().start() * count.sent;
+            if due / burst >= OVERDUE_LOSSES && 10.0 * count.lost <= due {
+                self.stopped =
+                    Some(StoppedLoss { count: before, between_ms: [last_ms, round[0].at_ms] });
+                return self.losses.clear();
+            }
+            (before, last_ms) = (before + count, round[0].at_ms);
+        }
+    }
+
     pub(crate) fn outage(&self) -> Option<Outage> {
         let mut outage = None;
         for train in self.trains.iter().filter(|train| Some(train.at_ms) > self.last_echo_ms) {
@@ -209,20 +234,23 @@ impl Pair {
             .any(|one| silent.clone().any(|other| other.at_ms == one.at_ms && other.way != one.way))
     }
 
-    /// The moments at which plain traffic was shown to pass, and those at which it was tried.
-    pub(crate) fn controls(&self) -> impl Iterator<Item = (u32, bool)> {
-        let controls = self.trains.iter().filter(|train| train.purpose == Purpose::Control);
-        controls.map(|train| (train.at_ms, train.passed_throughout))
+    pub(crate) fn controls(&self) -> impl Iterator<Item = &Train> {
+        self.trains.iter().filter(|train| train.purpose == Purpose::Control)
     }
 
     pub(crate) fn random_loss(&self) -> Count {
         self.losses.iter().map(|loss| loss.count).sum()
     }
 
-    /// The probes outside deep tests, in the directions that ever get an echo.
+    /// The probes that measure no lasting loss, in the directions that ever get an echo.
     pub(crate) fn stray_loss(&self) -> Count {
         let counts = |train: &&Train| !train.measures_loss && self.directions[train.way].answered;
-        self.trains.iter().filter(counts).map(|train| train.count).sum()
+        self.trains
+            .iter()
+            .filter(counts)
+            .map(|train| train.count)
+            .chain(self.stopped.map(|it| it.count))
+            .sum()
     }
 
     pub fn was_tested(&self, purpose: Purpose) -> bool {
@@ -237,6 +265,14 @@ impl Pair {
     pub fn has_round_trip(&self) -> bool {
         self.directions.iter().any(|direction| direction.answered)
     }
+}
+
+/// How many probes are lost in one go: 1 where each is lost by itself.
+pub(crate) fn burst_length<'a>(pairs: impl IntoIterator<Item = &'a Pair>) -> f64 {
+    let losses = pairs.into_iter().flat_map(|pair| &pair.losses);
+    let (lengths, lost) =
+        losses.fold((0.0, 0.0), |sums, it| (sums.0 + it.run_lengths, sums.1 + it.count.lost));
+    (lengths / f64::max(lost, 1.0)).max(1.0)
 }
 
 /// The lengths of a sample's runs of lost probes.

@@ -23,6 +23,10 @@ pub enum Symptom {
 }
 
 impl Symptom {
+    pub(crate) fn is_over_tcp(self) -> bool {
+        matches!(self, Self::SrunPort | Self::ProbePort | Self::Overdue)
+    }
+
     pub fn is_directed(self) -> bool {
         matches!(self, Self::Filtered | Self::SrunPort | Self::ProbePort)
     }

@@ -79,11 +79,11 @@ impl<'a> Suspicion<'a> {
         chosen
     }
 
-    /// Pairs that are `is_due`, and that would tell a blame from its close rivals.
+    /// Pairs that would tell a blame from its close rivals. `is_due` is told the rival too.
     pub fn deciders(
         &self,
         blame: &Blame,
-        is_due: impl Fn(HostId, HostId) -> bool,
+        is_due: impl Fn(Option<&Part>, HostId, HostId) -> bool,
     ) -> Vec<(HostId, HostId)> {
         let (fabric, layout) = (self.fabric, &self.fabric.layout);
         let is_present =
@@ -102,8 +102,15 @@ impl<'a> Suspicion<'a> {
                 .into_iter()
                 .flatten()
                 .filter(|part| **part != Part::Network);
-            let members =
-                members.flat_map(|part| part.hosts(fabric).into_iter().filter(is_present).take(3));
+            // Those on which the two differ first.
+            let is_shared = |host: &HostId| {
+                blame.part.holds(layout, *host) && other.is_some_and(|it| it.holds(layout, *host))
+            };
+            let members = members.flat_map(|part| {
+                let (shared, own): (Vec<_>, Vec<_>) =
+                    part.hosts(fabric).into_iter().filter(is_present).partition(is_shared);
+                own.into_iter().take(2).chain(shared.into_iter().take(2))
+            });
             let anchors: Vec<HostId> =
                 [accusing.0, accusing.1].into_iter().filter(is_present).chain(members).collect();
             let mut pool = Vec::new();
@@ -119,7 +126,8 @@ impl<'a> Suspicion<'a> {
             pool.sort_unstable();
             pool.dedup();
             pool.retain(|pair| {
-                covers(Some(&blame.part), pair) != covers(other, pair) && is_due(pair.0, pair.1)
+                covers(Some(&blame.part), pair) != covers(other, pair)
+                    && is_due(other, pair.0, pair.1)
             });
             // Those that are being sent anyway, then the calmest.
             pool.sort_by_key(|(a, b)| (!chosen.contains(&(*a, *b)), self.of(*a).min(self.of(*b))));

@@ -55,6 +55,16 @@ impl Count {
         100.0 * self.bounds().start() >= percent
     }
 
+    /// The natural logarithm of the odds against a true share no higher than the threshold.
+    pub fn odds_above(self, percent: f64) -> f64 {
+        let (share, line) = (self.share().min(0.999), percent / 100.0);
+        if share <= line {
+            return 0.0;
+        }
+        self.lost * (share / line).ln()
+            + (self.sent - self.lost) * ((1.0 - share) / (1.0 - line)).ln()
+    }
+
     /// More packets could still put it on either side of the threshold.
     pub fn straddles(self, percent: f64) -> bool {
         self.bounds().contains(&(percent / 100.0))

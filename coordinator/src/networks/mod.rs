@@ -238,9 +238,16 @@ fn controller_end(record: &Record, naming: &Naming, group: &Group) -> Option<End
     let routed = own.iter().find(|address| {
         let dialled = address.own.addr() == agent.address
             && record.hosts[node.host].address() == Some(node.own.addr());
-        dialled
-            && routes(address.interface, node.own.addr())
-            && routes(node.interface, address.own.addr())
+        // A default route leads anywhere, so it counts only on the way that was seen to work.
+        let leads = |from: &Address, to: &Address| {
+            from.interface
+                .routes
+                .iter()
+                .any(|route| route.contains(&to.own.addr()) && (dialled || route.prefix_len() > 0))
+        };
+        (dialled || address.interface.name == group.interface)
+            && leads(address, node)
+            && leads(node, address)
     });
     on_link
         .min_by_key(|address| address.interface.name != group.interface)

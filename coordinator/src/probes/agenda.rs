@@ -4,6 +4,7 @@
 use super::all::{PHASES, all};
 use crate::infer::cause::Cause;
 use crate::infer::causes::Diagnosis;
+use crate::infer::symptom::Symptom;
 use crate::job::Job;
 use crate::model::thresholds::PERSISTENCE_MS;
 use crate::model::{Recheck, Severity};
@@ -70,7 +71,17 @@ fn rechecks(known: &Diagnosis) -> Vec<Step> {
     let is_young = |cause: &&Cause| {
         cause.seen.length_ms() < PERSISTENCE_MS && (is_suspect(cause) || !cause.blames.is_empty())
     };
-    let due: Vec<&Cause> = failures.filter(is_young).collect();
+    // A connection can fail twice by chance where a link comes and goes.
+    let was_seen_once = |cause: &&Cause| {
+        cause.severity == Severity::Warn
+            && cause.seen.length_ms() == 0
+            && cause
+                .blames
+                .iter()
+                .any(|it| matches!(it.symptom, Symptom::SrunPort | Symptom::ProbePort))
+    };
+    let due: Vec<&Cause> =
+        failures.filter(is_young).chain(known.causes.0.iter().filter(was_seen_once)).collect();
     let looks: Vec<Step> = all().filter_map(|probe| probe.recheck(known, &due)).collect();
     if suspects.is_empty() && looks.is_empty() {
         return Vec::new();

@@ -214,6 +214,10 @@ fn name(evidence: &Evidence, rival: &Rival) -> String {
     match &rival.explanation {
         Explanation::Part(net, part) => return part.name(&evidence.fabrics[*net]),
         Explanation::Coincidence => "separate faults of single pairs, or chance",
+        Explanation::SlighterLoss => "a loss of its own that is below the failing line",
+        Explanation::UnreportedChange => {
+            "a change, such as a new address, that its agent could no longer report"
+        }
         Explanation::Congestion => "a queue that a job fills",
         Explanation::HostFirewall => "a live host whose firewall drops everything",
         Explanation::StoppedAgent => "a stopped agent, with one witness that cannot reach the host",

@@ -18,7 +18,15 @@ impl World {
     fn doubt(&self, fault: &Fault) -> Option<&'static str> {
         let (cluster, net) = (&self.cluster, fault.net.unwrap_or(0));
         let hosts = cluster.nets[net].hosts;
-        let sound: Vec<usize> = (0..hosts).filter(|host| self.is_sound(*host, net)).collect();
+        let is_cut_from_it = |peer: &usize| {
+            let joins = |a, b| fault.host() == Some(a) && *peer == b;
+            self.faults.iter().any(|other| {
+                self.touches(other, net)
+                    && matches!(other.place, Place::Pair(a, b) if joins(a, b) || joins(b, a))
+            })
+        };
+        let sound = (0..hosts).filter(|host| self.is_sound(*host, net) && !is_cut_from_it(host));
+        let sound: Vec<usize> = sound.collect();
         // The controller is no node's like, so it can only witness traffic.
         let controller_helps = spoils_traffic(fault) && cluster.has_witness_above_the_leaves(net);
         let is_about_a_pair = matches!(fault.place, Place::Pair(..))

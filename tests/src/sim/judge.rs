@@ -46,7 +46,10 @@ impl Judgement {
         let findings =
             || (0..).zip(&report.findings).filter(|(_, it)| it.severity > Severity::Info);
         let mut open: Vec<&Truth> = truths.iter().collect();
-        let mut extra: Vec<_> = findings().filter(|(_, it)| !settles(it, &mut open)).collect();
+        // The narrowest first, or a rack's finding would be taken to cover a bad port in it too.
+        let mut extra: Vec<_> = findings().collect();
+        extra.sort_by_key(|(_, finding)| finding.nodes.len());
+        extra.retain(|(_, finding)| !settles(finding, &mut open));
         extra.retain(|(_, finding)| !narrows_down(finding, &mut open));
         let misplaced =
             findings().filter(|(_, it)| !truths.iter().any(|truth| truth.is_held_by(it)));

@@ -21,6 +21,8 @@ pub struct Parts<'a> {
     at: BTreeMap<HostId, Vec<usize>>,
     /// The checked nodes among those.
     nodes: BTreeSet<HostId>,
+    /// On a routed network, the nodes of each subnet, which are behind one router port.
+    subnets: Vec<Vec<HostId>>,
 }
 
 impl<'a> Parts<'a> {
@@ -33,7 +35,12 @@ impl<'a> Parts<'a> {
         let is_node =
             |host: &HostId| fabric.record.hosts.get(*host).is_some_and(|host| host.in_job);
         let nodes = at.keys().copied().filter(is_node).collect();
-        Self { fabric, symptom, observations, at, nodes }
+        let mut subnets = BTreeMap::<_, Vec<HostId>>::new();
+        for end in fabric.network.ends.iter().filter(|_| fabric.network.subnets.len() > 1) {
+            subnets.entry(end.subnet).or_default().push(end.host);
+        }
+        let subnets = subnets.into_values().filter(|hosts| hosts.len() > 1).collect();
+        Self { fabric, symptom, observations, at, nodes, subnets }
     }
 
     /// The ports and switches on the path of any bad pair, and the network.
@@ -47,30 +54,43 @@ impl<'a> Parts<'a> {
             |switch: &usize| self.nodes.iter().all(|host| layout.chain(*host).contains(switch));
         let is_one_leaf =
             switches.iter().any(|it| layout.switches[*it].level == 0 && holds_all(it));
+        let subnets =
+            self.subnets.iter().filter(|members| members.iter().any(|host| hosts.contains(host)));
         // The coordinator reached the other hosts, so its own port works.
-        let ports = hosts.into_iter().filter(|host| *host < self.fabric.record.hosts.len());
+        let ports = hosts.iter().copied().filter(|host| *host < self.fabric.record.hosts.len());
         ports
             .map(Part::Port)
             .chain(
                 switches.iter().flat_map(|switch| [Part::Uplink(*switch), Part::Switch(*switch)]),
             )
             .chain((!is_one_leaf).then_some(Part::Network))
+            .chain(subnets.map(|hosts| Part::HiddenUplink(hosts.clone())))
             .collect()
     }
 
     /// Uplinks that the topology may not show: to each island of good pairs, and to the hosts of
-    /// the `faulty` parts, alone and together.
+    /// the `faulty` parts, alone and together, and to all the others.
     pub fn hidden(&self, faulty: &[&Part]) -> BTreeSet<Part> {
-        let hosts_of =
-            |part: &&Part| self.held_by(part).filter(|host| self.nodes.contains(host)).collect();
+        let hosts_of = |part: &&Part| -> BTreeSet<HostId> {
+            self.held_by(part).filter(|host| self.nodes.contains(host)).collect()
+        };
         let sets: Vec<BTreeSet<HostId>> =
             faulty.iter().filter(|part| ***part != Part::Network).map(hosts_of).collect();
         let mut unions = vec![sets.iter().flatten().copied().collect()];
         for (place, one) in sets.iter().enumerate().filter(|_| sets.len() <= COMBINED) {
-            unions.extend(sets[..place].iter().map(|other| one | other));
+            unions.extend(sets[..place].iter().map(|other| one ^ other));
         }
+        let hidden = faulty.iter().filter(|part| matches!(part, Part::HiddenUplink(_)));
+        unions.extend(hidden.map(|part| &self.nodes - &hosts_of(part)));
+        let ports: BTreeSet<HostId> =
+            sets.iter().filter(|hosts| hosts.len() == 1).flatten().copied().collect();
+        let (mainland, islands) = self.islands();
+        unions.extend(mainland.map(|mainland| &(&self.nodes - &mainland) - &ports));
         let alone = sets.into_iter().filter(|hosts| hosts.len() == 1);
-        let all = alone.chain(unions).chain(self.islands()).filter(|hosts| !hosts.is_empty());
+        let all = alone
+            .chain(unions)
+            .chain(islands)
+            .filter(|hosts| (1..self.nodes.len()).contains(&hosts.len()));
         all.map(|hosts| Part::HiddenUplink(hosts.into_iter().collect())).collect()
     }
 
@@ -136,12 +156,18 @@ impl<'a> Parts<'a> {
     fn hidden_cost(&self, hosts: &[HostId]) -> Option<f64> {
         let layout = &self.fabric.layout;
         let [one, two, further] = HIDDEN_UPLINK_COSTS;
-        let unknown = if hosts.len() == 1 { one } else { two + further * (hosts.len() - 2) as f64 };
+        let is_a_subnet = self.subnets.iter().any(|members| members == hosts);
+        let unknown = if hosts.len() == 1 || is_a_subnet {
+            one
+        } else {
+            two + further * (hosts.len() - 2) as f64
+        };
         let switches: BTreeSet<usize> =
             hosts.iter().flat_map(|host| layout.chain(*host)).copied().collect();
         let misplaced = |switch: &usize| {
-            let members =
-                layout.switches[*switch].members.iter().filter(|host| self.nodes.contains(host));
+            let is_known =
+                |host: &&HostId| self.nodes.contains(host) || hosts.binary_search(host).is_ok();
+            let members = layout.switches[*switch].members.iter().filter(is_known);
             let shared = members.clone().filter(|host| hosts.binary_search(host).is_ok()).count();
             members.count() + hosts.len() - 2 * shared
         };
@@ -155,31 +181,26 @@ impl<'a> Parts<'a> {
         }
     }
 
-    /// The sets of nodes that good pairs hold together, but for the mainland: the one with the
-    /// controller in it, or else the largest.
-    fn islands(&self) -> Vec<BTreeSet<HostId>> {
-        let is_good = |it: &&Observation| it.count.share() < 1.5 * FAINTEST_LOSS;
+    /// The largest set of nodes that good pairs hold together, and all such sets.
+    fn islands(&self) -> (Option<BTreeSet<HostId>>, Vec<BTreeSet<HostId>>) {
         let mut unseen: BTreeSet<HostId> = self.at.keys().copied().collect();
         let mut islands = Vec::new();
         while let Some(first) = unseen.pop_first() {
             let (mut island, mut frontier) = (BTreeSet::new(), vec![first]);
             while let Some(host) = frontier.pop() {
                 island.insert(host);
-                let good =
-                    self.at[&host].iter().map(|place| &self.observations[*place]).filter(is_good);
+                let good = self.at[&host]
+                    .iter()
+                    .map(|place| &self.observations[*place])
+                    .filter(|it| it.is_good());
                 frontier.extend(
                     good.flat_map(|it| [it.from, it.to]).filter(|other| unseen.remove(other)),
                 );
             }
-            islands.extend((island.len() >= 2).then_some(island));
+            islands.extend((island.len() >= 2).then(|| &island & &self.nodes));
         }
-        islands
-            .sort_by_key(|island| (island.is_subset(&self.nodes), std::cmp::Reverse(island.len())));
-        let is_mainland = |island: &BTreeSet<HostId>| {
-            2 * island.len() >= self.nodes.len() || !island.is_subset(&self.nodes)
-        };
-        // With hosts that no good pair places, even the largest may be an island.
-        let skipped = usize::from(islands.len() > 1 || islands.first().is_some_and(is_mainland));
-        islands.into_iter().skip(skipped).take(COMBINED).collect()
+        islands.sort_by_key(|island| std::cmp::Reverse(island.len()));
+        islands.truncate(COMBINED);
+        (islands.first().cloned(), islands)
     }
 }

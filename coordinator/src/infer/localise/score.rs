@@ -11,9 +11,8 @@ use crate::infer::symptom::Symptom;
 use crate::model::statistics::Count;
 use crate::model::thresholds::{COUNTEREXAMPLE_COST, FAINTEST_LOSS, PAIR_COST};
 
-/// The logarithm of a chance of passing stays within these, so that every score is finite.
+/// The logarithm of a chance of passing stays below this, so that every score is finite.
 const NEARLY_ALWAYS: f64 = -1e-12;
-const NEARLY_NEVER: f64 = -7.0;
 
 pub struct Candidate {
     pub part: Part,
@@ -69,13 +68,18 @@ impl<'a> Score<'a> {
         if !self.is_partial {
             return -COUNTEREXAMPLE_COST;
         }
-        let (mut passed, mut expected) = (0.0, 0.0);
-        for &place in &candidate.observations {
-            let count = self.observations[place].count;
-            passed += count.sent - count.lost;
-            expected += count.sent * self.passing[place].exp();
-        }
-        (passed / expected.max(f64::MIN_POSITIVE)).ln().clamp(NEARLY_NEVER, -FAINTEST_LOSS)
+        // A path that already fails often says little about a slight fault on top, so it weighs less.
+        let refine = |rate: f64, _| {
+            let (mut passed, mut expected) = (0.0, 0.0);
+            for &place in &candidate.observations {
+                let (count, passing) = (self.observations[place].count, self.passing[place].exp());
+                let weight = 1.0 / (1.0 - passing * (1.0 - rate));
+                passed += weight * (count.sent - count.lost);
+                expected += weight * count.sent * passing;
+            }
+            (1.0 - passed / expected.max(f64::MIN_POSITIVE)).clamp(FAINTEST_LOSS, 0.999)
+        };
+        (-(0..2).fold(0.1, refine)).ln_1p()
     }
 
     /// What the score would gain if a candidate were faulty too.
@@ -105,11 +109,11 @@ impl<'a> Score<'a> {
     }
 
     /// The observation is best explained by a fault of that pair alone. Paths through one part
-    /// differ a little, so it must fail twice as often as the parts on its path account for.
+    /// differ, and a fault may come and go, so it must fail ten times as often as the parts on its path account for.
     pub fn stands_alone(&self, place: usize) -> bool {
         let (count, passing) = (self.observations[place].count, self.passing[place]);
         let is_covered = passing < (-self.observations[place].chance).ln_1p() - FAINTEST_LOSS / 2.0;
         as_own_fault(count, passing).is_some_and(|own| own > likelihood(count, passing))
-            && (!is_covered || count.share() > -2.0 * passing.exp_m1())
+            && (!is_covered || count.share() > -10.0 * passing.exp_m1())
     }
 }

@@ -5,12 +5,12 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 
 use super::parts::Parts;
-use super::score::Score;
+use super::score::{Candidate, Score};
 use crate::infer::blame::{Blame, Explanation, Observation, Rival, Span};
 use crate::infer::evidence::Fabric;
 use crate::infer::part::{Part, Side};
 use crate::infer::symptom::Symptom;
-use crate::model::thresholds::{COINCIDENCES, SETTLED_MARGIN};
+use crate::model::thresholds::{COINCIDENCES, PORT_COST, SETTLED_MARGIN};
 
 /// Rivals that are worked out for a part, and listed for the pairs that no part explains.
 const RIVALS: usize = 6;
@@ -200,9 +200,39 @@ impl Search<'_> {
         gains
     }
 
+    /// The fault may be in a port's witnesses, unless two of them are known to work with someone.
+    fn doubt_witnesses(&self, fabric: &Fabric, index: usize) -> Option<Rival> {
+        let Candidate { part: Part::Port(host), cost: PORT_COST, .. } =
+            self.score.candidates[index]
+        else {
+            return None;
+        };
+        let observations = self.score.observations;
+        let ends = self
+            .bad_observations(index)
+            .flat_map(|place| [observations[place].from, observations[place].to]);
+        let witnesses: BTreeSet<_> = ends.filter(|other| *other != host).collect();
+        let good = observations.iter().filter(|it| it.is_good()).flat_map(|it| [it.from, it.to]);
+        // The coordinator works with every agent that it reached.
+        let mut sound = BTreeSet::new();
+        for other in
+            [fabric.record.hosts.len()].into_iter().chain(good).filter(|it| witnesses.contains(it))
+        {
+            if sound.insert(other) && sound.len() == 2 {
+                return None;
+            }
+        }
+        let unproven = Part::Nodes(witnesses.difference(&sound).copied().collect());
+        Some(Rival {
+            explanation: Explanation::Part(fabric.net, unproven),
+            margin: PORT_COST / 2.0 * sound.len() as f64,
+        })
+    }
+
     fn blames(&mut self, fabric: &Fabric, symptom: Symptom) -> Vec<Blame> {
         let observations = self.score.observations;
-        let blame = |part, side, bad: &[usize], passing_pairs, rivals: Vec<Rival>| {
+        let blame = |part, side, bad: &[usize], passing_pairs, mut rivals: Vec<Rival>| {
+            rivals.sort_by(|a, b| a.margin.total_cmp(&b.margin));
             let mut pairs: Vec<_> = bad
                 .iter()
                 .map(|place| (observations[*place].from, observations[*place].to))
@@ -223,6 +253,7 @@ impl Search<'_> {
                 .rivals(index)
                 .into_iter()
                 .map(|(by, margin)| rival(self, by, margin))
+                .chain(self.doubt_witnesses(fabric, index))
                 .collect();
             let is_own = |place: &usize| {
                 self.on_path[*place]

@@ -1,24 +1,32 @@
 //! `agent-down`: the agent took no part, and no fault of the network accounts for that.
 
-use super::read::{State, state, went_silent};
+use super::read::{State, home, state, went_silent};
 use crate::infer::cause::{Cause, Fault};
 use crate::infer::causes::Causes;
 use crate::infer::evidence::Evidence;
-use crate::model::{Kind, Severity};
+use crate::model::{HostId, Kind, Severity};
 use crate::probes::phrases::{grouped, names};
 use crate::words::{Wording, agree};
 
 pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
-    let is_cut_off = |host| {
-        evidence
-            .fabrics
-            .iter()
-            .any(|fabric| went_silent(fabric, host) && causes.troubles(fabric, host))
+    let is_explained = |state: &State, host: HostId| {
+        let on_its_way = home(evidence, &evidence.record.hosts[host])
+            .is_some_and(|fabric| causes.disturb(fabric, host));
+        match state {
+            State::Lost(_) => {
+                on_its_way
+                    || evidence
+                        .fabrics
+                        .iter()
+                        .any(|it| went_silent(it, host) && causes.troubles(it, host))
+            }
+            State::ControlFiltered => on_its_way,
+            _ => *state == State::Down,
+        }
     };
     let states =
         evidence.record.nodes().filter_map(|(id, host)| Some((state(evidence, host)?, id)));
-    let states =
-        grouped(states.filter(|(state, host)| *state != State::Down && !is_cut_off(*host)));
+    let states = grouped(states.filter(|(state, host)| !is_explained(state, *host)));
     states
         .into_iter()
         .map(|(state, hosts)| Cause::of_hosts(state, Kind::AgentDown, Severity::Warn, hosts))

@@ -87,15 +87,18 @@ pub fn went_silent(fabric: &Fabric, host: HostId) -> bool {
 
 /// Adds what is known of silent hosts to the pairs' own observations of [`Symptom::NoEcho`].
 pub fn add_observations(evidence: &Evidence, fabric: &Fabric, observations: &mut Vec<Observation>) {
-    let record = evidence.record;
+    let (record, coordinator) = (evidence.record, evidence.record.hosts.len());
     for host in fabric.network.hosts().filter(|host| went_silent(fabric, *host)) {
         observations.retain(|it| it.from != host && it.to != host);
+        let is_its_way = record.slurm_net_of(host) == Some(fabric.net);
+        observations
+            .extend(is_its_way.then(|| Observation::of((host, coordinator), true, Span::NEVER)));
         let pings = pings_since_lost(fabric, host).unwrap_or_default().into_iter();
         observations.extend(
             pings.map(|it| Observation::of(pair_key(it.from, host), true, Span::of([it.at_ms]))),
         );
     }
-    let coordinator = record.hosts.len();
+
     let mut addresses = std::collections::HashSet::new();
     let is_here = |host: &Host| home(evidence, host).is_some_and(|home| home.net == fabric.net);
     // Slurm nodes that share an address are one machine.

@@ -31,8 +31,12 @@ impl Probe for Broadcasts {
         Some(Step::new("rehearsing a job's broadcasts", async move |session: &mut Session<'_>| {
             let before = session.record.clone();
             let evidence = Evidence::new(&before);
-            let mut broadcaster =
-                send::Broadcaster { session, evidence: &evidence, causes: &causes };
+            let mut broadcaster = send::Broadcaster {
+                session,
+                evidence: &evidence,
+                causes: &causes,
+                unanswered: Vec::new(),
+            };
             if bursts {
                 broadcaster.bursts().await;
             }

@@ -25,6 +25,8 @@ pub struct Broadcaster<'a, 's> {
     pub session: &'a mut Session<'s>,
     pub evidence: &'a Evidence<'a>,
     pub causes: &'a Causes,
+    /// The targets of the last burst that answered neither question.
+    pub unanswered: Vec<HostId>,
 }
 
 /// The numbered frames and controls that one host counted.
@@ -79,8 +81,12 @@ impl Broadcaster<'_, '_> {
 
     /// Whether plain traffic fails too, just afterwards, to the targets that a burst missed.
     async fn met_outage(&mut self, fabric: &Fabric<'_>, burst: &Burst) -> bool {
-        let missed: BTreeSet<HostId> =
-            burst.missed.iter().map(|frame| burst.targets[*frame]).collect();
+        let missed: BTreeSet<HostId> = burst
+            .missed
+            .iter()
+            .map(|frame| burst.targets[*frame])
+            .chain(self.unanswered.drain(..))
+            .collect();
         let echoes = |host: &&HostId| {
             fabric.responds(**host)
                 && fabric.pair(burst.from, **host).is_none_or(|it| it.has_round_trip())
@@ -131,6 +137,7 @@ impl Broadcaster<'_, '_> {
             wait_ms: millis(wait),
         };
         let answers = self.session.ask_one(BURST, plan.from, call, 3 * wait).await?;
+
         let mut burst = Burst {
             net,
             from: plan.from,
@@ -156,7 +163,8 @@ impl Broadcaster<'_, '_> {
                 _ if is_troubled(*host) => {}
                 (true, true) => burst.missed.push(frame),
                 (false, false) => burst.controls_missed += 1,
-                _ => {}
+                (false, true) => self.unanswered.push(*host),
+                (true, false) => {}
             }
         }
         // A stranger's reply may have replaced the sender's entry: let the true owner put it right.

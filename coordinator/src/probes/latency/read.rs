@@ -3,10 +3,11 @@
 use crate::infer::blame::{Blame, Observation, Span};
 use crate::infer::causes::Causes;
 use crate::infer::evidence::{Evidence, Fabric};
-use crate::infer::pair::Pair;
+use crate::infer::pair::{Pair, burst_length};
 use crate::infer::part::Part;
 use crate::infer::symptom::Symptom;
-use crate::model::thresholds::BACKGROUND_LOSS;
+use crate::model::statistics::Count;
+use crate::model::thresholds::{BACKGROUND_LOSS, FAINTEST_LOSS};
 use crate::model::{HostId, Purpose};
 use crate::probes::agents;
 
@@ -19,35 +20,29 @@ pub fn follow<'a>(
     causes: &Causes,
     symptom: Symptom,
 ) -> Vec<(&'a Fabric<'a>, Blame)> {
-    let on_fabric = |fabric: &'a Fabric| {
+    let observe = |fabric: &Fabric| {
         let mut observations = observations(fabric, symptom);
         if symptom == Symptom::NoEcho {
             agents::read::add_observations(evidence, fabric, &mut observations);
         }
-        locate(fabric, causes, symptom, observations).into_iter().map(move |blame| (fabric, blame))
+        observations
     };
-    evidence.fabrics.iter().flat_map(on_fabric).collect()
+    let mut blames = causes.follow(evidence, symptom, observe);
+    blames.retain_mut(|(fabric, blame)| keep_to_nodes(fabric, blame));
+    blames
 }
 
 /// The controller and the coordinator are witnesses here, and their own troubles are no finding.
-pub fn locate(
-    fabric: &Fabric,
-    causes: &Causes,
-    symptom: Symptom,
-    observations: Vec<Observation>,
-) -> Vec<Blame> {
+/// Says whether anything is left.
+pub fn keep_to_nodes(fabric: &Fabric, blame: &mut Blame) -> bool {
     let hosts = &fabric.record.hosts;
     let is_node = |host: &HostId| hosts.get(*host).is_some_and(|host| host.in_job);
-    let mut blames = causes.locate(fabric, symptom, observations);
-    blames.retain_mut(|blame| {
-        blame.pairs.retain(|(a, b)| *a.max(b) < hosts.len());
-        if let Part::Pairs(pairs) = &mut blame.part {
-            pairs.retain(|(a, b)| is_node(a) && is_node(b));
-            blame.pairs.retain(|pair| pairs.contains(pair));
-        }
-        !blame.pairs.is_empty() && !matches!(&blame.part, Part::Port(host) if !is_node(host))
-    });
-    blames
+    blame.pairs.retain(|(a, b)| *a.max(b) < hosts.len());
+    if let Part::Pairs(pairs) = &mut blame.part {
+        pairs.retain(|(a, b)| is_node(a) && is_node(b));
+        blame.pairs.retain(|pair| pairs.contains(pair));
+    }
+    !blame.pairs.is_empty() && !matches!(&blame.part, Part::Port(host) if !is_node(host))
 }
 
 /// The pairs on which the evidence says something about a symptom.
@@ -98,35 +93,41 @@ fn seen(fabric: &Fabric, symptom: Symptom, pair: &Pair) -> Span {
     }
 }
 
-/// How many probes are lost in one go: 1 where each is lost by itself.
-pub fn burst_length<'a>(pairs: impl IntoIterator<Item = &'a Pair>) -> f64 {
-    let losses = pairs.into_iter().flat_map(|pair| &pair.losses);
-    let (lengths, lost) =
-        losses.fold((0.0, 0.0), |sums, it| (sums.0 + it.run_lengths, sums.1 + it.count.lost));
-    (lengths / f64::max(lost, 1.0)).max(1.0)
-}
-
 /// Only deep tests count: the first look chose the suspects, and would be biased against them.
 fn losses(fabric: &Fabric) -> Vec<Observation> {
     let tested: Vec<_> = fabric.all_pairs().filter(|(_, pair)| !pair.losses.is_empty()).collect();
     // Where loss comes in bursts, a clean train proves as little as a lossy one.
     let burst = burst_length(tested.iter().map(|(_, pair)| *pair));
+    // Nor does one that was sent while a loss was stopping.
+    let quiet: Vec<u32> = fabric
+        .all_pairs()
+        .flat_map(|(_, pair)| pair.stopped)
+        .flat_map(|it| it.between_ms)
+        .collect();
     let observe = |((from, to), pair): ((HostId, HostId), &Pair)| {
-        let count = pair.random_loss().in_bursts_of(burst.max(burst_length([pair])));
-        Observation {
+        let tests =
+            pair.losses.iter().filter(|it| it.count.lost > 1.0 || !quiet.contains(&it.at_ms));
+        let count =
+            tests.map(|it| it.count).sum::<Count>().in_bursts_of(burst.max(burst_length([pair])));
+        (count.sent > 0.0).then(|| Observation {
             from,
             to,
             count: count.in_bursts_of((count.sent / HEAVIEST_PAIR).max(1.0)),
             chance: BACKGROUND_LOSS,
-            seen: Span::of(pair.losses.iter().filter(|it| it.count.lost > 0.0).map(|it| it.at_ms)),
-        }
+            seen: Span::of(
+                pair.losses
+                    .iter()
+                    .filter(|it| 3.0 * it.count.share() > count.share().max(FAINTEST_LOSS * 6.0))
+                    .map(|it| it.at_ms),
+            ),
+        })
     };
-    tested.into_iter().map(observe).collect()
+    tested.into_iter().filter_map(observe).collect()
 }
 
 /// A dropout takes whatever is sent at that moment, so each pair is one trial: did it lose anything?
 fn dropouts(fabric: &Fabric) -> Vec<Observation> {
-    if fabric.all_pairs().all(|(_, pair)| pair.stray_losses == 0) {
+    if fabric.all_pairs().all(|(_, pair)| pair.stray_losses == 0 && pair.stopped.is_none()) {
         return Vec::new();
     }
     let observe = |((from, to), pair): ((HostId, HostId), &Pair)| {

@@ -168,7 +168,7 @@ pub fn rechecks(causes: &[&Cause]) -> Vec<Rpc> {
     let blames = causes
         .iter()
         .flat_map(|cause| &cause.blames)
-        .filter(|blame| blame.symptom == Symptom::SrunPort);
+        .filter(|blame| blame.symptom.is_directed() && blame.symptom.is_over_tcp());
     let paths =
         blames.flat_map(|blame| blame.pairs.iter().map(|(from, to)| (blame.net, *from, *to)));
     let both_ports =

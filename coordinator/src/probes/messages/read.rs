@@ -74,21 +74,23 @@ pub fn follow<'a>(
     causes: &Causes,
     symptom: Symptom,
 ) -> Vec<(&'a Fabric<'a>, Blame)> {
-    let on_fabric = |fabric| {
-        let blames = causes.locate(fabric, symptom, observations(fabric, symptom));
-        blames.into_iter().map(move |blame| (fabric, blame))
-    };
     // A healthy check has thousands of exchanges, and none to place.
-    let has_failures = evidence.record.messages.iter().any(|it| is_overdue(evidence.record, it));
-    evidence.fabrics.iter().filter(|_| has_failures).flat_map(on_fabric).collect()
+    if !evidence.record.messages.iter().any(|it| is_overdue(evidence.record, it)) {
+        return Vec::new();
+    }
+    causes.follow(evidence, symptom, |fabric| observations(fabric, symptom))
 }
 
 /// Whether UDP probes passed just before and just after a retest; `None` if they never pass there.
 fn had_plain_traffic(fabric: &Fabric, message: &Message) -> Option<bool> {
     let pair = fabric.pair(message.from, message.to).filter(|pair| pair.has_round_trip())?;
-    let (_, before) = pair.controls().filter(|(at_ms, _)| *at_ms < message.at_ms).last()?;
-    let after = pair.controls().find(|(at_ms, _)| *at_ms > message.at_ms);
-    Some(before && after.is_some_and(|(_, passed)| passed))
+    let before = pair.controls().filter(|it| it.at_ms < message.at_ms).last()?;
+    let after = pair.controls().find(|it| it.at_ms > message.at_ms);
+    Some(
+        [Some(before), after]
+            .iter()
+            .all(|control| control.is_some_and(|it| it.count.lost <= 1.0 && it.arrived)),
+    )
 }
 
 /// The pairs on which the exchanges decide about a symptom.

@@ -6,6 +6,7 @@ use crate::infer::blame::Blame;
 use crate::infer::cause::{Cause, Fault};
 use crate::infer::causes::Causes;
 use crate::infer::evidence::{Evidence, Fabric};
+use crate::infer::pair::burst_length;
 use crate::infer::symptom::Symptom;
 use crate::model::statistics::Count;
 use crate::model::thresholds::{CLEAN_PROBES, DROPOUT_PROBES};
@@ -18,35 +19,50 @@ use crate::words::{Wording, percent};
 pub struct Dropout {
     at_first: Count,
     retested: Count,
+    /// How many probes the deep tests lose in one go.
+    burst: f64,
+    /// Deep tests saw the loss too, and then no longer.
+    has_stopped: bool,
 }
 
 impl Dropout {
-    pub fn of(fabric: &Fabric, blame: &Blame) -> Self {
+    pub fn of(fabric: &Fabric, causes: &Causes, blame: &Blame) -> Self {
         let covered =
             fabric.all_pairs().filter(|((a, b), _)| blame.part.covers(&fabric.layout, *a, *b));
+        let covered = covered.filter(|(ends, pair)| {
+            blame.pairs.binary_search(ends).is_ok()
+                || pair.stray_loss().lost == 0.0
+                    && !causes.explain(fabric, Symptom::Dropout, ends.0, ends.1)
+        });
         let lossy = blame.pairs.iter().filter_map(|(a, b)| fabric.pair(*a, *b));
         Self {
             at_first: covered.map(|(_, pair)| pair.stray_loss()).sum(),
+            burst: burst_length(lossy.clone()),
+            has_stopped: lossy.clone().any(|pair| pair.stopped.is_some()),
             retested: lossy.map(|pair| pair.random_loss()).sum(),
         }
     }
 
     /// It may have been one burst of a loss that goes on, which only more probes would meet again.
     pub fn needs_retest(&self) -> bool {
-        self.at_first.lost >= DROPOUT_PROBES / 2.0 && self.retested.sent < CLEAN_PROBES
+        !self.has_stopped
+            && self.at_first.lost >= DROPOUT_PROBES / 2.0
+            && self.retested.sent < CLEAN_PROBES
     }
 
     fn is_over(&self, warn_percent: f64) -> bool {
-        self.at_first.lost >= DROPOUT_PROBES
-            && self.at_first.passes(warn_percent)
-            && self.retested.sent >= CLEAN_PROBES
-            && self.retested.bounds().end() < self.at_first.bounds().start()
+        self.has_stopped
+            || self.at_first.lost >= DROPOUT_PROBES
+                && self.at_first.passes(warn_percent)
+                && self.retested.sent >= CLEAN_PROBES
+                && self.retested.bounds().end()
+                    < self.at_first.in_bursts_of(self.burst).bounds().start()
     }
 }
 
 pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
     let cause = |(fabric, blame): (&Fabric, Blame)| {
-        let dropout = Dropout::of(fabric, &blame);
+        let dropout = Dropout::of(fabric, causes, &blame);
         let is_over = dropout.is_over(evidence.record.policy.thresholds.loss_warn_percent);
         is_over.then(|| {
             Flapping { of: "probes", count: dropout.at_first, drops: drops(fabric, &blame) }
@@ -62,7 +78,8 @@ fn drops(fabric: &Fabric, blame: &Blame) -> usize {
     for train in
         blame.pairs.iter().filter_map(|(a, b)| fabric.pair(*a, *b)).flat_map(|pair| &pair.trains)
     {
-        *rounds.entry(train.at_ms).or_default() |= !train.measures_loss && train.count.lost > 0.0;
+        *rounds.entry(train.at_ms).or_default() |=
+            train.count.lost > f64::from(train.measures_loss);
     }
     let rounds: Vec<bool> = rounds.into_values().collect();
     rounds.windows(2).filter(|two| !two[0] && two[1]).count().max(1)

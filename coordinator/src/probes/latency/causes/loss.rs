@@ -1,19 +1,17 @@
 //! `loss`: packets go missing at random.
 
-use std::collections::BTreeMap;
-
 use crate::infer::blame::{Blame, Explanation, Rival};
 use crate::infer::cause::{Cause, Fault};
 use crate::infer::causes::Causes;
 use crate::infer::evidence::{Evidence, Fabric};
-use crate::infer::pair::Pair;
+use crate::infer::pair::{Pair, burst_length};
 use crate::infer::part::{Part, Side};
 use crate::infer::symptom::Symptom;
 use crate::model::statistics::Count;
-use crate::model::thresholds::OVERDUE_LOSSES;
+
+use crate::model::thresholds::DRAIN_MARGIN;
 use crate::model::{HostId, Kind, Severity, Thresholds};
-use crate::probes::flapping::Flapping;
-use crate::probes::latency::read::{burst_length, follow};
+use crate::probes::latency::read::follow;
 use crate::words::{Wording, percent, thousands};
 
 #[derive(Debug)]
@@ -22,6 +20,9 @@ pub struct Loss {
     /// Leaving the part, and entering it.
     lost: [f64; 2],
     burst: f64,
+    /// In the worse direction, on the pairs that say most of the part alone: those inside a port's
+    /// leaf, and without the worst, whose other end may lose some too.
+    surest: Count,
 }
 
 type Tested<'a> = ((HostId, HostId), &'a Pair);
@@ -38,44 +39,31 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
         for (_, blame) in of_fabric {
             let covers =
                 |it: &Blame, (a, b): (HostId, HostId)| it.part.covers(&fabric.layout, a, b);
-            // Clean pairs count towards the rate too, unless another lossy part is on their path.
-            let is_own = |(ends, _): &&Tested| {
-                covers(blame, *ends)
-                    && (blame.pairs.contains(ends)
-                        || of_fabric
-                            .iter()
-                            .all(|(_, other)| other.part == blame.part || !covers(other, *ends)))
+            let is_shared = |ends| {
+                of_fabric.iter().any(|(_, other)| {
+                    other.part != blame.part
+                        && covers(other, ends)
+                        && !matches!(blame.part, Part::Pairs(_))
+                })
             };
-            let own: Vec<Tested> = tested.iter().filter(is_own).copied().collect();
-            found.push(cause(fabric, causes, blame.clone(), &own));
+            // Clean pairs count towards the rate too.
+            let (shared, own): (Vec<Tested>, Vec<_>) = tested
+                .iter()
+                .filter(|(ends, _)| covers(blame, *ends))
+                .partition(|(ends, _)| is_shared(*ends));
+            let mut loss =
+                Loss::of(fabric, &blame.part, if own.is_empty() { &shared } else { &own });
+            if own.is_empty() {
+                loss.surest = Count::default();
+            }
+            found.push(cause(fabric, causes, blame.clone(), loss));
         }
     }
     found
 }
 
-fn cause(fabric: &Fabric, causes: &Causes, blame: Blame, pairs: &[Tested]) -> Cause {
-    let mut loss = Loss {
-        sent: 0.0,
-        lost: [0.0; 2],
-        burst: burst_length(pairs.iter().map(|(_, pair)| *pair)),
-    };
-    let mut rounds = BTreeMap::<u32, Count>::new();
-    for ((a, _), pair) in pairs {
-        let outbound = usize::from(!blame.part.holds(&fabric.layout, *a));
-        for test in &pair.losses {
-            loss.sent += test.count.sent;
-            loss.lost[0] += test.by_direction[outbound];
-            loss.lost[1] += test.by_direction[1 - outbound];
-            rounds
-                .entry(test.at_ms)
-                .and_modify(|round| *round = *round + test.count)
-                .or_insert(test.count);
-        }
-    }
+fn cause(fabric: &Fabric, causes: &Causes, blame: Blame, loss: Loss) -> Cause {
     let limits = &fabric.record.policy.thresholds;
-    if let Some(count) = before_it_stopped(rounds.into_values(), loss.burst, limits) {
-        return Flapping { of: "probes", count, drops: 1 }.cause(fabric, blame);
-    }
     let severity = match () {
         () if loss.one_way().passes(limits.loss_fail_percent) => Severity::Fail,
         () if loss.round_trip().passes(limits.loss_warn_percent) => Severity::Warn,
@@ -87,31 +75,44 @@ fn cause(fabric: &Fabric, causes: &Causes, blame: Blame, pairs: &[Tested]) -> Ca
     };
     let congestion =
         blame.pairs.iter().all(is_congested).then_some(Rival::open(Explanation::Congestion));
-    Cause::of_blame(loss, Kind::Loss, severity, fabric, blame).against(congestion)
-}
-
-/// The loss up to a round of retests that saw next to none of what was due, if there was such a round.
-fn before_it_stopped(
-    rounds: impl Iterator<Item = Count>,
-    burst: f64,
-    limits: &Thresholds,
-) -> Option<Count> {
-    let mut before = Count::default();
-    for round in rounds {
-        let earlier = before.in_bursts_of(burst);
-        let due = earlier.bounds().start() * round.sent;
-        if earlier.passes(limits.loss_warn_percent)
-            && due / burst >= OVERDUE_LOSSES
-            && 10.0 * round.lost <= due
-        {
-            return Some(before);
-        }
-        before = before + round;
-    }
-    None
+    let slighter = Rival {
+        explanation: Explanation::SlighterLoss,
+        margin: loss.surest.odds_above(limits.loss_fail_percent),
+    };
+    let rivals = congestion.into_iter().chain((severity == Severity::Fail).then_some(slighter));
+    Cause::of_blame(loss, Kind::Loss, severity, fabric, blame).against(rivals)
 }
 
 impl Loss {
+    fn of(fabric: &Fabric, part: &Part, pairs: &[Tested]) -> Self {
+        let burst = burst_length(pairs.iter().map(|(_, pair)| *pair));
+        let count = |((a, _), pair): &Tested, side: usize| -> Count {
+            let way = usize::from(!part.holds(&fabric.layout, *a)) ^ side;
+            pair.losses
+                .iter()
+                .map(|test| Count { lost: test.by_direction[way], ..test.count })
+                .sum()
+        };
+        let [outbound, inbound] =
+            [0, 1].map(|side| pairs.iter().map(|it| count(it, side)).sum::<Count>());
+        let are_mates = |((a, b), _): &&Tested| fabric.layout.are_mates(*a, *b);
+        let has_mates = pairs.iter().any(|it| are_mates(&it));
+        let nearest = pairs.iter().filter(|it| !has_mates || are_mates(it));
+        let mut surest: Vec<Count> =
+            nearest.map(|it| count(it, usize::from(inbound.lost > outbound.lost))).collect();
+        surest.sort_by(|a, b| a.share().total_cmp(&b.share()));
+        surest.truncate((surest.len().max(2)) - 1);
+        let surest = surest.into_iter().sum::<Count>().in_bursts_of(burst);
+        Self { sent: outbound.sent, lost: [outbound.lost, inbound.lost], burst, surest }
+    }
+
+    /// It fails, and more probes could still prove that the port alone loses that much.
+    pub fn lacks_proof(&self, limits: &Thresholds) -> bool {
+        self.one_way().passes(limits.loss_fail_percent)
+            && self.surest.odds_above(limits.loss_fail_percent) < DRAIN_MARGIN
+            && 100.0 * self.surest.bounds().end() > limits.loss_fail_percent
+    }
+
     fn round_trip(&self) -> Count {
         Count { sent: self.sent, lost: self.lost[0] + self.lost[1] }.in_bursts_of(self.burst)
     }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use ipnet::IpNet;
+
 use crate::infer::blame::{Blame, Explanation, Rival};
 use crate::infer::cause::{Cause, Fault};
 use crate::infer::evidence::{Evidence, Fabric};
@@ -99,8 +101,20 @@ fn weigh(evidence: &Evidence, home: &Fabric, mut cause: Cause, host: &Host) -> C
 fn was_sought_on_a_second_cable(evidence: &Evidence, home: &Fabric, witness: HostId) -> bool {
     evidence.fabrics.iter().any(|other| {
         let is_everyones = other.network.ends.len() == evidence.record.agents().count();
+        // On a routed network it may have a subnet of its own, which no broadcast reaches.
+        let is_on_link = |route: &IpNet| {
+            other.network.subnets.first().is_some_and(|subnet| subnet.contains(route))
+        };
+        let is_flat = other.interface(witness).is_some_and(|it| {
+            it.routes
+                .iter()
+                .filter(|route| {
+                    route.addr().is_ipv6() == other.network.is_ipv6() && route.prefix_len() < 64
+                })
+                .all(is_on_link)
+        });
         is_everyones
-            && other.network.subnets.len() == 1
+            && is_flat
             && other.works(witness)
             && other.cable(witness) != home.cable(witness)
     })

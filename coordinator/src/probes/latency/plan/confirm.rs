@@ -9,6 +9,7 @@ use crate::infer::pair::Pair;
 use crate::infer::part::Part;
 use crate::infer::symptom::Symptom;
 use crate::infer::witnesses::Suspicion;
+use crate::model::statistics::commonest;
 use crate::model::{HostId, Purpose};
 use crate::session::order::{Round, close_look};
 
@@ -18,6 +19,8 @@ const HINTS_PER_HOST: usize = 3;
 const BLAMES: usize = 16;
 /// Up to this size, every node is tried against a hidden uplink to find those behind it.
 const CENSUS_NODES: usize = 1024;
+/// The nodes that are tried against any one host, or for any one known uplink.
+const CENSUS_PAIRS: usize = 128;
 
 /// A way of looking closely at a pair.
 pub struct Test {
@@ -92,24 +95,28 @@ impl Test {
         });
         open.truncate(self.pairs_per_round);
 
-        let tells = |blame: &Blame, a: HostId, b: HostId| {
+        // Another fault on the path would spoil the test, unless the rival accounts for that one too.
+        let tells = |blame: &Blame, rival: Option<&Part>, a: HostId, b: HostId| {
             let is_others = |other: &&Blame| {
                 other.part != blame.part
                     && other.symptom == blame.symptom
                     && other.part.covers(&fabric.layout, a, b)
             };
-            // Only a rival that joins two blames can be told from them on a pair that passes both.
-            let joins = || {
-                blame.part.covers(&fabric.layout, a, b) && blame.rivals.iter().any(|it| matches!(it.part(), Some(part @ Part::HiddenUplink(_)) if part.holds(&fabric.layout, a) && part.holds(&fabric.layout, b)))
-            };
+            let joins_both = matches!(rival, Some(part @ Part::HiddenUplink(_)) if !part.covers(&fabric.layout, a, b));
             self.is_due(fabric, a, b)
                 && !causes.explain(fabric, blame.symptom, a, b)
-                && (!blames.iter().any(is_others) || joins())
+                && (joins_both || !blames.iter().any(is_others))
         };
-        let deciders =
-            blames.iter().map(|blame| suspicion.deciders(blame, |a, b| tells(blame, a, b)));
-        open.extend(deciders.filter(|pairs| !pairs.is_empty()).take(BLAMES).flatten());
-        open.extend(blames.iter().flat_map(|blame| self.census(fabric, blame)));
+        let further = blames.iter().map(|blame| {
+            let mut pairs = suspicion.deciders(blame, |rival, a, b| tells(blame, rival, a, b));
+            pairs.extend(self.census(fabric, blame, &suspicion));
+            // A clean test means something only while the loss goes on.
+            pairs.extend(
+                blame.pairs.first().filter(|_| blame.symptom == Symptom::Loss && !pairs.is_empty()),
+            );
+            pairs
+        });
+        open.extend(further.filter(|pairs| !pairs.is_empty()).take(BLAMES).flatten());
         round.orders.extend(open.into_iter().map(|(a, b)| close_look(fabric, a, b, self.purpose)));
     }
 
@@ -128,30 +135,63 @@ impl Test {
         })
     }
 
-    /// A node that works with one behind a hidden uplink is behind it too, and one that does not is not.
-    fn census(&self, fabric: &Fabric, blame: &Blame) -> Vec<(HostId, HostId)> {
-        let (Part::HiddenUplink(members), ..=CENSUS_NODES) =
-            (&blame.part, fabric.network.ends.len())
-        else {
-            return Vec::new();
-        };
-        let is_placed = |host: HostId| {
-            members.iter().any(|member| {
-                let pair = fabric.pair(host, *member);
-                pair.is_some_and(|pair| {
-                    pair.was_tested(self.purpose)
-                        || fabric.shows(blame.symptom, (host, *member), pair).is_some()
-                })
+    /// Pairs that show which nodes are behind a fault: the hints chose the pairs that were tested
+    /// so far, and a topology can be wrong.
+    fn census(
+        &self,
+        fabric: &Fabric,
+        blame: &Blame,
+        suspicion: &Suspicion,
+    ) -> Vec<(HostId, HostId)> {
+        let is_tested = |a: HostId, b: HostId| {
+            let pair = fabric.pair(a, b);
+            pair.is_some_and(|pair| {
+                pair.was_tested(self.purpose) || fabric.shows(blame.symptom, (a, b), pair).is_some()
             })
         };
-        let others = fabric
-            .network
-            .hosts()
-            .filter(|host| fabric.works(*host) && !members.contains(host) && !is_placed(*host));
-        let with_member = |host: HostId| {
-            let turn = members.iter().cycle().skip(host % members.len()).take(members.len());
-            turn.map(|member| (host, *member)).find(|(a, b)| self.is_due(fabric, *a, *b))
+        let nodes = || {
+            fabric
+                .network
+                .hosts()
+                .filter(|host| fabric.works(*host) && fabric.record.is_present(*host))
         };
-        others.filter_map(with_member).collect()
+        let holds = |host: &HostId| blame.part.holds(&fabric.layout, *host);
+        // Each of `hosts` that has been tried with none of `peers` gets one, and they take turns.
+        let against = |hosts: Vec<HostId>, peers: Vec<HostId>| -> Vec<_> {
+            let with_peer = |(turn, host): (usize, HostId)| {
+                let peers = peers.iter().cycle().skip(turn % peers.len().max(1)).take(peers.len());
+                peers.map(|peer| (host, *peer)).find(|(a, b)| a != b && self.is_due(fabric, *a, *b))
+            };
+            hosts
+                .into_iter()
+                .filter(|host| !peers.iter().any(|peer| is_tested(*host, *peer)))
+                .enumerate()
+                .filter_map(with_peer)
+                .collect()
+        };
+        let (inside, mut outside): (Vec<_>, Vec<_>) = match &blame.part {
+            Part::Port(_) => return Vec::new(),
+            Part::Pairs(pairs) if pairs.len() < 3 => return Vec::new(),
+            _ => nodes().partition(holds),
+        };
+        match &blame.part {
+            Part::HiddenUplink(_) | Part::Uplink(_) if inside.len() <= CENSUS_PAIRS => {
+                let is_unlisted =
+                    matches!(blame.part, Part::HiddenUplink(_)) && outside.len() <= CENSUS_NODES;
+                let mut pairs =
+                    if is_unlisted { against(outside.clone(), inside.clone()) } else { Vec::new() };
+                outside.retain(|host| suspicion.of(*host).0 <= inside.len());
+                pairs.extend(against(inside, outside));
+                pairs
+            }
+            Part::HiddenUplink(_) | Part::Uplink(_) => Vec::new(),
+            // All that one host works with is on its side of a cut.
+            _ => {
+                let hub =
+                    commonest(blame.pairs.iter().flat_map(|(a, b)| [*a, *b])).map(|(host, _)| host);
+                let step = fabric.network.ends.len().div_ceil(CENSUS_PAIRS);
+                against(nodes().step_by(step).collect(), hub.into_iter().collect())
+            }
+        }
     }
 }

@@ -1,42 +1,62 @@
 //! Sends more where a loss is too near a threshold to judge, or where it may have stopped.
 
-use crate::infer::blame::Blame;
+use netcheck_proto::limits::FLOWS;
+
 use crate::infer::causes::Causes;
 use crate::infer::evidence::Fabric;
+use crate::infer::pair::DEEP_REPEATS;
+use crate::infer::part::Part;
 use crate::infer::symptom::Symptom;
-use crate::model::{Purpose, thresholds::CLEAN_PROBES};
+use crate::model::thresholds::CLEAN_PROBES;
+use crate::model::{HostId, Purpose};
 use crate::probes::latency::causes::dropout::Dropout;
 use crate::probes::latency::causes::loss::Loss;
 use crate::probes::latency::read;
 use crate::session::order::{Round, close_look};
 
+const DEEP_PROBES: f64 = (FLOWS as u16 * DEEP_REPEATS) as f64;
 /// With this many probes, 2% is told from 1% and 4% from 3%.
 const MOST_PROBES: f64 = 12_000.0;
 /// Blames of each kind that get more probes in one round.
 const BLAMES: usize = 16;
 
 pub fn plan(fabric: &Fabric, causes: &Causes, round: &mut Round) {
-    let mut send = |blame: &Blame, probes: f64| {
-        let order = |(a, b): &(_, _)| close_look(fabric, *a, *b, Purpose::Deep);
-        let trains = (probes / f64::from(order(&blame.pairs[0]).count)).ceil() as usize;
-        let spread = blame.pairs.iter().step_by((blame.pairs.len() / trains.max(1)).max(1));
-        round.orders.extend(spread.cycle().take(trains).map(order));
+    let mut send = |pairs: &[(HostId, HostId)], probes: f64| {
+        let trains = (probes / DEEP_PROBES).ceil() as usize;
+        let spread = pairs.iter().step_by((pairs.len() / trains.max(1)).max(1));
+        round.orders.extend(
+            spread.cycle().take(trains).map(|(a, b)| close_look(fabric, *a, *b, Purpose::Deep)),
+        );
     };
-    let borderline = causes.blames(fabric.net, &[Symptom::Loss]).filter_map(|(cause, blame)| {
-        let loss = cause.fault_as::<Loss>()?;
-        (loss.is_borderline(&fabric.record.policy.thresholds) && loss.sent < MOST_PROBES)
-            .then_some((blame, loss.sent))
-    });
-    // Doubling keeps the rounds few.
-    borderline
-        .take(BLAMES)
-        .for_each(|(blame, sent)| send(blame, sent.min(MOST_PROBES - sent).max(CLEAN_PROBES)));
-    let dropouts = read::locate(
-        fabric,
-        causes,
-        Symptom::Dropout,
-        read::observations(fabric, Symptom::Dropout),
-    );
-    let open = dropouts.iter().filter(|blame| Dropout::of(fabric, blame).needs_retest());
-    open.take(BLAMES).for_each(|blame| send(blame, CLEAN_PROBES));
+    let limits = &fabric.record.policy.thresholds;
+    let stopped_ms =
+        fabric.all_pairs().filter_map(|(_, pair)| Some(pair.stopped?.between_ms[1])).min();
+    for (cause, blame) in causes.blames(fabric.net, &[Symptom::Loss]).take(BLAMES) {
+        let Some(loss) = cause.fault_as::<Loss>() else { continue };
+        let pairs_that = |holds: &dyn Fn(HostId, HostId) -> bool| -> Vec<_> {
+            blame.pairs.iter().copied().filter(|(a, b)| holds(*a, *b)).collect()
+        };
+        let stale = pairs_that(&|a, b| {
+            fabric.pair(a, b).and_then(|pair| Some(pair.losses.last()?.at_ms)) < stopped_ms
+        });
+        // Doubling keeps the rounds few.
+        let more = loss.sent.clamp(CLEAN_PROBES, MOST_PROBES / 2.0);
+        if !stale.is_empty() {
+            send(
+                &stale,
+                (2.0 * DEEP_PROBES * stale.len() as f64).clamp(CLEAN_PROBES, 4.0 * MOST_PROBES),
+            );
+        } else if loss.is_borderline(limits) && loss.sent < MOST_PROBES {
+            send(&blame.pairs, more);
+        } else if matches!(blame.part, Part::Port(_))
+            && loss.lacks_proof(limits)
+            && loss.sent < 2.0 * MOST_PROBES
+        {
+            send(&pairs_that(&|a, b| fabric.layout.are_mates(a, b)), more);
+        }
+    }
+    let dropouts =
+        causes.locate(fabric, Symptom::Dropout, read::observations(fabric, Symptom::Dropout));
+    let open = dropouts.iter().filter(|blame| Dropout::of(fabric, causes, blame).needs_retest());
+    open.take(BLAMES).for_each(|blame| send(&blame.pairs, CLEAN_PROBES));
 }

@@ -58,7 +58,7 @@ pub fn plan(fabric: &Fabric, causes: &Causes, number: usize, timeout: Duration, 
     let suspicion =
         Suspicion::new(fabric, blames.iter().flat_map(|blame| &blame.pairs).map(|ends| (*ends, 1)));
     let deciders =
-        blames.iter().map(|blame| suspicion.deciders(blame, |a, b| fabric.pair(a, b).is_none()));
+        blames.iter().map(|blame| suspicion.deciders(blame, |_, a, b| fabric.pair(a, b).is_none()));
     for ends in deciders.filter(|pairs| !pairs.is_empty()).take(BLAMES).flatten() {
         planner.both_ways(ends, (timeout / 8).max(short_wait(fabric)));
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::infer::blame::Blame;
+use crate::infer::blame::{Blame, Span};
 use crate::infer::cause::{Cause, Fault, Scope};
 use crate::infer::causes::Causes;
 use crate::infer::evidence::{Evidence, Fabric};
@@ -32,8 +32,9 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
     }
     let blames: Vec<Blame> = blames.into_iter().map(|(_, blame)| blame).collect();
     let nets: BTreeSet<_> = blames.iter().map(|blame| blame.net).collect();
-    let cause =
-        Cause::of_hosts(OwnPortFiltered, Kind::ProbeBlocked, Severity::Warn, hosts).on(nets);
+    let cause = Cause::of_hosts(OwnPortFiltered, Kind::ProbeBlocked, Severity::Warn, hosts)
+        .on(nets)
+        .during(blames.iter().map(|blame| blame.seen).fold(Span::NEVER, Span::join));
     vec![Cause {
         claims: blames.iter().map(|blame| (blame.net, blame.part.clone())).collect(),
         blames,

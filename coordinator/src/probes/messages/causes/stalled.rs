@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use netcheck_proto::calls::Outcome;
 
-use crate::infer::blame::{Observation, Span};
+use crate::infer::blame::{Blame, Observation, Span};
 use crate::infer::cause::Cause;
 use crate::infer::causes::Causes;
 use crate::infer::evidence::{Evidence, Fabric};
@@ -14,7 +14,7 @@ use crate::model::statistics::Count;
 use crate::model::thresholds::LOST_HANDSHAKES;
 use crate::model::{Message, pair_key};
 use crate::probes::flapping::Flapping;
-use crate::probes::latency::read::locate;
+use crate::probes::latency::read::keep_to_nodes;
 use crate::probes::messages::read::latest;
 
 pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
@@ -41,12 +41,13 @@ fn on_fabric(fabric: &Fabric, causes: &Causes) -> Vec<Cause> {
         ..Observation::of(ends, is_bad, Span::of([at_ms]))
     };
     let mut blames =
-        locate(fabric, causes, Symptom::Dropout, pairs.into_iter().map(observe).collect());
+        causes.locate(fabric, Symptom::Dropout, pairs.into_iter().map(observe).collect());
+    blames.retain_mut(|blame| keep_to_nodes(fabric, blame));
     // All connections are opened in the same moment, so a dropout takes most that pass it.
     blames.retain(|it| {
         !matches!(it.part, Part::Pairs(_)) && it.pairs.len() > it.passing_pairs.max(1)
     });
-    let cause = |blame: crate::infer::blame::Blame| {
+    let cause = |blame: Blame| {
         let count = Count::new(blame.pairs.len() + blame.passing_pairs, blame.pairs.len());
         Flapping { of: "connections", count, drops: 1 }.cause(fabric, blame)
     };

@@ -26,10 +26,17 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
     };
     let (on_hosts, between): (Vec<_>, Vec<_>) =
         follow(evidence, causes, Symptom::SrunPort).into_iter().partition(is_a_hosts);
-    let between = between.into_iter().map(|(fabric, blame)| {
-        Cause::of_blame(BlockedOnTheWay, Kind::TcpBlocked, Severity::Warn, fabric, blame)
-    });
-    host_firewalls(evidence, on_hosts).into_iter().chain(between).collect()
+    let firewalls = host_firewalls(evidence, on_hosts);
+    // Where other faults leave few pairs to test, a firewall shows on those alone.
+    let is_theirs =
+        |(_, to): &(HostId, HostId)| firewalls.as_ref().is_some_and(|it| it.hosts.contains(to));
+    let between = between.into_iter().filter(|(_, blame)| !blame.pairs.iter().all(is_theirs));
+    let between: Vec<_> = between
+        .map(|(fabric, blame)| {
+            Cause::of_blame(BlockedOnTheWay, Kind::TcpBlocked, Severity::Warn, fabric, blame)
+        })
+        .collect();
+    firewalls.into_iter().chain(between).collect()
 }
 
 /// One firewall covers all of a host's networks, and one image all of its hosts.
@@ -38,12 +45,11 @@ fn host_firewalls(evidence: &Evidence, blames: Vec<(&Fabric, Blame)>) -> Option<
         blames.iter().flat_map(|(fabric, blame)| blame.part.hosts(fabric)).collect();
     let blames: Vec<Blame> = blames.into_iter().map(|(_, blame)| blame).collect();
     // The case is as good as that against the host of which least is proven.
-    let margin = |blame: &Blame| blame.rivals.first().map_or(0.0, |rival| rival.margin);
     let best_case = |host: &HostId| {
         blames
             .iter()
             .filter(|it| it.part == Part::Port(*host))
-            .max_by(|a, b| margin(a).total_cmp(&margin(b)))
+            .max_by(|a, b| a.margin().total_cmp(&b.margin()))
     };
     let cases: Vec<Option<&Blame>> = hosts.iter().map(best_case).collect();
     let rivals = cases.iter().flat_map(|case| {

@@ -1,0 +1,64 @@
+//! Networks that share their cables share their faults. The one with the best evidence places a
+//! fault, and the others follow it and add nothing to its margin: one cable is one witness.
+
+use super::search::localise;
+use crate::infer::blame::{Blame, Observation, Span};
+use crate::infer::evidence::{Evidence, Fabric};
+use crate::infer::part::Part;
+use crate::infer::symptom::Symptom;
+
+/// `observations` are those of each network.
+pub fn localise_all(
+    evidence: &Evidence,
+    symptom: Symptom,
+    observations: &[Vec<Observation>],
+) -> Vec<Blame> {
+    let fabrics = evidence.fabrics.iter();
+    let alone: Vec<Vec<Blame>> =
+        fabrics.clone().map(|it| localise(it, symptom, &observations[it.net])).collect();
+    let placed = |net: usize| {
+        alone[net].iter().filter(|blame| !matches!(blame.part, Part::Pairs(_) | Part::Network))
+    };
+    let merit = |net: &usize| {
+        let margin = placed(*net).map(|blame| blame.margin()).reduce(f64::min);
+        (
+            margin.map(|margin| margin.round() as i64),
+            observations[*net].len(),
+            std::cmp::Reverse(*net),
+        )
+    };
+    let of_fabric = |fabric: &Fabric| {
+        let lead = fabric.on_same_cables.iter().copied().max_by_key(merit).unwrap_or(fabric.net);
+        if lead == fabric.net || symptom.is_directed() || alone[fabric.net].is_empty() {
+            return alone[fabric.net].clone();
+        }
+        let observations = &observations[fabric.net];
+        let mut blames: Vec<Blame> =
+            placed(lead).filter_map(|blame| follow(fabric, blame, observations)).collect();
+        let is_open = |it: &&Observation| {
+            !it.is_bad()
+                || blames.iter().all(|blame| !blame.part.covers(&fabric.layout, it.from, it.to))
+        };
+        let rest: Vec<Observation> = observations.iter().filter(is_open).copied().collect();
+        blames.extend(localise(fabric, symptom, &rest));
+        blames
+    };
+    fabrics.flat_map(of_fabric).collect()
+}
+
+/// The same blame on another network, if most of what passes its part fails there too.
+fn follow(fabric: &Fabric, lead: &Blame, observations: &[Observation]) -> Option<Blame> {
+    let covered = observations.iter().filter(|it| lead.part.covers(&fabric.layout, it.from, it.to));
+    let (bad, good): (Vec<&Observation>, Vec<_>) = covered.partition(|it| it.is_bad());
+    let seen = bad.iter().map(|it| it.seen).reduce(Span::join)?;
+    let mut pairs: Vec<_> = bad.iter().map(|it| (it.from, it.to)).collect();
+    pairs.sort_unstable();
+    let is_alike = bad.len() > good.len() || lead.symptom == Symptom::Dropout;
+    is_alike.then(|| Blame {
+        net: fabric.net,
+        pairs,
+        passing_pairs: good.len(),
+        seen,
+        ..lead.clone()
+    })
+}
