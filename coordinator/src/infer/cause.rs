@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::blame::{Blame, Explanation, Rival, Span};
 use super::evidence::{Evidence, Fabric};
 use super::part::Part;
-use crate::model::thresholds::CANDIDATE_MARGIN;
+use crate::model::thresholds::{CANDIDATE_MARGIN, DRAIN_MARGIN};
 use crate::model::{Contact, HostId, Kind, NetId, Record, Severity};
 use crate::words::Wording;
 
@@ -161,6 +161,18 @@ impl Cause {
     /// The rivals that the evidence does not rule out.
     pub fn candidates(&self) -> impl Iterator<Item = &Rival> {
         self.rivals.iter().filter(|rival| rival.margin < CANDIDATE_MARGIN)
+    }
+
+    /// It names one node, and other peers could rule out the rivals that keep it from a drain.
+    pub fn needs_witnesses(&self) -> bool {
+        let mut close = self.rivals.iter().filter(|rival| rival.margin < DRAIN_MARGIN);
+        self.blames.first().is_some_and(|blame| matches!(blame.part, Part::Port(_)))
+            && close.any(|rival| {
+                matches!(
+                    rival.explanation,
+                    Explanation::Part(..) | Explanation::Coincidence | Explanation::StoppedAgent
+                )
+            })
     }
 
     /// It names one node, and a peer under the same leaf would tell that from the leaf's uplink.

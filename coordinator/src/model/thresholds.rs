@@ -50,6 +50,8 @@ impl Default for Thresholds {
 // dearer, so a node is named only on two witnesses.
 
 pub const PAIR_COST: f64 = 6.0;
+/// Rules that cut pairs are commoner than pairs that lose packets, so a drain for silence takes three witnesses.
+pub const CUT_PAIR_COST: f64 = 5.7;
 pub const PORT_COST: f64 = 7.0;
 /// A port whose own host says that it has no carrier.
 pub const DARK_PORT_COST: f64 = 1.0;
@@ -59,9 +61,7 @@ pub const SWITCH_COST: f64 = 8.5;
 pub const NETWORK_COST: f64 = 9.5;
 /// An uplink that no topology shows, with one node behind it, with two, and for each further one.
 pub const HIDDEN_UPLINK_COSTS: [f64; 3] = [9.5, 15.0, 0.5];
-/// For a hidden uplink over nodes that the topology puts elsewhere.
-pub const WRONG_TOPOLOGY_COST: f64 = 5.0;
-/// For each node by which a hidden uplink differs from a leaf of the topology.
+/// For each node that the topology would have to have wrong.
 pub const MISPLACED_NODE_COST: f64 = 7.0;
 /// For each pair that works through a part which should stop everything.
 pub const COUNTEREXAMPLE_COST: f64 = 40.0;
@@ -91,6 +91,8 @@ pub const FAINTEST_LOSS: f64 = 0.002;
 pub const MISSED_LOSS: f64 = 0.04;
 /// So many probes lost in a row are an outage, and no measure of random loss.
 pub const OUTAGE_PROBES: usize = 48;
+/// A host or a pair may lose this many probes of its first trains by chance.
+pub const STRAY_PROBES: f64 = 2.0;
 /// Fewer lost probes than this are no dropout.
 pub const DROPOUT_PROBES: f64 = 8.0;
 /// Clean probes that it takes to say that a loss has stopped.

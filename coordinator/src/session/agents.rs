@@ -1,13 +1,13 @@
 //! The agents that take part in a check, and calls to many of them at once.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use netcheck_proto::calls::{Call, Probe, Refusal};
+use netcheck_proto::calls::{Call, Hello, Probe, Refusal};
 use netcheck_proto::identity::Holder;
 use tokio::time::{Instant, timeout_at};
 
@@ -21,6 +21,8 @@ const FAN_OUT: usize = 64;
 
 pub struct Agents<'a> {
     pub links: Vec<Option<AnyLink<'a>>>,
+    /// Those of agents that stopped answering, in case they come back.
+    stalled: BTreeMap<HostId, AnyLink<'a>>,
     /// How long an answer may be overdue.
     grace: Duration,
     /// When the check began, and when measuring must stop.
@@ -74,7 +76,7 @@ impl<'a> Agents<'a> {
         end: Instant,
     ) -> Self {
         let links = links.into_iter().map(|link| Some(AnyLink(Rc::new(link?)))).collect();
-        Self { links, grace, started, end, last_stamp_ms: 0 }
+        Self { links, stalled: BTreeMap::new(), grace, started, end, last_stamp_ms: 0 }
     }
 
     /// The time from the start of the check. No two are equal, so they put measurements in order.
@@ -117,7 +119,10 @@ impl<'a> Agents<'a> {
                 None if self.time_left().is_zero() => {
                     record.left_undone(format!("The deadline came during {what}."))
                 }
-                None => self.dismiss(record, host, "no answer".into()),
+                None => {
+                    self.stalled.extend(self.links[host].clone().map(|link| (host, link)));
+                    self.dismiss(record, host, "no answer".into());
+                }
             }
         }
         for (refusal, hosts) in refusals.into_iter().take(8) {
@@ -139,6 +144,19 @@ impl<'a> Agents<'a> {
     /// Makes calls whose failure takes nothing from the check.
     pub async fn tell<C: Call>(&self, record: &Record, calls: &[(HostId, C)]) {
         self.gather(record, calls, Duration::ZERO).await;
+    }
+
+    /// Takes back those of `hosts` that fell silent and now answer on the same connection. Each gets one try.
+    pub async fn readmit(&mut self, record: &mut Record, hosts: impl Iterator<Item = HostId>) {
+        let links: Vec<_> = hosts.filter_map(|host| self.stalled.remove_entry(&host)).collect();
+        let until = (Instant::now() + self.grace / 2).min(self.end);
+        let answers =
+            async |link: &AnyLink| matches!(timeout_at(until, link.call(&Hello)).await, Ok(Ok(_)));
+        let answered =
+            futures_util::future::join_all(links.iter().map(|(_, link)| answers(link))).await;
+        for ((host, link), _) in links.into_iter().zip(answered).filter(|(_, answered)| *answered) {
+            (self.links[host], record.hosts[host].contact) = (Some(link), Contact::Reached);
+        }
     }
 
     pub fn dismiss(&mut self, record: &mut Record, host: HostId, why: String) {

@@ -338,7 +338,7 @@ fn ping_calls(job: &Job, record: &Record, round: &Round) -> (Vec<(HostId, Ping)>
         .iter()
         .map(|order| order.wait)
         .max()
-        .unwrap_or_default()
+        .unwrap_or(job.reply_timeout() / 2)
         .max(Duration::from_millis(300));
     let mut calls = BTreeMap::<HostId, (Ping, Paths)>::new();
     for &(net, from, to) in &round.knocks {

@@ -88,7 +88,15 @@ impl World {
         let mut askers =
             cluster.link(host, net).filter(|peer| *peer != host && self.can_be_probed(*peer, net));
         let has_arp = askers.any(|peer| cluster.can_send_arp(peer, net));
-        if could_be_uplink && !has_mate && !seems_ordinary {
+        let is_confined = matches!(fault.what, What::Netmask | What::MissingRoute) && net == 0;
+        let is_way_in = |(net, peer): (usize, usize)| {
+            peer != host && self.runs_agent(peer) && self.connects(net, peer, host)
+        };
+        let mut ways = (0..cluster.nets.len())
+            .flat_map(|net| cluster.link(host, net).map(move |peer| (net, peer)));
+        if is_confined && !ways.any(is_way_in) {
+            Some("a host whose routes lead to no peer, so that it cannot be asked for them")
+        } else if could_be_uplink && !has_mate && !seems_ordinary {
             Some("no sound leaf-mate to tell a port from its uplink")
         } else if !has_arp && matches!(fault.what, What::DuplicateAddress | What::ArpFlux) {
             Some("a wrong answer to ARP, where no peer can send a request")

@@ -40,6 +40,11 @@ impl<'a> Truth<'a> {
             (_, None) => vec![None],
         };
         let mut kinds = kinds(fault.what);
+        // Where it changed before its host was first asked, all that shows is a name that leads to the old one.
+        if matches!(fault.what, What::AddressChange { .. }) && visibility == Visibility::Glimpsed {
+            kinds.push(Kind::NameResolution);
+            nets.push(None);
+        }
         let keeps_an_address =
             matches!(fault.what, What::AddressChange { .. }) && cluster.riders(0).count() > 1;
         // From outside, a host that no network leads to is down, whichever cable is to blame.

@@ -93,7 +93,7 @@ impl Inquiry<'_> {
             .filter(|finding| finding.severity == Severity::Fail && !finding.drain);
         let suspects = failures.flat_map(|finding| match self.start.nodes.len() {
             2 => &self.start.nodes[..],
-            _ if finding.cause.as_ref().is_some_and(|cause| cause.needs_leaf_witness()) => {
+            _ if finding.cause.as_ref().is_some_and(|cause| cause.needs_witnesses()) => {
                 &finding.nodes
             }
             _ => &[],

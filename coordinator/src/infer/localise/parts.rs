@@ -174,10 +174,7 @@ impl<'a> Parts<'a> {
         match switches.iter().map(misplaced).min() {
             None => Some(unknown),
             Some(0) => None,
-            Some(nodes) => Some(
-                (UPLINK_COST + MISPLACED_NODE_COST * nodes as f64)
-                    .min(unknown + WRONG_TOPOLOGY_COST),
-            ),
+            Some(nodes) => Some(UPLINK_COST + MISPLACED_NODE_COST * nodes.min(hosts.len()) as f64),
         }
     }
 

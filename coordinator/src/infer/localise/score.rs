@@ -9,7 +9,9 @@ use crate::infer::blame::Observation;
 use crate::infer::part::{Part, Side};
 use crate::infer::symptom::Symptom;
 use crate::model::statistics::Count;
-use crate::model::thresholds::{COUNTEREXAMPLE_COST, FAINTEST_LOSS, PAIR_COST};
+use crate::model::thresholds::{
+    COUNTEREXAMPLE_COST, CUT_PAIR_COST, FAINTEST_LOSS, PAIR_COST, SETTLED_MARGIN,
+};
 
 /// The logarithm of a chance of passing stays below this, so that every score is finite.
 const NEARLY_ALWAYS: f64 = -1e-12;
@@ -29,8 +31,8 @@ pub struct Score<'a> {
     pub faulty: BTreeMap<usize, f64>,
     /// The same for each observation's whole path.
     passing: Vec<f64>,
-    /// A faulty part fails only a share of the trials.
-    is_partial: bool,
+    symptom: Symptom,
+    pair_cost: f64,
 }
 
 fn likelihood(count: Count, passing: f64) -> f64 {
@@ -42,30 +44,31 @@ fn likelihood(count: Count, passing: f64) -> f64 {
     failures + (count.sent - count.lost) * passing
 }
 
-/// The score of a pair as a fault of its own, if it fails more often than its path accounts for.
-fn as_own_fault(count: Count, passing: f64) -> Option<f64> {
-    let own = (count.lost > 0.0).then(|| (-count.share()).ln_1p().max(-COUNTEREXAMPLE_COST))?;
-    (own < passing).then(|| likelihood(count, own) - PAIR_COST)
-}
-
-fn value(count: Count, passing: f64) -> f64 {
-    likelihood(count, passing).max(as_own_fault(count, passing).unwrap_or(f64::MIN))
-}
-
 impl<'a> Score<'a> {
     pub fn new(observations: &'a [Observation], symptom: Symptom) -> Self {
         Self {
             passing: observations.iter().map(|it| (-it.chance).ln_1p()).collect(),
-            is_partial: matches!(symptom, Symptom::Loss | Symptom::Dropout),
+            symptom,
+            pair_cost: if symptom == Symptom::NoEcho { CUT_PAIR_COST } else { PAIR_COST },
             candidates: Vec::new(),
             faulty: BTreeMap::new(),
             observations,
         }
     }
 
+    /// The score of a pair as a fault of its own, if it fails more often than its path accounts for.
+    fn as_own_fault(&self, count: Count, passing: f64) -> Option<f64> {
+        let own = (count.lost > 0.0).then(|| (-count.share()).ln_1p().max(-COUNTEREXAMPLE_COST))?;
+        (own < passing).then(|| likelihood(count, own) - self.pair_cost)
+    }
+
+    fn value(&self, count: Count, passing: f64) -> f64 {
+        likelihood(count, passing).max(self.as_own_fault(count, passing).unwrap_or(f64::MIN))
+    }
+
     /// How much a candidate would let pass, to account for what the faulty ones do not.
     pub fn fit(&self, candidate: &Candidate) -> f64 {
-        if !self.is_partial {
+        if !matches!(self.symptom, Symptom::Loss | Symptom::Dropout) {
             return -COUNTEREXAMPLE_COST;
         }
         // A path that already fails often says little about a slight fault on top, so it weighs less.
@@ -82,6 +85,14 @@ impl<'a> Score<'a> {
         (-(0..2).fold(0.1, refine)).ln_1p()
     }
 
+    /// Other faults only take from its gain, so it can be ruled out alone. But a slight loss can
+    /// hide under a heavy one.
+    pub fn is_hopeless(&self, candidate: &Candidate) -> bool {
+        self.symptom != Symptom::Loss
+            && self.faulty.is_empty()
+            && self.gain(candidate) < -SETTLED_MARGIN
+    }
+
     /// What the score would gain if a candidate were faulty too.
     pub fn gain(&self, candidate: &Candidate) -> f64 {
         self.shift(candidate, self.fit(candidate)) - candidate.cost
@@ -90,7 +101,7 @@ impl<'a> Score<'a> {
     fn shift(&self, candidate: &Candidate, by: f64) -> f64 {
         let change = |place: &usize| {
             let (count, passing) = (self.observations[*place].count, self.passing[*place]);
-            value(count, passing + by) - value(count, passing)
+            self.value(count, passing + by) - self.value(count, passing)
         };
         candidate.observations.iter().map(change).sum()
     }
@@ -113,7 +124,7 @@ impl<'a> Score<'a> {
     pub fn stands_alone(&self, place: usize) -> bool {
         let (count, passing) = (self.observations[place].count, self.passing[place]);
         let is_covered = passing < (-self.observations[place].chance).ln_1p() - FAINTEST_LOSS / 2.0;
-        as_own_fault(count, passing).is_some_and(|own| own > likelihood(count, passing))
+        self.as_own_fault(count, passing).is_some_and(|own| own > likelihood(count, passing))
             && (!is_covered || count.share() > -10.0 * passing.exp_m1())
     }
 }

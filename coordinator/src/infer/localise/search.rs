@@ -10,7 +10,7 @@ use crate::infer::blame::{Blame, Explanation, Observation, Rival, Span};
 use crate::infer::evidence::Fabric;
 use crate::infer::part::{Part, Side};
 use crate::infer::symptom::Symptom;
-use crate::model::thresholds::{COINCIDENCES, PORT_COST, SETTLED_MARGIN};
+use crate::model::thresholds::{COINCIDENCES, PORT_COST};
 
 /// Rivals that are worked out for a part, and listed for the pairs that no part explains.
 const RIVALS: usize = 6;
@@ -66,9 +66,8 @@ impl Search<'_> {
         let before = self.score.candidates.len();
         let fresh = proposals.into_iter().filter(|part| self.proposed.insert(part.clone()));
         for candidate in fresh.flat_map(|part| parts.candidates(&part)) {
-            // Other faults only take from a part's gain. A refuted uplink is kept to show that it was.
-            let is_hopeless = before == 0 && self.score.gain(&candidate) < -SETTLED_MARGIN;
-            if is_hopeless && !matches!(candidate.part, Part::Uplink(_)) {
+            // A refuted uplink is kept to show that it was.
+            if self.score.is_hopeless(&candidate) && !matches!(candidate.part, Part::Uplink(_)) {
                 continue;
             }
             for &place in candidate

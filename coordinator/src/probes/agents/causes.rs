@@ -1,4 +1,4 @@
-//! `agent-down`: the agent took no part, and no fault of the network accounts for that.
+//! `agent-down`: the agent took no part or dropped out, and no fault of the network accounts for that.
 
 use super::read::{State, home, state, went_silent};
 use crate::infer::cause::{Cause, Fault};
@@ -7,6 +7,10 @@ use crate::infer::evidence::Evidence;
 use crate::model::{HostId, Kind, Severity};
 use crate::probes::phrases::{grouped, names};
 use crate::words::{Wording, agree};
+
+/// Its agent stopped answering, and came back on the same connection.
+#[derive(Debug)]
+struct Stalled;
 
 pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
     let is_explained = |state: &State, host: HostId| {
@@ -27,10 +31,32 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
     let states =
         evidence.record.nodes().filter_map(|(id, host)| Some((state(evidence, host)?, id)));
     let states = grouped(states.filter(|(state, host)| !is_explained(state, *host)));
-    states
+    let came_back = evidence
+        .record
+        .agents()
+        .filter(|(host, agent)| agent.lost_ms.is_some() && evidence.record.is_present(*host));
+    let stalled = came_back.filter_map(|(host, _)| {
+        let fabric = home(evidence, &evidence.record.hosts[host])?;
+        (!causes.disturb(fabric, host)).then_some((fabric.net, host))
+    });
+    let stalled = grouped(stalled).into_iter().map(|(net, hosts)| {
+        Cause::of_hosts(Stalled, Kind::Flapping, Severity::Warn, hosts).on([net]).claiming([net])
+    });
+    let down = states
         .into_iter()
-        .map(|(state, hosts)| Cause::of_hosts(state, Kind::AgentDown, Severity::Warn, hosts))
-        .collect()
+        .map(|(state, hosts)| Cause::of_hosts(state, Kind::AgentDown, Severity::Warn, hosts));
+    down.chain(stalled).collect()
+}
+
+impl Fault for Stalled {
+    fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
+        let summary = format!(
+            "{} stopped answering on {} during the check, and came back",
+            names(evidence.record, &cause.hosts),
+            cause.fabric(evidence).label
+        );
+        Wording::new(summary, "Run `netcheck watch` to see whether it recurs; the link or the whole host may have stalled").with("drops", 1)
+    }
 }
 
 impl Fault for State {

@@ -36,7 +36,14 @@ impl Probe for Agents {
         }
         (!round.is_empty()).then(|| {
             Step::new("pinging the hosts that dropped out", async |session: &mut Session<'_>| {
-                session.send(round).await
+                let before = session.record.knocks.len();
+                session.send(round).await;
+                let answering: Vec<_> = session.record.knocks[before..]
+                    .iter()
+                    .filter(|it| it.answered)
+                    .map(|it| it.to)
+                    .collect();
+                session.agents.readmit(&mut session.record, answering.into_iter()).await;
             })
         })
     }

@@ -74,7 +74,11 @@ pub fn down<'a>(evidence: &'a Evidence) -> impl Iterator<Item = (HostId, &'a Hos
 
 /// `None` unless the host's agent has dropped out.
 pub fn pings_since_lost<'a>(fabric: &Fabric<'a>, host: HostId) -> Option<Vec<&'a PairPing>> {
-    let lost_ms = fabric.record.hosts[host].agent.as_ref()?.lost_ms?;
+    let lost_ms = fabric.record.hosts[host]
+        .agent
+        .as_ref()?
+        .lost_ms
+        .filter(|_| !fabric.record.is_present(host))?;
     let pings = fabric.record.knocks.iter();
     Some(pings.filter(|it| (it.net, it.to) == (fabric.net, host) && it.at_ms > lost_ms).collect())
 }

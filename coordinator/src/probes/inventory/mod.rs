@@ -41,7 +41,7 @@ impl Probe for Inventories {
     }
 
     fn retest(&self, _: &Job, known: &Diagnosis, _: usize) -> Option<Step> {
-        let hosts = plan::troubled(known.evidence.record);
+        let hosts = plan::troubled(&known.evidence);
         (!hosts.is_empty()).then(|| {
             Step::new(DOING, async |session: &mut Session<'_>| {
                 send::read_again(session, hosts).await

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use netcheck_proto::calls::{Halt, Outcome};
 
 use crate::infer::cause::Cause;
+use crate::infer::evidence::Evidence;
 use crate::model::{HostId, Record};
 
 /// The hosts that are read for failing traffic, and for each cause.
@@ -19,7 +20,8 @@ pub fn with_rdma(record: &Record) -> Vec<HostId> {
 }
 
 /// Those with the most failed traffic, if some failed since they were last read: a link or an address may have gone.
-pub fn troubled(record: &Record) -> Vec<HostId> {
+pub fn troubled(evidence: &Evidence) -> Vec<HostId> {
+    let record = evidence.record;
     let trains = record.samples.iter().filter(|it| {
         it.size == 0
             && (it.lost.len() > it.rtt_us.len().max(1)
@@ -38,12 +40,34 @@ pub fn troubled(record: &Record) -> Vec<HostId> {
     }
     let mut hosts: Vec<_> = hosts.into_iter().collect();
     hosts.sort_by_key(|(host, (count, _))| (std::cmp::Reverse(*count), *host));
-    let read_ms = |host: HostId| Some(record.hosts[host].agent.as_ref()?.later.as_ref()?.at_ms);
     let worst = hosts.into_iter().take(TROUBLED);
-    worst
-        .filter(|(host, (_, latest_ms))| read_ms(*host) < Some(*latest_ms))
-        .map(|(host, _)| host)
-        .collect()
+    let due = worst
+        .filter(|(host, (_, latest_ms))| read_ms(record, *host) < *latest_ms)
+        .map(|(host, _)| host);
+    due.chain(lit_again(evidence)).collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+/// Those that had no carrier when they were last read, and have echoed since.
+fn lit_again<'a>(evidence: &'a Evidence) -> impl Iterator<Item = HostId> {
+    evidence.fabrics.iter().flat_map(|fabric| {
+        let dark: BTreeSet<HostId> =
+            fabric.network.hosts().filter(|host| fabric.is_dark(*host)).collect();
+        let pairs = fabric.pairs.iter().take(if dark.is_empty() { 0 } else { usize::MAX });
+        let ends =
+            pairs.flat_map(|((a, b), pair)| [(*a, pair.last_echo_ms), (*b, pair.last_echo_ms)]);
+        let has_echoed = move |(host, echo_ms): &(HostId, Option<u32>)| {
+            dark.contains(host) && *echo_ms > Some(read_ms(fabric.record, *host))
+        };
+        ends.filter(has_echoed).map(|(host, _)| host).filter(|host| fabric.record.is_present(*host))
+    })
+}
+
+fn read_ms(record: &Record, host: HostId) -> u32 {
+    record.hosts[host]
+        .agent
+        .as_ref()
+        .and_then(|agent| agent.later.as_ref())
+        .map_or(0, |later| later.at_ms)
 }
 
 pub fn named_by<'a>(record: &Record, causes: impl Iterator<Item = &'a Cause>) -> Vec<HostId> {

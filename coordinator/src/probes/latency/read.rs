@@ -1,5 +1,7 @@
 //! Turns the pairs' trains into observations, and has the localiser place them.
 
+use std::collections::{HashMap, HashSet};
+
 use crate::infer::blame::{Blame, Observation, Span};
 use crate::infer::causes::Causes;
 use crate::infer::evidence::{Evidence, Fabric};
@@ -7,12 +9,12 @@ use crate::infer::pair::{Pair, burst_length};
 use crate::infer::part::Part;
 use crate::infer::symptom::Symptom;
 use crate::model::statistics::Count;
-use crate::model::thresholds::{BACKGROUND_LOSS, FAINTEST_LOSS};
+use crate::model::thresholds::{BACKGROUND_LOSS, FAINTEST_LOSS, PAIR_COST, STRAY_PROBES};
 use crate::model::{HostId, Purpose};
 use crate::probes::agents;
 
-/// A pair weighs no more than this many probes, however many it took to measure its rate.
-const HEAVIEST_PAIR: f64 = 768.0;
+/// A pair weighs no more than this, however many probes it took: paths through one part differ.
+const HEAVIEST_PAIR: Count = Count { sent: 768.0, lost: 16.0 };
 
 /// What is to blame for a symptom, on every network.
 pub fn follow<'a>(
@@ -112,7 +114,9 @@ fn losses(fabric: &Fabric) -> Vec<Observation> {
         (count.sent > 0.0).then(|| Observation {
             from,
             to,
-            count: count.in_bursts_of((count.sent / HEAVIEST_PAIR).max(1.0)),
+            count: count.in_bursts_of(
+                (count.sent / HEAVIEST_PAIR.sent).max(count.lost / HEAVIEST_PAIR.lost).max(1.0),
+            ),
             chance: BACKGROUND_LOSS,
             seen: Span::of(
                 pair.losses
@@ -127,7 +131,16 @@ fn losses(fabric: &Fabric) -> Vec<Observation> {
 
 /// A dropout takes whatever is sent at that moment, so each pair is one trial: did it lose anything?
 fn dropouts(fabric: &Fabric) -> Vec<Observation> {
-    if fabric.all_pairs().all(|(_, pair)| pair.stray_losses == 0 && pair.stopped.is_none()) {
+    let lossy =
+        fabric.all_pairs().filter(|(_, pair)| pair.stray_losses > 0 || pair.stopped.is_some());
+    let (mut lost_at, mut moments) = (HashMap::<HostId, f64>::new(), HashSet::new());
+    for ((a, b), pair) in lossy {
+        [a, b]
+            .into_iter()
+            .for_each(|host| *lost_at.entry(host).or_default() += pair.stray_loss().lost);
+        moments.extend(pair.trains.iter().filter(|it| it.count.lost > 0.0).map(|it| it.at_ms));
+    }
+    if lost_at.values().all(|lost| *lost <= STRAY_PROBES) {
         return Vec::new();
     }
     let observe = |((from, to), pair): ((HostId, HostId), &Pair)| {
@@ -139,8 +152,11 @@ fn dropouts(fabric: &Fabric) -> Vec<Observation> {
         let lossy = pair.trains.iter().filter(|it| !it.measures_loss && it.count.lost > 0.0);
         let observation =
             Observation::of((from, to), count.lost > 0.0, Span::of(lossy.map(|it| it.at_ms)));
-        (count.sent > 0.0 && !is_cut)
-            .then_some(Observation { chance: chance.min(0.5), ..observation })
+        // A large healthy network always has a few pairs that lose a probe.
+        let least = if count.lost <= STRAY_PROBES { 2.0 * (-PAIR_COST).exp() } else { 0.0 };
+        let was_in_use = pair.trains.iter().any(|it| moments.contains(&it.at_ms));
+        (count.sent > 0.0 && !is_cut && was_in_use)
+            .then_some(Observation { chance: chance.clamp(least, 0.5), ..observation })
     };
     fabric.all_pairs().filter_map(observe).collect()
 }

@@ -14,15 +14,24 @@ use crate::model::{HostId, Kind, Severity, Thresholds};
 use crate::probes::latency::read::follow;
 use crate::words::{Wording, percent, thousands};
 
+/// With this many probes, 4% is proven to be over 3%.
+const PROOF_PROBES: f64 = 12_000.0;
+
 #[derive(Debug)]
 pub struct Loss {
     pub sent: f64,
     /// Leaving the part, and entering it.
     lost: [f64; 2],
     burst: f64,
-    /// In the worse direction, on the pairs that say most of the part alone: those inside a port's
-    /// leaf, and without the worst, whose other end may lose some too.
-    surest: Count,
+    /// The weakest of the proofs that the part alone loses as much as it takes to fail.
+    pub proof: Proof,
+}
+
+/// Some pairs through a part, and what they lose in its worse direction.
+#[derive(Debug, Default)]
+pub struct Proof {
+    pub pairs: Vec<(HostId, HostId)>,
+    count: Count,
 }
 
 type Tested<'a> = ((HostId, HostId), &'a Pair);
@@ -51,12 +60,12 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
                 .iter()
                 .filter(|(ends, _)| covers(blame, *ends))
                 .partition(|(ends, _)| is_shared(*ends));
-            let mut loss =
-                Loss::of(fabric, &blame.part, if own.is_empty() { &shared } else { &own });
-            if own.is_empty() {
-                loss.surest = Count::default();
-            }
-            found.push(cause(fabric, causes, blame.clone(), loss));
+            found.push(cause(
+                fabric,
+                causes,
+                blame.clone(),
+                Loss::of(fabric, &blame.part, &own, &shared),
+            ));
         }
     }
     found
@@ -77,14 +86,16 @@ fn cause(fabric: &Fabric, causes: &Causes, blame: Blame, loss: Loss) -> Cause {
         blame.pairs.iter().all(is_congested).then_some(Rival::open(Explanation::Congestion));
     let slighter = Rival {
         explanation: Explanation::SlighterLoss,
-        margin: loss.surest.odds_above(limits.loss_fail_percent),
+        margin: loss.proof.count.odds_above(limits.loss_fail_percent),
     };
     let rivals = congestion.into_iter().chain((severity == Severity::Fail).then_some(slighter));
     Cause::of_blame(loss, Kind::Loss, severity, fabric, blame).against(rivals)
 }
 
 impl Loss {
-    fn of(fabric: &Fabric, part: &Part, pairs: &[Tested]) -> Self {
+    /// `shared` are the pairs that pass another lossy part too.
+    fn of(fabric: &Fabric, part: &Part, own: &[Tested], shared: &[Tested]) -> Self {
+        let pairs = if own.is_empty() { shared } else { own };
         let burst = burst_length(pairs.iter().map(|(_, pair)| *pair));
         let count = |((a, _), pair): &Tested, side: usize| -> Count {
             let way = usize::from(!part.holds(&fabric.layout, *a)) ^ side;
@@ -95,22 +106,39 @@ impl Loss {
         };
         let [outbound, inbound] =
             [0, 1].map(|side| pairs.iter().map(|it| count(it, side)).sum::<Count>());
-        let are_mates = |((a, b), _): &&Tested| fabric.layout.are_mates(*a, *b);
-        let has_mates = pairs.iter().any(|it| are_mates(&it));
-        let nearest = pairs.iter().filter(|it| !has_mates || are_mates(it));
-        let mut surest: Vec<Count> =
-            nearest.map(|it| count(it, usize::from(inbound.lost > outbound.lost))).collect();
-        surest.sort_by(|a, b| a.share().total_cmp(&b.share()));
-        surest.truncate((surest.len().max(2)) - 1);
-        let surest = surest.into_iter().sum::<Count>().in_bursts_of(burst);
-        Self { sent: outbound.sent, lost: [outbound.lost, inbound.lost], burst, surest }
+        let worse = |pair: &Tested| {
+            count(pair, usize::from(inbound.lost > outbound.lost)).in_bursts_of(burst)
+        };
+        // Pairs inside the leaf pass no uplink, and the worst of them may have a lossy far end.
+        let are_mates = |((a, b), _): &Tested| fabric.layout.are_mates(*a, *b);
+        let has_mates = own.iter().any(are_mates);
+        let mut nearest: Vec<Tested> =
+            own.iter().copied().filter(|it| !has_mates || are_mates(it)).collect();
+        nearest.sort_by(|a, b| worse(a).share().total_cmp(&worse(b).share()));
+        nearest.truncate(nearest.len().max(2) - 1);
+        // A pair that passes another lossy part must lose no less.
+        let proof = |pairs: &[Tested]| Proof {
+            pairs: pairs.iter().map(|(ends, _)| *ends).collect(),
+            count: pairs.iter().map(worse).sum(),
+        };
+        let line = fabric.record.policy.thresholds.loss_fail_percent;
+        let proofs = shared.chunks(1).chain([&nearest[..]]).map(proof);
+        let proof =
+            proofs.min_by(|a, b| a.count.odds_above(line).total_cmp(&b.count.odds_above(line)));
+        Self {
+            sent: outbound.sent,
+            lost: [outbound.lost, inbound.lost],
+            burst,
+            proof: proof.unwrap_or_default(),
+        }
     }
 
     /// It fails, and more probes could still prove that the port alone loses that much.
     pub fn lacks_proof(&self, limits: &Thresholds) -> bool {
         self.one_way().passes(limits.loss_fail_percent)
-            && self.surest.odds_above(limits.loss_fail_percent) < DRAIN_MARGIN
-            && 100.0 * self.surest.bounds().end() > limits.loss_fail_percent
+            && self.proof.count.odds_above(limits.loss_fail_percent) < DRAIN_MARGIN
+            && self.proof.count.sent * self.burst < PROOF_PROBES
+            && 100.0 * self.proof.count.bounds().end() > limits.loss_fail_percent
     }
 
     fn round_trip(&self) -> Count {

@@ -9,7 +9,7 @@ use crate::infer::pair::Pair;
 use crate::infer::part::Part;
 use crate::infer::symptom::Symptom;
 use crate::infer::witnesses::Suspicion;
-use crate::model::statistics::commonest;
+
 use crate::model::{HostId, Purpose};
 use crate::session::order::{Round, close_look};
 
@@ -187,8 +187,7 @@ impl Test {
             Part::HiddenUplink(_) | Part::Uplink(_) => Vec::new(),
             // All that one host works with is on its side of a cut.
             _ => {
-                let hub =
-                    commonest(blame.pairs.iter().flat_map(|(a, b)| [*a, *b])).map(|(host, _)| host);
+                let hub = nodes().min_by_key(|host| suspicion.of(*host));
                 let step = fabric.network.ends.len().div_ceil(CENSUS_PAIRS);
                 against(nodes().step_by(step).collect(), hub.into_iter().collect())
             }

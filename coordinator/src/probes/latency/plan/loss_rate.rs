@@ -33,12 +33,10 @@ pub fn plan(fabric: &Fabric, causes: &Causes, round: &mut Round) {
         fabric.all_pairs().filter_map(|(_, pair)| Some(pair.stopped?.between_ms[1])).min();
     for (cause, blame) in causes.blames(fabric.net, &[Symptom::Loss]).take(BLAMES) {
         let Some(loss) = cause.fault_as::<Loss>() else { continue };
-        let pairs_that = |holds: &dyn Fn(HostId, HostId) -> bool| -> Vec<_> {
-            blame.pairs.iter().copied().filter(|(a, b)| holds(*a, *b)).collect()
+        let is_stale = |(a, b): &(HostId, HostId)| {
+            fabric.pair(*a, *b).and_then(|pair| Some(pair.losses.last()?.at_ms)) < stopped_ms
         };
-        let stale = pairs_that(&|a, b| {
-            fabric.pair(a, b).and_then(|pair| Some(pair.losses.last()?.at_ms)) < stopped_ms
-        });
+        let stale: Vec<_> = blame.pairs.iter().copied().filter(is_stale).collect();
         // Doubling keeps the rounds few.
         let more = loss.sent.clamp(CLEAN_PROBES, MOST_PROBES / 2.0);
         if !stale.is_empty() {
@@ -49,10 +47,10 @@ pub fn plan(fabric: &Fabric, causes: &Causes, round: &mut Round) {
         } else if loss.is_borderline(limits) && loss.sent < MOST_PROBES {
             send(&blame.pairs, more);
         } else if matches!(blame.part, Part::Port(_))
+            && fabric.layout.switches.iter().any(|it| it.level == 0)
             && loss.lacks_proof(limits)
-            && loss.sent < 2.0 * MOST_PROBES
         {
-            send(&pairs_that(&|a, b| fabric.layout.are_mates(a, b)), more);
+            send(&loss.proof.pairs, more);
         }
     }
     let dropouts =
