@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use netcheck_proto::identity::Identity;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use session::{Kit, SOME_NODE, Session};
+use session::{Kit, Outcomes, SOME_NODE, Session};
 
 use crate::config::Config;
 use crate::job::Job;
@@ -31,9 +31,6 @@ pub enum Launcher {
     /// A step of the allocation or of --job, else a short job of its own
     Srun,
 }
-
-/// For each node, its agent's control port, or why there is no agent.
-type Outcomes = HashMap<String, Result<u16, String>>;
 
 /// The running agents. Dropping this ends them.
 pub struct Launched {

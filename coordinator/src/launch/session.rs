@@ -12,7 +12,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::Outcomes;
 use super::guest::{HEARTBEAT, Orders, TAG};
 
 /// Stands for the node in a reason.
@@ -20,6 +19,9 @@ pub const SOME_NODE: &str = "NODE";
 const LINE_BYTES: u64 = 400;
 /// The launcher's own lines that are kept to explain failures with.
 const REMARKS: usize = 4096;
+
+/// For each node, its agent's control port, or why there is no agent.
+pub type Outcomes = HashMap<String, Result<u16, String>>;
 
 /// What every node is sent.
 pub struct Kit {

@@ -7,8 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::Outcomes;
-use super::session::{Kit, Session, script};
+use super::session::{Kit, Outcomes, Session, script};
 use crate::model::Host;
 use crate::slurm::Site;
 use crate::slurm::client::NodeState;

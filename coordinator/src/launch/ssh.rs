@@ -6,8 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Result, anyhow, ensure};
 
-use super::Outcomes;
-use super::session::{Kit, Session, script};
+use super::session::{Kit, Outcomes, Session, script};
 use crate::model::Host;
 
 /// Logins at once.

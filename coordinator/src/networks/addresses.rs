@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use netcheck_proto::inventory::{Interface, InterfaceKind, Inventory};
 
-use super::{Naming, matches_any};
+use super::naming::{Naming, matches_any};
 use crate::model::{Endpoint, HostId, Record};
 
 /// What container and VM managers call the interfaces that they make.
@@ -24,6 +24,12 @@ const PRIVATE_NAMES: [&str; 12] = [
     "cilium_*",
     "vboxnet*",
 ];
+
+impl Naming {
+    pub fn ignores(&self, interface: &Interface) -> bool {
+        matches_any(&self.ignored, &interface.name) || is_host_private(interface)
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct Address<'a> {

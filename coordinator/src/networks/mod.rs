@@ -1,6 +1,7 @@
 //! Finds the networks in the inventories.
 
 mod addresses;
+mod naming;
 
 #[cfg(test)]
 mod tests;
@@ -10,10 +11,9 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use addresses::private_bridges;
 use addresses::{Address, usable};
 use ipnet::IpNet;
-
+use naming::matches_any;
+pub use naming::{Named, Naming};
 use netcheck_proto::inventory::Interface;
-use serde::{Deserialize, Serialize};
-use wildmatch::WildMatch;
 
 use crate::model::statistics;
 use crate::model::{Endpoint, HostId, Network, Record};
@@ -22,31 +22,6 @@ pub use crate::released::networks::*;
 /// No real node has more; an inventory that claims more cannot make the check explode.
 const NETWORKS: usize = 64;
 
-/// The user's say in what counts as a network.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Naming {
-    /// Patterns of interface names.
-    pub ignored: Vec<String>,
-    pub named: Vec<Named>,
-}
-
-/// A network that the user defines, by its subnets, its interfaces' names, or both.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Named {
-    pub name: String,
-    #[serde(default)]
-    pub subnets: Vec<IpNet>,
-    #[serde(default)]
-    pub interfaces: Vec<String>,
-}
-
-impl Naming {
-    pub fn ignores(&self, interface: &Interface) -> bool {
-        matches_any(&self.ignored, &interface.name) || addresses::is_host_private(interface)
-    }
-}
-
 impl Named {
     fn holds(&self, address: &Address) -> bool {
         (self.subnets.is_empty()
@@ -54,10 +29,6 @@ impl Named {
             && (self.interfaces.is_empty()
                 || matches_any(&self.interfaces, &address.interface.name))
     }
-}
-
-fn matches_any<S: AsRef<str>>(patterns: &[S], name: &str) -> bool {
-    patterns.iter().any(|pattern| WildMatch::new(pattern.as_ref()).matches(name))
 }
 
 /// Addresses that belong together, at most one for each host.

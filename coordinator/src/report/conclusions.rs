@@ -7,15 +7,13 @@ use serde::Serialize;
 
 use super::finding::Finding;
 use super::networks::{self, NetworkSummary};
+use super::schema::SCHEMA;
 use super::wording;
 use crate::model::{Host, Kind, Record, Severity, Verdict};
 use crate::policy::asymmetry::{Asymmetry, Health};
 use crate::policy::verdict::{Outcome, conclude};
 use crate::probes::diagnose;
 use crate::words;
-
-/// Raised only for a change that old readers would misread; new keys need none.
-pub const SCHEMA: u32 = 1;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {

@@ -3,8 +3,9 @@
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use super::conclusions::{Report, SCHEMA};
+use super::conclusions::Report;
 use super::finding::Finding;
+use super::schema::SCHEMA;
 use super::text::page::{FAINT, PLAIN, Page};
 use crate::infer::blame::{Explanation, Rival};
 use crate::infer::cause::Cause;

@@ -10,11 +10,13 @@ pub mod json;
 mod networks;
 pub mod prometheus;
 pub mod saved;
+mod schema;
 pub mod text;
 mod wording;
 
-pub use conclusions::{Report, SCHEMA, SlurmNetwork, UnreachablePair};
+pub use conclusions::{Report, SlurmNetwork, UnreachablePair};
 pub use finding::{Candidate, Finding, PartKind, Place};
 pub use networks::NetworkSummary;
+pub use schema::SCHEMA;
 
 pub use crate::policy::asymmetry::Asymmetry;

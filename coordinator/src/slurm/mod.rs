@@ -8,6 +8,7 @@ mod properties;
 pub mod sdiag;
 mod site;
 mod spans;
+mod switch;
 pub mod topology;
 mod topology_yaml;
 

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use anyhow::{Result, ensure};
 use netcheck_proto::hostlist;
 
-use super::topology::{Span, Switch};
+use super::switch::{Span, Switch};
 
 /// Room for 10,000 nodes under each of several hundred upper switches.
 const MAX_BYTES: usize = 256 << 20;

@@ -6,6 +6,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::lexer::{self, Line};
 use super::spans::{Allowance, Graph};
+pub use super::switch::{Span, Switch};
+use super::topology_yaml::{self, Chosen};
 
 /// The switches of a topology.conf, as written.
 ///
@@ -15,24 +17,6 @@ pub struct Topology {
     pub switches: Vec<Switch>,
     /// False for blocks and rings, which nothing is meant to join.
     pub is_tree: bool,
-}
-
-/// One `SwitchName` or `BlockName` line.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Switch {
-    pub name: String,
-    pub nodes: Vec<String>,
-    pub children: Vec<String>,
-}
-
-/// A switch and everything below it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Span {
-    pub name: String,
-    /// 0 for a leaf, otherwise one more than its highest child.
-    pub level: u32,
-    /// Without repeats.
-    pub nodes: Vec<String>,
 }
 
 impl Topology {
@@ -51,10 +35,14 @@ impl Topology {
             "{} holds one topology; only a topology.yaml names several",
             path.display()
         );
-        let topology =
-            if is_yaml { super::topology_yaml::read(path, name)? } else { Self::read_conf(path)? };
+        let topology = if is_yaml { Self::read_yaml(path, name)? } else { Self::read_conf(path)? };
         Graph::new(&topology.switches).check_size().with_context(|| path.display().to_string())?;
         Ok(topology)
+    }
+
+    fn read_yaml(path: &Path, name: Option<&str>) -> Result<Self> {
+        let Chosen { switches, is_tree } = topology_yaml::read(path, name)?;
+        Ok(Self { switches, is_tree })
     }
 
     fn read_conf(path: &Path) -> Result<Self> {

@@ -6,10 +6,16 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use super::spans::Allowance;
-use super::topology::{Switch, Topology};
+use super::switch::Switch;
 use crate::words;
 
 const MAX_BYTES: u64 = 16 << 20;
+
+/// The one topology of the file that applies.
+pub(super) struct Chosen {
+    pub switches: Vec<Switch>,
+    pub is_tree: bool,
+}
 
 #[derive(Deserialize)]
 struct Entry {
@@ -44,12 +50,12 @@ struct Region {
 }
 
 /// The topology of that name; otherwise the default, or the first, of those that are not flat.
-pub fn read(path: &Path, name: Option<&str>) -> Result<Topology> {
+pub fn read(path: &Path, name: Option<&str>) -> Result<Chosen> {
     let text = crate::files::read_text(path, MAX_BYTES)?;
     parse(&text, name).with_context(|| path.display().to_string())
 }
 
-fn parse(text: &str, name: Option<&str>) -> Result<Topology> {
+fn parse(text: &str, name: Option<&str>) -> Result<Chosen> {
     let entries: Vec<Entry> = serde_saphyr::from_str::<Option<_>>(text)
         .map_err(|error| anyhow::anyhow!("{error}"))?
         .unwrap_or_default();
@@ -73,7 +79,7 @@ fn parse(text: &str, name: Option<&str>) -> Result<Topology> {
         .into_iter()
         .flat_map(|units| &units.switches)
         .map(|unit| switch(unit, &mut allowance).with_context(|| format!("in {:?}", unit.switch)));
-    Ok(Topology {
+    Ok(Chosen {
         switches: switches.collect::<Result<_>>()?,
         is_tree: entry.is_some_and(|entry| entry.tree.is_some()),
     })

@@ -1,5 +1,6 @@
 //! One page to attach to a ticket. It has no script and makes no request; maud escapes all text.
 
+mod findings;
 mod heat_map;
 mod ramps;
 mod tree;
@@ -8,11 +9,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{NetworkSummary, Report};
 use crate::infer::evidence::Evidence;
-use crate::report::Finding;
 use crate::words::{self, duration, percent};
-
-/// With this many in full, a page of 1,000 broken nodes stays small enough to attach.
-const FINDINGS: usize = 200;
 
 pub fn render(report: &Report) -> String {
     let evidence = Evidence::new(&report.record);
@@ -29,14 +26,14 @@ pub fn render(report: &Report) -> String {
                 style { (PreEscaped(include_str!("style.css"))) }
             }
             body {
-                h1 { (badge(report.verdict)) " " (report.summary) "." }
+                h1 { (findings::badge(report.verdict)) " " (report.summary) "." }
                 p.faint {
                     "Checked " (words::thousands(report.nodes_checked)) " of " (words::count(report.nodes_total, "node")) " (" (nodes) ")"
                     @if let Some(job) = &report.job { " for job " (job) }
                     " from " (report.record.coordinator) " at " (words::time(report.started)) ", in " (duration(report.elapsed_ms.saturating_mul(1000))) "."
                 }
                 @if !report.drain.is_empty() { p { b { "To drain: " } (netcheck_proto::hostlist::fold(&report.drain)) } }
-                (findings(&report.findings))
+                (findings::section(&report.findings))
                 @if !report.networks.is_empty() {
                     (networks(report))
                     (heat_map::section(report, &evidence))
@@ -51,23 +48,6 @@ pub fn render(report: &Report) -> String {
         }
     };
     page.into_string().lines().map(words::printable).map(|line| line + "\n").collect()
-}
-
-fn badge(word: impl std::fmt::Display) -> Markup {
-    html! { span class={ "badge " (word) } { (word) } }
-}
-
-fn findings(findings: &[Finding]) -> Markup {
-    html! {
-        @if !findings.is_empty() { h2 { "Findings" } }
-        @for finding in findings.iter().take(FINDINGS) {
-            article {
-                p { (badge(finding.severity)) " " (finding.summary) ". " span.faint { "[" (finding.kind) "]" } }
-                p { b { "Next: " } (finding.advice) "." }
-            }
-        }
-        @if findings.len() > FINDINGS { p { "And " (findings.len() - FINDINGS) " more, which the JSON report has." } }
-    }
 }
 
 fn networks(report: &Report) -> Markup {

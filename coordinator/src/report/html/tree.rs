@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use maud::{Markup, html};
 
-use super::badge;
+use super::findings::{FINDINGS, badge};
 use crate::infer::evidence::Evidence;
 use crate::model::Layout;
 use crate::model::Severity;
@@ -92,7 +92,7 @@ impl<'a> Tree<'a> {
         html! {
             b { (switch.name) } " "
             span.faint { @if switch.level == 0 { (words::nodes(&own)) } @else { (words::count(switch.members.len(), "node")) } }
-            @for finding in self.findings().take(super::FINDINGS) {
+            @for finding in self.findings().take(FINDINGS) {
                 @let place = finding.network.as_ref().map_or(String::new(), |id| format!(" on {}", self.report.label_of(id)));
                 @let nodes: Vec<_> = finding.nodes.iter().filter(|node| finding.switches.is_empty() && own.contains(node)).collect();
                 @if finding.switches.contains(&switch.name) {

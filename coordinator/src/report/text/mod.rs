@@ -44,7 +44,7 @@ pub fn render(report: &Report, options: Options) -> String {
     for note in report.notes.iter().take(options.rows(ROWS)) {
         page.item(FAINT, "note", note);
     }
-    left_out(&mut page, report.notes.len(), options.rows(ROWS));
+    page.left_out(report.notes.len(), options.rows(ROWS));
     let nodes = words::nodes(report.record.nodes().map(|(_, host)| &host.name));
     let checked = format!(
         "{} of {}",
@@ -69,12 +69,6 @@ pub fn render(report: &Report, options: Options) -> String {
         );
     }
     page.finish()
-}
-
-fn left_out(page: &mut Page, total: usize, shown: usize) {
-    if total > shown {
-        page.item(PLAIN, "", &format!("and {} more; --verbose shows all", total - shown));
-    }
 }
 
 fn other_findings(page: &mut Page, report: &Report, options: Options) {
@@ -107,7 +101,7 @@ fn networks(page: &mut Page, report: &Report, options: Options) {
     let shown = report.networks.iter().take(options.rows(NETWORK_ROWS));
     page.gap();
     page.table(2, &[header].into_iter().chain(shown.map(network_row)).collect::<Vec<_>>());
-    left_out(page, report.networks.len(), options.rows(NETWORK_ROWS));
+    page.left_out(report.networks.len(), options.rows(NETWORK_ROWS));
     let visible = report.networks.iter().filter_map(|network| network.visible_loss_percent);
     if let Some(percent) = visible.reduce(f64::max) {
         page.line(FAINT, &format!("LOSS: a port that loses under {percent}% may go unseen."));
@@ -213,5 +207,5 @@ fn asymmetry(page: &mut Page, report: &Report, rows: usize) {
             ),
         );
     }
-    left_out(page, report.asymmetry.len(), rows);
+    page.left_out(report.asymmetry.len(), rows);
 }

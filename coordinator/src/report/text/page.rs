@@ -67,6 +67,12 @@ impl Page {
         self.text += &format!("{style}{label}{style:#}  {body}\n");
     }
 
+    pub(super) fn left_out(&mut self, total: usize, shown: usize) {
+        if total > shown {
+            self.item(PLAIN, "", &format!("and {} more; --verbose shows all", total - shown));
+        }
+    }
+
     pub fn verdict(&mut self, verdict: Verdict, summary: &str) {
         self.item(
             verdict_style(verdict),

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::left_out;
 use super::page::{BOLD, FAINT, PLAIN, Page};
 use crate::report::Report;
 use crate::words;
@@ -38,7 +37,7 @@ pub fn unreachable(page: &mut Page, report: &Report, rows: usize) {
             ),
         );
         lines.iter().take(rows).for_each(|line| page.item(PLAIN, "", line));
-        left_out(page, lines.len(), rows);
+        page.left_out(lines.len(), rows);
     }
 }
 
