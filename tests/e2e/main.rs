@@ -10,6 +10,7 @@ mod html;
 mod identities;
 mod lab;
 mod launch;
+mod layout;
 mod package;
 mod prolog;
 mod prometheus;
