@@ -10,7 +10,7 @@ use super::selection::{self, SLURM_TIMEOUT};
 use super::{check, output};
 use crate::config::Config;
 use crate::model::{Kind, Severity, Verdict};
-use crate::prolog::decision::is_ours;
+use crate::prolog::decision::{is_ours, kind_of_reason};
 use crate::prolog::peers::{Leaves, WITNESSES};
 use crate::report::Finding;
 use crate::report::Report;
@@ -108,22 +108,11 @@ fn recheck(
 /// Why a node must stay drained, if it must.
 fn obstacle(node: &NodeState, report: &Report) -> Option<String> {
     let name = &node.host.name;
-    let was_its_reason = |kind: Kind| {
-        node.reason.as_ref().is_some_and(|reason| reason.contains(&format!(" {kind}: ")))
-    };
-    let stands = |finding: &&Finding| {
-        let is_unchecked = matches!(finding.kind, Kind::AgentDown | Kind::ProbeBlocked);
-        let is_grave = finding.severity == Severity::Fail
-            || finding.severity == Severity::Warn && (is_unchecked || was_its_reason(finding.kind));
-        // A finding without nodes lies between pairs, or in the whole fabric, and may be this node's.
-        is_grave
-            && (finding.nodes.contains(name)
-                || finding.nodes.is_empty() && finding.kind != Kind::StormControl)
-    };
+    let drained_for = node.reason.as_deref().and_then(kind_of_reason);
     let was_checked =
         report.record.nodes().any(|(_, host)| host.name == *name && host.agent.is_some())
             || report.nodes_checked == report.nodes_total;
-    match report.findings.iter().find(stands) {
+    match report.findings.iter().find(|finding| keeps_drained(finding, name, drained_for)) {
         Some(finding) => Some(finding.summary.clone()),
         None if report.nodes_checked < 2 => {
             Some("no healthy peer could be reached to check it against".into())
@@ -140,6 +129,20 @@ fn obstacle(node: &NodeState, report: &Report) -> Option<String> {
     }
 }
 
+fn keeps_drained(finding: &Finding, node: &str, drained_for: Option<Kind>) -> bool {
+    let names_it = finding.nodes.iter().any(|name| name == node);
+    // A link that comes and goes passes whenever it happens to be up.
+    if names_it && finding.kind == Kind::Flapping {
+        return true;
+    }
+    let is_unchecked = matches!(finding.kind, Kind::AgentDown | Kind::ProbeBlocked);
+    let is_grave = finding.severity == Severity::Fail
+        || finding.severity == Severity::Warn
+            && (is_unchecked || drained_for == Some(finding.kind));
+    // A finding without nodes lies between pairs, or in the whole fabric, and may be this node's.
+    is_grave && (names_it || finding.nodes.is_empty() && finding.kind != Kind::StormControl)
+}
+
 fn resume(node: &NodeState, site: &Site) -> Result<&'static str> {
     let slurm = site.client(SLURM_TIMEOUT);
     // Someone may have taken the node over during the check.
@@ -152,4 +155,30 @@ fn resume(node: &NodeState, site: &Site) -> Result<&'static str> {
     }
     slurm.resume(std::slice::from_ref(&node.host.name))?;
     Ok("passes, and is back in service")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn warning(kind: Kind, nodes: &[&str]) -> Finding {
+        let nodes = nodes.iter().map(|node| node.to_string()).collect();
+        Finding { nodes, ..Finding::new(kind, Severity::Warn, "", "") }
+    }
+
+    #[test]
+    fn flapping_keeps_only_the_nodes_that_it_names() {
+        let keeps = |nodes| keeps_drained(&warning(Kind::Flapping, nodes), "n1", Some(Kind::Mtu));
+        assert!(keeps(&["n1", "n2"]));
+        assert!(!keeps(&["n2"]));
+        assert!(!keeps(&[]));
+    }
+
+    #[test]
+    fn a_warning_keeps_a_node_that_was_drained_for_its_kind() {
+        let loss = warning(Kind::Loss, &["n1"]);
+        assert!(keeps_drained(&loss, "n1", Some(Kind::Loss)));
+        assert!(!keeps_drained(&loss, "n1", Some(Kind::Mtu)));
+        assert!(!keeps_drained(&loss, "n1", None));
+    }
 }

@@ -2,9 +2,12 @@
 
 use std::time::{Duration, SystemTime};
 
+use serde::Deserialize;
+use serde::de::value::{self, StrDeserializer};
+
 use super::{REASON_PREFIX, Settings, Start};
 use crate::model::thresholds::most_at_fault;
-use crate::model::{Severity, Verdict};
+use crate::model::{Kind, Severity, Verdict};
 use crate::report::Finding;
 use crate::report::Report;
 use crate::slurm::client::NodeState;
@@ -88,6 +91,12 @@ fn reason(finding: &Finding) -> String {
         .collect()
 }
 
+/// The kind in a text that `reason` wrote, unless it is one that only a later release knows.
+pub(crate) fn kind_of_reason(reason: &str) -> Option<Kind> {
+    let (kind, _summary) = reason.strip_prefix(REASON_PREFIX)?.split_once(':')?;
+    Kind::deserialize(StrDeserializer::<value::Error>::new(kind.trim())).ok()
+}
+
 pub fn is_ours(node: &NodeState) -> bool {
     node.reason.as_ref().is_some_and(|reason| reason.starts_with(REASON_PREFIX))
 }
@@ -119,4 +128,26 @@ pub fn within_limits(
         ));
     }
     Ok(drains)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reason_gives_back_its_kind_whatever_the_summary_says() {
+        for kind in [Kind::NodeDown, Kind::Mtu, Kind::KernelTable] {
+            let summary = "n1 shows loss: 3 µs | ".repeat(20);
+            let finding = Finding::new(kind, Severity::Fail, summary, "");
+            assert_eq!(kind_of_reason(&reason(&finding)), Some(kind));
+        }
+    }
+
+    #[test]
+    fn other_reasons_have_no_kind() {
+        for reason in ["", "netcheck:", "netcheck: loss", "netcheck: new: a loss: b", "me: loss: a"]
+        {
+            assert_eq!(kind_of_reason(reason), None, "{reason}");
+        }
+    }
 }
