@@ -57,16 +57,35 @@ pub mod networks {
 pub mod record {
     pub use crate::model::statistics::quantile;
     pub use crate::model::{
-        Agent, Burst, Contact, Endpoint as End, Host, HostId, Lookup, Message, NetId, Network,
-        PairPing as PairKnock, Policy, Port, Purpose, Ramp, Record, Resolution, Sample, Silence,
-        SlurmLimits, Step, Switch, Thresholds, WitnessPing as Testimony, WrongEntry,
+        Agent, Burst, Contact, Host, HostId, Lookup, Message, NetId, Network, Policy, Port,
+        Purpose, Ramp, Record, Resolution, Sample, Silence, SlurmLimits, Step, Switch, Thresholds,
+        WrongEntry,
     };
+
+    #[deprecated = "now `model::Endpoint`"]
+    pub type End = crate::model::Endpoint;
+    #[deprecated = "now `model::PairPing`"]
+    pub type PairKnock = crate::model::PairPing;
+    #[deprecated = "now `model::WitnessPing`"]
+    pub type Testimony = crate::model::WitnessPing;
 }
 
 #[deprecated = "now `check`"]
 pub mod measure {
-    pub use crate::check::{Options as Attendance, check};
-    pub use crate::session::reach_agents as muster;
+    use tokio::time::Instant;
+
+    pub use crate::check::check;
+    use crate::fleet::Fleet;
+    use crate::job::Job;
+    use crate::model::Record;
+
+    #[deprecated = "now `check::Options`"]
+    pub type Attendance<'a> = crate::check::Options<'a>;
+
+    #[deprecated = "no longer public"]
+    pub async fn muster<F: Fleet>(fleet: &F, job: &Job, started: Instant) -> Record {
+        crate::session::reach_agents(fleet, job, started).await
+    }
 }
 
 #[deprecated = "`check::check` plans for itself"]
@@ -205,9 +224,11 @@ pub mod diagnose {
 
     pub mod view {
         use crate::infer::evidence::Evidence;
-        pub use crate::infer::evidence::Fabric as View;
         pub use crate::infer::symptom::Symptom;
         use crate::model::{HostId, Record};
+
+        #[deprecated = "use `report::Report::new`"]
+        pub type View<'a> = crate::infer::evidence::Fabric<'a>;
 
         pub struct Case<'a> {
             pub record: &'a Record,
