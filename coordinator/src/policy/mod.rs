@@ -5,3 +5,5 @@ pub mod drain;
 pub mod silences;
 pub mod slurm_network;
 pub mod verdict;
+#[cfg(test)]
+mod tests;

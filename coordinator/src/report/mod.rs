@@ -13,6 +13,8 @@ pub mod saved;
 mod schema;
 pub mod text;
 mod wording;
+#[cfg(test)]
+pub(crate) mod tests;
 
 pub use conclusions::{Report, SlurmNetwork, UnreachablePair};
 pub use finding::{Candidate, Finding, PartKind, Place};

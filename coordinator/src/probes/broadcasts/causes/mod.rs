@@ -3,3 +3,5 @@
 pub mod duplicate_address;
 pub mod storm_control;
 pub mod wrong_interface;
+#[cfg(test)]
+mod tests;

@@ -10,3 +10,5 @@ pub mod split_control;
 pub mod table_size;
 pub mod unlike_interface;
 pub mod wrong_entry;
+#[cfg(test)]
+mod tests;

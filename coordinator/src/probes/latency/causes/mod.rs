@@ -8,3 +8,5 @@ pub mod mtu;
 pub mod node_down;
 pub mod slow_host;
 pub mod unreachable;
+#[cfg(test)]
+mod tests;

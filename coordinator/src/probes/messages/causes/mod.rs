@@ -4,3 +4,5 @@ pub mod message_timeout;
 pub mod probe_blocked;
 pub mod stalled;
 pub mod tcp_blocked;
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,119 @@
+use super::drain::Spared;
+use super::verdict::conclude;
+use crate::model::Purpose::{Deep, Timing};
+use crate::model::testing::Path::{Clear, Cut, Lossy, Slow};
+use crate::model::testing::{Check, Pairs, everyone, pair, port, uplink};
+use crate::model::{Contact, Host, Kind, Silence, Verdict};
+use crate::probes::diagnose;
+use crate::report::tests::{found, report};
+
+/// The decision on the worst cause.
+fn decision(check: &Check) -> Result<(), Spared> {
+    conclude(&diagnose(&check.record)).rulings[0].drain
+}
+
+fn dead_port() -> Check {
+    Check::three_racks().cut(port(5)).rechecked(5, Kind::Unreachable)
+}
+
+fn silenced(mut check: Check, kind: Kind, node: &str) -> Check {
+    let (nodes, until) = (Some(vec![node.into()]), "2999-01-01".into());
+    check.record.policy.silences.push(Silence {
+        kind,
+        nodes,
+        network: None,
+        until,
+        reason: "".into(),
+    });
+    check
+}
+
+#[test]
+fn a_dead_port_that_lasts_is_drained() {
+    assert_eq!(decision(&dead_port()), Ok(()));
+    assert_eq!(report(&dead_port()).drain, ["n5"]);
+}
+
+#[test]
+fn a_warning_drains_nothing() {
+    let check =
+        Check::three_racks().sweep(everyone().are(Clear)).trains(100, Deep, port(5).are(Lossy(2)));
+    assert_eq!(decision(&check), Err(Spared::NotAFailure));
+}
+
+#[test]
+fn a_silence_spares_only_the_node_that_it_names() {
+    assert_eq!(decision(&silenced(dead_port(), Kind::Unreachable, "n5")), Err(Spared::Silenced));
+    assert_eq!(decision(&silenced(dead_port(), Kind::Unreachable, "n6")), Ok(()));
+}
+
+#[test]
+fn a_fault_of_an_uplink_or_a_pair_drains_nothing() {
+    let check = || Check::three_racks().rechecked(4, Kind::Unreachable);
+    assert_eq!(decision(&check().cut(uplink(&[4, 5, 6]))), Err(Spared::NotInANode));
+    assert_eq!(decision(&check().cut(pair(1, 4))), Err(Spared::NotInANode));
+}
+
+#[test]
+fn a_coordinator_that_hears_under_half_of_the_nodes_drains_nothing() {
+    let with_unheard = |nodes: usize| {
+        let mut check = dead_port();
+        let unheard = |n| Host { contact: Contact::Silent, ..Host::node(&format!("far{n}")) };
+        check.record.hosts.extend((0..nodes).map(unheard));
+        check
+    };
+    assert_eq!(decision(&with_unheard(9)), Ok(()));
+    assert_eq!(decision(&with_unheard(10)), Err(Spared::CoordinatorCutOff));
+    assert_eq!(report(&with_unheard(10)).verdict, Verdict::Incomplete);
+}
+
+#[test]
+fn a_node_alone_under_its_leaf_is_spared_for_its_uplink() {
+    let check = Check::of(7).racks(&[3, 3, 1]).cut(port(7)).rechecked(7, Kind::Unreachable);
+    assert_eq!(decision(&check), Err(Spared::CloseRival));
+}
+
+#[test]
+fn a_drain_needs_a_whole_second_and_a_recheck() {
+    let until =
+        |last_ms| Check::three_racks().sweep(port(5).are(Cut)).silent_at(&[100, last_ms], port(5));
+    assert_eq!(decision(&until(1100).rechecked(5, Kind::Unreachable)), Ok(()));
+    assert_eq!(decision(&until(1099).rechecked(5, Kind::Unreachable)), Err(Spared::Unconfirmed));
+    assert_eq!(decision(&until(1100).rechecked(5, Kind::Loss)), Err(Spared::Unconfirmed));
+    assert_eq!(decision(&until(1100)), Err(Spared::Unconfirmed));
+}
+
+#[test]
+fn a_second_look_that_could_not_be_made_drains_nothing() {
+    let mut check = dead_port();
+    check.record.unconfirmed = Some("no peer answered".into());
+    assert_eq!(decision(&check), Err(Spared::NoSecondLook));
+}
+
+#[test]
+fn a_leaf_without_power_drains_nobody_with_or_without_a_topology() {
+    for check in [Check::three_racks(), Check::of(9)] {
+        let check = check.cut(|a, b| (4..=6).contains(&a) || (4..=6).contains(&b));
+        let check = (4..=6).fold(check, |check, node| {
+            check.read_again(1200, node, |it| it.carrier = false).rechecked(node, Kind::Unreachable)
+        });
+        assert_eq!(report(&check).drain, [""; 0], "{:?}", found(&check));
+    }
+}
+
+#[test]
+fn a_silenced_fault_does_not_excuse_an_undecided_pair_elsewhere() {
+    let lost = |a, b| port(5)(a, b) || pair(1, 9)(a, b);
+    let check = Check::three_racks().sweep(lost.are(Cut)).silent_at(&[100, 1200], port(5));
+    assert_ne!(report(&silenced(check, Kind::Unreachable, "n5")).verdict, Verdict::Pass);
+}
+
+#[test]
+fn a_silence_for_latency_does_not_pass_heavy_loss() {
+    let check =
+        Check::three_racks().sweep(port(5).are(Slow)).trains(100, Timing, port(5).alone(Slow));
+    let mut check = check.trains(200, Deep, port(5).alone(Lossy(20)));
+    let deep = check.record.samples.iter_mut().filter(|it| it.purpose == Deep);
+    deep.for_each(|it| it.rtt_us.fill(20_000));
+    assert_ne!(report(&silenced(check, Kind::Latency, "n5")).verdict, Verdict::Pass);
+}

@@ -1,0 +1,46 @@
+use crate::model::Kind;
+use crate::model::Purpose::Control;
+use crate::model::testing::Path::{Clear, Cut};
+use crate::model::testing::{Check, Pairs, Path, everyone, port, uplink};
+use crate::report::tests::{found, report};
+
+/// After a clean sweep `blocked` connections time out, and the probes round each retest meet `control`.
+fn timed_out(blocked: impl Pairs, control: Path) -> Check {
+    let check = Check::three_racks().sweep(everyone().are(Clear)).messages(100, blocked);
+    [300, 1400].into_iter().fold(check.rechecked(5, Kind::TcpBlocked), |check, at_ms| {
+        check.trains(at_ms - 10, Control, port(5).alone(control)).messages(at_ms, blocked).trains(
+            at_ms + 90,
+            Control,
+            port(5).alone(control),
+        )
+    })
+}
+
+#[test]
+fn connections_that_fail_while_probes_pass_are_a_firewall() {
+    assert_eq!(found(&timed_out(|_, to| to == 5, Clear)), ["fail tcp-blocked n5 (drain)"]);
+}
+
+#[test]
+fn a_cable_pulled_after_the_sweep_is_no_firewall() {
+    let check = timed_out(port(5), Cut);
+    assert!(report(&check).findings.iter().all(|it| it.kind != Kind::TcpBlocked));
+    let check = check.silent_at(&[1500, 2600], port(5)).rechecked(5, Kind::Unreachable);
+    assert_eq!(found(&check), ["fail unreachable n5 (drain)"]);
+}
+
+#[test]
+fn an_address_that_changed_is_no_firewall() {
+    let check = timed_out(|_, to| to == 5, Clear)
+        .read_again(1500, 5, |it| it.addresses = vec!["10.0.0.55/24".parse().unwrap()]);
+    assert_eq!(found(&check), ["warn config-drift n5"]);
+}
+
+#[test]
+fn connections_that_time_out_once_and_then_work_are_flapping() {
+    let check = Check::three_racks()
+        .sweep(everyone().are(Clear))
+        .messages(100, uplink(&[4, 5, 6]))
+        .messages(300, |_, _| false);
+    assert_eq!(found(&check), ["warn flapping r2"]);
+}
