@@ -48,7 +48,7 @@ pub fn troubled(evidence: &Evidence) -> Vec<HostId> {
 }
 
 /// Those that had no carrier when they were last read, and have echoed since.
-fn lit_again<'a>(evidence: &'a Evidence) -> impl Iterator<Item = HostId> {
+fn lit_again(evidence: &Evidence) -> impl Iterator<Item = HostId> {
     evidence.fabrics.iter().flat_map(|fabric| {
         let dark: BTreeSet<HostId> =
             fabric.network.hosts().filter(|host| fabric.is_dark(*host)).collect();
