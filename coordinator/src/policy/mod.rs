@@ -4,6 +4,6 @@ pub mod asymmetry;
 pub mod drain;
 pub mod silences;
 pub mod slurm_network;
-pub mod verdict;
 #[cfg(test)]
 mod tests;
+pub mod verdict;

@@ -11,10 +11,10 @@ mod networks;
 pub mod prometheus;
 pub mod saved;
 mod schema;
-pub mod text;
-mod wording;
 #[cfg(test)]
 pub(crate) mod tests;
+pub mod text;
+mod wording;
 
 pub use conclusions::{Report, SlurmNetwork, UnreachablePair};
 pub use finding::{Candidate, Finding, PartKind, Place};

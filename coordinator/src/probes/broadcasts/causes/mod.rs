@@ -2,6 +2,6 @@
 
 pub mod duplicate_address;
 pub mod storm_control;
-pub mod wrong_interface;
 #[cfg(test)]
 mod tests;
+pub mod wrong_interface;

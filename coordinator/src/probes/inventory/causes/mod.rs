@@ -8,7 +8,7 @@ pub mod rdma_port;
 pub mod routing;
 pub mod split_control;
 pub mod table_size;
-pub mod unlike_interface;
-pub mod wrong_entry;
 #[cfg(test)]
 mod tests;
+pub mod unlike_interface;
+pub mod wrong_entry;

@@ -7,6 +7,6 @@ pub mod loss;
 pub mod mtu;
 pub mod node_down;
 pub mod slow_host;
-pub mod unreachable;
 #[cfg(test)]
 mod tests;
+pub mod unreachable;
