@@ -2,6 +2,7 @@
 
 mod ansible;
 mod cli;
+mod doubt;
 mod faults;
 mod grey;
 mod guards;
