@@ -45,6 +45,8 @@ pub enum Explanation {
     Coincidence,
     /// A loss below the line, with bad luck or with other loss on the same paths.
     SlighterLoss,
+    /// Some of its pairs have stopped losing, and the others were not tried since.
+    StoppedLoss,
     /// A change on a host whose agent was no longer there to report it.
     UnreportedChange,
     /// A full queue, which a job can cause on a sound cable.

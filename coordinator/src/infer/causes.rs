@@ -7,8 +7,10 @@ use super::blame::{Blame, Observation};
 use super::cause::Cause;
 use super::evidence::{Evidence, Fabric};
 use super::localise::{localise, localise_all};
+use super::pair::burst_length;
 use super::part::Part;
 use super::symptom::Symptom;
+use crate::model::thresholds::DROPPED_RUN;
 use crate::model::{HostId, Kind, NetId, Purpose, Severity};
 
 /// What the hosts say of themselves comes first, then what follows a node or a switch, then single pairs.
@@ -61,7 +63,9 @@ fn explains(cause: &Cause, symptom: Symptom, fabric: &Fabric, (a, b): (HostId, H
             NoEcho => pair.is_none_or(|it| {
                 it.has_round_trip() || it.trains.iter().filter(|train| train.arrived).count() < 2
             }),
-            Symptom::Loss | Symptom::DeadFlows => cause.blames.is_empty(),
+            // A carrier that drops loses probes in runs, and never one here and one there.
+            Symptom::Loss => cause.blames.is_empty() && burst_length(pair) >= DROPPED_RUN,
+            Symptom::DeadFlows => cause.blames.is_empty(),
             _ => true,
         },
         // A few probes can all be lost by chance; one on every flow cannot.

@@ -7,9 +7,10 @@ use crate::model::{HostId, Kind, NetId};
 
 pub fn distinct(evidence: &Evidence, causes: &[Cause]) -> Vec<Cause> {
     let mut kept = Vec::<Cause>::new();
-    let (of_pairs, others): (Vec<_>, Vec<_>) =
-        causes.iter().partition(|it| !it.lone_pairs().is_empty());
-    for cause in others.into_iter().chain(of_pairs) {
+    // A source must be kept before what follows from it.
+    let mut causes: Vec<&Cause> = causes.iter().collect();
+    causes.sort_by_key(|it| (!it.lone_pairs().is_empty(), it.kind != Kind::Flapping));
+    for cause in causes {
         if let Some(twin) = kept.iter_mut().find(|other| are_twins(evidence, other, cause)) {
             let mut lesser = cause.clone();
             // One cable is one witness, so the better case stands for both and they do not add up.
@@ -77,7 +78,11 @@ fn follows_from(evidence: &Evidence, cause: &Cause, source: &Cause) -> bool {
         (Kind::Latency, Kind::Loss) => is_within && share_a_place(cause, source),
         // A link that drops takes whatever pairs are in use at that moment.
         (Kind::Flapping, Kind::Flapping) => is_within,
-        (Kind::Flapping, Kind::Loss) => is_within && cause.hosts.is_empty(),
+        (Kind::Flapping, Kind::Loss) => {
+            let is_narrower = cause.hosts.len() < source.hosts.len();
+            is_within
+                && (cause.hosts.is_empty() || is_narrower && cause.candidates().next().is_some())
+        }
         _ => false,
     }
 }

@@ -229,9 +229,7 @@ impl Pair {
                 && train.count.lost == train.count.sent
                 && Some(train.at_ms) < self.last_echo_ms
         });
-        silent
-            .clone()
-            .any(|one| silent.clone().any(|other| other.at_ms == one.at_ms && other.way != one.way))
+        silent.clone().zip(silent.skip(1)).any(|(a, b)| a.at_ms == b.at_ms && a.way != b.way)
     }
 
     pub(crate) fn controls(&self) -> impl Iterator<Item = &Train> {

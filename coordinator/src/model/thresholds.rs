@@ -91,6 +91,8 @@ pub const FAINTEST_LOSS: f64 = 0.002;
 pub const MISSED_LOSS: f64 = 0.04;
 /// So many probes lost in a row are an outage, and no measure of random loss.
 pub const OUTAGE_PROBES: usize = 48;
+/// A dropped carrier accounts for loss whose runs are this long on average.
+pub const DROPPED_RUN: f64 = 3.0;
 /// A host or a pair may lose this many probes of its first trains by chance.
 pub const STRAY_PROBES: f64 = 2.0;
 /// Fewer lost probes than this are no dropout.

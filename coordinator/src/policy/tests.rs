@@ -1,7 +1,7 @@
 use super::drain::Spared;
 use super::verdict::conclude;
-use crate::model::Purpose::{Deep, Timing};
-use crate::model::testing::Path::{Clear, Cut, Lossy, Slow};
+use crate::model::Purpose::Deep;
+use crate::model::testing::Path::{Clear, Cut, Lossy};
 use crate::model::testing::{Check, Pairs, everyone, pair, port, uplink};
 use crate::model::{Contact, Host, Kind, Silence, Verdict};
 use crate::probes::diagnose;
@@ -109,11 +109,13 @@ fn a_silenced_fault_does_not_excuse_an_undecided_pair_elsewhere() {
 }
 
 #[test]
-fn a_silence_for_latency_does_not_pass_heavy_loss() {
-    let check =
-        Check::three_racks().sweep(port(5).are(Slow)).trains(100, Timing, port(5).alone(Slow));
-    let mut check = check.trains(200, Deep, port(5).alone(Lossy(20)));
-    let deep = check.record.samples.iter_mut().filter(|it| it.purpose == Deep);
-    deep.for_each(|it| it.rtt_us.fill(20_000));
-    assert_ne!(report(&silenced(check, Kind::Latency, "n5")).verdict, Verdict::Pass);
+fn a_loss_that_has_stopped_on_some_pairs_drains_nothing() {
+    let lossy = Check::three_racks()
+        .sweep(everyone().are(Clear))
+        .trains(100, Deep, port(5).are(Lossy(20)))
+        .trains(1200, Deep, port(5).alone(Lossy(20)))
+        .rechecked(5, Kind::Loss);
+    assert_eq!(decision(&lossy), Ok(()));
+    let stopped = lossy.trains(1300, Deep, pair(5, 1).alone(Clear));
+    assert_eq!(decision(&stopped), Err(Spared::CloseRival));
 }

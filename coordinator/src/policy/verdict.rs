@@ -57,22 +57,24 @@ pub fn conclude<'a>(Diagnosis { evidence, causes: all }: &Diagnosis<'a>) -> Outc
     });
 
     let (mut unreachable, mut pairs_probed, mut undecided) = (Vec::new(), Vec::new(), 0);
+    let mut has_unexplained = false;
     for fabric in &evidence.fabrics {
         let open = sort_pairs(fabric, all, &mut unreachable);
-        pairs_probed.push(2 * (fabric.pairs.len() - open));
-        undecided += open;
+        pairs_probed.push(2 * (fabric.pairs.len() - open.len()));
+        undecided += open.len();
+        // A silenced cause still accounts for its pairs; a mere remark does not.
+        has_unexplained |= open.iter().any(|(a, b)| {
+            all.on_path(fabric, *a, *b).all(|cause| cause.severity == Severity::Info)
+        });
     }
     let nodes = record.nodes().count();
     let checked = record.nodes().filter(|(_, host)| host.was_checked()).count();
     let has_nothing_to_probe = record.agents().count() > 1 && record.networks.is_empty();
-    // A silenced cause still accounts for its pairs; a mere remark does not.
-    let has_cause =
-        rulings.iter().any(|it| !it.cause.claims.is_empty() && it.cause.severity > Severity::Info);
     let too_few = 2 * checked < nodes || checked < nodes.min(2) || has_nothing_to_probe;
     let verdict = match Verdict::worst(rulings.iter().map(Ruling::severity)) {
         _ if drain::is_cut_off(record) || record.unconfirmed.is_some() => Verdict::Incomplete,
         Verdict::Warn | Verdict::Pass if too_few => Verdict::Incomplete,
-        Verdict::Pass if record.unfinished || undecided > 0 && !has_cause => Verdict::Incomplete,
+        Verdict::Pass if record.unfinished || has_unexplained => Verdict::Incomplete,
         verdict => verdict,
     };
     Outcome {
@@ -86,13 +88,13 @@ pub fn conclude<'a>(Diagnosis { evidence, causes: all }: &Diagnosis<'a>) -> Outc
     }
 }
 
-/// Collects the unreachable pairs, and returns how many pairs are undecided.
+/// Collects the unreachable pairs, and returns those that are undecided.
 fn sort_pairs(
     fabric: &Fabric,
     causes: &Causes,
     unreachable: &mut Vec<(NetId, HostId, HostId)>,
-) -> usize {
-    let mut undecided = 0;
+) -> Vec<(HostId, HostId)> {
+    let mut undecided = Vec::new();
     for (&(a, b), pair) in
         fabric.pairs.iter().filter(|(ends, pair)| !fabric.is_connected(**ends, pair))
     {
@@ -104,7 +106,7 @@ fn sort_pairs(
             let lost = arrived.into_iter().zip([(a, b), (b, a)]).filter(|(arrived, _)| !arrived);
             unreachable.extend(lost.map(|(_, (from, to))| (fabric.net, from, to)));
         } else {
-            undecided += 1;
+            undecided.push((a, b));
         }
     }
     undecided

@@ -51,9 +51,8 @@ impl<'a> Diff<'a> {
                 .collect::<Vec<_>>()
         };
         let appeared = only_in(after, before);
-        let gone = only_in(before, after)
-            .into_iter()
-            .filter(|old| appeared.iter().all(|new| new.place() != old.place()));
+        let places: HashSet<_> = appeared.iter().map(|new| new.place()).collect();
+        let gone = only_in(before, after).into_iter().filter(|old| !places.contains(&old.place()));
         let (cleared, unchecked) = gone.partition(|finding| after.could_show(finding));
         Self { before, after, changes: changes(before, after), appeared, cleared, unchecked }
     }

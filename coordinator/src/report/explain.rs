@@ -216,6 +216,7 @@ fn name(evidence: &Evidence, rival: &Rival) -> String {
         Explanation::Part(net, part) => return part.name(&evidence.fabrics[*net]),
         Explanation::Coincidence => "separate faults of single pairs, or chance",
         Explanation::SlighterLoss => "a loss of its own that is below the failing line",
+        Explanation::StoppedLoss => "a loss that has stopped",
         Explanation::UnreportedChange => {
             "a change, such as a new address, that its agent could no longer report"
         }

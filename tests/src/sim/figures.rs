@@ -68,6 +68,19 @@ impl Figures {
             && self.mixed.reaches(97)
             && self.wrongly_drained == 0
     }
+
+    /// The same for a few clusters, among which one miss is over a percent: the misses may exceed
+    /// what the targets allow by two standard errors. No false alarm or wrong drain may.
+    pub fn fit_targets(&self) -> bool {
+        let fits = |score: Score, percent: f64| {
+            let allowed = score.all as f64 * (1.0 - percent / 100.0);
+            (score.all - score.exact) as f64 <= allowed + 2.0 * allowed.sqrt()
+        };
+        self.healthy.reaches(100)
+            && fits(self.single, 99.0)
+            && fits(self.mixed, 97.0)
+            && self.wrongly_drained == 0
+    }
 }
 
 /// Steady, in one direction, on a port.

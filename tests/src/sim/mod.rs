@@ -44,9 +44,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_slice_of_the_simulation_meets_the_targets() {
+    fn a_slice_of_the_simulation_fits_the_targets() {
         let mut figures = Figures::default();
         (0..150).for_each(|seed| figures.add(&Trial::run(seed, Sizes::All)));
-        assert!(figures.meet_targets(), "{figures}");
+        assert!(figures.fit_targets(), "{figures}");
     }
 }

@@ -140,17 +140,20 @@ impl<'a> Parts<'a> {
         })
     }
 
-    /// The host has no carrier, and not because most of its leaf has none.
+    /// The host has no carrier, and not because a switch that it may share with others is off.
     fn admits_it(&self, host: HostId) -> bool {
         let (fabric, layout) = (self.fabric, &self.fabric.layout);
-        let leaf_is_dark = |leaf: usize| {
-            let members = &layout.switches[leaf].members;
-            let dark = members.iter().filter(|mate| fabric.is_dark(**mate)).count();
-            dark >= 2 && 2 * dark > members.len()
+        let shares_it = || match layout.leaf(host) {
+            Some(leaf) => {
+                let members = &layout.switches[leaf].members;
+                let dark = members.iter().filter(|mate| fabric.is_dark(**mate)).count();
+                dark >= 2 && 2 * dark > members.len()
+            }
+            None => self.nodes.iter().any(|other| {
+                *other != host && layout.leaf(*other).is_none() && fabric.is_dark(*other)
+            }),
         };
-        self.symptom == Symptom::NoEcho
-            && fabric.is_dark(host)
-            && !layout.leaf(host).is_some_and(leaf_is_dark)
+        self.symptom == Symptom::NoEcho && fabric.is_dark(host) && !shares_it()
     }
 
     fn hidden_cost(&self, hosts: &[HostId]) -> Option<f64> {

@@ -17,8 +17,10 @@ use crate::session::agents::millis;
 const WITNESSES: usize = 3;
 /// "Where is" queries in a round, so that a mass outage causes no storm.
 const QUERIES: usize = 64;
-/// Ways to one host that are tried, and tunnels through one peer.
-const WAYS_PER_HOST: usize = 6;
+/// Ways to one host that are tried.
+const WAYS_PER_HOST: usize = 8;
+/// A peer may itself be at fault, or its tunnel may cross the same dead LAG member.
+const PEERS_PER_ADDRESS: usize = 4;
 const TUNNELS_PER_PEER: usize = transport::STREAMS as usize - 8;
 
 impl<F: Fleet> Dialler<'_, F> {
@@ -165,10 +167,10 @@ impl<F: Fleet> Dialler<'_, F> {
     pub(super) fn dial_through(&mut self, host: HostId, address: SocketAddr, peer: HostId) {
         let ways = self.search.ways.entry(host).or_default();
         let tunnels = self.search.tunnels.entry(peer).or_default();
-        // A second peer is worth trying for the same address, in case the first is itself at fault.
+
         let tried = ways.iter().filter(|(known, _)| *known == address).count();
         if !self.missing.contains(&host)
-            || tried >= 2
+            || tried >= PEERS_PER_ADDRESS
             || ways.contains(&(address, peer))
             || ways.len() >= WAYS_PER_HOST
             || *tunnels >= TUNNELS_PER_PEER

@@ -1,5 +1,6 @@
 //! What changed between two readings of a host: `flapping` for a carrier, `config-drift` for an address.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use netcheck_proto::inventory::{Interface, Inventory};
@@ -8,6 +9,8 @@ use crate::infer::blame::Span;
 use crate::infer::cause::{Cause, Fault};
 use crate::infer::causes::Causes;
 use crate::infer::evidence::{Evidence, Fabric};
+use crate::infer::pair::Pair;
+use crate::infer::symptom::Symptom;
 use crate::model::{Agent, HostId, Kind, Record, Severity};
 use crate::probes::phrases::{grouped, names};
 use crate::words::{self, Wording};
@@ -37,24 +40,34 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
             cause.on([fabric.net]).claiming([fabric.net]).during(seen)
         };
         let drops = read_again.iter().filter_map(|(host, _)| {
-            Some((drops(fabric.interface(*host)?, fabric.latest_interface(*host)?)?, *host))
+            Some((*host, drops(fabric.interface(*host)?, fabric.latest_interface(*host)?)?))
         });
-        let dropped = grouped(drops);
-        let others = read_again
-            .iter()
-            .filter(|(host, _)| !dropped.values().any(|hosts| hosts.contains(host)));
+        let drops: BTreeMap<HostId, u32> = drops.collect();
+        let cut = if drops.is_empty() { BTreeSet::new() } else { cut_and_dark(fabric) };
+        let back = drops.iter().filter(|(host, _)| !cut.contains(host));
+        let dropped = grouped(back.map(|(host, drops)| (*drops, *host)));
+        let others = read_again.iter().filter(|(host, _)| !drops.contains_key(host));
         let moved = grouped(
             others.filter_map(|(host, agent)| Some((address_change(fabric, *host, agent)?, *host))),
         );
         let dropped = dropped.into_iter().map(|(drops, hosts)| {
             Cause::of_hosts(CarrierDropped { drops }, Kind::Flapping, Severity::Warn, hosts)
         });
-        let moved = moved
-            .into_iter()
-            .map(|(fault, hosts)| Cause::of_hosts(fault, Kind::ConfigDrift, Severity::Warn, hosts));
+        let moved = moved.into_iter().map(|(fault, hosts)| {
+            let severity = if fault.after.is_some() { Severity::Warn } else { Severity::Fail };
+            Cause::of_hosts(fault, Kind::ConfigDrift, severity, hosts)
+        });
         causes.extend(dropped.chain(moved).map(on_fabric));
     }
     causes
+}
+
+/// However often their links came back before, these are down now.
+fn cut_and_dark(fabric: &Fabric) -> BTreeSet<HostId> {
+    let is_cut =
+        |(ends, pair): &(_, &Pair)| fabric.shows(Symptom::NoEcho, *ends, pair) == Some(true);
+    let ends = fabric.all_pairs().filter(is_cut).flat_map(|((a, b), _)| [a, b]);
+    ends.filter(|host| fabric.is_dark(*host)).collect()
 }
 
 /// How often the link was down, if it has come back at least once.

@@ -52,3 +52,9 @@ fn a_carrier_drop_does_not_hide_loss_that_goes_on_after_it() {
         .trains(1200, Deep, port(5).alone(Lossy(20)));
     assert_eq!(report(&check).verdict, Verdict::Fail, "{:?}", found(&check));
 }
+
+#[test]
+fn an_address_that_is_gone_fails_and_drains_nothing() {
+    let check = silent_n5().read_again(1200, 5, |it| it.addresses.clear());
+    assert_eq!(found(&check), ["fail config-drift n5"]);
+}

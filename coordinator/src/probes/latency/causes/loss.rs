@@ -88,7 +88,13 @@ fn cause(fabric: &Fabric, causes: &Causes, blame: Blame, loss: Loss) -> Cause {
         explanation: Explanation::SlighterLoss,
         margin: loss.proof.count.odds_above(limits.loss_fail_percent),
     };
-    let rivals = congestion.into_iter().chain((severity == Severity::Fail).then_some(slighter));
+    let has_stopped = |((a, b), pair): Tested| {
+        pair.stopped.is_some_and(|it| it.between_ms[1] >= blame.seen.last_ms)
+            && blame.part.covers(&fabric.layout, a, b)
+    };
+    let over = fabric.all_pairs().any(has_stopped).then_some(Rival::open(Explanation::StoppedLoss));
+    let rivals =
+        congestion.into_iter().chain(over).chain((severity == Severity::Fail).then_some(slighter));
     Cause::of_blame(loss, Kind::Loss, severity, fabric, blame).against(rivals)
 }
 
