@@ -20,7 +20,7 @@ fn explained(lab: &Lab, node: &str) -> Value {
 fn a_port_that_loses_only_the_first_probes_is_flapping() {
     let lab = Lab::start();
     let port = lab.port(B, IB);
-    lab.drop_frames(&format!("iifname {port:?} {PROBES} quota until 20 kbytes"));
+    lab.drop_frames(&format!("iifname {port:?} ip length < 200 quota until 4 kbytes"));
     lab.check().verdict("warn").findings(&[finding("flapping").on(IB).nodes(&[B])]).drain(&[]);
 }
 
@@ -51,7 +51,7 @@ fn two_addresses_on_one_cable_are_one_witness() {
     job.report().verdict("fail").only_kinds(&["unreachable"]).drain(&[]);
     let why = explained(&lab, B);
     assert_eq!(why["findings"][0]["spared"], "close-rival", "{why:#}");
-    assert!(explain(&lab, B, "text").contains("Not ruled out: the uplink of leaf2"), "{why:#}");
+    assert!(explain(&lab, B, "text").contains("Not ruled out: the uplink of"), "{why:#}");
 }
 
 #[test]

@@ -47,6 +47,8 @@ pub enum Explanation {
     SlighterLoss,
     /// Some of its pairs have stopped losing, and the others were not tried since.
     StoppedLoss,
+    /// Another failure on the same cables, which may reach further than it seems to.
+    OtherFailure,
     /// A change on a host whose agent was no longer there to report it.
     UnreportedChange,
     /// A full queue, which a job can cause on a sound cable.

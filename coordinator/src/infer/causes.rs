@@ -5,6 +5,7 @@
 
 use super::blame::{Blame, Observation};
 use super::cause::Cause;
+use super::entangled;
 use super::evidence::{Evidence, Fabric};
 use super::localise::{localise, localise_all};
 use super::pair::burst_length;
@@ -107,6 +108,7 @@ impl Causes {
             let found = rule(evidence, &causes);
             causes.0.extend(found);
         }
+        entangled::add_rivals(evidence, &mut causes.0);
         causes
     }
 

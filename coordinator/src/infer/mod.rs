@@ -7,6 +7,7 @@
 pub mod blame;
 pub mod cause;
 pub mod causes;
+mod entangled;
 pub mod evidence;
 pub mod localise;
 pub mod merge;

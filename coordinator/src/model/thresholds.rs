@@ -74,6 +74,10 @@ pub const CANDIDATE_MARGIN: f64 = 3.0;
 pub const DRAIN_MARGIN: f64 = 4.5;
 /// Retests go on while a rival is this close and some pair could tell them apart.
 pub const SETTLED_MARGIN: f64 = 10.0;
+/// Beside another failure on its cables, a port that loses packets needs this many sound leaf-mates.
+pub const SOUND_MATES: usize = 4;
+/// A silent node is taken to have a network if all the others do, and they are this many.
+pub const UNANIMOUS_NODES: usize = 7;
 /// A fault must still be there this long after it was first seen, for a drain.
 pub const PERSISTENCE_MS: u32 = 1000;
 /// Without a topology, more bad ports than this at once are taken to share a cause.

@@ -119,3 +119,17 @@ fn a_loss_that_has_stopped_on_some_pairs_drains_nothing() {
     let stopped = lossy.trains(1300, Deep, pair(5, 1).alone(Clear));
     assert_eq!(decision(&stopped), Err(Spared::CloseRival));
 }
+
+#[test]
+fn beside_another_failure_a_lossy_port_needs_four_sound_leaf_mates() {
+    let drained = |racks: &[usize]| {
+        let lossy = |a, b| port(1)(a, b) && b != 12;
+        let check = Check::of(12).racks(racks).cut(port(12));
+        let check = [100, 1200]
+            .into_iter()
+            .fold(check, |check, at| check.trains(at, Deep, lossy.alone(Lossy(20))));
+        report(&check.rechecked(1, Kind::Loss)).drain
+    };
+    assert_eq!(drained(&[5, 3, 4]), ["n1"]);
+    assert_eq!(drained(&[4, 4, 4]), [""; 0]);
+}

@@ -217,6 +217,7 @@ fn name(evidence: &Evidence, rival: &Rival) -> String {
         Explanation::Coincidence => "separate faults of single pairs, or chance",
         Explanation::SlighterLoss => "a loss of its own that is below the failing line",
         Explanation::StoppedLoss => "a loss that has stopped",
+        Explanation::OtherFailure => "part of another failure on the same network",
         Explanation::UnreportedChange => {
             "a change, such as a new address, that its agent could no longer report"
         }

@@ -117,7 +117,8 @@ impl Loss {
         };
         // Pairs inside the leaf pass no uplink, and the worst of them may have a lossy far end.
         let are_mates = |((a, b), _): &Tested| fabric.layout.are_mates(*a, *b);
-        let has_mates = own.iter().any(are_mates);
+        let has_mates = own.iter().any(are_mates)
+            || matches!(part, Part::Port(host) if fabric.layout.leaf(*host).is_some());
         let mut nearest: Vec<Tested> =
             own.iter().copied().filter(|it| !has_mates || are_mates(it)).collect();
         nearest.sort_by(|a, b| worse(a).share().total_cmp(&worse(b).share()));

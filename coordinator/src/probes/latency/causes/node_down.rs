@@ -8,7 +8,7 @@ use crate::infer::blame::{Blame, Explanation, Rival};
 use crate::infer::cause::{Cause, Fault};
 use crate::infer::evidence::{Evidence, Fabric};
 use crate::infer::part::Part;
-use crate::model::thresholds::UPLINK_COST;
+use crate::model::thresholds::{UNANIMOUS_NODES, UPLINK_COST};
 use crate::model::{Host, HostId, Kind, Severity};
 use crate::probes::agents::read::{credible_pings, down, went_silent};
 use crate::probes::phrases::{grouped, names};
@@ -100,7 +100,9 @@ fn weigh(evidence: &Evidence, home: &Fabric, mut cause: Cause, host: &Host) -> C
 /// over another cable, a dead uplink is not enough to hide it.
 fn was_sought_on_a_second_cable(evidence: &Evidence, home: &Fabric, witness: HostId) -> bool {
     evidence.fabrics.iter().any(|other| {
-        let is_everyones = other.network.ends.len() == evidence.record.agents().count();
+        let members = other.network.ends.len();
+        let is_everyones =
+            members == evidence.record.agents().count() && members >= UNANIMOUS_NODES;
         // On a routed network it may have a subnet of its own, which no broadcast reaches.
         let is_on_link = |route: &IpNet| {
             other.network.subnets.first().is_some_and(|subnet| subnet.contains(route))
