@@ -38,8 +38,11 @@ fn rivals(evidence: &Evidence, cause: &Cause, failures: &[&Cause]) -> Vec<Rival>
     });
     // One wrong line in the topology could put it behind the other failure.
     let is_thinly_witnessed = matches!(blame.symptom, Symptom::Loss | Symptom::DeadFlows)
-        && others.clone().next().is_some()
+        && others.clone().any(|other| {
+            matches!(other.blames[0].symptom, Symptom::NoEcho | Symptom::Loss | Symptom::DeadFlows)
+        })
         && sound_mates < SOUND_MATES;
-    let is_in_doubt = may_be_the_uplink || is_thinly_witnessed;
+    let is_behind_one = others.clone().any(|other| other.hosts.contains(&host));
+    let is_in_doubt = is_behind_one || may_be_the_uplink || is_thinly_witnessed;
     is_in_doubt.then_some(Rival::open(Explanation::OtherFailure)).into_iter().collect()
 }

@@ -14,11 +14,12 @@ pub fn distinct(evidence: &Evidence, causes: &[Cause]) -> Vec<Cause> {
         if let Some(twin) = kept.iter_mut().find(|other| are_twins(evidence, other, cause)) {
             let mut lesser = cause.clone();
             // One cable is one witness, so the better case stands for both and they do not add up.
-            if (lesser.severity, lesser.margin() - 0.1) > (twin.severity, twin.margin()) {
+            if lesser.severity > twin.severity {
                 std::mem::swap(twin, &mut lesser);
+            } else if lesser.severity == twin.severity && lesser.margin() - 0.1 > twin.margin() {
+                (twin.rivals, twin.seen) = (lesser.rivals, lesser.seen);
             }
             twin.nets.extend(lesser.nets);
-
             twin.claims.extend(lesser.claims);
             twin.blames.extend(lesser.blames);
             twin.consequences.extend(lesser.consequences);

@@ -1,7 +1,7 @@
 use super::drain::Spared;
 use super::verdict::conclude;
 use crate::model::Purpose::Deep;
-use crate::model::testing::Path::{Clear, Cut, Lossy};
+use crate::model::testing::Path::{Clear, Cut, Lossy, Untried};
 use crate::model::testing::{Check, Pairs, everyone, pair, port, uplink};
 use crate::model::{Contact, Host, Kind, Silence, Verdict};
 use crate::probes::diagnose;
@@ -123,13 +123,17 @@ fn a_loss_that_has_stopped_on_some_pairs_drains_nothing() {
 #[test]
 fn beside_another_failure_a_lossy_port_needs_four_sound_leaf_mates() {
     let drained = |racks: &[usize]| {
-        let lossy = |a, b| port(1)(a, b) && b != 12;
+        let path = |a, b| if b == 12 { Untried } else { port(1).are(Lossy(20))(a, b) };
         let check = Check::of(12).racks(racks).cut(port(12));
-        let check = [100, 1200]
-            .into_iter()
-            .fold(check, |check, at| check.trains(at, Deep, lossy.alone(Lossy(20))));
+        let check = [100, 1200].into_iter().fold(check, |check, at| check.trains(at, Deep, path));
         report(&check.rechecked(1, Kind::Loss)).drain
     };
     assert_eq!(drained(&[5, 3, 4]), ["n1"]);
     assert_eq!(drained(&[4, 4, 4]), [""; 0]);
+}
+
+#[test]
+fn a_dead_port_behind_a_failing_uplink_is_spared() {
+    let path = |a, b| if port(5)(a, b) { Untried } else { uplink(&[4, 5, 6]).are(Lossy(20))(a, b) };
+    assert_eq!(report(&dead_port().trains(200, Deep, path)).drain, [""; 0]);
 }
