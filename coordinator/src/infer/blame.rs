@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::part::{Part, Side};
 use super::symptom::Symptom;
 use crate::model::statistics::Count;
-use crate::model::thresholds::{AGREEMENT_WEIGHT, FAINTEST_LOSS, are_few};
+use crate::model::thresholds::{AGREEMENT_WEIGHT, FAINTEST_LOSS, TIED_MARGIN, are_few};
 use crate::model::{HostId, Layout, NetId};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -148,11 +148,10 @@ impl Blame {
                 |low: usize, high| layout.chain(layout.switches[low].members[0]).contains(&high);
             !is_below(own, other) && !is_below(other, own)
         };
-        self.rivals.iter().filter(|rival| rival.margin < 0.1).find_map(|rival| {
-            match rival.part()? {
-                Part::Uplink(other) if is_apart(*other) => Some(*other),
-                _ => None,
-            }
+        let mut tied = self.rivals.iter().filter(|rival| rival.margin < TIED_MARGIN);
+        tied.find_map(|rival| match rival.part()? {
+            Part::Uplink(other) if is_apart(*other) => Some(*other),
+            _ => None,
         })
     }
 }

@@ -11,7 +11,7 @@ use super::localise::{localise, localise_all};
 use super::pair::burst_length;
 use super::part::Part;
 use super::symptom::Symptom;
-use crate::model::thresholds::DROPPED_RUN;
+use crate::model::thresholds::{CONTROLLED_SILENCES, DROPPED_RUN};
 use crate::model::{HostId, Kind, NetId, Purpose, Severity};
 
 /// What the hosts say of themselves comes first, then what follows a node or a switch, then single pairs.
@@ -62,7 +62,10 @@ fn explains(cause: &Cause, symptom: Symptom, fabric: &Fabric, (a, b): (HostId, H
             Oversize => false,
             // What gets through one way, time after time, shows that the link was up.
             NoEcho => pair.is_none_or(|it| {
-                it.has_round_trip() || it.trains.iter().filter(|train| train.arrived).count() < 2
+                let is_cut = |part| fabric.controlled_silences((a, b), part) >= CONTROLLED_SILENCES;
+                it.has_round_trip()
+                    || it.trains.iter().filter(|train| train.arrived).count() < 2
+                        && !claims(cause, fabric).any(is_cut)
             }),
             // A carrier that drops loses probes in runs, and never one here and one there.
             Symptom::Loss => cause.blames.is_empty() && burst_length(pair) >= DROPPED_RUN,
@@ -200,7 +203,7 @@ impl Causes {
 }
 
 /// Where a cause disturbs a network. What spoils a cable spoils every network on it.
-fn claims<'a>(cause: &'a Cause, fabric: &'a Fabric) -> impl Iterator<Item = &'a Part> {
+pub fn claims<'a>(cause: &'a Cause, fabric: &'a Fabric) -> impl Iterator<Item = &'a Part> {
     let is_of_the_cable = matches!(cause.kind, Kind::Loss | Kind::BadPath | Kind::Flapping);
     let is_here = move |net: &NetId| {
         *net == fabric.net || is_of_the_cable && fabric.on_same_cables.contains(net)

@@ -1,48 +1,84 @@
 //! Failures on the same cables spoil each other's witnesses, so each can be a rival of another.
+//!
+//! The localiser sees one symptom at a time, and clears a port's uplink on the word of its leaf-mates.
+//! The more else is wrong around them, the more of them it takes.
+
+use std::collections::BTreeSet;
 
 use super::blame::{Explanation, Rival};
 use super::cause::Cause;
-use super::evidence::Evidence;
+use super::evidence::{Evidence, Fabric};
 use super::part::Part;
 use super::symptom::Symptom;
-use crate::model::thresholds::SOUND_MATES;
-use crate::model::{HostId, Severity};
+use crate::model::thresholds::{
+    SOUND_MATES, SOUND_MATES_BESIDE_TROUBLE, SOUND_WITNESSES_BESIDE_TROUBLE,
+};
+use crate::model::{HostId, Kind, Severity};
 
 pub fn add_rivals(evidence: &Evidence, causes: &mut [Cause]) {
-    let is_placed = |cause: &&Cause| {
-        cause.severity == Severity::Fail && !cause.blames.is_empty() && !cause.hosts.is_empty()
-    };
-    let failures: Vec<&Cause> = causes.iter().filter(is_placed).collect();
-    let rivals: Vec<_> = causes.iter().map(|cause| rivals(evidence, cause, &failures)).collect();
-    for (cause, rivals) in causes.iter_mut().zip(rivals).filter(|(_, it)| !it.is_empty()) {
-        *cause = cause.clone().against(rivals);
+    let doubts: Vec<bool> = causes.iter().map(|it| is_in_doubt(evidence, it, causes)).collect();
+    for (cause, _) in causes.iter_mut().zip(doubts).filter(|(_, is_in_doubt)| *is_in_doubt) {
+        let place = cause.rivals.partition_point(|rival| rival.margin <= 0.0);
+        cause.rivals.insert(place, Rival::open(Explanation::OtherFailure));
     }
 }
 
-fn rivals(evidence: &Evidence, cause: &Cause, failures: &[&Cause]) -> Vec<Rival> {
-    let Some(blame) = cause.blames.first() else { return Vec::new() };
-    let Part::Port(host) = blame.part else { return Vec::new() };
-    let (fabric, layout) = (&evidence.fabrics[blame.net], &evidence.fabrics[blame.net].layout);
-    let Some(leaf) = layout.leaf(host).filter(|_| !fabric.is_dark(host)) else { return Vec::new() };
-    let others = failures.iter().filter(|other| {
-        other.hosts != cause.hosts && fabric.on_same_cables.contains(&other.blames[0].net)
-    });
-    let is_sound = |mate: &&HostId| {
-        **mate != host && fabric.works(**mate) && others.clone().all(|it| !it.hosts.contains(mate))
+fn is_in_doubt(evidence: &Evidence, cause: &Cause, all: &[Cause]) -> bool {
+    let Some(blame) = cause.blames.first() else { return false };
+    let Part::Port(host) = blame.part else { return false };
+    let fabric = &evidence.fabrics[blame.net];
+    let Some(leaf) = fabric.layout.leaf(host).filter(|_| !fabric.is_dark(host)) else {
+        return false;
     };
-    let sound_mates =
-        layout.switches[leaf].members.iter().filter(is_sound).take(SOUND_MATES).count();
-    let may_be_the_uplink = others.clone().any(|other| {
-        other.blames[0].symptom != blame.symptom
-            && other.candidates().any(|rival| rival.part() == Some(&Part::Uplink(leaf)))
-    });
-    // One wrong line in the topology could put it behind the other failure.
-    let is_thinly_witnessed = matches!(blame.symptom, Symptom::Loss | Symptom::DeadFlows)
-        && others.clone().any(|other| {
-            matches!(other.blames[0].symptom, Symptom::NoEcho | Symptom::Loss | Symptom::DeadFlows)
-        })
-        && sound_mates < SOUND_MATES;
-    let is_behind_one = others.clone().any(|other| other.hosts.contains(&host));
-    let is_in_doubt = is_behind_one || may_be_the_uplink || is_thinly_witnessed;
-    is_in_doubt.then_some(Rival::open(Explanation::OtherFailure)).into_iter().collect()
+    let is_beside = |other: &&Cause| {
+        other.hosts != cause.hosts
+            && !other.hosts.is_empty()
+            && other.claims.iter().any(|(net, _)| fabric.on_same_cables.contains(net))
+    };
+    let beside = all.iter().filter(is_beside);
+    // What a host says of itself, such as a new address, also makes it a poor witness.
+    let is_failure = |other: &&Cause| other.severity == Severity::Fail && !other.blames.is_empty();
+    let spoils = |other: &&Cause| is_failure(other) || other.kind == Kind::ConfigDrift;
+    let troubled = beside.clone().filter(spoils).flat_map(|other| other.hosts.iter().copied());
+    let others: Vec<&Cause> = beside.filter(is_failure).collect();
+    let may_reach_it = |other: &&Cause| {
+        let takes_it_in = |part: &Part| match part {
+            Part::Uplink(switch) => *switch == leaf && other.blames[0].symptom != blame.symptom,
+            Part::HiddenUplink(hosts) => hosts.contains(&host),
+            _ => false,
+        };
+        other.hosts.contains(&host) || other.candidates().filter_map(Rival::part).any(takes_it_in)
+    };
+    others.iter().any(may_reach_it)
+        || has_too_few_witnesses(fabric, cause, leaf, &others, troubled.collect())
+}
+
+/// One wrong line in the topology could put the host behind another failure, or a stranger among its mates.
+fn has_too_few_witnesses(
+    fabric: &Fabric,
+    cause: &Cause,
+    leaf: usize,
+    others: &[&Cause],
+    troubled: BTreeSet<HostId>,
+) -> bool {
+    let is_troubled = |host: &HostId| !fabric.record.is_present(*host) || troubled.contains(host);
+    let is_sound =
+        |host: &HostId| fabric.works(*host) && !is_troubled(host) && !cause.hosts.contains(host);
+    if !troubled.is_empty()
+        && fabric.network.hosts().filter(is_sound).nth(SOUND_WITNESSES_BESIDE_TROUBLE - 1).is_none()
+    {
+        return true;
+    }
+    let mut mates = Part::Uplink(leaf).hosts(fabric);
+    mates.retain(|mate| !cause.hosts.contains(mate));
+    let sound = mates.iter().filter(|mate| is_sound(mate)).count();
+    let is_lossy = |symptom| matches!(symptom, Symptom::Loss | Symptom::DeadFlows);
+    let loses_too = |other: &&Cause| {
+        is_lossy(other.blames[0].symptom) || other.blames[0].symptom == Symptom::NoEcho
+    };
+    if is_lossy(cause.blames[0].symptom) && others.iter().any(loses_too) {
+        sound < SOUND_MATES
+    } else {
+        sound < SOUND_MATES_BESIDE_TROUBLE && mates.iter().any(is_troubled)
+    }
 }

@@ -3,6 +3,7 @@
 
 use super::cause::{Cause, Scope};
 use super::evidence::Evidence;
+use crate::model::thresholds::TIED_MARGIN;
 use crate::model::{HostId, Kind, NetId};
 
 pub fn distinct(evidence: &Evidence, causes: &[Cause]) -> Vec<Cause> {
@@ -16,7 +17,9 @@ pub fn distinct(evidence: &Evidence, causes: &[Cause]) -> Vec<Cause> {
             // One cable is one witness, so the better case stands for both and they do not add up.
             if lesser.severity > twin.severity {
                 std::mem::swap(twin, &mut lesser);
-            } else if lesser.severity == twin.severity && lesser.margin() - 0.1 > twin.margin() {
+            } else if lesser.severity == twin.severity
+                && lesser.margin() - TIED_MARGIN > twin.margin()
+            {
                 (twin.rivals, twin.seen) = (lesser.rivals, lesser.seen);
             }
             twin.nets.extend(lesser.nets);
@@ -73,15 +76,15 @@ fn follows_from(evidence: &Evidence, cause: &Cause, source: &Cause) -> bool {
             fabric.on_same_cables.contains(net) && part.covers(&fabric.layout, *a, *b)
         })
     };
-    let is_within = blame.pairs.iter().all(is_claimed);
+    let is_within = || blame.pairs.iter().all(is_claimed);
     match (source.kind, cause.kind) {
         // A full queue drops packets too; that is congestion and not a bad cable.
-        (Kind::Latency, Kind::Loss) => is_within && share_a_place(cause, source),
+        (Kind::Latency, Kind::Loss) => is_within() && share_a_place(cause, source),
         // A link that drops takes whatever pairs are in use at that moment.
-        (Kind::Flapping, Kind::Flapping) => is_within,
+        (Kind::Flapping, Kind::Flapping) => is_within(),
         (Kind::Flapping, Kind::Loss) => {
             let is_narrower = cause.hosts.len() < source.hosts.len();
-            is_within
+            is_within()
                 && (cause.hosts.is_empty() || is_narrower && cause.candidates().next().is_some())
         }
         _ => false,

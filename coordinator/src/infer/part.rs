@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::evidence::Fabric;
-use crate::model::{HostId, Layout};
+use super::pair::Pair;
+use crate::model::{HostId, Layout, Purpose};
 
 /// Switches go by their index in the layout, and lists of hosts ascend.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -88,6 +89,30 @@ impl Part {
 
     pub fn switch(&self) -> Option<usize> {
         if let Self::Uplink(switch) | Self::Switch(switch) = self { Some(*switch) } else { None }
+    }
+}
+
+impl Fabric<'_> {
+    /// The pairs through `part` that share an end with this one, and have had a round trip.
+    pub(crate) fn working_beside(
+        &self,
+        (a, b): (HostId, HostId),
+        part: &Part,
+    ) -> impl Iterator<Item = ((HostId, HostId), &Pair)> {
+        let ends = self.network.hosts().flat_map(move |peer| [(a, peer), (b, peer)]);
+        let through = ends.filter(|(end, peer)| part.covers(&self.layout, *end, *peer));
+        let pairs = through.filter_map(|ends| Some((ends, self.pair(ends.0, ends.1)?)));
+        pairs.filter(|(_, pair)| pair.has_round_trip())
+    }
+
+    /// How often a retest of a pair failed while other traffic passed `part` without a loss.
+    pub(crate) fn controlled_silences(&self, ends: (HostId, HostId), part: &Part) -> usize {
+        let Some(pair) = self.pair(ends.0, ends.1) else { return 0 };
+        let retests = pair.trains.iter().filter(|it| it.purpose == Purpose::Reach);
+        let moments: BTreeSet<u32> = retests.map(|train| train.at_ms).collect();
+        let controls = self.working_beside(ends, part).flat_map(|(_, pair)| pair.controls());
+        let clean = controls.filter(|it| it.count.lost == 0.0 && moments.contains(&it.at_ms));
+        clean.map(|train| train.at_ms).collect::<BTreeSet<_>>().len()
     }
 }
 

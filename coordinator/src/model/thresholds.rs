@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::statistics::Count;
+
 /// Those that a site may set, in the `[thresholds]` table of the config file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -65,6 +67,8 @@ pub const HIDDEN_UPLINK_COSTS: [f64; 3] = [9.5, 15.0, 0.5];
 pub const MISPLACED_NODE_COST: f64 = 7.0;
 /// For each pair that works through a part which should stop everything.
 pub const COUNTEREXAMPLE_COST: f64 = 40.0;
+/// For each pair that loses far less than a part on its path does.
+pub const PAUSE_COST: f64 = 14.0;
 /// What each like node that is set up otherwise adds to the case against an odd one.
 pub const AGREEMENT_WEIGHT: f64 = 2.4;
 
@@ -76,6 +80,14 @@ pub const DRAIN_MARGIN: f64 = 4.5;
 pub const SETTLED_MARGIN: f64 = 10.0;
 /// Beside another failure on its cables, a port that loses packets needs this many sound leaf-mates.
 pub const SOUND_MATES: usize = 4;
+/// Any other port needs this many, where some of its leaf-mates fail too.
+pub const SOUND_MATES_BESIDE_TROUBLE: usize = 2;
+/// And this many on the whole network, where any other node fails too.
+pub const SOUND_WITNESSES_BESIDE_TROUBLE: usize = 3;
+/// Times that a pair must stay silent beside plain traffic, to be cut and not part of a dropout.
+pub const CONTROLLED_SILENCES: usize = 2;
+/// Margins closer than this are equal.
+pub const TIED_MARGIN: f64 = 0.1;
 /// A silent node is taken to have a network if all the others do, and they are this many.
 pub const UNANIMOUS_NODES: usize = 7;
 /// A fault must still be there this long after it was first seen, for a drain.
@@ -93,12 +105,18 @@ pub const LOST_HANDSHAKES: f64 = 0.001;
 pub const FAINTEST_LOSS: f64 = 0.002;
 /// The share of checks that may miss the loss which a report says it could have seen.
 pub const MISSED_LOSS: f64 = 0.04;
+/// With this many probes, 2% is told from 1% and 4% from 3%.
+pub const PROOF_PROBES: f64 = 12_000.0;
+/// A pair weighs no more than this, however many probes it took: paths through one part differ.
+pub const HEAVIEST_PAIR: Count = Count { sent: 768.0, lost: 16.0 };
 /// So many probes lost in a row are an outage, and no measure of random loss.
 pub const OUTAGE_PROBES: usize = 48;
 /// A dropped carrier accounts for loss whose runs are this long on average.
 pub const DROPPED_RUN: f64 = 3.0;
 /// A host or a pair may lose this many probes of its first trains by chance.
 pub const STRAY_PROBES: f64 = 2.0;
+/// Plain probes that show a path to be up, beside a narrower test.
+pub const CONTROL_PROBES: u16 = 16;
 /// Fewer lost probes than this are no dropout.
 pub const DROPOUT_PROBES: f64 = 8.0;
 /// Clean probes that it takes to say that a loss has stopped.

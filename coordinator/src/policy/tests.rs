@@ -137,3 +137,36 @@ fn a_dead_port_behind_a_failing_uplink_is_spared() {
     let path = |a, b| if port(5)(a, b) { Untried } else { uplink(&[4, 5, 6]).are(Lossy(20))(a, b) };
     assert_eq!(report(&dead_port().trains(200, Deep, path)).drain, [""; 0]);
 }
+
+#[test]
+fn one_listed_leaf_mate_does_not_vouch_for_the_switch_of_several_dead_ports() {
+    let dead = |a, b| (5..=7).contains(&a) || (5..=7).contains(&b);
+    let across = move |a, b| dead(a, b) && uplink(&[5, 6, 7])(a, b);
+    let path = |a, b| if dead(a, b) { across.alone(Cut)(a, b) } else { Clear };
+    let check = Check::of(12).racks(&[4; 3]).sweep(path).silent_at(&[100, 1200], across);
+    let check = (5..=7).fold(check, |check, node| check.rechecked(node, Kind::Unreachable));
+    assert_eq!(report(&check).drain, [""; 0], "{:?}", found(&check));
+}
+
+#[test]
+fn beside_a_silent_leaf_mate_a_dead_port_needs_two_sound_ones() {
+    let drained = |racks: &[usize]| {
+        let path = |a, b| if port(2)(a, b) { Untried } else { port(1).are(Cut)(a, b) };
+        let silent = |a, b| port(1)(a, b) && !port(2)(a, b);
+        let mut check = Check::of(12).racks(racks).sweep(path).silent_at(&[100, 1200], silent);
+        check.record.hosts[1].contact = Contact::Lost("no answer".into());
+        report(&check.rechecked(1, Kind::Unreachable)).drain
+    };
+    assert_eq!(drained(&[4, 4, 4]), ["n1"]);
+    assert_eq!(drained(&[3, 4, 5]), [""; 0]);
+}
+
+#[test]
+fn a_leaf_mate_whose_address_has_changed_is_no_witness() {
+    let path = |a, b| if pair(1, 2)(a, b) { Untried } else { port(1).are(Cut)(a, b) };
+    let check = Check::of(9).racks(&[2, 3, 4]).sweep(path).silent_at(&[100, 1200], port(1));
+    let check = check.rechecked(1, Kind::Unreachable);
+    assert_eq!(report(&check).drain, ["n1"]);
+    let moved = check.read_again(50, 2, |it| it.addresses = vec!["10.0.0.22/24".parse().unwrap()]);
+    assert_eq!(report(&moved).drain, [""; 0]);
+}

@@ -6,6 +6,7 @@ use netcheck_proto::limits::FLOWS;
 
 use crate::infer::evidence::Fabric;
 use crate::infer::pair::DEEP_REPEATS;
+use crate::model::thresholds::CONTROL_PROBES;
 use crate::model::{HostId, NetId, Purpose};
 
 /// A train of probes to be sent.
@@ -55,7 +56,7 @@ pub fn order(fabric: &Fabric, from: HostId, to: HostId, purpose: Purpose) -> Ord
         Purpose::FullSizeAgain if fabric.pair(from, to).is_some_and(|it| it.stray_losses > 0) => {
             (flows, 0)
         }
-        Purpose::FullSizeAgain | Purpose::Control => (16, 0),
+        Purpose::FullSizeAgain | Purpose::Control => (CONTROL_PROBES, 0),
         Purpose::HostTiming => (25, 10),
     };
     let mtu = |host| fabric.end(host).map_or(0, |end| end.mtu.min(u16::MAX.into()) as u16);

@@ -84,6 +84,12 @@ impl<'a> Parts<'a> {
         unions.extend(hidden.map(|part| &self.nodes - &hosts_of(part)));
         let ports: BTreeSet<HostId> =
             sets.iter().filter(|hosts| hosts.len() == 1).flatten().copied().collect();
+        // A leaf's uplink, if the topology lists a stranger under it.
+        let mut by_leaf = BTreeMap::<_, BTreeSet<HostId>>::new();
+        for host in &ports {
+            by_leaf.entry(self.fabric.layout.leaf(*host)).or_default().insert(*host);
+        }
+        unions.extend(by_leaf.into_values());
         let (mainland, islands) = self.islands();
         unions.extend(mainland.map(|mainland| &(&self.nodes - &mainland) - &ports));
         let alone = sets.into_iter().filter(|hosts| hosts.len() == 1);

@@ -10,7 +10,7 @@ use crate::infer::part::{Part, Side};
 use crate::infer::symptom::Symptom;
 use crate::model::statistics::Count;
 use crate::model::thresholds::{
-    COUNTEREXAMPLE_COST, CUT_PAIR_COST, FAINTEST_LOSS, PAIR_COST, SETTLED_MARGIN,
+    COUNTEREXAMPLE_COST, CUT_PAIR_COST, FAINTEST_LOSS, PAIR_COST, PAUSE_COST, SETTLED_MARGIN,
 };
 
 /// The logarithm of a chance of passing stays below this, so that every score is finite.
@@ -62,8 +62,16 @@ impl<'a> Score<'a> {
         (own < passing).then(|| likelihood(count, own) - self.pair_cost)
     }
 
+    /// The score of a pair that loses less than its path would, as the loss paused while it was tested.
+    fn in_a_pause(&self, count: Count, passing: f64) -> Option<f64> {
+        let own = (self.symptom == Symptom::Loss).then(|| (-count.share()).ln_1p())?;
+        (own > passing).then(|| likelihood(count, own) - PAUSE_COST)
+    }
+
     fn value(&self, count: Count, passing: f64) -> f64 {
-        likelihood(count, passing).max(self.as_own_fault(count, passing).unwrap_or(f64::MIN))
+        let own =
+            self.as_own_fault(count, passing).into_iter().chain(self.in_a_pause(count, passing));
+        own.fold(likelihood(count, passing), f64::max)
     }
 
     /// How much a candidate would let pass, to account for what the faulty ones do not.
@@ -71,10 +79,11 @@ impl<'a> Score<'a> {
         if !matches!(self.symptom, Symptom::Loss | Symptom::Dropout) {
             return -COUNTEREXAMPLE_COST;
         }
+        let was_paused = self.paused(candidate);
         // A path that already fails often says little about a slight fault on top, so it weighs less.
         let refine = |rate: f64, _| {
             let (mut passed, mut expected) = (0.0, 0.0);
-            for &place in &candidate.observations {
+            for &place in candidate.observations.iter().filter(|place| !was_paused(**place)) {
                 let (count, passing) = (self.observations[place].count, self.passing[place].exp());
                 let weight = 1.0 / (1.0 - passing * (1.0 - rate));
                 passed += weight * (count.sent - count.lost);
@@ -83,6 +92,18 @@ impl<'a> Score<'a> {
             (1.0 - passed / expected.max(f64::MIN_POSITIVE)).clamp(FAINTEST_LOSS, 0.999)
         };
         (-(0..2).fold(0.1, refine)).ln_1p()
+    }
+
+    /// Where most of a candidate's pairs lose heavily, a clean one says nothing of the rate.
+    fn paused(&self, candidate: &Candidate) -> impl Fn(usize) -> bool {
+        let counts = candidate.observations.iter().map(|place| self.observations[*place].count);
+        let lossy = counts.filter(|count| self.symptom == Symptom::Loss && count.lost > 0.0);
+        let is_most = 2 * lossy.clone().count() > candidate.observations.len();
+        let least = lossy.map(Count::share).reduce(f64::min).filter(|_| is_most).unwrap_or(0.0);
+        move |place| {
+            let count = self.observations[place].count;
+            count.lost == 0.0 && count.sent * least > PAUSE_COST
+        }
     }
 
     /// Other faults only take from its gain, so it can be ruled out alone. But a slight loss can

@@ -9,12 +9,11 @@ use crate::infer::pair::{Pair, burst_length};
 use crate::infer::part::Part;
 use crate::infer::symptom::Symptom;
 use crate::model::statistics::Count;
-use crate::model::thresholds::{BACKGROUND_LOSS, FAINTEST_LOSS, PAIR_COST, STRAY_PROBES};
+use crate::model::thresholds::{
+    BACKGROUND_LOSS, FAINTEST_LOSS, HEAVIEST_PAIR, PAIR_COST, STRAY_PROBES,
+};
 use crate::model::{HostId, Purpose};
 use crate::probes::agents;
-
-/// A pair weighs no more than this, however many probes it took: paths through one part differ.
-const HEAVIEST_PAIR: Count = Count { sent: 768.0, lost: 16.0 };
 
 /// What is to blame for a symptom, on every network.
 pub fn follow<'a>(

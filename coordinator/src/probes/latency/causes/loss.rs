@@ -8,14 +8,10 @@ use crate::infer::pair::{Pair, burst_length};
 use crate::infer::part::{Part, Side};
 use crate::infer::symptom::Symptom;
 use crate::model::statistics::Count;
-
-use crate::model::thresholds::DRAIN_MARGIN;
+use crate::model::thresholds::{DRAIN_MARGIN, PROOF_PROBES};
 use crate::model::{HostId, Kind, Severity, Thresholds};
 use crate::probes::latency::read::follow;
 use crate::words::{Wording, percent, thousands};
-
-/// With this many probes, 4% is proven to be over 3%.
-const PROOF_PROBES: f64 = 12_000.0;
 
 #[derive(Debug)]
 pub struct Loss {

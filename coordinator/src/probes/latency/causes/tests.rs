@@ -170,3 +170,25 @@ fn a_cable_pulled_after_the_sweep_is_no_mtu() {
 fn full_size_probes_lost_beside_small_ones_that_pass_are_an_mtu() {
     assert_eq!(found(&full_size_lost(Clear)), ["fail mtu n5 (drain)"]);
 }
+
+#[test]
+fn a_pair_that_was_tested_in_a_pause_does_not_split_a_lossy_uplink() {
+    let lossy = |a, b| uplink(R2)(a, b) && !pair(1, 4)(a, b) && !pair(4, 8)(a, b);
+    let check =
+        Check::three_racks().sweep(everyone().are(Clear)).trains(100, Deep, lossy.are(Lossy(20)));
+    assert_eq!(found(&check), ["fail loss r2"]);
+}
+
+#[test]
+fn a_pair_that_stays_silent_beside_plain_traffic_is_no_part_of_a_dropout() {
+    let back = |a, b| uplink(R2)(a, b) && !pair(1, 4)(a, b);
+    let check = Check::three_racks()
+        .sweep(uplink(R2).are(Cut))
+        .trains(160, Reach, back.alone(Clear))
+        .trains(200, Deep, back.alone(Clear))
+        .silent_at(&[300, 1400], pair(1, 4));
+    assert_eq!(found(&check), ["warn flapping r2"]);
+    let beside = |check: Check, at| check.trains(at, Control, pair(1, 5).alone(Clear));
+    let check = [300, 1400].into_iter().fold(check, beside);
+    assert_eq!(found(&check), ["fail unreachable n1-n4", "warn flapping r2"]);
+}

@@ -7,7 +7,7 @@ use crate::infer::evidence::Fabric;
 use crate::infer::pair::DEEP_REPEATS;
 use crate::infer::part::Part;
 use crate::infer::symptom::Symptom;
-use crate::model::thresholds::CLEAN_PROBES;
+use crate::model::thresholds::{CLEAN_PROBES, PROOF_PROBES};
 use crate::model::{HostId, Purpose};
 use crate::probes::latency::causes::dropout::Dropout;
 use crate::probes::latency::causes::loss::Loss;
@@ -15,8 +15,6 @@ use crate::probes::latency::read;
 use crate::session::order::{Round, close_look};
 
 const DEEP_PROBES: f64 = (FLOWS as u16 * DEEP_REPEATS) as f64;
-/// With this many probes, 2% is told from 1% and 4% from 3%.
-const MOST_PROBES: f64 = 12_000.0;
 /// Blames of each kind that get more probes in one round.
 const BLAMES: usize = 16;
 
@@ -38,13 +36,13 @@ pub fn plan(fabric: &Fabric, causes: &Causes, round: &mut Round) {
         };
         let stale: Vec<_> = blame.pairs.iter().copied().filter(is_stale).collect();
         // Doubling keeps the rounds few.
-        let more = loss.sent.clamp(CLEAN_PROBES, MOST_PROBES / 2.0);
+        let more = loss.sent.clamp(CLEAN_PROBES, PROOF_PROBES / 2.0);
         if !stale.is_empty() {
             send(
                 &stale,
-                (2.0 * DEEP_PROBES * stale.len() as f64).clamp(CLEAN_PROBES, 4.0 * MOST_PROBES),
+                (2.0 * DEEP_PROBES * stale.len() as f64).clamp(CLEAN_PROBES, 4.0 * PROOF_PROBES),
             );
-        } else if loss.is_borderline(limits) && loss.sent < MOST_PROBES {
+        } else if loss.is_borderline(limits) && loss.sent < PROOF_PROBES {
             send(&blame.pairs, more);
         } else if matches!(blame.part, Part::Port(_))
             && fabric.layout.switches.iter().any(|it| it.level == 0)

@@ -4,18 +4,21 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use crate::infer::blame::Blame;
-use crate::infer::causes::Causes;
+use crate::infer::causes::{Causes, claims};
 use crate::infer::evidence::Fabric;
 use crate::infer::pair::Pair;
 use crate::infer::part::Part;
 use crate::infer::symptom::Symptom;
 use crate::infer::witnesses::Suspicion;
-use crate::model::{HostId, Purpose};
+use crate::model::thresholds::CONTROLLED_SILENCES;
+use crate::model::{HostId, Kind, Purpose};
 use crate::session::order::{Order, Round, close_look, order, short_wait};
 
 const PINGS_PER_HOST: usize = 3;
 /// Tries for a pair whose ARP may only be throttled.
 const RESOLUTION_TRIES: u8 = 3;
+/// The same for a pair behind a link that comes and goes.
+const CONTROLLED_TRIES: u8 = 8;
 const LONE_PAIRS_PER_ROUND: usize = 128;
 /// Blames that are told from their rivals in one round.
 const BLAMES: usize = 16;
@@ -88,6 +91,10 @@ impl Planner<'_> {
                 ..self.order(ends, short_wait(fabric))
             });
             self.round.orders.extend(orders);
+        } else if let Some((from, to)) = self.control_for((a, b), pair) {
+            self.lone_pairs += 1;
+            self.both_ways((a, b), short_wait(fabric));
+            self.round.orders.push(close_look(fabric, from, to, Purpose::Control));
         } else if (outage.is_some() || retests.is_some()) && is_nodes && self.is_lone(a, b) {
             if retests.is_some_and(|tries| tries < RESOLUTION_TRIES)
                 && self.is_throttled((a, b), pair)
@@ -127,6 +134,20 @@ impl Planner<'_> {
             *tried += 1;
             self.round.knocks.push((fabric.net, from, to));
         }
+    }
+
+    /// A pair that never answered may be cut, or may only have met its part's dropouts. Other traffic
+    /// through that part, at the same moment, tells which.
+    fn control_for(&self, (a, b): (HostId, HostId), pair: &Pair) -> Option<(HostId, HostId)> {
+        let fabric = self.fabric;
+        let is_due = pair.is_silent()
+            && pair.directions[0].retests < CONTROLLED_TRIES
+            && self.lone_pairs < LONE_PAIRS_PER_ROUND;
+        let mut causes = is_due.then(|| self.causes.on_path(fabric, a, b))?;
+        let dropout = causes.next().filter(|cause| cause.kind == Kind::Flapping)?;
+        let part = claims(dropout, fabric).find(|part| part.covers(&fabric.layout, a, b))?;
+        let is_open = fabric.controlled_silences((a, b), part) < CONTROLLED_SILENCES;
+        fabric.working_beside((a, b), part).next().filter(|_| is_open).map(|(ends, _)| ends)
     }
 
     /// No cause but one of single pairs accounts for its silence.

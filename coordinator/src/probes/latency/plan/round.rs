@@ -8,6 +8,7 @@ use crate::infer::causes::Causes;
 use crate::infer::evidence::Evidence;
 use crate::infer::symptom::Symptom;
 use crate::model::Purpose;
+use crate::model::thresholds::CONTROL_PROBES;
 use crate::session::order::{Order, Round, close_look};
 
 /// A pair whose trains keep proving nothing is given up on.
@@ -58,7 +59,8 @@ fn finish(evidence: &Evidence, mut round: Round) -> Round {
             && pair.is_none_or(|pair| pair.void_trains < VOID_TRAINS)
     };
     let with_control = |order: Order| {
-        let control = Order { purpose: Purpose::Control, count: 16, size: 0, ..order.clone() };
+        let control =
+            Order { purpose: Purpose::Control, count: CONTROL_PROBES, size: 0, ..order.clone() };
         (order.purpose == Purpose::FullSizeAgain).then_some(control).into_iter().chain([order])
     };
     round.orders = round.orders.into_iter().filter(is_possible).flat_map(with_control).collect();
