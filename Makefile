@@ -7,7 +7,7 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),-- --include-ignored)
 # Labs mostly wait, so more of them than there are cores can run at once.
 export RUST_TEST_THREADS ?= 4
 
-.PHONY: bench build dist demo fuzz released simulate test lint
+.PHONY: bench build dist demo fuzz kernel released simulate test lint
 
 build:
 	@tests/install-packages.sh build
@@ -41,6 +41,11 @@ released:
 	@tests/install-packages.sh build lab released
 	@CARGO="$(CARGO)" tests/released/run.sh $(ONLY)
 
+# Bonds, VLANs, VRFs, netem and tunnels, under Debian's kernel in QEMU. `make kernel ONLY=vrf` runs one test.
+kernel: build
+	@tests/install-packages.sh lab kernel
+	@CARGO="$(CARGO)" tests/kernel/boot.sh $(ONLY)
+
 # `make fuzz FUZZ_SECONDS=600 ONLY=report` runs one target for longer.
 fuzz:
 	@tests/install-packages.sh build fuzz
@@ -52,6 +57,6 @@ lint:
 	$(CARGO) fmt --manifest-path fuzz/Cargo.toml --check
 	rustfmt --edition 2024 --check tests/released/api-user/main.rs tests/released/libfuzzer-stand-in/lib.rs
 	$(CARGO) clippy $(FLAGS) --all-targets -- -D warnings
-	$(CARGO) clippy $(FLAGS) --test released -- -D warnings
+	$(CARGO) clippy $(FLAGS) --test released --test kernel -- -D warnings
 	git grep -lzE '^#!.*[/ ](ba)?sh$$' -- ':!*.md' ':!*.rs' | xargs -0 shellcheck --external-sources
 	cd ansible && ansible-lint </dev/null

@@ -37,6 +37,9 @@ bench clush      clustershell  clustershell
 bench fping      fping         fping
 bench time       time          time
 fuzz  c++        g++           gcc-c++
+kernel qemu-system-x86_64 qemu-system-x86 qemu-system-x86
+kernel busybox   busybox-static busybox
+kernel depmod    kmod          kmod
 released git     git           git
 lint  ansible-lint ansible-lint ansible-lint
 lint  git        git           git
@@ -44,7 +47,7 @@ lint  shellcheck shellcheck    ShellCheck
 '
 
 if [ $# -eq 0 ]; then
-    echo "usage: $0 build|dist|lab|test|bench|fuzz|released|lint..." >&2
+    echo "usage: $0 build|dist|lab|test|bench|fuzz|kernel|released|lint..." >&2
     exit 2
 fi
 

@@ -1,12 +1,14 @@
 //! A run: one check's state on this agent, from its announcement to its end.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::net::IpAddr;
+use std::num::NonZeroU32;
 use std::rc::{Rc, Weak};
 
 use ipnet::IpNet;
 use netcheck_proto::calls::{Arrivals, CacheEntry, Refusal, Source};
+use netcheck_proto::description::{Description, LinkRole};
 use netcheck_proto::identity::{Holder, Role};
 use netcheck_proto::inventory::{Interface, Inventory};
 use tokio::sync::Notify;
@@ -28,6 +30,9 @@ pub struct Run {
     pub token: u64,
     pub leader: Holder,
     pub inventory: Inventory,
+    pub description: Description,
+    /// Addresses that are known to be others than any host that is sought: the gateways' and the leader's.
+    pub landmarks: BTreeSet<IpAddr>,
     /// The neighbour cache as it was before the run's own ARP changed it.
     pub cache: HashMap<(u32, IpAddr), CacheEntry>,
     pub cluster_networks: Vec<IpNet>,
@@ -38,7 +43,7 @@ pub struct Run {
     pub arrivals: RefCell<ArrivalLog>,
     /// What the responder's and the flows' sockets had dropped when the run began.
     pub earlier_overruns: (u32, u32),
-    pub listener: OnceCell<(u16, Task)>,
+    pub listener: OnceCell<(u16, Vec<Task>)>,
     /// It has been one of a crowd of runs.
     pub crowded: Cell<bool>,
 }
@@ -56,6 +61,20 @@ impl Run {
         let mut cluster = known.filter(|net| net.prefix_len() >= 8).chain(&self.cluster_networks);
         let unicast = !address.is_multicast() && !address.is_unspecified();
         unicast && (!self.is_prolog_grade() || cluster.any(|net| net.contains(&address)))
+    }
+
+    pub fn vrfs(&self) -> impl Iterator<Item = NonZeroU32> {
+        let devices = self.description.links.iter().filter(|link| link.role == LinkRole::Vrf);
+        devices.filter_map(|link| NonZeroU32::new(link.index))
+    }
+
+    /// The VRF that a socket must be bound to, for `source` to be its own.
+    pub fn vrf_of(&self, source: &Source) -> Option<NonZeroU32> {
+        self.vrfs().find(|vrf| {
+            self.inventory
+                .interface(source.interface)
+                .is_some_and(|it| it.master == Some(vrf.get()))
+        })
     }
 
     /// The interface and subnet of `source`, which must be the host's own: raw frames could claim any.

@@ -1,5 +1,6 @@
 //! The config file. Every key has a default, and an unknown key is an error.
 
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -8,8 +9,7 @@ use netcheck_proto::hostlist;
 use serde::Deserialize;
 
 use crate::job::{Job, Pairs, Probe};
-use crate::model::Kind;
-use crate::model::{Silence, Thresholds};
+use crate::model::{Group, Kind, Silence, Thresholds};
 use crate::networks::{Named, Naming};
 
 pub const DEFAULT_PATH: &str = "/etc/netcheck/netcheck.toml";
@@ -28,12 +28,14 @@ pub struct Config {
     pub topology: Vec<String>,
     pub controller: Option<String>,
     pub ignore_interfaces: Vec<String>,
+    pub ignore_rdma_ports: Vec<String>,
     pub agent: netcheck_agent::Settings,
     pub slurm: crate::slurm::Settings,
     pub prolog: crate::prolog::Settings,
     pub history: crate::history::History,
     pub thresholds: Thresholds,
     pub network: Vec<Named>,
+    pub group: Vec<Group>,
     silence: Vec<SilenceEntry>,
 }
 
@@ -60,12 +62,14 @@ impl Default for Config {
             topology: Vec::new(),
             controller: None,
             ignore_interfaces: Vec::new(),
+            ignore_rdma_ports: Vec::new(),
             agent: Default::default(),
             slurm: Default::default(),
             prolog: Default::default(),
             history: Default::default(),
             thresholds: Default::default(),
             network: Vec::new(),
+            group: Vec::new(),
             silence: Vec::new(),
         }
     }
@@ -85,6 +89,7 @@ impl Config {
     pub fn parse(text: &str) -> Result<Self> {
         let config: Self = toml::from_str(text)?;
         config.silences()?;
+        config.group_members()?;
         for network in &config.network {
             let is_defined = !network.subnets.is_empty() || !network.interfaces.is_empty();
             ensure!(
@@ -123,6 +128,39 @@ impl Config {
 
     pub fn naming(&self) -> Naming {
         Naming { ignored: self.ignore_interfaces.clone(), named: self.network.clone() }
+    }
+
+    /// The name of the group that lists each node.
+    pub(crate) fn group_members(&self) -> Result<HashMap<String, &str>> {
+        let (mut members, mut names) = (HashMap::new(), HashSet::new());
+        for Group { name, nodes, product, .. } in &self.group {
+            ensure!(
+                !name.is_empty() && names.insert(name),
+                "each group needs a name of its own, and {name:?} is not"
+            );
+            ensure!(
+                nodes.is_some() || product.is_some(),
+                "the group {name:?} needs `nodes`, `product` or both"
+            );
+            let listed = nodes
+                .as_deref()
+                .map(hostlist::expand)
+                .transpose()
+                .with_context(|| format!("in the group {name:?}"))?;
+            for node in listed.into_iter().flatten() {
+                if let Some(other) =
+                    members.insert(node.clone(), name.as_str()).filter(|other| other != name)
+                {
+                    bail!("{node} is in both the groups {other:?} and {name:?}");
+                }
+            }
+            ensure!(
+                members.len() <= hostlist::MAX_HOSTS,
+                "the groups list over {} nodes",
+                hostlist::MAX_HOSTS
+            );
+        }
+        Ok(members)
     }
 
     pub fn silences(&self) -> Result<Vec<Silence>> {
@@ -176,6 +214,19 @@ mod tests {
                 && error.contains("probe_prot")
                 && error.contains("probe_port"),
             "{error}"
+        );
+    }
+
+    #[test]
+    fn a_group_that_cannot_be_meant_is_named() {
+        let error = |text: &str| format!("{:#}", Config::parse(text).unwrap_err());
+        let group = |name, nodes| format!("[[group]]\nname = '{name}'\nnodes = '{nodes}'\n");
+        assert!(error("[[group]]\nname = 'a'").contains("`nodes`, `product` or both"));
+        assert!(error(&(group("a", "n[1-2]") + &group("b", "n2"))).contains("n2 is in both"));
+        assert!(error(&group("a", "n[1-")).contains("in the group \"a\""));
+        assert!(
+            error(&(group("a", "n1") + "[[group.rdma]]\ncount = 1\nlink_layer = 'ib'"))
+                .contains("infiniband")
         );
     }
 

@@ -1,5 +1,7 @@
 //! Numbers and lists as an admin reads them.
 
+use crate::model::Why;
+use netcheck_proto::description::{LinkLayer, Pcie};
 use netcheck_proto::hostlist;
 use serde::Serialize;
 use serde_json::{Map, Value};
@@ -70,6 +72,34 @@ pub fn speed(megabits: u32) -> String {
         format!("{megabits} Mb/s")
     } else {
         format!("{} Gb/s", f64::from(megabits) / 1000.0)
+    }
+}
+
+pub(crate) fn link_layer(layer: LinkLayer) -> &'static str {
+    match layer {
+        LinkLayer::Infiniband => "InfiniBand",
+        LinkLayer::Ethernet => "Ethernet",
+    }
+}
+
+/// What an interface that was left out is.
+pub(crate) fn why(why: Why) -> &'static str {
+    match why {
+        Why::Ignored => "ignored by the config",
+        Why::Tunnel => "a tunnel or an overlay",
+        Why::Bmc => "a link to the BMC",
+        Why::Internal => "a link that ends inside the host",
+        Why::Private => "a bridge for containers or VMs",
+        Why::Repeated => "a link with the same address on several nodes",
+        Why::Unshared => "on a subnet that leads to no other checked node",
+    }
+}
+
+/// "x16 at 16 GT/s"
+pub(crate) fn pcie(Pcie { lanes, megatransfers }: Pcie) -> String {
+    match megatransfers {
+        0 => format!("x{lanes}"),
+        _ => format!("x{lanes} at {} GT/s", f64::from(megatransfers) / 1000.0),
     }
 }
 

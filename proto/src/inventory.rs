@@ -42,7 +42,7 @@ pub struct Interface {
     /// How often the carrier has come or gone since the interface was made.
     pub carrier_changes: u32,
     pub speed_mbit: Option<u32>,
-    /// The interface that a VLAN rides on.
+    /// The interface that a VLAN, a macvlan or an IPoIB child rides on.
     pub lower: Option<u32>,
     /// The bond or bridge that this is a member of.
     pub master: Option<u32>,
@@ -79,9 +79,13 @@ impl Mac {
         self.0.as_slice().try_into().ok()
     }
 
+    pub fn is_ipoib(&self) -> bool {
+        self.0.len() == 20
+    }
+
     /// IPoIB keeps mode flags in the first byte, which may differ for one port.
     pub fn is_same_port(&self, other: &Mac) -> bool {
-        let flags = usize::from(self.0.len() == 20);
+        let flags = usize::from(self.is_ipoib());
         self.0.get(flags..) == other.0.get(flags..)
     }
 }

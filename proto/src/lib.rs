@@ -5,6 +5,7 @@
 
 pub mod calls;
 pub mod codec;
+pub mod description;
 pub mod hostlist;
 pub mod identity;
 pub mod inventory;

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -110,6 +111,11 @@ fn transport() -> TransportConfig {
 
 /// A socket on every address: dual-stack, or IPv4 on a host without IPv6.
 pub fn bind_everywhere(kind: Type, port: u16) -> io::Result<Socket> {
+    bind_in(None, kind, port)
+}
+
+/// The same within a VRF, which goes by the index of its device.
+pub fn bind_in(vrf: Option<NonZeroU32>, kind: Type, port: u16) -> io::Result<Socket> {
     let (socket, address) = match Socket::new(Domain::IPV6, kind, None) {
         Ok(socket) => {
             socket.set_only_v6(false)?;
@@ -120,6 +126,9 @@ pub fn bind_everywhere(kind: Type, port: u16) -> io::Result<Socket> {
             SocketAddr::from((Ipv4Addr::UNSPECIFIED, port)),
         ),
     };
+    if vrf.is_some() {
+        socket.bind_device_by_index_v4(vrf)?;
+    }
     socket.set_reuse_address(kind == Type::STREAM && port != 0)?;
     socket.set_nonblocking(true)?;
     socket.bind(&address.into())?;

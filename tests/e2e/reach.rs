@@ -115,13 +115,13 @@ fn a_filtered_host_behind_a_cut_uplink_is_not_down() {
 }
 
 #[test]
-fn a_host_that_drops_everything_is_not_drained_by_peers_without_raw_arp() {
+fn without_raw_arp_a_host_is_down_only_if_slurmds_port_is_silent_too() {
     let lab = Lab::builder().racks(2, 3).agents(AgentOptions::default().without_raw()).start();
-    // This warms the caches, so that no kernel needs to ask for the host's address.
     lab.check().passes();
-    lab.firewall(B, &["drop"]);
-    let report = lab.check();
-    report.findings(&[finding("node-down").nodes(&[B])]).says("firewall").drain(&[]);
+    lab.firewall(A, &["tcp dport 6818 accept", "drop"]);
+    lab.check().findings(&[finding("agent-down").nodes(&[A])]).drain(&[]);
+    lab.firewall(A, &["drop"]);
+    lab.check().findings(&[finding("node-down").nodes(&[A])]).drain(&[A]);
 }
 
 #[test]

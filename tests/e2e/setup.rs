@@ -87,7 +87,7 @@ fn an_interface_is_renamed_then_loses_its_address_then_vanishes() {
 fn a_slower_interface_is_a_warning() {
     let lab = sysfs_lab(&[("class/net/eth0/speed", "25000")]);
     lab.check().passes();
-    write_sysfs(&lab, B, "class/net/eth0/speed", "1000");
+    lab.write_sysfs(B, "class/net/eth0/speed", "1000");
     let report = lab.check();
     report.verdict("warn").findings(&[finding("config-drift").on(ETH).nodes(&[B])]).drain(&[]);
     assert_eq!(report.evidence("config-drift")["speed_mbit"], 1000, "{report}");
@@ -106,7 +106,7 @@ fn rdma_ports_without_an_address_are_judged_from_sysfs() {
     let lab = sysfs_lab(&[]);
     let set = |node, files: &[(&str, &str)]| {
         for (file, text) in files {
-            write_sysfs(&lab, node, &format!("{RDMA_PORT}/{file}"), text);
+            lab.write_sysfs(node, &format!("{RDMA_PORT}/{file}"), text);
         }
     };
     lab.nodes().into_iter().for_each(|node| set(node, &healthy));
@@ -128,7 +128,7 @@ fn rdma_ports_without_an_address_are_judged_from_sysfs() {
     check_with(&narrow).verdict("warn").findings(&port).drain(&[]).says("50 Gb");
 
     // The check's own traffic makes this counter rise.
-    let counter = format!("{}/{RDMA_PORT}/counters/port_rcv_errors", sysfs(B));
+    let counter = format!("{}/{RDMA_PORT}/counters/port_rcv_errors", lab.sysfs(B));
     symlink("/sys/class/net/eth0/statistics/rx_packets", lab.path(&counter)).unwrap();
     check_with(&[]).verdict("warn").findings(&port).drain(&[]).says("port_rcv_errors");
 }
@@ -237,20 +237,9 @@ fn readdress(lab: &Lab, node: &str, address: &str) {
 
 /// A lab whose nodes each read a made-up sysfs, which starts with `files`.
 fn sysfs_lab(files: &[(&str, &str)]) -> Lab {
-    let lab = Lab::builder().racks(2, 3).without_agents().start();
-    lab.issue_identities();
+    let lab = Lab::builder().racks(2, 3).without_agents().start().with_made_up_hardware();
     for node in lab.nodes() {
-        files.iter().for_each(|(file, text)| write_sysfs(&lab, node, file, text));
-        let config = format!("[agent]\nsysfs = '{}'", sysfs(node));
-        lab.start_agents(&[node], &AgentOptions::default().config(&config));
+        files.iter().for_each(|(file, text)| lab.write_sysfs(node, file, text));
     }
     lab
-}
-
-fn sysfs(node: &str) -> String {
-    format!("/run/lab/sysfs/{node}")
-}
-
-fn write_sysfs(lab: &Lab, node: &str, file: &str, text: &str) {
-    lab.write(&format!("{}/{file}", sysfs(node)), &format!("{text}\n"));
 }

@@ -1,28 +1,36 @@
 //! One coordinator's connection. When it ends, so does all work done for it.
 
 use std::cell::RefCell;
+use std::net::IpAddr;
 use std::rc::Rc;
 use std::time::SystemTime;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use netcheck_proto::calls::{Begin, Begun, Call, Greeting, Refusal, Request, Tally};
+use netcheck_proto::calls::{
+    AddedRequest, Begin, Begun, Call, Greeting, Joined, Refusal, Request, Tally,
+};
 use netcheck_proto::identity::{Holder, Role};
 use netcheck_proto::{hostlist, limits, transport};
 use quinn::{Connection, RecvStream, SendStream};
 
-use crate::probes::{arp_burst, broadcast, exchange, introduce, latency, locate, ping, relay};
+use crate::probes::{
+    arp_burst, broadcast, exchange, hail, introduce, latency, locate, ping, relay,
+};
 use crate::run::Run;
 use crate::{Agent, caps, host, responder};
 
 struct Session<'a> {
     agent: &'a Agent,
     leader: Holder,
+    /// Where the connection comes from.
+    peer: IpAddr,
     run: RefCell<Option<Rc<Run>>>,
 }
 
 pub async fn serve(agent: &Agent, connection: Connection, leader: Holder) {
-    let session = Session { agent, leader, run: RefCell::new(None) };
+    let peer = connection.remote_address().ip().to_canonical();
+    let session = Session { agent, leader, peer, run: RefCell::new(None) };
     let mut calls = FuturesUnordered::new();
     loop {
         tokio::select! {
@@ -41,9 +49,8 @@ impl Session<'_> {
         mut send: SendStream,
         mut receive: RecvStream,
     ) -> std::io::Result<()> {
-        let request = Request::decode(&transport::read_frame(&mut receive).await?);
-        let reply = match request {
-            Err(refusal) => refusal.encode(),
+        let bytes = transport::read_frame(&mut receive).await?;
+        let reply = match Request::decode(&bytes) {
             Ok(Request::Relay(call)) => {
                 let socket = self.run().and_then(|run| relay::open(self.agent, &run, &call));
                 transport::write_frame(
@@ -58,27 +65,33 @@ impl Session<'_> {
                 return transport::pump(socket, send, receive, pace).await;
             }
             // A coordinator that gives up on a call stops its probes too.
-            Ok(request) => tokio::select! {
+            request => tokio::select! {
                 biased;
-                reply = Box::pin(self.perform(request)) => reply.unwrap_or_else(Refusal::encode),
+                reply = Box::pin(self.perform(request, &bytes)) => reply.unwrap_or_else(Refusal::encode),
                 _ = send.stopped() => return Ok(()),
             },
         };
         transport::write_frame(&mut send, &reply).await
     }
 
-    async fn perform(&self, request: Request) -> Result<Vec<u8>, Refusal> {
+    async fn perform(
+        &self,
+        request: Result<Request, Refusal>,
+        bytes: &[u8],
+    ) -> Result<Vec<u8>, Refusal> {
         let agent = self.agent;
-        Ok(match request {
+        if request == Err(Refusal::Unsupported) {
+            return self.perform_added(AddedRequest::decode(bytes)?).await;
+        }
+        Ok(match request? {
             Request::Hello(call) => call.answer(Ok(self.greeting())),
-            Request::Begin(call) => call.answer(self.begin(&call)),
+            Request::Begin(call) => call.answer(self.begin(&call).await),
             Request::End(call) => {
                 self.run.take();
                 call.answer(Ok(()))
             }
-            Request::TakeInventory(call) => {
-                call.answer(host::inventory::take(&agent.settings.sysfs))
-            }
+            Request::TakeInventory(call) => call
+                .answer(host::inventory::take(&agent.settings.sysfs).await.map(|it| it.inventory)),
             Request::Resolve(call) => call.answer(host::names::resolve(&agent.caps, &call).await),
             Request::Introduce(call) => call.answer(introduce::run(agent, &*self.run()?, &call)),
             Request::Probe(call) => call.answer(latency::run(agent, &*self.run()?, &call).await),
@@ -95,11 +108,10 @@ impl Session<'_> {
                     overruns: agent.responder.overruns().wrapping_sub(run.earlier_overruns.0),
                 }))
             }
-            Request::Knock(call) => call.answer(ping::run(agent, &*self.run()?, &call).await),
+            Request::Knock(call) => call.answer(ping::run(agent, &*self.run()?, &call, None).await),
             Request::Locate(call) => call.answer(locate::run(agent, &*self.run()?, &call).await),
-            Request::ArpBurst(call) => {
-                call.answer(arp_burst::run(agent, &*self.run()?, &call).await)
-            }
+            Request::ArpBurst(call) => call
+                .answer(arp_burst::run(agent, &*self.run()?, &call, 0).await.map(|it| it.answers)),
             Request::Broadcast(call) => {
                 call.answer(broadcast::run(agent, &*self.run()?, &call).await)
             }
@@ -107,6 +119,24 @@ impl Session<'_> {
                 call.answer(exchange::run(agent, &*self.run()?, &call).await)
             }
             Request::Relay(_) => return Err(Refusal::Unsupported),
+        })
+    }
+
+    async fn perform_added(&self, request: AddedRequest) -> Result<Vec<u8>, Refusal> {
+        let agent = self.agent;
+        Ok(match request {
+            AddedRequest::Join(call) => {
+                let begun = self.begin(&call.0).await?;
+                call.answer(Ok(Joined { begun, description: self.run()?.description.clone() }))
+            }
+            AddedRequest::PingSlurmd(call) => {
+                call.answer(ping::run(agent, &*self.run()?, &call.ping, Some(call.port)).await)
+            }
+            AddedRequest::PatientBurst(call) => {
+                call.answer(arp_burst::run(agent, &*self.run()?, &call.burst, call.extra_ms).await)
+            }
+            AddedRequest::Hail(call) => call.answer(hail::run(agent, &*self.run()?, &call).await),
+            _ => return Err(Refusal::Unsupported),
         })
     }
 
@@ -124,7 +154,7 @@ impl Session<'_> {
             hostname: crate::hostname(),
             version: env!("CARGO_PKG_VERSION").into(),
             instance: agent.instance,
-            calls: Request::NUMBERS.to_vec(),
+            calls: [Request::NUMBERS, AddedRequest::NUMBERS].concat(),
             probe_port: agent.ports.probe,
             raw_sockets: agent.arp.is_some(),
             arp_per_second: agent.settings.arp_per_second,
@@ -132,16 +162,18 @@ impl Session<'_> {
         }
     }
 
-    fn begin(&self, call: &Begin) -> Result<Begun, Refusal> {
+    async fn begin(&self, call: &Begin) -> Result<Begun, Refusal> {
         // Starting the same run afresh would close the port that its peers have been told to try.
         self.run.borrow_mut().take_if(|run| run.token != call.token);
         may_lead(&self.leader, &call.nodes)?;
         let run = match self.agent.runs.get(call.token) {
-            // One coordinator may reach an agent twice: under two names, or by two ways.
-            Some(run) if run.leader.serial == self.leader.serial => run,
-            Some(_) => return Err(Refusal::Forbidden("the token is another run's".into())),
-            None => self.start_run(call)?,
+            Some(run) => run,
+            None => self.start_run(call).await?,
         };
+        // One coordinator may reach an agent twice: under two names, or by two ways.
+        if run.leader.serial != self.leader.serial {
+            return Err(Refusal::Forbidden("the token is another run's".into()));
+        }
         let clock = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         let listener_port = run.listener.get().map(|(port, _)| *port);
         let begun = Begun {
@@ -153,18 +185,28 @@ impl Session<'_> {
         Ok(begun)
     }
 
-    fn start_run(&self, call: &Begin) -> Result<Rc<Run>, Refusal> {
+    async fn start_run(&self, call: &Begin) -> Result<Rc<Run>, Refusal> {
         let Agent { runs, settings, responder, .. } = self.agent;
-        if !runs.has_room_for(&self.leader) {
-            return Err(Refusal::Busy);
+        let admit = || if runs.has_room_for(&self.leader) { Ok(()) } else { Err(Refusal::Busy) };
+        admit()?;
+        let host = host::inventory::take(&settings.sysfs).await?;
+        // Other calls were served meanwhile.
+        if let Some(run) = runs.get(call.token) {
+            return Ok(run);
         }
+        admit()?;
         let flows = runs.flows();
-        let cache = host::netlink::neighbours().unwrap_or_default().into_iter();
         let run = runs.insert(Run {
             token: call.token,
             leader: self.leader.clone(),
-            inventory: host::inventory::take(&settings.sysfs)?,
-            cache: cache.map(|(entry, _)| ((entry.interface, entry.address), entry)).collect(),
+            inventory: host.inventory,
+            description: host.description,
+            landmarks: host.gateways.into_iter().chain([self.peer]).collect(),
+            cache: host
+                .neighbours
+                .into_iter()
+                .map(|entry| ((entry.interface, entry.address), entry))
+                .collect(),
             cluster_networks: settings.cluster_networks.clone(),
             earlier_overruns: (responder.overruns(), flows.overruns()),
             flows,
@@ -174,7 +216,9 @@ impl Session<'_> {
             listener: Default::default(),
             crowded: Default::default(),
         });
-        if let Some(listener) = responder::tcp::listen_like_srun(call.listen_ports, runs) {
+        let vrfs: Vec<_> = run.vrfs().collect();
+        responder.serve_vrfs(&vrfs);
+        if let Some(listener) = responder::tcp::listen_like_srun(call.listen_ports, &vrfs, runs) {
             run.listener.get_or_init(|| listener);
         }
         Ok(run)

@@ -1,57 +1,85 @@
 //! Takes the host's inventory.
 
-use std::io;
+use std::collections::BTreeSet;
+use std::net::IpAddr;
 use std::path::Path;
 
-use netcheck_proto::calls::Refusal;
-use netcheck_proto::inventory::{Conntrack, InterfaceKind, Inventory, NeighbourTable};
+use netcheck_proto::calls::{CacheEntry, Refusal};
+use netcheck_proto::description::{Description, Link, LinkRole};
+use netcheck_proto::inventory::{Conntrack, Interface, InterfaceKind, Inventory, NeighbourTable};
 
-use super::{netlink, rdma, read_value};
+use super::{links, netlink, read_value, sysfs};
 
 /// A container host can have thousands; those with addresses are kept first.
 const INTERFACES: usize = 256;
 
-pub fn take(sysfs: &Path) -> Result<Inventory, Refusal> {
-    gather(sysfs)
-        .map_err(|error| Refusal::Failed(format!("cannot read the host's interfaces: {error}")))
+pub struct Snapshot {
+    pub inventory: Inventory,
+    pub description: Description,
+    pub neighbours: Vec<CacheEntry>,
+    pub gateways: BTreeSet<IpAddr>,
 }
 
-fn gather(sysfs: &Path) -> io::Result<Inventory> {
-    let mut interfaces = netlink::interfaces()?;
-    interfaces.sort_by_key(|interface| interface.addresses.is_empty());
-    interfaces.truncate(INTERFACES);
-    let addressed = interfaces.iter().filter(|interface| !interface.addresses.is_empty()).count();
-    for interface in &mut interfaces[..addressed] {
-        if interface.carrier
-            && !matches!(interface.kind, InterfaceKind::Bridge | InterfaceKind::Other)
-        {
-            interface.speed_mbit =
-                read_value(sysfs.join("class/net").join(&interface.name).join("speed"));
+pub async fn take(sysfs: &Path) -> Result<Snapshot, Refusal> {
+    let failed = |error| Refusal::Failed(format!("cannot read the host's interfaces: {error}"));
+    let mut links = netlink::interfaces().map_err(failed)?;
+    let gateways = std::mem::take(&mut links.gateways);
+    let mut links = links.finish();
+    links.sort_by_key(|(interface, link)| {
+        (interface.addresses.is_empty(), link.role != LinkRole::Vrf)
+    });
+    links.truncate(INTERFACES);
+    let tables = netlink::neighbour_tables().map_err(failed)?;
+    let neighbours: Vec<_> =
+        netlink::neighbours().unwrap_or_default().into_iter().map(|(entry, _)| entry).collect();
+
+    let wired = links
+        .iter()
+        .filter(|(it, link)| link.role == LinkRole::Wired && it.kind != InterfaceKind::Bridge);
+    let hardware = sysfs::read(sysfs.into(), wired.map(|(it, _)| it.name.clone()).collect()).await;
+    let (sysfs_stalled, mut hardware) = (hardware.is_none(), hardware.unwrap_or_default());
+    for (interface, link) in &mut links {
+        link.static_neighbours = [false, true]
+            .into_iter()
+            .flat_map(|ipv6| {
+                let own =
+                    static_entries(&neighbours, ipv6).filter(|it| it.interface == interface.index);
+                links::ranges(own.map(|entry| entry.address).collect())
+            })
+            .collect();
+        if let Some(card) = hardware.cards.remove(&interface.name) {
+            interface.speed_mbit = card.speed_mbit.filter(|_| interface.carrier);
+            link.adapter = card.adapter;
+            link.role = if card.is_usb { LinkRole::Usb } else { link.role };
         }
     }
-    let (neighbours_v4, neighbours_v6) = netlink::neighbour_tables()?;
-    let (neighbours_v4, neighbours_v6) = (
-        neighbours_v4.map(|table| less_static_entries(table, false)),
-        neighbours_v6.map(|table| less_static_entries(table, true)),
-    );
-    Ok(Inventory {
+    let (interfaces, mut links): (Vec<Interface>, Vec<Link>) = links.into_iter().unzip();
+    links.retain(|link| *link != Link { index: link.index, ..Default::default() });
+    let (rdma_ports, rdma_details) = hardware.rdma_ports.into_iter().unzip();
+    let inventory = Inventory {
         interfaces,
-        neighbours_v4,
-        neighbours_v6,
+        neighbours_v4: tables.0.map(|table| less_static_entries(table, &neighbours, false)),
+        neighbours_v6: tables.1.map(|table| less_static_entries(table, &neighbours, true)),
         conntrack: conntrack(),
-        rdma_ports: rdma::ports(sysfs),
-    })
+        rdma_ports,
+    };
+    let description =
+        Description { product: hardware.product, sysfs_stalled, links, rdma_ports: rdma_details };
+    Ok(Snapshot { inventory, description, neighbours, gateways })
+}
+
+fn static_entries(neighbours: &[CacheEntry], ipv6: bool) -> impl Iterator<Item = &CacheEntry> {
+    neighbours.iter().filter(move |entry| entry.permanent && entry.address.is_ipv6() == ipv6)
 }
 
 /// The kernel's count includes static entries, which since Linux 5.0 take no room below the thresholds.
-fn less_static_entries(mut table: NeighbourTable, ipv6: bool) -> NeighbourTable {
-    if table.entries > table.gc_thresh2 / 4 {
-        let cache = netlink::neighbours().unwrap_or_default();
-        let fixed =
-            cache.iter().filter(|(entry, _)| entry.permanent && entry.address.is_ipv6() == ipv6);
-        table.entries = table.entries.saturating_sub(fixed.count() as u32);
-    }
-    table
+fn less_static_entries(
+    table: NeighbourTable,
+    neighbours: &[CacheEntry],
+    ipv6: bool,
+) -> NeighbourTable {
+    let entries = table.entries.saturating_sub(static_entries(neighbours, ipv6).count() as u32);
+    NeighbourTable { entries, ..table }
 }
 
 fn conntrack() -> Option<Conntrack> {

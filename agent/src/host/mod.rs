@@ -1,10 +1,13 @@
 //! What the agent reads from its own host. It changes nothing there.
 
+mod adapter;
 pub mod inventory;
+mod links;
 pub mod names;
 pub mod netlink;
 pub mod privileges;
 mod rdma;
+mod sysfs;
 
 use std::path::Path;
 use std::str::FromStr;

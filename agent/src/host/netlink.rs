@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 use netcheck_proto::calls::CacheEntry;
+use netcheck_proto::description::{Link, LinkRole};
 use netcheck_proto::inventory::{Interface, InterfaceKind, Mac, NeighbourTable};
 use netlink_packet_core::{
     NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload,
@@ -21,61 +22,55 @@ use netlink_packet_route::neighbour::{
     NeighbourAddress, NeighbourAttribute, NeighbourMessage, NeighbourState,
 };
 use netlink_packet_route::neighbour_table::NeighbourTableAttribute;
-use netlink_packet_route::route::{RouteAddress, RouteAttribute, RouteMessage, RouteType};
+use netlink_packet_route::route::{
+    RouteAddress, RouteAttribute, RouteMessage, RouteType, RouteVia,
+};
 use netlink_packet_route::{AddressFamily, RouteNetlinkMessage as Message};
 use netlink_sys::Socket;
 
-/// An interface with more routes than this is taken to reach everything.
-const ROUTES: usize = 512;
+use super::links::{Device, Links, Route};
+
 const ADDRESSES: usize = 64;
 /// Tries at a list that changes while it is read.
 const READINGS: usize = 3;
 
-/// Every interface but loopback, with its addresses and routes.
-pub fn interfaces() -> io::Result<Vec<Interface>> {
+/// Every interface, with its addresses and routes.
+pub fn interfaces() -> io::Result<Links> {
     let socket = open()?;
     // An interface left out by mistake would be reported as absent, and its node drained.
     let whole = (0..READINGS).find_map(|_| addressed_links(&socket).transpose());
-    let mut interfaces = whole
-        .unwrap_or_else(|| Err(io::Error::other("the kernel's list could not be read whole")))?;
+    let mut links =
+        Links::new(whole.unwrap_or_else(|| {
+            Err(io::Error::other("the kernel's list could not be read whole"))
+        })?);
     dump(&socket, Message::GetRoute(Default::default()), |message| {
-        let Message::NewRoute(message) = message else { return };
-        let Some((destination, exits)) = route(&message) else { return };
-        for exit in exits {
-            if let Some(routes) = interfaces.get_mut(&exit).map(|interface| &mut interface.routes) {
-                let everything = IpNet::new_assert(destination.addr(), 0).trunc();
-                let route = if routes.len() < ROUTES { destination } else { everything };
-                if !routes.contains(&route) {
-                    routes.push(route);
-                }
-            }
+        if let Message::NewRoute(message) = message
+            && let Some(route) = route(&message)
+        {
+            links.add_route(route);
         }
     })?;
-    Ok(interfaces.into_values().collect())
+    Ok(links)
 }
 
 /// The interfaces by index, or `None` if an address or its interface may be missing.
-fn addressed_links(socket: &Socket) -> io::Result<Option<BTreeMap<u32, Interface>>> {
+fn addressed_links(socket: &Socket) -> io::Result<Option<BTreeMap<u32, Device>>> {
     let mut interfaces = BTreeMap::new();
     dump(socket, Message::GetLink(Default::default()), |message| {
         if let Message::NewLink(link) = message {
-            let is_loopback = link.header.flags.contains(LinkFlags::Loopback);
-            interfaces.insert(link.header.index, (!is_loopback).then(|| interface(link)));
+            interfaces.insert(link.header.index, device(link));
         }
     })?;
     let mut has_orphan = false;
     let is_whole = dump(socket, Message::GetAddress(Default::default()), |message| {
         let Message::NewAddress(message) = message else { return };
-        match interfaces.get_mut(&message.header.index) {
-            Some(Some(it)) if it.addresses.len() < ADDRESSES => {
-                it.addresses.extend(address(&message))
-            }
+        match interfaces.get_mut(&message.header.index).map(|it| &mut it.interface) {
+            Some(it) if it.addresses.len() < ADDRESSES => it.addresses.extend(address(&message)),
             Some(_) => {}
             None => has_orphan |= address(&message).is_some(),
         }
     })?;
-    let kept = interfaces.into_iter().filter_map(|(index, interface)| Some((index, interface?)));
-    Ok((is_whole && !has_orphan).then(|| kept.collect()))
+    Ok((is_whole && !has_orphan).then_some(interfaces))
 }
 
 /// The IPv4 and IPv6 neighbour tables' sizes. A network namespace has no sysctl for them.
@@ -158,7 +153,7 @@ fn dump(socket: &Socket, request: Message, mut each: impl FnMut(Message)) -> io:
     }
 }
 
-fn interface(link: LinkMessage) -> Interface {
+fn device(link: LinkMessage) -> Device {
     let mut interface = Interface {
         index: link.header.index,
         up: link.header.flags.contains(LinkFlags::Up),
@@ -170,7 +165,8 @@ fn interface(link: LinkMessage) -> Interface {
         },
         ..Default::default()
     };
-    let mut lower = None;
+    let (mut kind, mut linked, mut is_linked_elsewhere, mut errors) =
+        (None, None, false, Vec::new());
     for attribute in link.attributes {
         match attribute {
             LinkAttribute::IfName(name) => interface.name = name,
@@ -178,23 +174,53 @@ fn interface(link: LinkMessage) -> Interface {
             LinkAttribute::Mtu(mtu) => interface.mtu = mtu,
             LinkAttribute::CarrierChanges(changes) => interface.carrier_changes = changes,
             LinkAttribute::Controller(master) => interface.master = Some(master),
-            LinkAttribute::Link(index) => lower = Some(index),
+            LinkAttribute::Link(index) => linked = Some(index),
+            LinkAttribute::LinkNetNsId(_) => is_linked_elsewhere = true,
+            LinkAttribute::Stats64(it) => {
+                errors = vec![
+                    ("rx_errors", it.rx_errors),
+                    ("rx_crc_errors", it.rx_crc_errors),
+                    ("tx_errors", it.tx_errors),
+                ]
+            }
             LinkAttribute::LinkInfo(infos) => {
-                for info in infos {
-                    match info {
-                        LinkInfo::Kind(InfoKind::Bridge) => interface.kind = InterfaceKind::Bridge,
-                        LinkInfo::Kind(InfoKind::Bond) => interface.kind = InterfaceKind::Bond,
-                        LinkInfo::Kind(InfoKind::Vlan) => interface.kind = InterfaceKind::Vlan,
-                        _ => {}
-                    }
-                }
+                kind = infos.into_iter().find_map(|info| {
+                    if let LinkInfo::Kind(kind) = info { Some(kind) } else { None }
+                })
             }
             _ => {}
         }
     }
-    // On a veth the same attribute names the peer, in another namespace.
-    interface.lower = lower.filter(|_| interface.kind == InterfaceKind::Vlan);
-    interface
+    let linked =
+        linked.filter(|index| !is_linked_elsewhere && ![0, interface.index].contains(index));
+    let (mut role, mut peer) = (LinkRole::Wired, None);
+    use InfoKind::*;
+    match kind {
+        Some(Bridge) => interface.kind = InterfaceKind::Bridge,
+        Some(Bond) => interface.kind = InterfaceKind::Bond,
+        Some(Vlan) => (interface.kind, interface.lower) = (InterfaceKind::Vlan, linked),
+        Some(Ipoib | MacVlan | IpVlan | MacSec) => interface.lower = linked,
+        Some(Veth) => peer = linked,
+        Some(Vrf) => role = LinkRole::Vrf,
+        Some(Dummy) => role = LinkRole::Loopback,
+        // Those that look like Ethernet; other tunnels show by their link layer.
+        Some(Vxlan | Geneve | GreTap | GreTap6 | ErSpan | Ip6ErSpan | Tun) => {
+            role = LinkRole::Tunnel
+        }
+        _ if link.header.flags.contains(LinkFlags::Loopback) => role = LinkRole::Loopback,
+        _ if interface.kind == InterfaceKind::Other => role = LinkRole::Tunnel,
+        _ => {}
+    }
+    let errors = errors
+        .into_iter()
+        .filter(|(_, count)| *count > 0)
+        .map(|(name, count)| (name.into(), count))
+        .collect();
+    Device {
+        link: Link { index: interface.index, role, errors, ..Default::default() },
+        interface,
+        peer,
+    }
 }
 
 /// An address that peers can use: not link-local, and not one that IPv6 is still testing or retiring.
@@ -219,30 +245,38 @@ fn address(message: &AddressMessage) -> Option<IpNet> {
     IpNet::new(address, header.prefix_len).ok().filter(|_| !link_local)
 }
 
-/// A unicast route's destination and the interfaces that it leaves by.
-fn route(message: &RouteMessage) -> Option<(IpNet, Vec<u32>)> {
+/// `None` unless it is a unicast route.
+fn route(message: &RouteMessage) -> Option<Route> {
     let mut destination: IpAddr = match (message.header.kind, message.header.address_family) {
         (RouteType::Unicast, AddressFamily::Inet) => Ipv4Addr::UNSPECIFIED.into(),
         (RouteType::Unicast, AddressFamily::Inet6) => Ipv6Addr::UNSPECIFIED.into(),
         _ => return None,
     };
-    let mut exits = Vec::new();
+    let (mut exits, mut source, mut gateways) = (Vec::new(), None, Vec::new());
+    let ip = |address: &RouteAddress| match address {
+        RouteAddress::Inet(address) => Some(IpAddr::from(*address)),
+        RouteAddress::Inet6(address) => Some(IpAddr::from(*address)),
+        _ => None,
+    };
+    let gateway = |attribute: &RouteAttribute| match attribute {
+        RouteAttribute::Gateway(address) => ip(address),
+        RouteAttribute::Via(RouteVia::Inet6(address)) => Some((*address).into()),
+        _ => None,
+    };
     for attribute in &message.attributes {
         match attribute {
-            RouteAttribute::Destination(RouteAddress::Inet(address)) => {
-                destination = (*address).into()
-            }
-            RouteAttribute::Destination(RouteAddress::Inet6(address)) => {
-                destination = (*address).into()
-            }
+            RouteAttribute::Destination(address) => destination = ip(address)?,
+            RouteAttribute::PrefSource(address) => source = ip(address),
             RouteAttribute::Oif(index) => exits.push(*index),
             RouteAttribute::MultiPath(hops) => {
-                exits.extend(hops.iter().map(|hop| hop.interface_index))
+                exits.extend(hops.iter().map(|hop| hop.interface_index));
+                gateways.extend(hops.iter().flat_map(|hop| &hop.attributes).filter_map(gateway));
             }
-            _ => {}
+            other => gateways.extend(gateway(other)),
         }
     }
-    Some((IpNet::new(destination, message.header.destination_prefix_length).ok()?, exits))
+    let destination = IpNet::new(destination, message.header.destination_prefix_length).ok()?;
+    Some(Route { destination, exits, source, gateways })
 }
 
 fn neighbour(message: NeighbourMessage) -> Option<(CacheEntry, Option<Duration>)> {

@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use netcheck_proto::description::{Adapter, LinkLayer, RdmaDetail};
 use netcheck_proto::inventory::RdmaPort;
 
-use super::read_value;
+use super::{adapter, read_value};
 
 /// Counters that rise only when the link itself is bad. Discards also rise under congestion.
 const ERROR_COUNTERS: [&str; 6] = [
@@ -19,12 +20,16 @@ const ERROR_COUNTERS: [&str; 6] = [
 const PARTITION_SLOTS: usize = 32;
 const PORTS: usize = 64;
 
-pub fn ports(sysfs: &Path) -> Vec<RdmaPort> {
+pub fn ports(sysfs: &Path) -> Vec<(RdmaPort, RdmaDetail)> {
     let devices = entries(&sysfs.join("class/infiniband"));
     let ports = devices.iter().flat_map(|(device, dir)| {
         entries(&dir.join("ports"))
             .into_iter()
             .filter_map(move |(number, _)| port(device, dir, number.parse().ok()?))
+            .map(|port| {
+                let detail = detail(&port, dir);
+                (port, detail)
+            })
     });
     ports.take(PORTS).collect()
 }
@@ -59,6 +64,28 @@ fn port(device: &str, device_dir: &Path, number: u32) -> Option<RdmaPort> {
     })
 }
 
+fn detail(port: &RdmaPort, device_dir: &Path) -> RdmaDetail {
+    let text = |file: &str| read_value::<String>(device_dir.join(file));
+    let of_port = |file| text(&format!("ports/{}/{file}", port.port));
+    let (card, _) = adapter::read(&device_dir.join("device"));
+    RdmaDetail {
+        device: port.device.clone(),
+        port: port.port,
+        link_layer: match of_port("link_layer").as_deref() {
+            Some("InfiniBand") => Some(LinkLayer::Infiniband),
+            Some("Ethernet") => Some(LinkLayer::Ethernet),
+            _ => None,
+        },
+        // The first GID is the subnet's prefix and then the port's GUID.
+        guid: of_port("gids/0").and_then(|gid| Some(gid.get(20..)?.into())).unwrap_or_default(),
+        adapter: Adapter {
+            model: text("board_id").unwrap_or(card.model),
+            firmware: text("fw_ver").unwrap_or_default(),
+            ..card
+        },
+    }
+}
+
 /// A folder's entries by name, in order; none if it is absent.
 fn entries(dir: &Path) -> Vec<(String, PathBuf)> {
     let entries = std::fs::read_dir(dir).into_iter().flatten().flatten();
@@ -70,6 +97,8 @@ fn entries(dir: &Path) -> Vec<(String, PathBuf)> {
 
 #[cfg(test)]
 mod tests {
+    use netcheck_proto::description::Pcie;
+
     use super::*;
 
     #[test]
@@ -84,6 +113,13 @@ mod tests {
             ("ports/1/pkeys/2", "0x8002\n"),
             ("ports/1/counters/symbol_error", "7\n"),
             ("ports/1/counters/link_downed", "N/A (no PMA)\n"),
+            ("ports/1/link_layer", "InfiniBand\n"),
+            ("ports/1/gids/0", "fe80:0000:0000:0000:0002:c903:0001:0a2b\n"),
+            ("fw_ver", "2.42.5000\n"),
+            ("board_id", "MT_1090120019\n"),
+            ("device/uevent", "DRIVER=mlx4_core\nPCI_ID=15B3:1003\nPCI_SLOT_NAME=0000:41:00.0\n"),
+            ("device/current_link_width", "8\n"),
+            ("device/current_link_speed", "8.0 GT/s PCIe\n"),
             ("device/net/ib0/dev_port", "0\n"),
             ("device/net/ib1/dev_port", "1\n"),
         ] {
@@ -101,6 +137,18 @@ mod tests {
             interfaces: vec!["ib0".into()],
             errors: vec![("symbol_error".into(), 7)],
         };
-        assert_eq!(ports(sysfs.path()), [expected]);
+        let detail = RdmaDetail {
+            device: "mlx4_0".into(),
+            port: 1,
+            link_layer: Some(LinkLayer::Infiniband),
+            guid: "0002:c903:0001:0a2b".into(),
+            adapter: Adapter {
+                slot: "0000:41:00.0".into(),
+                model: "MT_1090120019".into(),
+                firmware: "2.42.5000".into(),
+                pcie: Some(Pcie { lanes: 8, megatransfers: 8000 }),
+            },
+        };
+        assert_eq!(ports(sysfs.path()), [(expected, detail)]);
     }
 }

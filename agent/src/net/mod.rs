@@ -11,18 +11,19 @@ use std::num::NonZeroU32;
 use netcheck_proto::calls::Source;
 use socket2::{Domain, Protocol, Socket, Type};
 
-/// A non-blocking socket for talking to `target`, bound to `source` if there is one.
+/// A non-blocking socket for talking to `target`, bound to a source and its VRF if there is one.
 pub fn socket_for(
     target: IpAddr,
     kind: Type,
     protocol: Option<Protocol>,
-    source: Option<&Source>,
+    source: Option<(Source, Option<NonZeroU32>)>,
 ) -> io::Result<Socket> {
     let socket =
         Socket::new(Domain::for_address((target, 0).into()), kind.nonblocking(), protocol)?;
-    if let Some(source) = source {
-        if source.pinned {
-            socket.bind_device_by_index_v4(NonZeroU32::new(source.interface))?;
+    if let Some((source, vrf)) = source {
+        let device = NonZeroU32::new(source.interface).filter(|_| source.pinned).or(vrf);
+        if device.is_some() {
+            socket.bind_device_by_index_v4(device)?;
         }
         socket.bind(&SocketAddr::new(source.address, 0).into())?;
     }
@@ -38,6 +39,16 @@ pub fn everyone(source: &Source, port: u16) -> SocketAddr {
                 .into()
         }
     }
+}
+
+/// A TCP socket that closes with a reset, and so leaves no TIME_WAIT or conntrack entry behind.
+pub fn stream_for(
+    target: IpAddr,
+    source: Option<(Source, Option<NonZeroU32>)>,
+) -> io::Result<Socket> {
+    let socket = socket_for(target, Type::STREAM, None, source)?;
+    socket.set_linger(Some(std::time::Duration::ZERO))?;
+    Ok(socket)
 }
 
 pub fn micros(duration: std::time::Duration) -> u32 {

@@ -2,6 +2,7 @@
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::num::NonZeroU32;
 use std::os::fd::{AsFd, AsRawFd};
 
 use netcheck_proto::calls::Source;
@@ -52,7 +53,12 @@ fn nanos(seconds: i64, nanoseconds: i64) -> u64 {
 
 impl Stamped {
     /// With `stamp_sends`, every send must be followed by [`Self::departure`].
-    pub fn bind(ipv6: bool, port: u16, stamp_sends: bool) -> io::Result<Self> {
+    pub fn bind(
+        vrf: Option<NonZeroU32>,
+        ipv6: bool,
+        port: u16,
+        stamp_sends: bool,
+    ) -> io::Result<Self> {
         let any =
             if ipv6 { IpAddr::from(Ipv6Addr::UNSPECIFIED) } else { Ipv4Addr::UNSPECIFIED.into() };
         let address = SocketAddr::new(any, port);
@@ -73,13 +79,30 @@ impl Stamped {
         setsockopt(&socket, sockopt::Timestamping, &TimestampingFlag::from_bits_retain(stamps))?;
         socket.set_recv_buffer_size(BUFFER_BYTES)?;
         socket.set_send_buffer_size(BUFFER_BYTES)?;
+        if vrf.is_some() {
+            socket.bind_device_by_index_v4(vrf)?;
+            socket.set_reuse_address(port != 0)?;
+        }
         socket.bind(&address.into())?;
+        if vrf.is_some() {
+            socket.set_reuse_address(false)?;
+        }
         Ok(Self { socket: super::sys::watch(socket)? })
     }
 
+    /// A socket on the same port in a VRF. The port is open to sharing only meanwhile, or any user could take it over.
+    pub fn twin_in(&self, vrf: NonZeroU32) -> io::Result<Self> {
+        let socket = self.socket.get_ref();
+        let address = socket.local_addr()?.as_socket().ok_or(io::ErrorKind::InvalidInput)?;
+        socket.set_reuse_address(true)?;
+        let twin = Self::bind(Some(vrf), address.is_ipv6(), address.port(), false);
+        socket.set_reuse_address(false)?;
+        twin
+    }
+
     /// A socket that may broadcast, and does not hear itself on IPv6.
-    pub fn broadcaster(ipv6: bool) -> io::Result<Self> {
-        let stamped = Self::bind(ipv6, 0, false)?;
+    pub fn broadcaster(vrf: Option<NonZeroU32>, ipv6: bool) -> io::Result<Self> {
+        let stamped = Self::bind(vrf, ipv6, 0, false)?;
         let socket = stamped.socket.get_ref();
         if ipv6 {
             socket.set_multicast_loop_v6(false)?

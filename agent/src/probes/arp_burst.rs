@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use netcheck_proto::calls::{ArpAnswers, ArpBurst, Refusal};
+use netcheck_proto::calls::{ArpAnswers, ArpBurst, PatientAnswers, Refusal};
 use netcheck_proto::inventory::Mac;
 use tokio::time::{Instant, timeout_at};
 
@@ -17,7 +17,12 @@ use crate::{Agent, caps};
 const LINGER: Duration = Duration::from_millis(1);
 const CLAIMANTS: usize = 16;
 
-pub async fn run(agent: &Agent, run: &Run, call: &ArpBurst) -> Result<Vec<ArpAnswers>, Refusal> {
+pub async fn run(
+    agent: &Agent,
+    run: &Run,
+    call: &ArpBurst,
+    extra_ms: u32,
+) -> Result<PatientAnswers, Refusal> {
     let sender =
         agent.arp.as_ref().ok_or_else(|| Refusal::Failed("the agent lacks CAP_NET_RAW".into()))?;
     let speaker = Speaker::new(run.own(&call.source)?.0, call.source.address)
@@ -36,47 +41,56 @@ pub async fn run(agent: &Agent, run: &Run, call: &ArpBurst) -> Result<Vec<ArpAns
         }
     }
     let started = Instant::now();
-    let control = collect(&listener, call, caps::wait(call.wait_ms), Duration::ZERO).await;
+    let everyone = vec![true; call.targets.len()];
+    let mut control = vec![Vec::new(); call.targets.len()];
+    collect(&listener, call, &everyone, &mut control, caps::wait(call.wait_ms), Duration::ZERO)
+        .await;
     let wait = caps::wait(call.wait_ms).max(2 * started.elapsed());
     for (address, _) in &call.targets {
         sender.ask(&speaker, *address, arp::EVERYONE).map_err(failed)?;
     }
-    let burst = collect(&listener, call, wait, LINGER).await;
-    Ok(control
-        .into_iter()
-        .zip(burst)
-        .map(|(control, broadcast)| ArpAnswers { unicast: !control.is_empty(), broadcast })
-        .collect())
+    let mut burst = vec![Vec::new(); call.targets.len()];
+    collect(&listener, call, &everyone, &mut burst, wait, LINGER).await;
+    let alive: Vec<bool> = control.iter().map(|macs| !macs.is_empty()).collect();
+    let late = collect(&listener, call, &alive, &mut burst, caps::wait(extra_ms), LINGER).await > 0;
+    let answers =
+        alive.into_iter().zip(burst).map(|(unicast, broadcast)| ArpAnswers { unicast, broadcast });
+    Ok(PatientAnswers { answers: answers.collect(), late })
 }
 
-/// The MACs that answer for each target, until all have answered or `wait` is over.
+/// Adds the MACs that answer for each target, until all the `awaited` have answered or `wait` is over.
+/// Returns how many of those were new.
 async fn collect(
     listener: &Listener,
     call: &ArpBurst,
+    awaited: &[bool],
+    answers: &mut [Vec<Mac>],
     wait: Duration,
     linger: Duration,
-) -> Vec<Vec<Mac>> {
+) -> usize {
     let places: HashMap<Ipv4Addr, usize> =
         call.targets.iter().map(|(address, _)| *address).zip(0..).collect();
-    let mut answers = vec![Vec::new(); call.targets.len()];
-    let mut missing = places.len();
-    let mut deadline = Instant::now() + wait;
+    let missing =
+        places.values().filter(|place| awaited[**place] && answers[**place].is_empty()).count();
+    let (mut deadline, mut found) =
+        (Instant::now() + if missing > 0 { wait } else { Duration::ZERO }, 0);
     loop {
         let reply = match listener.waiting() {
             // What arrived in time counts even if this process ran late, but a flood must end.
             Some(reply) if Instant::now() < deadline + Duration::from_secs(1) => reply,
-            _ if Instant::now() >= deadline => return answers,
+            _ if Instant::now() >= deadline => return found,
             _ => match timeout_at(deadline, listener.next()).await {
                 Ok(Ok(reply)) => reply,
-                Ok(Err(_)) => return answers,
+                Ok(Err(_)) => return found,
                 Err(_) => continue,
             },
         };
         let place = places.get(&reply.address).filter(|_| reply.interface == call.source.interface);
-        let Some(macs) = place.map(|place| &mut answers[*place]) else { continue };
-        if macs.is_empty() {
-            missing -= 1;
-            if missing == 0 {
+        let Some(&place) = place else { continue };
+        let macs = &mut answers[place];
+        if macs.is_empty() && awaited[place] {
+            found += 1;
+            if found == missing {
                 deadline = Instant::now() + linger;
             }
         }

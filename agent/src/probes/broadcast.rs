@@ -18,7 +18,8 @@ pub async fn run(agent: &Agent, run: &Run, call: &Broadcast) -> Result<Broadcast
     run.own(&call.source)?;
     super::check_target(run, call.control.ip())?;
     let gap = admit(agent, run, call)?;
-    let socket = Stamped::broadcaster(call.source.address.is_ipv6()).map_err(failed)?;
+    let socket = Stamped::broadcaster(run.vrf_of(&call.source), call.source.address.is_ipv6())
+        .map_err(failed)?;
     let on_link = Source { pinned: true, ..call.source };
     let everyone = net::everyone(&call.source, call.control.port());
 

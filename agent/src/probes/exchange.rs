@@ -4,11 +4,11 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
-use netcheck_proto::calls::{Dial, Exchange, Exchanged, Outcome, Refusal};
+use netcheck_proto::calls::{Dial, Exchange, Exchanged, Outcome, Refusal, Source};
 use netcheck_proto::limits;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::packet::{Header, Kind};
 use crate::run::Run;
@@ -16,6 +16,8 @@ use crate::{Agent, caps, net};
 
 /// About a launch request with its credential and a job's environment.
 const MESSAGE_BYTES: usize = 8192;
+/// How long a connection that is bound to its device is tried alone.
+const HEAD_START: Duration = Duration::from_millis(20);
 const VOID: Exchanged = Exchanged { outcome: Outcome::Void, connect_us: 0, total_us: 0 };
 
 pub async fn run(agent: &Agent, run: &Run, call: &Exchange) -> Result<Vec<Exchanged>, Refusal> {
@@ -29,19 +31,26 @@ pub async fn run(agent: &Agent, run: &Run, call: &Exchange) -> Result<Vec<Exchan
         }
         let _slot = agent.caps.connections.acquire().await;
         agent.caps.connects.take(1).await;
-        Box::pin(exchange(dial, &message)).await.unwrap_or(VOID)
+        Box::pin(exchange(run, dial, &message)).await.unwrap_or(VOID)
     });
     Ok(join_all(exchanges).await)
 }
 
-async fn exchange(dial: &Dial, message: &[u8]) -> io::Result<Exchanged> {
-    let socket =
-        net::socket_for(dial.target.ip(), socket2::Type::STREAM, None, Some(&dial.source))?;
-    // Closing with a reset leaves no TIME_WAIT or conntrack entry behind.
-    socket.set_linger(Some(Duration::ZERO))?;
-    socket.set_tcp_nodelay(true)?;
+async fn exchange(run: &Run, dial: &Dial, message: &[u8]) -> io::Result<Exchanged> {
+    let socket = open(run, dial, dial.source)?;
     let started = Instant::now();
-    let connecting = TcpSocket::from_std_stream(socket.into()).connect(dial.target);
+    // A socket that is bound to a device misses replies that come in by another, as they do under
+    // ARP flux. An application's would get them.
+    let unbound = async {
+        sleep(HEAD_START).await;
+        open(run, dial, Source { pinned: false, ..dial.source })?.connect(dial.target).await
+    };
+    let connecting = async {
+        tokio::select! {
+            connected = socket.connect(dial.target) => connected,
+            Ok(stream) = unbound, if dial.source.pinned => Ok(stream),
+        }
+    };
     let connected = timeout(caps::wait(dial.connect_wait_ms), connecting).await;
     let connect_us = net::micros(started.elapsed());
     let outcome = match connected {
@@ -61,6 +70,12 @@ async fn exchange(dial: &Dial, message: &[u8]) -> io::Result<Exchanged> {
         }
     };
     Ok(Exchanged { outcome, connect_us, total_us: net::micros(started.elapsed()) })
+}
+
+fn open(run: &Run, dial: &Dial, source: Source) -> io::Result<TcpSocket> {
+    let socket = net::stream_for(dial.target.ip(), Some((source, run.vrf_of(&source))))?;
+    socket.set_tcp_nodelay(true)?;
+    Ok(TcpSocket::from_std_stream(socket.into()))
 }
 
 async fn converse(mut stream: TcpStream, message: &[u8]) -> io::Result<()> {

@@ -32,7 +32,7 @@ pub async fn run(agent: &Agent, run: &Run, call: &Locate) -> Result<Vec<Sighting
         Instant::now(),
     )?;
 
-    let sockets = [Stamped::broadcaster(false).ok(), Stamped::broadcaster(true).ok()];
+    let sockets = [false, true].map(|ipv6| Stamped::broadcaster(None, ipv6).ok());
     for source in &call.sources {
         run.own(source)?;
         if let Some(socket) = &sockets[usize::from(source.address.is_ipv6())] {

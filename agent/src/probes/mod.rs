@@ -3,6 +3,7 @@
 pub mod arp_burst;
 pub mod broadcast;
 pub mod exchange;
+pub mod hail;
 pub mod introduce;
 pub mod latency;
 pub mod locate;

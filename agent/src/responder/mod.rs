@@ -19,7 +19,7 @@ pub fn start(
     let mut attempts = if port == 0 { 16 } else { 1 };
     loop {
         let listener =
-            tcp::listen(port).map_err(StartError::listening("TCP", port, "probe_port"))?;
+            tcp::listen(None, port).map_err(StartError::listening("TCP", port, "probe_port"))?;
         let chosen = listener.local_addr()?.port();
         attempts -= 1;
         match udp::Responder::start(chosen, control_port, name, runs) {

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::num::NonZeroU32;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -21,19 +22,27 @@ const RUN_PORT_CLIENTS: usize = 8;
 const HEADER_WAIT: Duration = Duration::from_secs(10);
 const MESSAGE_LIMIT: u32 = 1 << 20;
 
-pub fn listen(port: u16) -> io::Result<TcpListener> {
-    let socket = transport::bind_everywhere(socket2::Type::STREAM, port)?;
+pub fn listen(vrf: Option<NonZeroU32>, port: u16) -> io::Result<TcpListener> {
+    let socket = transport::bind_in(vrf, socket2::Type::STREAM, port)?;
     socket.listen(4096)?;
     TcpListener::from_std(socket.into())
 }
 
 /// Listens where srun would: on a free port of `range`, or on an ephemeral one.
-pub fn listen_like_srun(range: Option<(u16, u16)>, runs: &Rc<Runs>) -> Option<(u16, Task)> {
+pub fn listen_like_srun(
+    range: Option<(u16, u16)>,
+    vrfs: &[NonZeroU32],
+    runs: &Rc<Runs>,
+) -> Option<(u16, Vec<Task>)> {
     let (low, high) = range.unwrap_or((0, 0));
-    let listener = (0..32).find_map(|_| listen(fastrand::u16(low..=high.max(low))).ok())?;
+    let listener = (0..32).find_map(|_| listen(None, fastrand::u16(low..=high.max(low))).ok())?;
+    let port = listener.local_addr().ok()?.port();
+    // With tcp_l3mdev_accept set these fail, and the first serves all.
+    let others = vrfs.iter().filter_map(|vrf| listen(Some(*vrf), port).ok());
+    let listeners = [listener].into_iter().chain(others);
     Some((
-        listener.local_addr().ok()?.port(),
-        Task::spawn(serve(listener, runs.clone(), RUN_PORT_CLIENTS)),
+        port,
+        listeners.map(|it| Task::spawn(serve(it, runs.clone(), RUN_PORT_CLIENTS))).collect(),
     ))
 }
 

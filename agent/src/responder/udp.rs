@@ -1,12 +1,16 @@
 //! Echoes probes, counts broadcasts, and answers "where is NAME".
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::io;
+use std::num::NonZeroU32;
 use std::rc::Rc;
 use std::time::Instant;
 
 use netcheck_proto::calls::Source;
 
+use super::tcp;
+use crate::Task;
 use crate::caps::Bucket;
 use crate::net::stamped::{Datagram, Stamped, now_ns};
 use crate::packet::{self, Header, Kind};
@@ -16,12 +20,18 @@ pub struct Responder {
     pub port: u16,
     control_port: u16,
     names: Vec<String>,
-    sockets: Vec<Stamped>,
+    /// A socket hears only its own VRF. `None` is the usual one, whose sockets stay for good.
+    listeners: RefCell<BTreeMap<Option<NonZeroU32>, Listener>>,
     runs: Rc<Runs>,
     /// "Where is" needs no identity, so its answers are rationed.
     queries: Bucket,
     /// Echoes that this host had no room to send, which are no loss of the network's.
     unsent: Cell<u32>,
+}
+
+struct Listener {
+    sockets: Vec<Rc<Stamped>>,
+    tasks: Vec<Task>,
 }
 
 impl Responder {
@@ -31,8 +41,8 @@ impl Responder {
         name: &str,
         runs: &Rc<Runs>,
     ) -> io::Result<Rc<Self>> {
-        let mut sockets = vec![Stamped::bind(false, port, false)?];
-        match Stamped::bind(true, port, false) {
+        let mut sockets = vec![Stamped::bind(None, false, port, false)?];
+        match Stamped::bind(None, true, port, false) {
             Ok(socket) => sockets.push(socket),
             Err(error) if error.raw_os_error() == Some(libc::EAFNOSUPPORT) => {}
             Err(error) => return Err(error),
@@ -43,30 +53,59 @@ impl Responder {
             port,
             control_port,
             names,
-            sockets,
+            listeners: RefCell::default(),
             runs: runs.clone(),
             queries,
             unsent: Cell::new(0),
         });
-        for index in 0..responder.sockets.len() {
-            let responder = responder.clone();
-            tokio::task::spawn_local(async move {
-                let socket = &responder.sockets[index];
-                socket.receive(|datagram| responder.handle(socket, &datagram)).await;
+        let listener = responder.listen(sockets);
+        responder.listeners.borrow_mut().insert(None, listener);
+        Ok(responder)
+    }
+
+    /// Listens in these VRFs too, and in no others. Where that fails, peers find the probe port closed.
+    pub fn serve_vrfs(self: &Rc<Self>, vrfs: &[NonZeroU32]) {
+        let mut listeners = self.listeners.borrow_mut();
+        listeners.retain(|vrf, _| vrf.is_none_or(|vrf| vrfs.contains(&vrf)));
+        let usual = listeners[&None].sockets.clone();
+        for vrf in vrfs.iter().copied() {
+            listeners.entry(Some(vrf)).or_insert_with(|| {
+                let mut listener =
+                    self.listen(usual.iter().filter_map(|it| it.twin_in(vrf).ok()).collect());
+                let serve = |socket| {
+                    Task::spawn(tcp::serve(socket, self.runs.clone(), tcp::PROBE_PORT_CLIENTS))
+                };
+                listener.tasks.extend(tcp::listen(Some(vrf), self.port).map(serve));
+                listener
             });
         }
-        Ok(responder)
+    }
+
+    fn listen(self: &Rc<Self>, sockets: Vec<Stamped>) -> Listener {
+        let sockets: Vec<_> = sockets.into_iter().map(Rc::new).collect();
+        let read = |socket: &Rc<Stamped>| {
+            let (responder, socket) = (self.clone(), socket.clone());
+            Task::spawn(async move {
+                socket.receive(|datagram| responder.handle(&socket, &datagram)).await
+            })
+        };
+        Listener { tasks: sockets.iter().map(read).collect(), sockets }
     }
 
     /// Handles all that is waiting, so that counts taken next are complete.
     pub fn catch_up(&self) {
-        for socket in &self.sockets {
+        for socket in self.listeners.borrow().values().flat_map(|it| &it.sockets) {
             socket.drain(|datagram| self.handle(socket, &datagram));
         }
     }
 
     pub fn overruns(&self) -> u32 {
-        self.sockets.iter().map(Stamped::drops).fold(self.unsent.get(), u32::wrapping_add)
+        let listeners = self.listeners.borrow();
+        listeners
+            .values()
+            .flat_map(|it| &it.sockets)
+            .map(|it| it.drops())
+            .fold(self.unsent.get(), u32::wrapping_add)
     }
 
     fn handle(&self, socket: &Stamped, datagram: &Datagram) {

@@ -88,8 +88,17 @@ impl JobOptions {
         let mut slurm = site.conf.limits.clone();
         slurm.message_timeout = self.message_timeout.unwrap_or(slurm.message_timeout);
         slurm.tcp_timeout = self.tcp_timeout.unwrap_or(slurm.tcp_timeout);
-        job.policy =
-            Policy { thresholds: config.thresholds.clone(), silences: config.silences()?, slurm };
+        job.policy = Policy {
+            thresholds: config.thresholds.clone(),
+            silences: config.silences()?,
+            slurm,
+            groups: config.group.clone(),
+            ignored_rdma_ports: config.ignore_rdma_ports.clone(),
+        };
+        let groups = config.group_members()?;
+        for host in &mut job.hosts {
+            host.group = groups.get(&host.name).map(|name| name.to_string());
+        }
         job.naming = config.naming();
         job.pairs = self.pairs.unwrap_or(config.pairs);
         job.slurm_job.clone_from(&self.selection.job);

@@ -5,6 +5,7 @@ mod check;
 mod controller;
 mod dry_run;
 mod history;
+mod inventory;
 mod job_options;
 mod output;
 mod pki;
@@ -57,6 +58,7 @@ enum Command {
     Resume(resume::Args),
     Topology(topology::Args),
     Controller(controller::Args),
+    Inventory(inventory::Args),
     Status(status::Args),
     Agent(agent::Args),
     Pki(pki::Args),
@@ -122,6 +124,7 @@ fn run(cli: Cli) -> Result<u8> {
         Some(Command::Resume(args)) => resume::run(&args, &config()?)?,
         Some(Command::Topology(args)) => topology::run(&args, &config()?)?,
         Some(Command::Controller(args)) => controller::run(&args, &config()?)?,
+        Some(Command::Inventory(args)) => inventory::run(args, &config()?)?,
         Some(Command::Status(args)) => status::run(args, &config()?)?,
         Some(Command::Agent(args)) => agent::run(args, config()?).map(|()| Verdict::Pass)?,
         Some(Command::Pki(args)) => pki::run(args).map(|()| Verdict::Pass)?,

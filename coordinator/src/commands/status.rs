@@ -3,6 +3,7 @@
 use std::time::SystemTime;
 
 use anyhow::Result;
+use netcheck_proto::identity::Holder;
 use tokio::time::Instant;
 
 use super::job_options::JobOptions;
@@ -10,7 +11,8 @@ use super::output::PlainOptions;
 use super::selection::{Selection, allocation};
 use crate::config::Config;
 use crate::fleet::{Fleet, QuicFleet};
-use crate::model::Verdict;
+use crate::job::Job;
+use crate::model::{Record, Verdict};
 use crate::runtime::block_on;
 use crate::{review, session};
 
@@ -33,14 +35,18 @@ pub fn run(args: Args, config: &Config) -> Result<Verdict> {
         && selection.job.is_none()
         && allocation()?.is_empty();
     let options = JobOptions { selection, pki: args.pki, ..Default::default() };
-    let mut job = options.job(config, false)?;
+    let (record, leader) = reach(&options, config, options.job(config, false)?)?;
+    args.output.show(&review::agents::review(&record, &leader, SystemTime::now()))
+}
+
+/// What the agents of the job's nodes say of themselves, and who asked them.
+pub fn reach(options: &JobOptions, config: &Config, mut job: Job) -> Result<(Record, Holder)> {
     job.forget_controller();
     let identity = options.identity(config, &mut job)?;
-    let review = block_on(async {
+    block_on(async {
         let fleet = QuicFleet::new(identity, job.hosts.len())?;
         let record = session::reach_agents(&fleet, &job, Instant::now()).await;
         fleet.close().await;
-        Ok(review::agents::review(&record, fleet.holder(), SystemTime::now()))
-    })?;
-    args.output.show(&review)
+        Ok((record, fleet.holder().clone()))
+    })
 }

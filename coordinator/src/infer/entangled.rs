@@ -13,7 +13,7 @@ use super::symptom::Symptom;
 use crate::model::thresholds::{
     SOUND_MATES, SOUND_MATES_BESIDE_TROUBLE, SOUND_WITNESSES_BESIDE_TROUBLE,
 };
-use crate::model::{HostId, Kind, Severity};
+use crate::model::{Contact, Host, HostId, Kind, Severity};
 
 pub fn add_rivals(evidence: &Evidence, causes: &mut [Cause]) {
     let doubts: Vec<bool> = causes.iter().map(|it| is_in_doubt(evidence, it, causes)).collect();
@@ -37,7 +37,11 @@ fn is_in_doubt(evidence: &Evidence, cause: &Cause, all: &[Cause]) -> bool {
     };
     let beside = all.iter().filter(is_beside);
     // What a host says of itself, such as a new address, also makes it a poor witness.
-    let is_failure = |other: &&Cause| other.severity == Severity::Fail && !other.blames.is_empty();
+    let is_failure = |other: &&Cause| {
+        let adds_up = other.kind == Kind::Loss && cause.kind == Kind::Loss;
+        other.severity >= if adds_up { Severity::Warn } else { Severity::Fail }
+            && !other.blames.is_empty()
+    };
     let spoils = |other: &&Cause| is_failure(other) || other.kind == Kind::ConfigDrift;
     let troubled = beside.clone().filter(spoils).flat_map(|other| other.hosts.iter().copied());
     let others: Vec<&Cause> = beside.filter(is_failure).collect();
@@ -50,7 +54,24 @@ fn is_in_doubt(evidence: &Evidence, cause: &Cause, all: &[Cause]) -> bool {
         other.hosts.contains(&host) || other.candidates().filter_map(Rival::part).any(takes_it_in)
     };
     others.iter().any(may_reach_it)
+        || is_lossy(blame.symptom) && has_unplaced_loss(fabric, all)
         || has_too_few_witnesses(fabric, cause, leaf, &others, troubled.collect())
+}
+
+fn is_lossy(symptom: Symptom) -> bool {
+    matches!(symptom, Symptom::Loss | Symptom::DeadFlows)
+}
+
+/// Several pairs lose packets, or an agent is heard and cannot be reached, and no part accounts for that.
+fn has_unplaced_loss(fabric: &Fabric, all: &[Cause]) -> bool {
+    let is_scattered = |it: &Cause| {
+        it.lone_pairs().len() > 1
+            && is_lossy(it.blames[0].symptom)
+            && fabric.on_same_cables.contains(&it.blames[0].net)
+    };
+    let is_out_of_reach =
+        |host: &Host| host.is_unknown() && host.testimony.iter().any(|it| it.agent_answered);
+    all.iter().any(is_scattered) || fabric.record.hosts.iter().any(is_out_of_reach)
 }
 
 /// One wrong line in the topology could put the host behind another failure, or a stranger among its mates.
@@ -69,16 +90,19 @@ fn has_too_few_witnesses(
     {
         return true;
     }
-    let mut mates = Part::Uplink(leaf).hosts(fabric);
-    mates.retain(|mate| !cause.hosts.contains(mate));
+    let mut mates = fabric.layout.switches[leaf].members.clone();
+    mates.retain(|mate| {
+        !cause.hosts.contains(mate)
+            && !matches!(fabric.record.hosts[*mate].contact, Contact::SameHost(_))
+    });
     let sound = mates.iter().filter(|mate| is_sound(mate)).count();
-    let is_lossy = |symptom| matches!(symptom, Symptom::Loss | Symptom::DeadFlows);
+
     let loses_too = |other: &&Cause| {
         is_lossy(other.blames[0].symptom) || other.blames[0].symptom == Symptom::NoEcho
     };
     if is_lossy(cause.blames[0].symptom) && others.iter().any(loses_too) {
         sound < SOUND_MATES
     } else {
-        sound < SOUND_MATES_BESIDE_TROUBLE && mates.iter().any(is_troubled)
+        sound < SOUND_MATES_BESIDE_TROUBLE && sound < mates.len()
     }
 }

@@ -7,7 +7,7 @@ use netcheck_proto::inventory::Interface;
 use super::pair::Pair;
 use super::symptom::Symptom;
 use crate::model::statistics::{commonest, quantile};
-use crate::model::{Endpoint, HostId, Layout, NetId, Network, Purpose, Record, pair_key};
+use crate::model::{Endpoint, HostId, Layout, Likes, NetId, Network, Purpose, Record, pair_key};
 
 type Pairs = BTreeMap<(HostId, HostId), Pair>;
 
@@ -16,6 +16,7 @@ pub struct Evidence<'a> {
     pub fabrics: Vec<Fabric<'a>>,
     /// The network that carries Slurm's traffic.
     pub slurm_net: Option<NetId>,
+    pub(crate) likes: Likes<'a>,
 }
 
 /// One network, with all that was measured on it.
@@ -63,7 +64,7 @@ impl<'a> Evidence<'a> {
                 .filter(|other| other.net == net || fabrics[net].shares_cables(other));
             fabrics[net].on_same_cables = sharing.map(|other| other.net).collect();
         }
-        Self { record, slurm_net: record.slurm_net(), fabrics }
+        Self { record, slurm_net: record.slurm_net(), likes: Likes::of(record), fabrics }
     }
 }
 
@@ -153,7 +154,7 @@ impl<'a> Fabric<'a> {
 
     /// The interface that the host's cable plugs into. VLANs and second addresses share one.
     pub(crate) fn cable(&self, host: HostId) -> Option<u32> {
-        self.interface(host).map(|interface| interface.lower.unwrap_or(interface.index))
+        Some(self.record.hosts[host].agent.as_ref()?.port_of(self.interface(host)?).index)
     }
 
     pub fn end(&self, host: HostId) -> Option<&'a Endpoint> {
@@ -162,6 +163,15 @@ impl<'a> Fabric<'a> {
 
     pub fn interface(&self, host: HostId) -> Option<&'a Interface> {
         self.record.hosts[host].agent.as_ref()?.inventory.interface(self.end(host)?.index)
+    }
+
+    /// What most of these hosts call their interface on this network, and how many have one.
+    pub(crate) fn usual_among(&self, hosts: &[HostId]) -> Option<(&'a str, usize)> {
+        let names = hosts.iter().filter_map(|host| Some(self.end(*host)?.interface.as_str()));
+        // A tie goes to the name that the other nodes use.
+        let ((_, name), _) =
+            commonest(names.clone().map(|name| (name != self.network.interface, name)))?;
+        Some((name, names.count()))
     }
 
     /// What `host` calls its interface on this network.

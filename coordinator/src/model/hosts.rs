@@ -3,12 +3,16 @@
 use std::net::IpAddr;
 use std::time::SystemTime;
 
-use netcheck_proto::calls::Greeting;
-use netcheck_proto::inventory::{Interface, Inventory, Mac, RdmaPort};
+use netcheck_proto::calls::{Call, Greeting};
+use netcheck_proto::description::{Adapter, Description, LinkRole};
+use netcheck_proto::inventory::{Interface, InterfaceKind, Inventory, Mac, RdmaPort};
 use serde::{Deserialize, Serialize};
 
 use super::ids::HostId;
 use super::saved;
+
+/// As many as the kernel lets ride on each other.
+const STACKED_INTERFACES: usize = 8;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Host {
@@ -17,6 +21,12 @@ pub struct Host {
     pub dial: String,
     /// Slurm's NodeHostname, where it differs from `name`.
     pub hostname: Option<String>,
+    /// Slurm's Features and Gres, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub features: Vec<String>,
+    /// The group of the config that lists it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
     /// False for a controller that runs no jobs.
     pub in_job: bool,
     pub resolution: Resolution,
@@ -25,6 +35,9 @@ pub struct Host {
     pub contact: Contact,
     /// What peers found when they looked for it.
     pub testimony: Vec<WitnessPing>,
+    /// The queries that peers sent to its agent, because that could not be reached or dropped out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hailed: Option<Hailed>,
     pub agent: Option<Agent>,
 }
 
@@ -84,6 +97,12 @@ pub enum Contact {
     NotLaunched(String),
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hailed {
+    pub sent: u16,
+    pub answered: u16,
+}
+
 /// What one peer found when it pinged a host whose agent was silent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WitnessPing {
@@ -93,6 +112,9 @@ pub struct WitnessPing {
     /// Whether it was asked for its link address; `None` from another link.
     #[serde(default)]
     pub link_asked: Option<bool>,
+    /// slurmd's port was tried too.
+    #[serde(default)]
+    pub slurmd_tried: bool,
     /// When the witness gave its answer, from the start of the check.
     #[serde(default)]
     pub at_ms: u32,
@@ -104,6 +126,9 @@ pub struct Agent {
     pub greeting: Greeting,
     #[serde(with = "saved")]
     pub inventory: Inventory,
+    /// Empty from an agent that is too old to give one.
+    #[serde(default, with = "saved")]
+    pub description: Description,
     /// Where its control connection went, and the peer that relayed it.
     pub address: IpAddr,
     pub via: Option<HostId>,
@@ -137,6 +162,43 @@ pub struct LaterInventory {
 }
 
 impl Agent {
+    pub(crate) fn takes<C: Call>(&self) -> bool {
+        self.greeting.calls.contains(&C::NUMBER)
+    }
+
+    pub(crate) fn role_of(&self, interface: &Interface) -> LinkRole {
+        match self.description.link(interface.index) {
+            Some(link) => link.role,
+            None if interface.kind == InterfaceKind::Other => LinkRole::Tunnel,
+            None => LinkRole::Wired,
+        }
+    }
+
+    pub(crate) fn adapter_of(&self, interface: &Interface) -> Option<&Adapter> {
+        self.description.link(interface.index).map(|link| &link.adapter)
+    }
+
+    /// The interfaces that a bond or a bridge is made of.
+    pub(crate) fn members_of(
+        &self,
+        interface: &Interface,
+    ) -> impl Iterator<Item = &Interface> + Clone {
+        self.inventory.interfaces.iter().filter(|it| it.master == Some(interface.index))
+    }
+
+    /// The interface that the cable plugs into, below any VLANs and bridges. A bond counts as one.
+    pub(crate) fn port_of<'a>(&'a self, interface: &'a Interface) -> &'a Interface {
+        let below = |upper: &&'a Interface| match upper.kind {
+            InterfaceKind::Bridge => self
+                .members_of(upper)
+                .min_by_key(|it| (self.role_of(it) != LinkRole::Wired, it.index)),
+            _ => self.inventory.interface(upper.lower?),
+        };
+        std::iter::successors(Some(interface), below)
+            .take(STACKED_INTERFACES)
+            .last()
+            .unwrap_or(interface)
+    }
     pub(crate) fn latest_inventory(&self) -> &Inventory {
         self.later.as_ref().map_or(&self.inventory, |later| &later.inventory)
     }

@@ -1,11 +1,15 @@
 //! Hosts, networks, switches and measurements: plain data that imports nothing above it.
 
+mod groups;
 mod hosts;
 mod ids;
 mod kind;
 mod layout;
+mod likes;
 mod network;
+mod patterns;
 mod policy;
+mod rdma;
 mod record;
 mod samples;
 mod saved;
@@ -15,13 +19,17 @@ pub(crate) mod testing;
 pub(crate) mod thresholds;
 mod validate;
 
-pub use hosts::{Agent, Contact, Host, LaterInventory, Lookup, Resolution, WitnessPing};
+pub use groups::{ExpectedInterface, ExpectedPorts, Group};
+pub use hosts::{Agent, Contact, Hailed, Host, LaterInventory, Lookup, Resolution, WitnessPing};
 pub(crate) use ids::pair_key;
 pub use ids::{HostId, NetId};
 pub use kind::{Kind, Severity, Verdict};
 pub use layout::Layout;
-pub use network::{Endpoint, Network, Switch};
+pub(crate) use likes::{Like, Likes};
+pub use network::{Endpoint, LeftOut, Network, Switch, Why};
+pub(crate) use patterns::matches_any;
 pub use policy::{Policy, Silence, SlurmLimits};
+pub(crate) use rdma::Rdma;
 pub use record::{Recheck, Record};
 pub use samples::{Burst, Message, PairPing, Port, Purpose, Ramp, Sample, Step, WrongEntry};
 pub use thresholds::Thresholds;

@@ -44,6 +44,11 @@ impl Network {
         self.ends.iter().map(move |end| (end, sizes[&end.subnet] - 1))
     }
 
+    /// The same, less the peers that it has static entries for.
+    pub(crate) fn peers_to_resolve(&self) -> impl Iterator<Item = (&Endpoint, usize)> {
+        self.on_link_peers().map(|(end, peers)| (end, peers.saturating_sub(end.static_peers)))
+    }
+
     pub fn is_ipv6(&self) -> bool {
         self.subnets.iter().any(|subnet| subnet.addr().is_ipv6())
     }
@@ -66,6 +71,33 @@ pub struct Endpoint {
     pub live: bool,
     /// The host has another interface in this subnet.
     pub pinned: bool,
+    /// The peers on its link that it has static neighbour entries for.
+    #[serde(default)]
+    pub static_peers: usize,
+}
+
+/// An interface with an address that is on no network.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LeftOut {
+    pub interface: String,
+    pub why: Why,
+    pub hosts: Vec<HostId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Why {
+    Ignored,
+    Tunnel,
+    Bmc,
+    /// It ends inside the host.
+    Internal,
+    /// A container or VM manager made it.
+    Private,
+    /// Other nodes have the same address.
+    Repeated,
+    /// No other checked node shares a subnet or routes with it.
+    Unshared,
 }
 
 impl Endpoint {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::groups::Group;
 use super::kind::Kind;
 use super::thresholds::Thresholds;
 
@@ -13,6 +14,9 @@ pub struct Policy {
     pub thresholds: Thresholds,
     pub slurm: SlurmLimits,
     pub silences: Vec<Silence>,
+    pub groups: Vec<Group>,
+    /// Patterns of the RDMA devices and ports that are not judged.
+    pub ignored_rdma_ports: Vec<String>,
 }
 
 /// What the site's slurm.conf says; the defaults are Slurm's.
@@ -25,6 +29,7 @@ pub struct SlurmLimits {
     pub tcp_timeout: Duration,
     pub tree_width: usize,
     pub srun_ports: Option<(u16, u16)>,
+    pub slurmd_port: u16,
 }
 
 impl Default for SlurmLimits {
@@ -34,6 +39,7 @@ impl Default for SlurmLimits {
             tcp_timeout: Duration::from_secs(2),
             tree_width: 16,
             srun_ports: None,
+            slurmd_port: 6818,
         }
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::hosts::{Agent, Contact, Host, Lookup};
 use super::ids::{HostId, NetId};
 use super::kind::Kind;
-use super::network::{Network, Switch};
+use super::network::{LeftOut, Network, Switch};
 use super::policy::Policy;
 use super::samples::{Burst, Message, PairPing, Ramp, Sample, WrongEntry};
 use super::statistics::commonest;
@@ -29,6 +29,8 @@ pub struct Record {
     pub controller: Option<HostId>,
     pub switches: Vec<Switch>,
     pub networks: Vec<Network>,
+    #[serde(default)]
+    pub left_out: Vec<LeftOut>,
     pub samples: Vec<Sample>,
     pub knocks: Vec<PairPing>,
     pub wrong_entries: Vec<WrongEntry>,
@@ -73,6 +75,7 @@ impl Record {
             controller: None,
             switches: Vec::new(),
             networks: Vec::new(),
+            left_out: Vec::new(),
             samples: Vec::new(),
             knocks: Vec::new(),
             wrong_entries: Vec::new(),

@@ -156,6 +156,9 @@ pub struct Burst {
     /// The frames that got no result although their unicast controls did.
     pub missed: Vec<usize>,
     pub controls_missed: usize,
+    /// It was of UDP broadcasts, and none at all arrived.
+    #[serde(default)]
+    pub none_arrived: bool,
     /// Other MACs that answered for a target's address as well.
     #[serde(with = "saved")]
     pub strangers: Vec<(HostId, Mac)>,

@@ -3,8 +3,10 @@
 //! Wire types are frozen by bincode, and saved reports by the promise that they keep opening.
 //! Each has its own definition, so that neither changes because the other did.
 
+use std::net::IpAddr;
+
 use ipnet::IpNet;
-use netcheck_proto::{calls, inventory};
+use netcheck_proto::{calls, description, inventory};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -86,7 +88,7 @@ macro_rules! saved_enums {
     )*};
 }
 
-saved_as_is!(bool, u16, u32, u64, usize, String, IpNet);
+saved_as_is!(bool, u16, u32, u64, usize, String, IpAddr, IpNet);
 
 saved_structs! {
     calls::Greeting {
@@ -104,6 +106,42 @@ saved_structs! {
         outcome: calls::Outcome,
         connect_us: u32,
         total_us: u32,
+    }
+    description::Description {
+        product: Option<String>,
+        sysfs_stalled: bool,
+        links: Vec<description::Link>,
+        rdma_ports: Vec<description::RdmaDetail>,
+    }
+    description::Link {
+        index: u32,
+        role: description::LinkRole,
+        uplinks: Vec<u32>,
+        adapter: description::Adapter,
+        errors: Vec<(String, u64)>,
+        static_neighbours: Vec<description::StaticRange>,
+    }
+    description::Adapter {
+        slot: String,
+        model: String,
+        firmware: String,
+        pcie: Option<description::Pcie>,
+    }
+    description::Pcie {
+        lanes: u32,
+        megatransfers: u32,
+    }
+    description::StaticRange {
+        first: IpAddr,
+        last: IpAddr,
+        entries: u32,
+    }
+    description::RdmaDetail {
+        device: String,
+        port: u32,
+        link_layer: Option<description::LinkLayer>,
+        guid: String,
+        adapter: description::Adapter,
     }
     inventory::Inventory {
         interfaces: Vec<inventory::Interface>,
@@ -151,6 +189,8 @@ saved_structs! {
 saved_enums! {
     calls::Halt { NoRoute, TooBig, Filtered, Forbidden, Local }
     calls::Outcome { Done, Rejected, ConnectTimedOut, ReplyTimedOut, Void }
+    description::LinkRole { Wired, Loopback, Tunnel, Usb, Internal, Vrf }
+    description::LinkLayer { Infiniband, Ethernet }
     inventory::InterfaceKind { Ethernet, Infiniband, Bridge, Bond, Vlan, Other }
 }
 

@@ -37,6 +37,7 @@ pub fn record_of(nodes: usize, of: impl Fn(usize) -> Vec<Interface>) -> Record {
         let agent = Agent {
             greeting: Greeting { name: name.clone(), ..Default::default() },
             inventory: Inventory { interfaces, ..Default::default() },
+            description: Default::default(),
             address,
             via: None,
             identity_expires: SystemTime::UNIX_EPOCH + std::time::Duration::from_secs(1 << 32),
@@ -56,7 +57,7 @@ pub fn record_of(nodes: usize, of: impl Fn(usize) -> Vec<Interface>) -> Record {
         }
     };
     let mut record = Record::new((1..=nodes).map(host).collect(), Policy::default());
-    record.networks = crate::networks::find(&record, &Default::default());
+    crate::networks::survey(&mut record, &Default::default());
     record
 }
 

@@ -71,6 +71,8 @@ pub const COUNTEREXAMPLE_COST: f64 = 40.0;
 pub const PAUSE_COST: f64 = 14.0;
 /// What each like node that is set up otherwise adds to the case against an odd one.
 pub const AGREEMENT_WEIGHT: f64 = 2.4;
+/// Hardware and set-up are judged only against at least this many like nodes that agree.
+pub const AGREEING_NODES: usize = 2;
 
 /// A rival this close is named in the report as a candidate.
 pub const CANDIDATE_MARGIN: f64 = 3.0;
@@ -123,6 +125,8 @@ pub const DROPOUT_PROBES: f64 = 8.0;
 pub const CLEAN_PROBES: f64 = 1500.0;
 /// Loss has stopped when a retest sees a tenth of what was due, and at least this much was.
 pub const OVERDUE_LOSSES: f64 = 10.0;
+/// Control connections get through any slighter loss than this, in percent.
+pub const CONTROL_LOSS_PERCENT: f64 = 15.0;
 /// Silent flows are dead if random loss would silence as many less often than this.
 pub const DEAD_FLOW_ODDS: f64 = 1e-6;
 /// A MAC that answers for this many nodes is a proxy, and holds none of their addresses.

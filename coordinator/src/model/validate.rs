@@ -52,6 +52,7 @@ impl Record {
                     .iter()
                     .all(|switch| !switch.members.is_empty() && is_ordered(&switch.members)),
             ),
+            ("left_out", self.left_out.iter().all(|it| it.hosts.iter().all(is_host))),
             ("samples", self.samples.iter().all(|it| is_path(it.net, it.from, it.to))),
             ("knocks", self.knocks.iter().all(|it| is_path(it.net, it.from, it.to))),
             (

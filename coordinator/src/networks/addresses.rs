@@ -4,40 +4,23 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use netcheck_proto::inventory::{Interface, InterfaceKind, Inventory};
+use netcheck_proto::description::LinkRole;
+use netcheck_proto::inventory::{Interface, InterfaceKind};
 
-use super::naming::{Naming, matches_any};
-use crate::model::{Endpoint, HostId, Record};
-
-/// What container and VM managers call the interfaces that they make.
-const PRIVATE_NAMES: [&str; 12] = [
-    "docker*",
-    "br-????????????",
-    "virbr*",
-    "podman*",
-    "cni*",
-    "lxcbr*",
-    "lxdbr*",
-    "incusbr*",
-    "flannel*",
-    "kube-*",
-    "cilium_*",
-    "vboxnet*",
-];
-
-impl Naming {
-    pub fn ignores(&self, interface: &Interface) -> bool {
-        matches_any(&self.ignored, &interface.name) || is_host_private(interface)
-    }
-}
+use super::left_out::{is_host_private, why_left_out};
+use super::naming::Naming;
+use crate::model::{Agent, Endpoint, HostId, Record};
 
 #[derive(Clone, Copy)]
 pub struct Address<'a> {
     pub host: HostId,
+    pub agent: &'a Agent,
     pub interface: &'a Interface,
     pub own: IpNet,
     pub subnet: IpNet,
     pub pinned: bool,
+    /// The host's name leads to this interface.
+    pub is_dialled: bool,
 }
 
 impl Address<'_> {
@@ -52,37 +35,56 @@ impl Address<'_> {
             mtu: self.interface.mtu,
             live: self.interface.is_live(),
             pinned: self.pinned,
+            static_peers: 0,
         }
+    }
+
+    /// The PCI address of its card, if that is known.
+    pub fn slot(&self) -> Option<&str> {
+        self.agent
+            .adapter_of(self.interface)
+            .map(|it| it.slot.as_str())
+            .filter(|slot| !slot.is_empty())
     }
 }
 
-pub fn is_host_private(interface: &Interface) -> bool {
-    matches_any(&PRIVATE_NAMES, &interface.name)
+pub fn is_dialled(record: &Record, host: HostId, interface: &Interface) -> bool {
+    interface.addresses.iter().any(|own| Some(own.addr()) == record.hosts[host].address())
 }
 
-/// A host's addresses on interfaces that count, each in the subnet that the host gave it.
-pub fn of_host<'a>(
-    host: HostId,
-    inventory: &'a Inventory,
-    naming: &'a Naming,
-) -> impl Iterator<Item = Address<'a>> {
-    let interfaces =
-        inventory.interfaces.iter().filter(|it| !it.addresses.is_empty() && !naming.ignores(it));
-    interfaces.flat_map(move |interface| {
-        interface.addresses.iter().map(move |own| Address {
-            host,
-            interface,
-            own: *own,
-            subnet: own.trunc(),
-            pinned: false,
+/// All of a host's addresses, each in the subnet that the host gave it.
+fn all_of(record: &Record, host: HostId) -> impl Iterator<Item = Address<'_>> {
+    record.hosts[host].agent.iter().flat_map(move |agent| {
+        agent.inventory.interfaces.iter().flat_map(move |interface| {
+            let is_dialled = is_dialled(record, host, interface);
+            let address = move |own: &IpNet| Address {
+                host,
+                agent,
+                interface,
+                own: *own,
+                subnet: own.trunc(),
+                pinned: false,
+                is_dialled,
+            };
+            interface.addresses.iter().map(address)
         })
     })
+}
+
+/// Those on interfaces that count.
+pub fn of_host<'a>(
+    record: &'a Record,
+    host: HostId,
+    naming: &'a Naming,
+) -> impl Iterator<Item = Address<'a>> {
+    all_of(record, host)
+        .filter(|it| why_left_out(naming, it.agent, it.interface, it.is_dialled).is_none())
 }
 
 /// The nodes' addresses that lead to other hosts, each in the subnet that most of its peers would put it in.
 pub fn usable<'a>(record: &'a Record, naming: &'a Naming) -> Vec<Address<'a>> {
     let mut all: Vec<_> =
-        record.agents().flat_map(|(host, agent)| of_host(host, &agent.inventory, naming)).collect();
+        record.agents().flat_map(|(host, _)| of_host(record, host, naming)).collect();
     let repeated = repeated_subnets(&all);
     all.retain(|address| !repeated.contains(&address.subnet));
 
@@ -91,7 +93,8 @@ pub fn usable<'a>(record: &'a Record, naming: &'a Naming) -> Vec<Address<'a>> {
         holders.entry(address.subnet).or_default().insert(address.host);
     }
     let lengths: BTreeSet<u8> = holders.keys().map(IpNet::prefix_len).collect();
-    for address in &mut all {
+    for address in all.iter_mut().filter(|it| it.agent.role_of(it.interface) != LinkRole::Loopback)
+    {
         // A host that is in both of two nested subnets means to be; otherwise the odd one out has a wrong netmask.
         let around = lengths
             .iter()
@@ -133,14 +136,14 @@ fn repeated_subnets(addresses: &[Address]) -> BTreeSet<IpNet> {
         .collect()
 }
 
+pub fn repeated_in(record: &Record) -> BTreeSet<IpNet> {
+    let all = record.agents().flat_map(|(host, _)| all_of(record, host));
+    repeated_subnets(&all.filter(|it| !is_host_private(it.interface)).collect::<Vec<_>>())
+}
+
 /// The bridges that lead nowhere but that MPI may still pick, by name, with the nodes that have them.
 pub fn private_bridges(record: &Record) -> BTreeMap<&str, Vec<HostId>> {
-    let naming = Naming::default();
-    let all: Vec<_> = record
-        .agents()
-        .flat_map(|(host, agent)| of_host(host, &agent.inventory, &naming))
-        .collect();
-    let repeated = repeated_subnets(&all);
+    let repeated = repeated_in(record);
     let mut bridges = BTreeMap::<&str, Vec<HostId>>::new();
     for (host, agent) in record.agents() {
         for interface in

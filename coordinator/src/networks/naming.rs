@@ -1,8 +1,10 @@
 //! What the config file and the command line say about networks.
 
 use ipnet::IpNet;
+use netcheck_proto::inventory::Interface;
 use serde::{Deserialize, Serialize};
-use wildmatch::WildMatch;
+
+use crate::model::matches_any;
 
 /// The user's say in what counts as a network.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -23,6 +25,9 @@ pub struct Named {
     pub interfaces: Vec<String>,
 }
 
-pub(super) fn matches_any<S: AsRef<str>>(patterns: &[S], name: &str) -> bool {
-    patterns.iter().any(|pattern| WildMatch::new(pattern.as_ref()).matches(name))
+impl Named {
+    pub(super) fn holds(&self, interface: &Interface, own: &IpNet) -> bool {
+        (self.subnets.is_empty() || self.subnets.iter().any(|subnet| subnet.contains(&own.addr())))
+            && (self.interfaces.is_empty() || matches_any(&self.interfaces, &interface.name))
+    }
 }

@@ -103,3 +103,52 @@ fn a_renamed_interface_in_a_rack_of_two_does_not_split_the_network() {
         assert_eq!(networks, expect(&[("ib0", 6)]), "{odd}");
     }
 }
+
+#[test]
+fn nodes_with_one_interface_meet_the_first_rail_of_nodes_with_several() {
+    let networks = found(6, &Naming::default(), |n| {
+        let names: &[&str] = if n <= 4 { &["ib0"] } else { &["ibp64s0", "ibp24s0"] };
+        names
+            .iter()
+            .zip(0..)
+            .map(|(name, rail)| interface(name, &[&format!("10.2.{rail}.{n}/16")]))
+            .collect()
+    });
+    assert_eq!(networks, expect(&[("ib0", 6), ("ibp24s0", 2)]));
+}
+
+#[test]
+fn racks_with_other_names_are_joined_by_their_routes_and_never_by_a_guess() {
+    let racks = |route: fn(usize) -> String| {
+        found(4, &Naming::default(), |n| {
+            let rail = |rail: usize| {
+                let own = interface(
+                    &format!("{}{rail}", ["a", "b"][n % 2]),
+                    &[&format!("10.{rail}.{}.{n}/24", n % 2)],
+                );
+                Interface { routes: vec![route(rail).parse().unwrap()], ..own }
+            };
+            vec![interface("eth0", &[&format!("192.0.2.{n}/24")]), rail(1), rail(2)]
+        })
+    };
+    assert_eq!(
+        racks(|rail| format!("10.{rail}.0.0/16")),
+        expect(&[("a1", 4), ("a2", 4), ("192.0.2.0/24", 4)])
+    );
+    assert_eq!(racks(|_| "10.0.0.0/8".into()).len(), 5);
+    assert_eq!(racks(|_| "0.0.0.0/0".into()).len(), 5);
+}
+
+#[test]
+fn a_tunnel_is_a_network_only_where_it_carries_slurm() {
+    let tunnel = |n| Interface {
+        kind: netcheck_proto::inventory::InterfaceKind::Other,
+        ..interface("site", &[&format!("10.9.0.{n}/24")])
+    };
+    let wired = |n| interface("eth0", &[&format!("10.1.0.{n}/24")]);
+    assert_eq!(
+        found(3, &Naming::default(), |n| vec![wired(n), tunnel(n)]),
+        expect(&[("10.1.0.0/24", 3)])
+    );
+    assert_eq!(found(3, &Naming::default(), |n| vec![tunnel(n), wired(n)]).len(), 2);
+}

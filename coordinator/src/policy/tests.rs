@@ -3,7 +3,7 @@ use super::verdict::conclude;
 use crate::model::Purpose::Deep;
 use crate::model::testing::Path::{Clear, Cut, Lossy, Untried};
 use crate::model::testing::{Check, Pairs, everyone, pair, port, uplink};
-use crate::model::{Contact, Host, Kind, Silence, Verdict};
+use crate::model::{Contact, Host, Kind, Silence, Verdict, WitnessPing};
 use crate::probes::diagnose;
 use crate::report::tests::{found, report};
 
@@ -169,4 +169,25 @@ fn a_leaf_mate_whose_address_has_changed_is_no_witness() {
     assert_eq!(report(&check).drain, ["n1"]);
     let moved = check.read_again(50, 2, |it| it.addresses = vec!["10.0.0.22/24".parse().unwrap()]);
     assert_eq!(report(&moved).drain, [""; 0]);
+}
+
+#[test]
+fn a_lossy_port_is_spared_while_an_agent_is_heard_and_out_of_reach() {
+    let mut check = [100, 1200]
+        .into_iter()
+        .fold(Check::three_racks().sweep(everyone().are(Clear)), |check, at| {
+            check.trains(at, Deep, port(5).are(Lossy(20)))
+        })
+        .rechecked(5, Kind::Loss);
+    assert_eq!(report(&check).drain, ["n5"]);
+    let heard = WitnessPing {
+        witness: 0,
+        host_answered: true,
+        agent_answered: true,
+        link_asked: None,
+        slurmd_tried: false,
+        at_ms: 0,
+    };
+    check.record.hosts.push(Host { testimony: vec![heard], ..Host::node("n10") });
+    assert_eq!(report(&check).drain, [""; 0]);
 }

@@ -69,9 +69,29 @@ fn agent_of<'a>(record: &'a Record, host: &'a Host) -> Result<&'a Agent, &'a str
     }
 }
 
+/// A warning for each reason that agents did not answer.
+pub(super) fn absences(record: &Record) -> Vec<Finding> {
+    let mut absent = BTreeMap::<_, Vec<String>>::new();
+    for (_, host) in record.nodes() {
+        if let Err(why) = agent_of(record, host) {
+            absent.entry(why).or_default().push(host.name.clone());
+        }
+    }
+    let absence = |(why, nodes): (&str, Vec<String>)| {
+        let advice = "See `systemctl status netcheck-agent` there; a check of these \
+            nodes tells a dead host from a stopped agent";
+        let summary = format!(
+            "No word from the {} on {}: {why}",
+            agree(nodes.len(), "agent", "agents"),
+            words::nodes(&nodes)
+        );
+        Finding { nodes, ..Finding::new(Kind::AgentDown, Severity::Warn, summary, advice) }
+    };
+    absent.into_iter().map(absence).collect()
+}
+
 pub fn review(record: &Record, leader: &Holder, now: SystemTime) -> Review {
-    let (mut alike, mut absent, mut listed) =
-        (BTreeMap::<_, Vec<&String>>::new(), BTreeMap::<_, Vec<String>>::new(), Vec::new());
+    let (mut alike, mut listed) = (BTreeMap::<_, Vec<&String>>::new(), Vec::new());
     for (_, host) in record.nodes() {
         match agent_of(record, host) {
             Ok(Agent { greeting, identity_expires, .. }) => {
@@ -86,23 +106,10 @@ pub fn review(record: &Record, leader: &Holder, now: SystemTime) -> Review {
                     "raw_sockets": greeting.raw_sockets,
                 }));
             }
-            Err(why) => {
-                absent.entry(why).or_default().push(host.name.clone());
-                listed.push(json!({"node": host.name, "error": why}));
-            }
+            Err(why) => listed.push(json!({"node": host.name, "error": why})),
         }
     }
-    let absence = |(why, nodes): (&str, Vec<String>)| {
-        let advice = "See `systemctl status netcheck-agent` there; a check of these \
-            nodes tells a dead host from a stopped agent";
-        let summary = format!(
-            "No word from the {} on {}: {why}",
-            agree(nodes.len(), "agent", "agents"),
-            words::nodes(&nodes)
-        );
-        Finding { nodes, ..Finding::new(Kind::AgentDown, Severity::Warn, summary, advice) }
-    };
-    let findings = absent.into_iter().map(absence).chain(expiries(record, leader, now)).collect();
+    let findings = absences(record).into_iter().chain(expiries(record, leader, now)).collect();
     let mut review = Review::new(
         findings,
         format!(

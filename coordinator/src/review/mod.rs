@@ -1,7 +1,9 @@
 //! Findings that need no probe: from Slurm's files and statistics, and from the agents' greetings. Nothing here does IO.
 
 pub mod agents;
+pub(crate) mod beliefs;
 pub mod controller;
+pub(crate) mod expectation;
 pub mod inventory;
 pub mod placement;
 pub mod switches;

@@ -185,7 +185,7 @@ impl<'a> Agents<'a> {
             };
             let slot = outcomes.len();
             outcomes.push((place, None));
-            let known = agent.greeting.calls.contains(&C::NUMBER);
+            let known = agent.takes::<C>();
             pending.push(pace.run(move || async move {
                 let started = Instant::now();
                 let outcome =

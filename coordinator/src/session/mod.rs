@@ -3,6 +3,7 @@
 
 mod agents;
 mod connect;
+mod introduce;
 mod notes;
 mod open;
 pub mod order;

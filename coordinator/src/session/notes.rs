@@ -9,6 +9,7 @@ use crate::words;
 /// Once the agents have been reached.
 pub fn at_start(job: &Job, leader: &Holder, record: &mut Record) {
     note_missing_privileges(record);
+    note_stalled_sysfs(record);
     note_unheard_launches(job, record);
     for expiry in crate::review::agents::expiries(record, leader, record.started) {
         record.note(format!("{}. {}.", expiry.summary, expiry.advice));
@@ -27,6 +28,18 @@ fn note_missing_privileges(record: &mut Record) {
         let note = format!(
             "Without CAP_NET_RAW, {} sent no ARP frames: duplicate addresses may go unseen, and UDP broadcasts stand in for the ARP burst.",
             words::nodes(lacking)
+        );
+        record.note(note);
+    }
+}
+
+pub fn note_stalled_sysfs(record: &mut Record) {
+    let stalled = record.agents().filter(|(_, agent)| agent.description.sysfs_stalled);
+    let names: Vec<_> = stalled.map(|(host, _)| record.name(host)).collect();
+    if !names.is_empty() {
+        let note = format!(
+            "sysfs did not answer in time on {}, so RDMA ports and speeds went unchecked there; `dmesg` may show a driver that hangs.",
+            words::nodes(names)
         );
         record.note(note);
     }
@@ -54,6 +67,7 @@ fn note_unheard_launches(job: &Job, record: &mut Record) {
             host_answered: true,
             agent_answered: false,
             link_asked: None,
+            slurmd_tried: false,
             at_ms: 0,
         });
     }

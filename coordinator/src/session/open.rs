@@ -9,9 +9,10 @@ use tokio::time::Instant;
 
 use super::agents::{Agents, Answer};
 use super::connect::connect;
+use super::introduce::introduce;
 use super::notes;
 use super::order::Round;
-use super::trains::{self, Trains};
+use super::trains::Trains;
 use crate::fleet::Fleet;
 use crate::job::Job;
 use crate::model::{Host, HostId, NetId, Record};
@@ -54,7 +55,7 @@ impl<'a> Session<'a> {
         progress(&format!("reaching {}", words::count(job.hosts.len(), "agent")));
         let mut agents = connect(fleet, job, &begin, &mut record, [started, until, end]).await;
         record.connected_ms = agents.stamp();
-        record.networks = networks::find(&record, &job.naming);
+        networks::survey(&mut record, &job.naming);
         notes::at_start(job, fleet.holder(), &mut record);
         Self { job, record, agents, trains: Trains::default(), begin, progress }
     }
@@ -98,14 +99,16 @@ impl<'a> Session<'a> {
     }
 
     pub async fn introduce(&mut self, pairs: impl Iterator<Item = (NetId, HostId, HostId)>) {
-        trains::introduce(&mut self.agents, &mut self.record, pairs).await;
+        introduce(&mut self.agents, &mut self.record, pairs).await;
     }
 }
 
-/// Reaches the agents and does no more.
+/// Reaches the agents and finds their networks, and sends no probe.
 pub async fn reach_agents<F: Fleet>(fleet: &F, job: &Job, started: Instant) -> Record {
     let (mut record, end) = (job.record(), started + job.deadline);
     connect(fleet, job, &begin(fleet, job), &mut record, [started, end, end]).await;
+    networks::survey(&mut record, &job.naming);
+    notes::note_stalled_sysfs(&mut record);
     record
 }
 

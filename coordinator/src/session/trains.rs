@@ -1,20 +1,19 @@
 //! Sends a round of UDP probes, and settles what was lost by comparing both ends' counts.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use netcheck_proto::calls::{
-    CountArrivals, CountEchoes, Echoes, Introduce, Neighbour, Ping, PingTarget, Probe, Train,
-};
+use netcheck_proto::calls::{CountArrivals, CountEchoes, Echoes, Ping, PingTarget, Probe, Train};
 use netcheck_proto::limits;
 use tokio::time::Instant;
 
-use super::agents::{Agents, micros, millis};
+use super::agents::{Agents, Answer, micros, millis};
+use super::introduce::introduce;
 use super::order::{Order, Round};
 use crate::fleet::Link;
 use crate::job::Job;
-use crate::model::{HostId, NetId, Network, PairPing, Record, Sample, WrongEntry};
+use crate::model::{HostId, NetId, Network, PairPing, Purpose, Record, Sample, pair_key};
 
 /// The broadcasts a second that all nodes of a network may cause together, where caches cannot be warmed.
 const RESOLUTIONS_PER_NETWORK: usize = 10_000;
@@ -34,6 +33,8 @@ pub struct Trains {
     unsettled: BTreeMap<u32, usize>,
     /// The socket overruns that each host last reported, as responder and as sender.
     overruns: HashMap<(HostId, bool), u32>,
+    /// The pairs on IPoIB that have looked up their paths.
+    primed: HashSet<(NetId, (HostId, HostId))>,
 }
 
 impl Trains {
@@ -57,6 +58,8 @@ impl Trains {
             round.orders.iter().map(|order| (order.net, order.from, order.to)),
         )
         .await;
+        let round_began = self.next_id;
+        self.prime(agents, record, &round.orders).await;
         let at_ms = agents.stamp();
         let first_id = self.ids(round.orders.len() as u32);
         let (calls, expected) = probe_calls(record, &round.orders, first_id);
@@ -71,12 +74,67 @@ impl Trains {
         let (answers, pinged) =
             tokio::join!(agents.ask(record, "the latency probe", &calls, expected), pinging);
 
+        self.take(agents, record, (&round.orders, first_id, at_ms), &calls, answers, |_| true);
+        for (results, paths) in pinged.unwrap_or_default().into_iter().zip(paths) {
+            let tried = paths
+                .into_iter()
+                .zip(results.unwrap_or_default())
+                .filter(|(_, result)| result.tried);
+            record.knocks.extend(tried.map(|((net, from, to), result)| PairPing {
+                net,
+                from,
+                to,
+                answered: result.answered_us.is_some() || result.closed,
+                at_ms,
+            }));
+        }
+        self.settle(agents, record, round_began).await;
+    }
+
+    /// While IPoIB looks up the path to a new peer it keeps three packets and drops the rest
+    /// (`IPOIB_MAX_PATH_REC_QUEUE`). So each pair first makes one round trip, which counts only if it is lost.
+    async fn prime(&mut self, agents: &mut Agents<'_>, record: &mut Record, orders: &[Order]) {
+        let is_new = |order: &&Order| {
+            let is_ipoib =
+                record.networks[order.net].end(order.from).is_some_and(|end| end.mac.is_ipoib());
+            is_ipoib && self.primed.insert((order.net, pair_key(order.from, order.to)))
+        };
+        let firsts: Vec<_> = orders
+            .iter()
+            .filter(is_new)
+            .map(|order| Order { purpose: Purpose::Sweep, count: 1, size: 0, ..order.clone() })
+            .collect();
+        if !firsts.is_empty() {
+            let (first_id, at_ms) = (self.ids(firsts.len() as u32), agents.stamp());
+            let (calls, expected) = probe_calls(record, &firsts, first_id);
+            let answers = agents.ask(record, "the latency probe", &calls, expected).await;
+            let is_lost = |echoes: &Echoes| echoes.rtt_us.contains(&None);
+            self.take(agents, record, (&firsts, first_id, at_ms), &calls, answers, is_lost);
+        }
+    }
+
+    /// Records the trains that are `wanted`, of orders that went out with consecutive ids at one moment.
+    fn take(
+        &mut self,
+        agents: &mut Agents<'_>,
+        record: &mut Record,
+        (orders, first_id, at_ms): (&[Order], u32, u32),
+        calls: &[(HostId, Probe)],
+        answers: Vec<Answer<Probe>>,
+        wanted: impl Fn(&Echoes) -> bool,
+    ) {
         for answer in answers {
             if !self.believes(agents, record, answer.host, &answer.reply) {
                 continue;
             }
-            for (train, echoes) in calls[answer.place].1.trains.iter().zip(answer.reply) {
-                let order = &round.orders[(train.id - first_id) as usize];
+            for (train, echoes) in calls[answer.place]
+                .1
+                .trains
+                .iter()
+                .zip(answer.reply)
+                .filter(|(_, echoes)| wanted(echoes))
+            {
+                let order = &orders[(train.id - first_id) as usize];
                 let Order { net, from, to, purpose, size, .. } = *order;
                 let mut sample =
                     Sample { net, from, to, purpose, size, at_ms, ..Default::default() };
@@ -91,20 +149,6 @@ impl Trains {
                 record.samples.push(sample);
             }
         }
-        for (results, paths) in pinged.unwrap_or_default().into_iter().zip(paths) {
-            let tried = paths
-                .into_iter()
-                .zip(results.unwrap_or_default())
-                .filter(|(_, result)| result.tried);
-            record.knocks.extend(tried.map(|((net, from, to), result)| PairPing {
-                net,
-                from,
-                to,
-                answered: result.answered_us.is_some() || result.closed,
-                at_ms,
-            }));
-        }
-        self.settle(agents, record, first_id).await;
     }
 
     /// Dismisses an agent with impossible round trips: all waits follow the slowest one, so it
@@ -195,62 +239,6 @@ fn fill(sample: &mut Sample, echoes: &Echoes, ordered: usize, network: &Network)
     let expected = network.end(sample.to).map(|end| end.index);
     sample.strayed_to = Some(echoes.arrived_on)
         .filter(|index| !sample.rtt_us.is_empty() && Some(*index) != expected);
-}
-
-/// Has both ends of each pair introduce themselves. Until all have, a probe would cause a broadcast.
-pub async fn introduce(
-    agents: &mut Agents<'_>,
-    record: &mut Record,
-    pairs: impl Iterator<Item = (NetId, HostId, HostId)>,
-) {
-    let mut peers = BTreeMap::<HostId, BTreeMap<NetId, BTreeSet<HostId>>>::new();
-    for (net, a, b) in pairs {
-        peers.entry(a).or_default().entry(net).or_default().insert(b);
-        peers.entry(b).or_default().entry(net).or_default().insert(a);
-    }
-    let link = |host: HostId, net: NetId, peers: &BTreeSet<HostId>| {
-        let (network, own) = (&record.networks[net], record.networks[net].end(host)?);
-        let on_link = peers
-            .iter()
-            .filter_map(|peer| network.end(*peer))
-            .filter(|end| end.shares_link(own) && end.address != own.address);
-        Some((
-            own.source(),
-            on_link
-                .map(|end| Neighbour { address: end.address.addr(), mac: end.mac.clone() })
-                .collect(),
-        ))
-    };
-    let call = |host, nets: &BTreeMap<_, _>| Introduce {
-        links: nets.iter().filter_map(|(net, peers)| link(host, *net, peers)).collect(),
-    };
-    let calls: Vec<_> = peers.iter().map(|(host, nets)| (*host, call(*host, nets))).collect();
-    for answer in agents.ask(record, "the introductions", &calls, Duration::ZERO).await {
-        if let Some(agent) = &mut record.hosts[answer.host].agent {
-            agent.slowest_call_us = agent.slowest_call_us.max(micros(answer.took));
-        }
-        for entry in answer.reply.wrong_entries.into_iter().take(64) {
-            let owners = peers[&answer.host]
-                .iter()
-                .flat_map(|(net, peers)| peers.iter().map(move |peer| (*net, *peer)));
-            let mut owners = owners.filter(|(net, peer)| {
-                record.networks[*net]
-                    .end(*peer)
-                    .is_some_and(|end| end.address.addr() == entry.address)
-            });
-            let wrong = owners.next().map(|(net, peer)| WrongEntry {
-                net,
-                host: answer.host,
-                peer,
-                mac: entry.mac,
-                permanent: entry.permanent,
-            });
-            let is_new = wrong.filter(|wrong| {
-                !record.wrong_entries.iter().rev().take(4096).any(|known| known == wrong)
-            });
-            record.wrong_entries.extend(is_new);
-        }
-    }
 }
 
 /// The calls for some orders, and how long the longest may take.

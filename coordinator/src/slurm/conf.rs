@@ -1,6 +1,6 @@
 //! slurm.conf: the nodes and their addresses, the controllers, the partitions and the timeouts.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 use std::time::Duration;
 
@@ -162,6 +162,7 @@ impl Conf {
             |name| number(name).map(|seconds: u16| Duration::from_secs(seconds.max(1).into()));
         match key {
             "messagetimeout" => self.limits.message_timeout = seconds("MessageTimeout")?,
+            "slurmdport" => self.limits.slurmd_port = number("SlurmdPort")?,
             "tcptimeout" => self.limits.tcp_timeout = seconds("TCPTimeout")?,
             // Slurm takes 0 for its default.
             "treewidth" => {
@@ -224,14 +225,26 @@ impl Conf {
         };
         let (addresses, hostnames) = (paired("NodeAddr")?, paired("NodeHostname")?);
         let features = value("Features").or(value("Feature")).unwrap_or_default().to_owned();
+        let gres = value("Gres").unwrap_or_default();
+        let traits: BTreeSet<String> = features
+            .split(',')
+            .chain(gres.split(','))
+            .filter(|it| !it.is_empty())
+            .map(Into::into)
+            .collect();
         let is_absent = value("State").is_some_and(|state| {
             ["future", "cloud", "down"].iter().any(|absent| state.eq_ignore_ascii_case(absent))
         });
         for (place, name) in names.into_iter().enumerate() {
             // One value serves all, where several slurmd share a host.
             let own = |values: &[String]| values.get(place).or(values.first()).cloned();
-            let host = Host::slurm_node(&name, own(&hostnames), own(&addresses));
             allowance.spend(&features)?;
+            traits.iter().try_for_each(|it| allowance.spend(it))?;
+            // Some sites give each node its own name as a feature.
+            let host = Host {
+                features: traits.iter().filter(|it| **it != name).cloned().collect(),
+                ..Host::slurm_node(&name, own(&hostnames), own(&addresses))
+            };
             ensure!(
                 self.places.insert(name.clone(), self.nodes.len()).is_none(),
                 "the node {name} is defined twice; remove one"

@@ -24,6 +24,11 @@ macro_rules! decode {
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let _ = AddedRequest::decode(bytes);
+    if let [number, rest @ ..] = bytes {
+        reply::<Join>(*number, rest);
+        reply::<PatientBurst>(*number, rest);
+    }
     decode!(
         bytes as Hello,
         Begin,

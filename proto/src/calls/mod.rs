@@ -57,15 +57,14 @@ impl Refusal {
 }
 
 macro_rules! calls {
-    ($($number:literal $variant:ident($call:ty) -> $reply:ty,)*) => {
-        /// Any call, as the agent receives it.
+    ($(#[$note:meta])* $name:ident: $($number:literal $variant:ident($call:ty) -> $reply:ty,)*) => {
+        $(#[$note])*
         #[derive(Clone, Debug, PartialEq)]
-        pub enum Request {
+        pub enum $name {
             $($variant($call),)*
         }
 
-        impl Request {
-            /// The calls of this release.
+        impl $name {
             pub const NUMBERS: &[u16] = &[$($number),*];
 
             pub fn decode(bytes: &[u8]) -> Result<Self, Refusal> {
@@ -86,6 +85,8 @@ macro_rules! calls {
 }
 
 calls! {
+    /// The calls that every agent takes, as it receives them.
+    Request:
     0 Hello(Hello) -> Greeting,
     1 Begin(Begin) -> Begun,
     2 End(EndRun) -> (),
@@ -101,4 +102,14 @@ calls! {
     12 Broadcast(Broadcast) -> Broadcasted,
     13 Exchange(Exchange) -> Vec<Exchanged>,
     14 Resolve(Resolve) -> Resolved,
+}
+
+calls! {
+    /// The calls that an agent may be too old for.
+    #[non_exhaustive]
+    AddedRequest:
+    15 Join(Join) -> Joined,
+    16 PingSlurmd(PingSlurmd) -> Vec<PingResult>,
+    17 PatientBurst(PatientBurst) -> PatientAnswers,
+    18 Hail(Hail) -> u8,
 }

@@ -200,3 +200,18 @@ pub enum Outcome {
     /// It failed for a reason that says nothing about the network.
     Void,
 }
+
+/// An [`ArpBurst`] that waits longer for the targets that answered its control. A switch that
+/// answers ARP on the hosts' behalf does so from its processor, and late.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PatientBurst {
+    pub burst: ArpBurst,
+    pub extra_ms: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PatientAnswers {
+    pub answers: Vec<ArpAnswers>,
+    /// Some came only in the extra time.
+    pub late: bool,
+}

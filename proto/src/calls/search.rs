@@ -13,6 +13,13 @@ pub struct Ping {
     pub wait_ms: u32,
 }
 
+/// A [`Ping`] that also tries slurmd's port on the hosts that stay silent: no firewall of a working node drops that.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PingSlurmd {
+    pub ping: Ping,
+    pub port: u16,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PingTarget {
     /// With a source, only that path is tried, and only above the link layer.
@@ -35,6 +42,19 @@ pub struct PingResult {
     /// For a host on the witness's own link, whether its link address was asked for. A host that
     /// drops everything else still answers that.
     pub link_asked: Option<bool>,
+}
+
+/// Sends an agent [`Hail::QUERIES`] "where is" queries, each from its own port, and counts its answers.
+/// That measures the loss on the way to an agent which has joined no run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hail {
+    pub responder: SocketAddr,
+    pub wait_ms: u32,
+}
+
+impl Hail {
+    /// A responder answers a hundred at once, so several peers can ask.
+    pub const QUERIES: u8 = 16;
 }
 
 /// Broadcasts one "where is NAME" query on each of some networks.

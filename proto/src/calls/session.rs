@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::description::Description;
 use crate::inventory::Inventory;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,6 +44,16 @@ pub struct Begun {
     /// The host's clock, in milliseconds since the Unix epoch.
     pub clock_ms: u64,
     pub listener_port: Option<u16>,
+}
+
+/// A [`Begin`] that also has the host describe itself.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Join(pub Begin);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Joined {
+    pub begun: Begun,
+    pub description: Description,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

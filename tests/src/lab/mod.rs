@@ -7,6 +7,7 @@ mod builder;
 mod check;
 mod congestion;
 mod faults;
+mod hardware;
 mod hosts;
 mod layout;
 mod limits;

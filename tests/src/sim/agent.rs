@@ -37,6 +37,8 @@ pub(super) struct Ledger {
     pub first_inventory: Option<Moment>,
     pub introduced: Option<Moment>,
     inventories: u64,
+    /// On IPoIB, when the path to each later host on each network is known.
+    pub paths: HashMap<(usize, usize), Moment>,
     pub echoes: HashMap<u32, Echoes>,
     pub arrivals: HashMap<u32, Arrivals>,
 }
@@ -74,7 +76,11 @@ impl Agents {
     pub fn answer(&self, host: usize, request: &[u8], now: Moment) -> (Vec<u8>, Moment) {
         let (rng, started) = (self.rng(host), now + Moment::from(self.world.dwell_us(host)));
         let mut work = Work { agents: self, world: &self.world, host, rng, started, ends: started };
-        let reply = Request::decode(request).map_or_else(Refusal::encode, |call| work.answer(call));
+        let reply = match (Request::decode(request), AddedRequest::decode(request)) {
+            (Ok(call), _) => work.answer(call),
+            (_, Ok(call)) if !self.world.cluster.site.has_old_agents => work.answer_added(call),
+            (Err(refusal), _) => refusal.encode(),
+        };
         (reply, work.ends)
     }
 
@@ -118,19 +124,34 @@ impl Work<'_> {
                     call.ids.iter().filter_map(|id| ledger.echoes.get(id)).cloned().collect();
                 call.answer(Ok(Tally { trains, overruns: 0 }))
             }
-            Request::Knock(call) => call.answer(Ok(call
-                .doors
-                .iter()
-                .map(|target_host| self.ping(target_host, call.wait_ms))
-                .collect())),
+            Request::Knock(call) => call.answer(Ok(self.ping_all(&call))),
             Request::Locate(call) => call.answer(Ok(self.locate(&call))),
             Request::Relay(_) => Refusal::Unsupported.encode(),
-            Request::ArpBurst(call) => call.answer(self.arp_burst(&call)),
+            Request::ArpBurst(call) => call.answer(self.arp_burst(&call, 0).map(|it| it.answers)),
             Request::Broadcast(call) => call.answer(self.broadcast(&call)),
             Request::Exchange(call) => {
                 call.answer(Ok(call.calls.iter().map(|dial| self.exchange(dial)).collect()))
             }
             Request::Resolve(call) => call.answer(Ok(self.resolve(&call))),
+        }
+    }
+
+    fn answer_added(&mut self, request: AddedRequest) -> Vec<u8> {
+        match request {
+            AddedRequest::Join(call) => {
+                let begun = self.begin(&call.0);
+                call.answer(Ok(Joined {
+                    description: self.world.description(self.host, &begun.inventory),
+                    begun,
+                }))
+            }
+            // No simulated firewall drops pings, so slurmd's port shows nothing more.
+            AddedRequest::PingSlurmd(call) => call.answer(Ok(self.ping_all(&call.ping))),
+            AddedRequest::PatientBurst(call) => {
+                call.answer(self.arp_burst(&call.burst, call.extra_ms))
+            }
+            AddedRequest::Hail(call) => call.answer(Ok(self.hail(&call))),
+            _ => Refusal::Unsupported.encode(),
         }
     }
 
@@ -152,7 +173,11 @@ impl Work<'_> {
             name,
             version: env!("CARGO_PKG_VERSION").into(),
             instance: self.host as u64,
-            calls: Request::NUMBERS.into(),
+            calls: [
+                Request::NUMBERS,
+                if self.world.cluster.site.has_old_agents { &[] } else { AddedRequest::NUMBERS },
+            ]
+            .concat(),
             probe_port: PROBE_PORT,
             raw_sockets: self.world.cluster.has_raw_sockets(self.host),
             arp_per_second: 4096,

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::Range;
 
+use super::site::Site;
+
 /// The third byte of the head host's address, which no leaf has.
 pub const HEAD_LEAF: usize = 254;
 pub const LEAVES_PER_SPINE: usize = 4;
@@ -39,6 +41,7 @@ pub struct Cluster {
     /// The neighbour tables' `gc_thresh2`.
     pub table_size: u32,
     pub nets: Vec<Net>,
+    pub site: Site,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -77,6 +80,8 @@ pub enum Medium {
 pub enum Subnets {
     Flat,
     PerRack,
+    /// Each host is routed to, and has its address on the loopback.
+    PerHost,
     /// A rail in one subnet with the other rails.
     Shared,
 }
@@ -108,6 +113,7 @@ impl Cluster {
             has_second_addresses: false,
             table_size: (hosts * networks).next_power_of_two().max(512) as u32,
             nets: (0..networks).map(net).collect(),
+            site: Site::default(),
         }
     }
 
@@ -174,13 +180,18 @@ impl Cluster {
     pub fn link(&self, host: usize, net: usize) -> Range<usize> {
         match self.nets[net].subnets {
             Subnets::PerRack => self.members(self.leaf(host)),
+            Subnets::PerHost => host..host + 1,
             _ => 0..self.nets[net].hosts,
         }
     }
 
     /// No router lies between the two.
     pub fn shares_link(&self, net: usize, a: usize, b: usize) -> bool {
-        self.nets[net].subnets != Subnets::PerRack || self.leaf(a) == self.leaf(b)
+        match self.nets[net].subnets {
+            Subnets::PerRack => self.leaf(a) == self.leaf(b),
+            Subnets::PerHost => a == b,
+            Subnets::Flat | Subnets::Shared => true,
+        }
     }
 
     /// The IPv4 neighbour entries that `host` needs to talk to everyone.
@@ -223,6 +234,9 @@ impl fmt::Display for Cluster {
             if alike[0].hosts < self.hosts {
                 write!(f, " on {} hosts", alike[0].hosts)?;
             }
+        }
+        if self.site != Site::default() {
+            write!(f, ", {:?}", self.site)?;
         }
         Ok(())
     }

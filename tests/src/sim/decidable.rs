@@ -37,7 +37,12 @@ impl World {
             return Some("one fault cuts off the place of another");
         } else if is_about_a_pair && self.is_sampled() {
             return Some("a fault of one pair, where pairs are sampled");
-        } else if fault.what == What::AbsentInterface && 4 * sound.len() <= 3 * cluster.hosts {
+        } else if self.lacks_likes(fault, &sound) {
+            return Some("a difference from fewer than two like nodes");
+        } else if fault.what == What::AbsentInterface
+            && cluster.site.gpu_nodes.is_none()
+            && 4 * sound.len() <= 3 * cluster.hosts
+        {
             return Some("a missing interface that no more than three quarters have");
         }
         match fault.place {
@@ -45,6 +50,23 @@ impl World {
             Place::Host(host) => self.doubt_about_host(fault, host),
             _ => None,
         }
+    }
+
+    /// It shows only against like nodes, and too few are sound.
+    fn lacks_likes(&self, fault: &Fault, sound: &[usize]) -> bool {
+        use What::*;
+        let is_a_difference = matches!(
+            fault.what,
+            AbsentInterface
+                | RenamedInterface
+                | SlowerInterface
+                | RdmaSlower
+                | MissingAdapter
+                | NarrowPcie
+                | OtherFirmware
+        );
+        let likes = fault.host().filter(|_| is_a_difference).map(|host| self.cluster.likes(host));
+        likes.is_some_and(|likes| sound.iter().filter(|host| likes.contains(host)).count() < 2)
     }
 
     fn doubt_about_uplink(
@@ -90,7 +112,10 @@ impl World {
         let has_arp = askers.any(|peer| cluster.can_send_arp(peer, net));
         let is_confined = matches!(fault.what, What::Netmask | What::MissingRoute) && net == 0;
         let is_way_in = |(net, peer): (usize, usize)| {
-            peer != host && self.runs_agent(peer) && self.connects(net, peer, host)
+            cluster.carries_broadcasts()
+                && peer != host
+                && self.runs_agent(peer)
+                && self.connects(net, peer, host)
         };
         let mut ways = (0..cluster.nets.len())
             .flat_map(|net| cluster.link(host, net).map(move |peer| (net, peer)));
@@ -100,8 +125,8 @@ impl World {
             Some("no sound leaf-mate to tell a port from its uplink")
         } else if !has_arp && matches!(fault.what, What::DuplicateAddress | What::ArpFlux) {
             Some("a wrong answer to ARP, where no peer can send a request")
-        } else if !has_arp && is_silent && cluster.has_warm_caches {
-            Some("a silent host that no peer can ask by ARP")
+        } else if !has_arp && is_silent && cluster.has_warm_caches && cluster.site.has_old_agents {
+            Some("a silent host that only older agents can ask, and not by ARP")
         } else {
             None
         }
@@ -151,7 +176,7 @@ impl World {
         !hosts.is_empty()
             && fault.severs()
             && self.touches(fault, 0)
-            && !(1..cluster.nets.len()).any(leads_there)
+            && !(cluster.carries_broadcasts() && (1..cluster.nets.len()).any(leads_there))
     }
 
     /// `cover` takes away the agent, or the path, by which `fault` would show.

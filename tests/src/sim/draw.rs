@@ -4,6 +4,7 @@ use fastrand::Rng;
 
 use super::cluster::{Cluster, LastLeaf, Medium, Net, Subnets};
 use super::faults::{Fault, Harm, Place, What};
+use super::site::Arp;
 use super::timing::{MILLISECOND, Moment, Timing};
 use super::world::World;
 
@@ -106,6 +107,7 @@ impl Cluster {
         if cluster.has_topology && one_in(6, rng) {
             cluster.misplace_hosts(rng);
         }
+        cluster.draw_site(rng);
         cluster
     }
 
@@ -228,6 +230,9 @@ impl Fault {
             at(RdmaSlower, port),
             at(RdmaPartition, port),
             at(RdmaErrors, port),
+            of_host(MissingAdapter),
+            of_host(NarrowPcie),
+            of_host(OtherFirmware),
         ];
         let is_other = one_in(if sizes == Sizes::Small { 4 } else { 2 }, rng);
         if is_other { pick(&others, rng) } else { pick(&in_traffic, rng) }
@@ -243,6 +248,14 @@ impl Fault {
         match self.at_worst().what {
             _ if matches!(self.place, Place::Uplink(_)) => has_uplinks,
             RdmaDown | RdmaSlower | RdmaPartition | RdmaErrors => is_infiniband,
+            MissingAdapter | NarrowPcie | OtherFirmware => cluster.is_gpu_node(host),
+            // Hosts there never hear each other's requests.
+            StormControl { .. } | DuplicateAddress | ArpFlux
+                if cluster.site.arp != Arp::Plain || net.subnets == Subnets::PerHost =>
+            {
+                false
+            }
+            SmallNeighbourTable if cluster.site.arp == Arp::Static => false,
             // On InfiniBand the first two are `RdmaDown` and `RdmaSlower`.
             Unplugged | SlowerInterface | DuplicateAddress => !is_infiniband,
             StormControl { .. } => !is_infiniband && cluster.link(0, id).len() >= 8,
@@ -264,10 +277,10 @@ pub fn shuffled(hosts: usize, rng: &mut Rng) -> Vec<usize> {
     order
 }
 
-fn pick<T: Copy>(choices: &[T], rng: &mut Rng) -> T {
+pub(super) fn pick<T: Copy>(choices: &[T], rng: &mut Rng) -> T {
     choices[rng.usize(..choices.len())]
 }
 
-fn one_in(chances: u32, rng: &mut Rng) -> bool {
+pub(super) fn one_in(chances: u32, rng: &mut Rng) -> bool {
     rng.u32(..chances) == 0
 }

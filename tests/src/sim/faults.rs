@@ -99,6 +99,10 @@ pub enum What {
     RdmaSlower,
     RdmaPartition,
     RdmaErrors,
+    /// These three are of a GPU node's adapters.
+    MissingAdapter,
+    NarrowPcie,
+    OtherFirmware,
 }
 
 /// What an unsteady fault does while it is there.

@@ -79,6 +79,8 @@ impl World {
             }));
         }
         inventory.interfaces.extend(cluster.has_docker.then(docker));
+        inventory.interfaces.extend(self.side_interfaces(host));
+        inventory.rdma_ports.extend(self.side_rdma_ports(host));
         inventory
     }
 
@@ -107,6 +109,7 @@ impl World {
             _ if suffers(What::Netmask) => 24,
             Subnets::Flat => 16,
             Subnets::PerRack => 24,
+            Subnets::PerHost => 32,
             Subnets::Shared => 12,
         };
         let address = self.address_at(host, net, now);
@@ -117,12 +120,18 @@ impl World {
         if own.subnets == Subnets::PerRack && !suffers(What::MissingRoute) {
             routes.push(subnet(address, prefix - 8).trunc());
         }
+        routes.extend((own.subnets == Subnets::PerHost).then(|| subnet(address, 16).trunc()));
+        let has_other_name = cluster.site.has_other_names && !cluster.is_gpu_node(host);
         let is_slower = [What::SlowerInterface, What::BondMemberDown, What::RdmaSlower]
             .into_iter()
             .any(port_suffers);
         Interface {
             index: cluster.index(net),
-            name: format!("{}{net}", if suffers(What::RenamedInterface) { "enp" } else { name }),
+            name: format!(
+                "{}{}{net}",
+                if suffers(What::RenamedInterface) { "enp" } else { name },
+                if has_other_name { "s" } else { "" }
+            ),
             kind,
             mac: cluster.mac(host, net),
             mtu: if port_suffers(What::MtuSetting) { 1400 } else { own.mtu.into() },
@@ -161,7 +170,7 @@ fn neighbour_table(size: u32) -> NeighbourTable {
     NeighbourTable { entries: 2, gc_thresh2: size, gc_thresh3: 2 * size }
 }
 
-fn subnet(address: IpAddr, prefix: u8) -> IpNet {
+pub(super) fn subnet(address: IpAddr, prefix: u8) -> IpNet {
     IpNet::new_assert(address, prefix)
 }
 

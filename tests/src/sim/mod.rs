@@ -8,6 +8,7 @@ mod addresses;
 mod agent;
 mod cluster;
 mod decidable;
+mod description;
 mod draw;
 mod faults;
 mod figures;
@@ -19,6 +20,7 @@ mod probes;
 #[cfg(test)]
 mod properties;
 mod search;
+mod site;
 pub mod stand_ins;
 mod timing;
 mod traffic;

@@ -7,6 +7,7 @@ use netcheck_proto::inventory::Mac;
 use super::agent::Work;
 use super::cluster::Subnets;
 use super::faults::What;
+use super::site::Arp;
 use super::timing::{MILLISECOND, Moment, SECOND};
 use super::traffic::{Leg, Packet, Path};
 
@@ -19,7 +20,7 @@ const FRAME_GAP: Moment = 5;
 const ARP_LINGER: Moment = MILLISECOND;
 
 impl Work<'_> {
-    pub fn arp_burst(&mut self, call: &ArpBurst) -> Result<Vec<ArpAnswers>, Refusal> {
+    pub fn arp_burst(&mut self, call: &ArpBurst, extra_ms: u32) -> Result<PatientAnswers, Refusal> {
         let (world, host) = (self.world, self.host);
         let net = self.network_of(&call.source)?;
         if !world.cluster.can_send_arp(host, net) {
@@ -30,14 +31,30 @@ impl Work<'_> {
         };
         let paths: Vec<_> = call.targets.iter().map(path).collect();
         let unicasts = self.ask_by_arp(&paths, usize::MAX, call.wait_ms);
-        let broadcasts = self.ask_by_arp(&paths, world.allowance(net), call.wait_ms);
-        self.lasts_until(self.ends + ARP_LINGER);
+        let allowance =
+            if world.cluster.carries_broadcasts() { world.allowance(net) } else { usize::MAX };
+        let mut broadcasts = self.ask_by_arp(&paths, allowance, call.wait_ms);
+        let delay_ms =
+            if let Arp::Suppressed { delay_ms } = world.cluster.site.arp { delay_ms } else { 0 };
+        if delay_ms > call.wait_ms + extra_ms {
+            broadcasts.fill(false);
+        }
+        let is_waiting =
+            unicasts.iter().zip(&broadcasts).any(|(unicast, broadcast)| *unicast && !broadcast);
+        self.lasts_until(
+            self.ends
+                + ARP_LINGER
+                + MILLISECOND * Moment::from(if is_waiting { extra_ms } else { delay_ms }),
+        );
         let answers = paths.iter().enumerate().map(|(frame, path)| {
             let answered = path.as_ref().filter(|_| broadcasts[frame]);
             let broadcast = answered.map_or(Vec::new(), |it| self.claimants(it.hosts[1], it.net));
             ArpAnswers { unicast: unicasts[frame], broadcast }
         });
-        Ok(answers.collect())
+        Ok(PatientAnswers {
+            answers: answers.collect(),
+            late: delay_ms > call.wait_ms && broadcasts.contains(&true),
+        })
     }
 
     /// Sends a request on each path after the work so far, and says which were answered.

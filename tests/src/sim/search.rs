@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use netcheck_proto::CONTROL_PORT;
-use netcheck_proto::calls::{Locate, PingResult, PingTarget, Sighting};
+use netcheck_proto::calls::{Hail, Locate, Ping, PingResult, PingTarget, Sighting};
 
 use super::agent::Work;
 use super::faults::What;
@@ -21,7 +21,21 @@ const RESOLUTION_TIMES: [Moment; 3] = [0, SECOND, 2 * SECOND];
 const LOCATE_LINGER: Moment = 30 * MILLISECOND;
 
 impl Work<'_> {
-    pub fn ping(&mut self, target_host: &PingTarget, wait_ms: u32) -> PingResult {
+    pub fn ping_all(&mut self, call: &Ping) -> Vec<PingResult> {
+        call.doors.iter().map(|target_host| self.ping(target_host, call.wait_ms)).collect()
+    }
+
+    pub fn hail(&mut self, call: &Hail) -> u8 {
+        let (world, wait) = (self.world, MILLISECOND * Moment::from(call.wait_ms));
+        self.lasts_until(self.started + wait);
+        let path = world.path(self.host, None, call.responder.ip(), self.started);
+        let answers =
+            |peer| world.runs_agent(peer) && !world.suffers(peer, What::ProbePortFiltered);
+        let Some(path) = path.filter(|it| answers(it.hosts[1])) else { return 0 };
+        (0..Hail::QUERIES).map(|_| u8::from(self.ask(&path, [0], wait).is_some())).sum()
+    }
+
+    fn ping(&mut self, target_host: &PingTarget, wait_ms: u32) -> PingResult {
         let (world, host, cluster) = (self.world, self.host, &self.world.cluster);
         let source = target_host.source.map(|source| source.address);
         let Some(path) = world.path(host, source, target_host.target, self.started) else {
@@ -31,7 +45,9 @@ impl Work<'_> {
         let is_cached =
             cluster.has_warm_caches || world.suffers_on(host, net, What::WrongNeighbour { peer });
         let sends_arp = source.is_none() && cluster.can_send_arp(host, net);
-        let link_asked = cluster.shares_link(net, host, peer).then_some(!is_cached || sends_arp);
+        let link_asked = cluster
+            .shares_link(net, host, peer)
+            .then_some((!is_cached || sends_arp) && cluster.carries_broadcasts());
         if !world.is_assigned(path.addresses[0], self.started) {
             return PingResult { link_asked, ..Default::default() };
         }
@@ -66,6 +82,7 @@ impl Work<'_> {
         for (_, net) in sources.filter_map(|source| world.owner(source.address)) {
             for (name, sought) in (0..).zip(&call.names) {
                 if let Some(peer) = world.cluster.host_named(sought)
+                    && world.cluster.carries_broadcasts()
                     && world.runs_agent(peer)
                     && !world.suffers(peer, What::ProbePortFiltered)
                     && let Some(mut path) =

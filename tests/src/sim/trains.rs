@@ -7,6 +7,7 @@ use netcheck_proto::calls::{Arrivals, Delay, Echoes, Halt, Probe, Train};
 use netcheck_proto::limits::FLOWS;
 
 use super::agent::Work;
+use super::cluster::Medium;
 use super::faults::What;
 use super::timing::{MILLISECOND, Moment};
 use super::traffic::{Leg, Packet, Path};
@@ -20,6 +21,10 @@ const SLOT: Moment = 20 * MILLISECOND;
 const STRIDE: u16 = 8;
 /// How long a train that has had echoes waits for the rest, beyond twice its slowest.
 const LINGER: Moment = 30 * MILLISECOND;
+
+/// How long IPoIB takes to look up the path to a new peer, and the packets that it keeps meanwhile.
+const PATH_LOOKUP: Moment = 500;
+const PATH_QUEUE: u16 = 3;
 
 /// A train under way.
 struct Progress {
@@ -88,6 +93,14 @@ impl Work<'_> {
         }
         progress.echoes.resolved = progress.echoes.resolved || self.can_address(path, now);
         progress.echoes.rtt_us.push(None);
+        if world.cluster.nets[path.net].medium == Medium::Infiniband {
+            let mut ledger = self.agents.ledger(host.min(peer));
+            if now < *ledger.paths.entry((path.net, host.max(peer))).or_insert(now + PATH_LOOKUP)
+                && number >= PATH_QUEUE
+            {
+                return None;
+            }
+        }
         let flow = (u64::from(train.first_flow) + u64::from(number)) % u64::from(FLOWS);
         let packet = Packet::test(flow, train.size);
         let arrived = traffic.send(path, Leg::There, packet, now, &mut self.rng)?;

@@ -210,7 +210,8 @@ fn kinds(what: What) -> Vec<Kind> {
         WrongNeighbour { .. } | SmallNeighbourTable | FullConntrack => Kind::KernelTable,
         OwnNameOnLoopback | NameUnknown | StaleHostsFile { .. } => Kind::NameResolution,
         ClockSkew { .. } => Kind::ClockSkew,
-        RdmaDown | RdmaSlower | RdmaPartition | RdmaErrors => Kind::RdmaPort,
+        RdmaDown | RdmaSlower | RdmaPartition | RdmaErrors | MissingAdapter | NarrowPcie
+        | OtherFirmware => Kind::RdmaPort,
     };
     vec![kind]
 }

@@ -4,6 +4,7 @@ use fastrand::Rng;
 
 use super::cluster::Cluster;
 use super::faults::{Fault, Harm, Place, What};
+use super::site::Arp;
 use super::timing::Moment;
 
 #[derive(Clone, Debug)]
@@ -90,7 +91,12 @@ impl World {
             What::StormControl { allowance } if self.touches(fault, net) => allowance,
             _ => usize::MAX,
         };
-        self.faults.iter().map(limit).min().unwrap_or(usize::MAX)
+        let of_the_site = match self.cluster.site.arp {
+            Arp::Proxied => 0,
+            Arp::Static => 2,
+            Arp::Plain | Arp::Suppressed { .. } => usize::MAX,
+        };
+        self.faults.iter().map(limit).fold(of_the_site, usize::min)
     }
 
     pub fn has_route(&self, net: usize, from: usize, to: usize) -> bool {

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io;
+use std::num::NonZeroU32;
 use std::rc::Rc;
 
 use crate::Task;
@@ -10,10 +11,12 @@ use crate::net::stamped::{Datagram, Stamped, now_ns};
 use crate::packet::{Header, Kind};
 use crate::run::Runs;
 
+type Vrf = Option<NonZeroU32>;
+
 pub struct Flows {
     runs: Rc<Runs>,
-    /// By address family and number, each opened when first used.
-    open: RefCell<BTreeMap<(bool, usize), Flow>>,
+    /// By VRF, address family and number, each opened when first used.
+    open: RefCell<BTreeMap<(Vrf, bool, usize), Flow>>,
 }
 
 struct Flow {
@@ -26,15 +29,17 @@ impl Flows {
         Self { runs, open: RefCell::default() }
     }
 
-    pub fn socket(&self, ipv6: bool, number: usize) -> io::Result<Rc<Stamped>> {
-        if let Some(flow) = self.open.borrow().get(&(ipv6, number)) {
+    pub fn socket(&self, vrf: Vrf, ipv6: bool, number: usize) -> io::Result<Rc<Stamped>> {
+        if let Some(flow) = self.open.borrow().get(&(vrf, ipv6, number)) {
             return Ok(flow.socket.clone());
         }
-        let socket = Rc::new(Stamped::bind(ipv6, 0, true)?);
+        let socket = Rc::new(Stamped::bind(vrf, ipv6, 0, true)?);
         let (reading, runs) = (socket.clone(), self.runs.clone());
         let _reader =
             Task::spawn(async move { reading.receive(|datagram| record(&runs, &datagram)).await });
-        self.open.borrow_mut().insert((ipv6, number), Flow { socket: socket.clone(), _reader });
+        self.open
+            .borrow_mut()
+            .insert((vrf, ipv6, number), Flow { socket: socket.clone(), _reader });
         Ok(socket)
     }
 

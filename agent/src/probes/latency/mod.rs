@@ -102,7 +102,7 @@ fn schedule(trains: &[Train]) -> Vec<(u32, &Train, u16)> {
 fn send(run: &Run, train: &Train, number: u16) -> io::Result<bool> {
     let ipv6 = train.target.is_ipv6();
     let flow = (usize::from(train.first_flow) + usize::from(number)) % usize::from(limits::FLOWS);
-    let socket = run.flows.socket(ipv6, flow)?;
+    let socket = run.flows.socket(run.vrf_of(&train.source), ipv6, flow)?;
     let header = Header {
         pinned: train.source.pinned,
         ..Header::new(Kind::Probe, run.token, train.id, number)

@@ -25,6 +25,9 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
                         .any(|it| went_silent(it, host) && causes.troubles(it, host))
             }
             State::ControlFiltered => on_its_way,
+            State::AgentStopped => {
+                on_its_way && evidence.record.hosts[host].hailed.is_some_and(|it| it.answered > 0)
+            }
             _ => *state == State::Down,
         }
     };

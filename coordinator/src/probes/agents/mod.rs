@@ -2,6 +2,7 @@
 //! opens, and those that drop out later are pinged from here.
 
 mod causes;
+mod lossy_path;
 pub mod read;
 
 use super::probe::Probe;
@@ -18,10 +19,10 @@ pub struct Agents;
 
 impl Probe for Agents {
     fn rules(&self) -> &'static [Rule] {
-        &[(Stage::Agents, causes::find)]
+        &[(Stage::Agents, lossy_path::find), (Stage::Agents, causes::find)]
     }
 
-    fn retest(&self, _: &Job, known: &Diagnosis, _: usize) -> Option<Step> {
+    fn retest(&self, job: &Job, known: &Diagnosis, _: usize) -> Option<Step> {
         let mut round = Round::default();
         for fabric in &known.evidence.fabrics {
             let suspicion = Suspicion::new(fabric, []);
@@ -34,7 +35,7 @@ impl Probe for Agents {
                 round.knocks.extend(witnesses.into_iter().map(|peer| (fabric.net, peer, host)));
             }
         }
-        (!round.is_empty()).then(|| {
+        let pings = (!round.is_empty()).then(|| {
             Step::new("pinging the hosts that dropped out", async |session: &mut Session<'_>| {
                 let before = session.record.knocks.len();
                 session.send(round).await;
@@ -45,6 +46,7 @@ impl Probe for Agents {
                     .collect();
                 session.agents.readmit(&mut session.record, answering.into_iter()).await;
             })
-        })
+        });
+        pings.or_else(|| lossy_path::plan(job, known))
     }
 }

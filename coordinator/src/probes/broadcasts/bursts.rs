@@ -32,6 +32,14 @@ pub fn width(peers: usize, tree_width: usize, prolog_grade: bool) -> usize {
     peers.min(if prolog_grade { tree_width.min(limits::PROLOG_BURST_FRAMES) } else { WIDEST })
 }
 
+/// The nodes that have a static entry for every peer, and so never ask for one.
+pub fn with_static_entries(fabric: &Fabric) -> BTreeSet<HostId> {
+    let ends = fabric.network.peers_to_resolve();
+    ends.filter(|(end, peers)| end.static_peers > 0 && *peers == 0)
+        .map(|(end, _)| end.host)
+        .collect()
+}
+
 /// The bursts on one network.
 pub struct Rehearsal<'a> {
     fabric: &'a Fabric<'a>,
@@ -47,8 +55,10 @@ pub struct Rehearsal<'a> {
 
 impl<'a> Rehearsal<'a> {
     pub fn new(fabric: &'a Fabric, causes: &Causes, prolog_grade: bool) -> Self {
+        let exempt = with_static_entries(fabric);
         let is_fit = |host: &HostId| {
-            fabric.record.is_present(*host)
+            !exempt.contains(host)
+                && fabric.record.is_present(*host)
                 && fabric.works(*host)
                 && !causes.troubles(fabric, *host)
         };
@@ -72,6 +82,10 @@ impl<'a> Rehearsal<'a> {
 
     pub fn on_burst(&mut self, burst: Burst) {
         self.done.push(burst);
+    }
+
+    pub fn has_misses(&self) -> bool {
+        self.done.iter().any(|burst| !burst.missed.is_empty())
     }
 
     pub fn on_refusal(&mut self, sender: HostId) {

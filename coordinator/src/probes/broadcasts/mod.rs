@@ -19,6 +19,7 @@ impl Probe for Broadcasts {
         &[
             (Stage::Addresses, causes::duplicate_address::find),
             (Stage::Broadcasts, causes::storm_control::find),
+            (Stage::Setup, causes::no_broadcast::find),
             (Stage::Setup, causes::wrong_interface::find),
         ]
     }
@@ -36,6 +37,7 @@ impl Probe for Broadcasts {
                 evidence: &evidence,
                 causes: &causes,
                 unanswered: Vec::new(),
+                are_answers_late: None,
             };
             if bursts {
                 broadcaster.bursts().await;

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use netcheck_proto::calls::{ArpBurst, Broadcast, CountArrivals};
+use netcheck_proto::calls::{ArpAnswers, ArpBurst, Broadcast, CountArrivals, PatientBurst};
 use netcheck_proto::limits::RAMP_STEP;
 
 use super::{bursts, storm};
@@ -19,6 +19,8 @@ const STORM: &str = "the broadcast storm";
 
 /// Missed targets with which plain traffic is tried after a burst.
 const CONTROLS: usize = 4;
+/// The kernel waits this long for an answer to ARP before it asks again.
+const LATE_ANSWER: Duration = Duration::from_secs(1);
 
 /// `evidence` and `causes` are what was known before the first broadcast.
 pub struct Broadcaster<'a, 's> {
@@ -27,6 +29,8 @@ pub struct Broadcaster<'a, 's> {
     pub causes: &'a Causes,
     /// The targets of the last burst that answered neither question.
     pub unanswered: Vec<HostId>,
+    /// Whether answers on this network come late, once a burst has shown it.
+    pub are_answers_late: Option<bool>,
 }
 
 /// The numbered frames and controls that one host counted.
@@ -39,12 +43,20 @@ struct Counted {
 
 impl Broadcaster<'_, '_> {
     pub async fn bursts(&mut self) {
-        let (evidence, causes) = (self.evidence, self.causes);
+        let (evidence, causes, mut were_late) = (self.evidence, self.causes, false);
         for fabric in &evidence.fabrics {
             let mut rehearsal =
                 bursts::Rehearsal::new(fabric, causes, self.session.job.prolog_grade);
             let wait = short_wait(fabric);
+            were_late |= self.are_answers_late.take() == Some(true);
             while let Some(plan) = rehearsal.next() {
+                // Each burst then takes up to a second, and meets the switch's processor and no broadcast limit.
+                if self.are_answers_late == Some(true) && !rehearsal.has_misses()
+                    || were_late && self.session.agents.time_left() < 3 * LATE_ANSWER
+                {
+                    self.session.record.note("ARP is answered late, as under ARP suppression, so fewer bursts were sent.".into());
+                    break;
+                }
                 if self.session.agents.time_left() < 2 * wait {
                     return self.session.record.left_undone(format!(
                         "The deadline left no time to finish {BURST}; raise `--deadline`."
@@ -136,7 +148,7 @@ impl Broadcaster<'_, '_> {
             targets: targets.clone(),
             wait_ms: millis(wait),
         };
-        let answers = self.session.ask_one(BURST, plan.from, call, 3 * wait).await?;
+        let answers = self.ask_by_arp(plan.from, call, wait).await?;
 
         let mut burst = Burst {
             net,
@@ -174,6 +186,26 @@ impl Broadcaster<'_, '_> {
         Some(burst)
     }
 
+    /// Waits for late answers, until a burst has shown that those that are missing never come.
+    async fn ask_by_arp(
+        &mut self,
+        from: HostId,
+        burst: ArpBurst,
+        wait: Duration,
+    ) -> Option<Vec<ArpAnswers>> {
+        let can_wait = self.session.record.hosts[from].agent.as_ref()?.takes::<PatientBurst>();
+        if !can_wait || self.are_answers_late == Some(false) {
+            return self.session.ask_one(BURST, from, burst, 3 * wait).await;
+        }
+        let extra = LATE_ANSWER.min(self.session.agents.time_left() / 3);
+        let call = PatientBurst { burst, extra_ms: millis(extra) };
+        let reply = self.session.ask_one(BURST, from, call, 3 * wait + extra).await?;
+        if reply.late || reply.answers.iter().any(|it| it.unicast && it.broadcast.is_empty()) {
+            self.are_answers_late = self.are_answers_late.max(Some(reply.late));
+        }
+        Some(reply.answers)
+    }
+
     async fn udp_burst(
         &mut self,
         net: NetId,
@@ -192,6 +224,7 @@ impl Broadcaster<'_, '_> {
             targets: vec![to; counted.sent.into()],
             missed: missed.map(usize::from).collect(),
             controls_missed: counted.frames.difference(&counted.controls).count(),
+            none_arrived: counted.frames.is_empty(),
             ..Default::default()
         })
     }

@@ -23,11 +23,16 @@ impl Probe for Inventories {
             (Stage::Interfaces, causes::routing::find),
             (Stage::Interfaces, causes::absent_interface::find),
             (Stage::Interfaces, causes::wrong_entry::find),
+            (Stage::Interfaces, causes::missing_adapter::find),
+            (Stage::Setup, causes::unlike_adapter::find),
+            (Stage::Setup, causes::dead_member::find),
             (Stage::Setup, causes::unlike_interface::find),
             (Stage::Setup, causes::table_size::find),
             (Stage::Setup, causes::clock_skew::find),
             (Stage::Setup, causes::split_control::find),
+            (Stage::Setup, causes::unmet::find),
             (Stage::Setup, causes::private_bridges::find),
+            (Stage::Setup, causes::intended::find),
         ]
     }
 

@@ -96,24 +96,28 @@ impl Page {
 
     /// Columns under a header; the first `left` are flush left and the rest flush right.
     pub fn table(&mut self, left: usize, rows: &[Vec<String>]) {
-        let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
-        let width = |column| {
-            rows.iter()
-                .filter_map(|row| row.get(column))
-                .map(|cell: &String| cell.chars().count())
-                .max()
-                .unwrap_or(0)
-        };
-        let widths: Vec<usize> = (0..columns).map(width).collect();
-        for (index, row) in rows.iter().enumerate() {
-            let cells = row.iter().zip(&widths).enumerate();
-            let cells = cells.map(|(column, (cell, width))| {
-                if column < left { format!("{cell:<width$}") } else { format!("{cell:>width$}") }
-            });
-            self.line(
-                if index == 0 { FAINT } else { PLAIN },
-                &cells.collect::<Vec<_>>().join("  "),
-            );
+        for (index, line) in columns(left, rows).iter().enumerate() {
+            self.line(if index == 0 { FAINT } else { PLAIN }, line);
         }
     }
+}
+
+/// The lines of a table.
+pub(crate) fn columns(left: usize, rows: &[Vec<String>]) -> Vec<String> {
+    let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
+    let width = |column| {
+        rows.iter()
+            .filter_map(|row| row.get(column))
+            .map(|cell: &String| cell.chars().count())
+            .max()
+            .unwrap_or(0)
+    };
+    let widths: Vec<usize> = (0..columns).map(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, width))| {
+            if column < left { format!("{cell:<width$}") } else { format!("{cell:>width$}") }
+        });
+        cells.collect::<Vec<_>>().join("  ")
+    };
+    rows.iter().map(line).collect()
 }

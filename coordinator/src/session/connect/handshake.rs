@@ -3,7 +3,8 @@
 use std::net::SocketAddr;
 use std::time::{Duration, SystemTime};
 
-use netcheck_proto::calls::{Begin, Hello};
+use netcheck_proto::calls::{Begin, Hello, Join, Joined, Refusal};
+use netcheck_proto::description::Description;
 use netcheck_proto::identity::Role;
 use netcheck_proto::inventory::Inventory;
 use tokio::time::Instant;
@@ -32,20 +33,24 @@ pub async fn meet<F: Fleet>(
     let started = Instant::now();
     let link = fleet.dial(address, via.as_ref().map(|(_, link)| link)).await?;
     let asked = SystemTime::now();
-    let (greeting, begun) = tokio::join!(link.call(&Hello), link.call(begin));
-    let (mut greeting, begun) = (greeting?, begun?);
+    let (greeting, joined) = tokio::join!(link.call(&Hello), join(&link, begin));
+    let (mut greeting, Joined { begun, description }) = (greeting?, joined?);
     let clock_offset_ms =
         clock_offset_ms(begun.clock_ms, asked, asked.elapsed().unwrap_or_default());
     if link.holder().role == Role::Node {
         greeting.name.clone_from(&link.holder().name);
     }
     let names = [&greeting.name, &greeting.hostname, &greeting.version];
-    if !is_plausible(&begun.inventory) || names.iter().any(|name| name.len() > NAME_BYTES) {
+    if !is_plausible(&begun.inventory)
+        || !is_plausible_description(&description)
+        || names.iter().any(|name| name.len() > NAME_BYTES)
+    {
         return Err(CallError::Broken("it describes a host that cannot exist".into()));
     }
     let agent = Agent {
         greeting,
         inventory: begun.inventory,
+        description,
         address: address.ip(),
         via: via.map(|(host, _)| host),
         identity_expires: link.holder().expires,
@@ -58,6 +63,15 @@ pub async fn meet<F: Fleet>(
         lost_ms: None,
     };
     Ok(Handshake { link, address, agent, took: started.elapsed() })
+}
+
+async fn join(link: &impl Link, begin: &Begin) -> Result<Joined, CallError> {
+    match link.call(&Join(begin.clone())).await {
+        Err(CallError::Refused(Refusal::Unsupported)) => {
+            Ok(Joined { begun: link.call(begin).await?, description: Description::default() })
+        }
+        joined => joined,
+    }
 }
 
 /// How far a clock is ahead of ours, if it was read in a call that began at `asked`.
@@ -77,6 +91,22 @@ pub fn is_plausible(inventory: &Inventory) -> bool {
             it.device.len() + it.state.len() + it.physical_state.len() + it.errors.len()
                 <= NAME_BYTES
         })
+}
+
+fn is_plausible_description(description: &Description) -> bool {
+    let Description { product, links, rdma_ports, .. } = description;
+    let adapters =
+        links.iter().map(|it| &it.adapter).chain(rdma_ports.iter().map(|it| &it.adapter));
+    let mut names = adapters
+        .flat_map(|it| [&it.slot, &it.model, &it.firmware])
+        .chain(product)
+        .chain(rdma_ports.iter().flat_map(|it| [&it.device, &it.guid]))
+        .chain(links.iter().flat_map(|it| &it.errors).map(|(name, _)| name));
+    let items =
+        links.iter().map(|it| it.uplinks.len() + it.errors.len() + it.static_neighbours.len());
+    links.len() + rdma_ports.len() <= 512
+        && items.sum::<usize>() <= INVENTORY_ITEMS / 4
+        && names.all(|name| name.len() <= NAME_BYTES)
 }
 
 #[derive(Debug, PartialEq)]

@@ -5,13 +5,13 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use netcheck_proto::calls::{Locate, Ping, PingResult, PingTarget, Source};
+use netcheck_proto::calls::{Locate, Ping, PingResult, PingSlurmd, PingTarget, Source};
 use netcheck_proto::{limits, transport};
 use tokio::time::Instant;
 
 use super::state::{Dialler, Event};
 use crate::fleet::{Fleet, Link};
-use crate::model::{HostId, Layout, WitnessPing};
+use crate::model::{Agent, HostId, Layout, WitnessPing};
 use crate::session::agents::millis;
 
 const WITNESSES: usize = 3;
@@ -96,7 +96,19 @@ impl<F: Fleet> Dialler<'_, F> {
             .map(|target| PingTarget { source: None, target, probe_port, control_port })
             .collect();
         let call = Ping { doors, wait_ms: millis(wait) };
-        self.events.push(async move { Event::Pinged(witness, hosts, link.call(&call).await.unwrap_or_default()) }.boxed_local());
+        let port = Some(self.job.policy.slurm.slurmd_port).filter(|_| self.tries_slurmd(witness));
+        let pinging = async move {
+            let results = match port {
+                Some(port) => link.call(&PingSlurmd { ping: call, port }).await,
+                None => link.call(&call).await,
+            };
+            Event::Pinged(witness, hosts, results.unwrap_or_default())
+        };
+        self.events.push(pinging.boxed_local());
+    }
+
+    fn tries_slurmd(&self, witness: HostId) -> bool {
+        self.record.hosts[witness].agent.as_ref().is_some_and(Agent::takes::<PingSlurmd>)
     }
 
     fn locate(&mut self, searcher: HostId, hosts: Vec<HostId>, wait: Duration) {
@@ -140,6 +152,7 @@ impl<F: Fleet> Dialler<'_, F> {
                 host_answered: result.answered_us.is_some(),
                 agent_answered: result.agent,
                 link_asked: result.link_asked,
+                slurmd_tried: self.tries_slurmd(witness),
                 at_ms: millis(self.started.elapsed()),
             };
             self.record.hosts[host].testimony.push(ping);

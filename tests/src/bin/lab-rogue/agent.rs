@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
-use netcheck_proto::calls::Request;
+use netcheck_proto::calls::{AddedRequest, Request};
 use netcheck_proto::identity::{AGENT_NAME, Identity};
 use netcheck_proto::{CONTROL_PORT, transport};
 use quinn::crypto::rustls::QuicServerConfig;
@@ -53,7 +53,11 @@ impl Rogue {
         mut receive: RecvStream,
     ) -> Result<()> {
         let bytes = transport::read_frame(&mut receive).await?;
-        let request = Request::decode(&bytes)?;
+        let Ok(request) = Request::decode(&bytes) else {
+            let (request, truth) = (AddedRequest::decode(&bytes)?, exchange(&real, &bytes).await?);
+            let reply = lies::tell_added(&self.vice, &request, &truth).unwrap_or(truth);
+            return Ok(transport::write_frame(&mut send, &reply).await?);
+        };
         if matches!(request, Request::Introduce(_))
             && let Some(script) = self.script.lock().unwrap().take()
         {

@@ -1,6 +1,8 @@
 //! What each vice makes of a true reply.
 
-use netcheck_proto::calls::{CacheEntry, Call, Delay, Echoes, Exchange, Outcome, Refusal, Request};
+use netcheck_proto::calls::{
+    AddedRequest, CacheEntry, Call, Delay, Echoes, Exchange, Outcome, Refusal, Request,
+};
 use netcheck_proto::inventory::Mac;
 
 const STRANGER: [u8; 6] = [2, 0, 0, 0, 0, 0x99];
@@ -9,9 +11,6 @@ const STRANGER: [u8; 6] = [2, 0, 0, 0, 0, 0x99];
 pub fn tell(vice: &str, request: &Request, truth: &[u8]) -> Option<Vec<u8>> {
     match (vice, request) {
         ("malformed", Request::Probe(_)) => Some(truth[..truth.len() / 2].to_vec()),
-        ("vast-host", Request::Begin(call)) => edit(call, truth, |begun| {
-            begun.inventory.interfaces.resize(10_000, Default::default());
-        }),
         ("rambling", Request::Probe(_)) => {
             Some(Refusal::Failed("\x1b[2J\nPASS ".repeat(50_000)).encode())
         }
@@ -44,11 +43,20 @@ pub fn tell(vice: &str, request: &Request, truth: &[u8]) -> Option<Vec<u8>> {
                 }));
             }
         }),
-        ("slander", Request::ArpBurst(call)) => edit(call, truth, |answers| {
-            answers.iter_mut().for_each(|it| it.broadcast.push(Mac(STRANGER.into())));
-        }),
         ("slander", Request::Exchange(call)) => edit(call, truth, |results| {
             results.iter_mut().for_each(|it| it.outcome = Outcome::Rejected);
+        }),
+        _ => None,
+    }
+}
+
+pub fn tell_added(vice: &str, request: &AddedRequest, truth: &[u8]) -> Option<Vec<u8>> {
+    match (vice, request) {
+        ("vast-host", AddedRequest::Join(call)) => edit(call, truth, |joined| {
+            joined.begun.inventory.interfaces.resize(10_000, Default::default());
+        }),
+        ("slander", AddedRequest::PatientBurst(call)) => edit(call, truth, |reply| {
+            reply.answers.iter_mut().for_each(|it| it.broadcast.push(Mac(STRANGER.into())));
         }),
         _ => None,
     }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::no_broadcast::carries_none;
 use crate::infer::cause::{Cause, Fault};
 use crate::infer::causes::Causes;
 use crate::infer::evidence::{Evidence, Fabric};
@@ -40,10 +41,20 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
 
 fn cause(fabric: &Fabric, causes: &Causes) -> Option<Cause> {
     let record = fabric.record;
-    let mut bursts = senders(record.bursts.iter().filter(|burst| burst.net == fabric.net));
-    // A lossy sender loses broadcasts for its own reasons.
-    bursts.retain(|host, _| !causes.troubles(fabric, *host));
-    let ramps: Vec<_> = record.ramps.iter().filter(|ramp| ramp.net == fabric.net).collect();
+    let carries_none = carries_none(fabric, causes);
+    // A lossy sender or target loses broadcasts for its own reasons.
+    let is_sound = |host: HostId| !causes.troubles(fabric, host) && !causes.disturb(fabric, host);
+    let telling = record
+        .bursts
+        .iter()
+        .filter(|it| it.net == fabric.net && (it.arp || !carries_none) && is_sound(it.from));
+    let mut telling: Vec<Burst> = telling.cloned().collect();
+    for Burst { missed, targets, .. } in &mut telling {
+        missed.retain(|frame| is_sound(targets[*frame]));
+    }
+    let bursts = senders(telling.iter());
+    let ramps: Vec<_> =
+        record.ramps.iter().filter(|ramp| ramp.net == fabric.net && !carries_none).collect();
     let limits: BTreeMap<HostId, Limit> =
         ramps.iter().filter_map(|ramp| Some((ramp.from, limit_of(ramp)?))).collect();
     let cut: Vec<&Burst> =
@@ -70,15 +81,9 @@ fn cause(fabric: &Fabric, causes: &Causes) -> Option<Cause> {
         .collect();
     let place = inbound_place(fabric, &cut).unwrap_or_else(|| place(fabric, &limited, &free));
 
-    let peers = fabric
-        .network
-        .ends
-        .iter()
-        .filter(|end| {
-            fabric.end(*limited.first().unwrap_or(&0)).is_some_and(|own| own.shares_link(end))
-        })
-        .count()
-        .saturating_sub(1);
+    let own = fabric.end(*limited.first()?)?;
+    let on_link = fabric.network.peers_to_resolve().filter(|(end, _)| end.shares_link(own));
+    let peers = on_link.map(|(_, peers)| peers).max()?;
     let launch = peers.min(record.policy.slurm.tree_width);
     let worst = cut.iter().min_by_key(|burst| burst.missed.first());
     let limit = limits.values().min_by_key(|limit| limit.per_second);

@@ -1,18 +1,31 @@
-//! `config-drift`: a node lacks a network that more than three quarters of the nodes have.
+//! `config-drift`: a node lacks a network that its like nodes have.
 
 use std::collections::BTreeMap;
 
-use super::changes::unchanged_on;
-use crate::infer::blame::Rival;
+use super::changes::{named, unchanged};
+use super::likeness::{IF_INTENDED, meant_to_differ, the_other};
 use crate::infer::cause::{Cause, Fault};
 use crate::infer::causes::Causes;
 use crate::infer::evidence::{Evidence, Fabric};
-use crate::model::{Agent, HostId, Kind, NetId, Severity};
+use crate::model::thresholds::are_odd;
+use crate::model::{HostId, Kind, Like, NetId, Severity};
 use crate::probes::phrases::{grouped, names};
 use crate::words::{Wording, agree};
 
+/// What a node lacks on the first of its missing networks.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Absent {
+    net: NetId,
+    pub lack: Lack,
+    /// What its like call the interface, and how many of them have it.
+    interface: String,
+    others: usize,
+    /// So few lack it that it cannot be the way that some were built.
+    is_rare: bool,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Lack {
+pub enum Lack {
     Hardware,
     Link,
     Address,
@@ -23,31 +36,44 @@ enum Lack {
 }
 
 pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
-    // Nodes that could not be asked may be the very ones that were built without it.
-    let nodes = evidence
-        .record
-        .nodes()
-        .filter(|(_, host)| host.agent.is_some() || host.is_unknown())
-        .count();
-    let mut lacks = BTreeMap::<HostId, Vec<(NetId, Lack)>>::new();
-    for fabric in evidence.fabrics.iter().filter(|fabric| 4 * fabric.network.ends.len() > 3 * nodes)
-    {
-        let lacking = evidence
-            .record
-            .agents()
-            .filter(|(host, _)| fabric.end(*host).is_none() && !causes.troubles(fabric, *host));
-        for (host, agent) in lacking {
-            lacks.entry(host).or_default().push((fabric.net, lack(evidence, fabric, host, agent)));
+    let mut lacks = BTreeMap::<HostId, Vec<Absent>>::new();
+    for like in &evidence.likes.groups {
+        for fabric in &evidence.fabrics {
+            let absences = absences(evidence, fabric, like).into_iter();
+            for (host, absent) in absences.filter(|(host, _)| !causes.troubles(fabric, *host)) {
+                lacks.entry(host).or_default().push(absent);
+            }
         }
     }
     let groups = grouped(lacks.into_iter().map(|(host, lacks)| (lacks, host)));
     groups.into_iter().map(|(lacks, hosts)| cause(evidence, &lacks, hosts)).collect()
 }
 
-fn lack(evidence: &Evidence, fabric: &Fabric, host: HostId, agent: &Agent) -> Lack {
-    let Some(interface) =
-        agent.inventory.interfaces.iter().find(|it| it.name == fabric.network.interface)
-    else {
+fn absences(evidence: &Evidence, fabric: &Fabric, like: &Like) -> Vec<(HostId, Absent)> {
+    let (having, mut lacking): (Vec<HostId>, Vec<HostId>) =
+        like.hosts.iter().partition(|host| fabric.end(**host).is_some());
+    // Nodes that could not be asked may be the very ones that were built without it.
+    let (some, all) = (lacking.len() + like.unasked, like.hosts.len() + like.unasked);
+    let is_rare = 4 * some < all || like.is_known() && are_odd(some, all);
+    let is_wrong =
+        !lacking.is_empty() && (is_rare || like.is_known()) && like.are_exceptions(some, all);
+    let Some((interface, others)) = is_wrong.then(|| fabric.usual_among(&having)).flatten() else {
+        return Vec::new();
+    };
+    // Racks may each have a network of their own in its place.
+    let networks =
+        |host: HostId| evidence.fabrics.iter().filter(|it| it.end(host).is_some()).count();
+    lacking.retain(|host| is_rare || networks(*host) < networks(having[0]));
+    let absent = |host: HostId| {
+        let lack = lack(evidence, interface, host);
+        (host, Absent { net: fabric.net, lack, interface: interface.into(), others, is_rare })
+    };
+    lacking.into_iter().map(absent).collect()
+}
+
+fn lack(evidence: &Evidence, name: &str, host: HostId) -> Lack {
+    let agent = evidence.record.hosts[host].agent.as_ref();
+    let Some(interface) = agent.and_then(|agent| named(&agent.inventory, name)) else {
         return Lack::Hardware;
     };
     match interface {
@@ -64,26 +90,31 @@ fn lack(evidence: &Evidence, fabric: &Fabric, host: HostId, agent: &Agent) -> La
     }
 }
 
-fn cause(evidence: &Evidence, lacks: &[(NetId, Lack)], hosts: Vec<HostId>) -> Cause {
-    // A node without several whole adapters is more likely another model than broken.
-    let is_another_model = lacks.iter().filter(|(_, lack)| *lack == Lack::Hardware).count() > 1;
-    let is_harmless = is_another_model || lacks.iter().all(|(_, lack)| *lack == Lack::ExtraAddress);
+fn cause(evidence: &Evidence, lacks: &[Absent], hosts: Vec<HostId>) -> Cause {
+    let is_known = evidence.likes.like(hosts[0]).is_some_and(Like::is_known);
+    // Where the hardware is unknown, a node without several whole adapters is more likely another model than broken.
+    let is_another_model =
+        !is_known && lacks.iter().filter(|it| it.lack == Lack::Hardware).count() > 1;
+    let is_harmless =
+        is_another_model || lacks.iter().all(|it| it.lack == Lack::ExtraAddress || !it.is_rare);
     let severity = if is_harmless { Severity::Warn } else { Severity::Fail };
-    let nets = lacks.iter().map(|(net, _)| *net);
-    let seen = unchanged_on(&evidence.fabrics[lacks[0].0], &hosts);
-    let rival = Rival::site_setup(hosts.len(), evidence.record.agents().count());
-    Cause::of_hosts(lacks[0].1, Kind::ConfigDrift, severity, hosts)
+    let nets = lacks.iter().map(|it| it.net);
+    let seen = unchanged(evidence.record, &hosts, |_, inventory| {
+        named(inventory, &lacks[0].interface).cloned()
+    });
+    let rivals = meant_to_differ(evidence, &hosts);
+    Cause::of_hosts(lacks[0].clone(), Kind::ConfigDrift, severity, hosts)
         .on(nets.clone())
         .claiming(nets)
         .during(seen)
-        .against([rival])
+        .against(rivals)
 }
 
-impl Fault for Lack {
+impl Fault for Absent {
     fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
-        let (fabric, hosts) = (cause.fabric(evidence), &cause.hosts);
-        let (interface, id) = (&fabric.network.interface, &fabric.network.id);
-        let (what, advice) = match self {
+        let (interface, id, hosts) =
+            (&self.interface, &cause.fabric(evidence).network.id, &cause.hosts);
+        let (what, mut advice) = match self.lack {
             Lack::Hardware => (
                 format!("no {interface}"),
                 "See whether the adapter is there (`lspci`) and its driver loaded (`dmesg`)".into(),
@@ -105,11 +136,14 @@ impl Fault for Lack {
                 format!("Add the address to {interface}, if these nodes need it"),
             ),
         };
+        if !self.is_rare {
+            advice += &format!("; {IF_INTENDED}");
+        }
         let summary = format!(
-            "{} {} {what}, unlike the other {} nodes",
+            "{} {} {what}, unlike {}",
             names(evidence.record, hosts),
             agree(hosts.len(), "has", "have"),
-            fabric.network.ends.len()
+            the_other(self.others, evidence, hosts)
         );
         Wording::new(summary, advice)
     }

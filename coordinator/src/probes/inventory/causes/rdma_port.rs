@@ -1,127 +1,199 @@
-//! `rdma-port`: a port that is down, slower than its peers, in another partition, or counting errors.
+//! `rdma-port`: a port that is down, set up otherwise or slower than on like nodes, or counting errors.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use netcheck_proto::description::LinkLayer;
 use netcheck_proto::inventory::{Inventory, RdmaPort};
 
 use super::changes::unchanged;
+use super::likeness::{IF_INTENDED, meant_to_differ};
 use crate::infer::blame::Rival;
 use crate::infer::cause::{Cause, Fault};
 use crate::infer::causes::Causes;
 use crate::infer::evidence::Evidence;
 use crate::model::statistics::commonest;
-use crate::model::thresholds::are_odd;
-use crate::model::{Agent, HostId, Kind, Severity};
-use crate::probes::phrases::{grouped, names};
-use crate::words::{self, Wording, speed};
+use crate::model::thresholds::{AGREEING_NODES, are_odd};
+use crate::model::{Agent, HostId, Kind, Like, Rdma, Record, Severity};
+use crate::probes::phrases::names;
+use crate::words::{self, Wording, agree, speed};
 
 /// The bit of a partition key that makes a port a full member. Two limited members cannot talk.
 const FULL_MEMBER: u16 = 0x8000;
 
 #[derive(Debug)]
-struct BadPort {
-    label: String,
+pub struct BadPorts {
+    labels: Vec<String>,
     state: State,
 }
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum State {
-    Inactive { state: String, physical: String },
-    Partition { own: BTreeSet<u16>, usual: BTreeSet<u16>, is_apart: bool },
-    Slower { own: u32, usual: u32 },
+    Inactive {
+        state: String,
+        physical: String,
+        need: Need,
+    },
+    /// It has a link, and waits to be set up.
+    NoManager {
+        state: String,
+        need: Option<Need>,
+    },
+    Layer {
+        own: LinkLayer,
+        usual: LinkLayer,
+    },
+    Partition {
+        own: BTreeSet<u16>,
+        usual: BTreeSet<u16>,
+        is_apart: bool,
+    },
+    Slower {
+        own: u32,
+        usual: u32,
+    },
     Errors(Vec<String>),
 }
 
-#[derive(Debug)]
-struct MissingPorts {
-    usual: usize,
+/// What shows that a port is no spare.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Need {
+    /// It has an address, or is the node's only way onto InfiniBand.
+    Own,
+    /// It is active on half of the like nodes or more, or on fewer.
+    Most,
+    Some,
 }
 
-/// What the ports of one name are like on most nodes.
-#[derive(Default)]
-struct Usual {
+/// What the ports of one name are like among some nodes.
+struct Usual<'a> {
     ports: usize,
     active: usize,
-    rate_mbit: u32,
-    at_that_rate: usize,
+    layer: Option<LinkLayer>,
+    /// For each model of card.
+    rates: BTreeMap<Option<&'a str>, u32>,
     partitions: BTreeSet<u16>,
 }
 
+/// The hosts with one fault, and their ports that have it.
+type Affected<'a> = (BTreeSet<HostId>, Vec<&'a RdmaPort>);
+
 pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
     let record = evidence.record;
-    let mut by_label = BTreeMap::<String, Vec<&RdmaPort>>::new();
-    for port in record.agents().flat_map(|(_, agent)| &agent.inventory.rdma_ports) {
-        by_label.entry(port.label()).or_default().push(port);
-    }
-    let usual: BTreeMap<&String, Usual> =
-        by_label.iter().map(|(label, ports)| (label, Usual::of(ports))).collect();
-    let active =
-        |agent: &Agent| agent.inventory.rdma_ports.iter().filter(|port| port.is_active()).count();
-    let most_active = commonest(record.agents().map(|(_, agent)| std::cmp::Reverse(active(agent))))
-        .map_or(0, |(count, _)| count.0);
-
-    let mut faults = Vec::new();
-    for (host, agent) in record.agents() {
-        for port in &agent.inventory.rdma_ports {
-            let fault = fault(agent, port, &usual[&port.label()], active(agent) < most_active);
-            faults.extend(fault.map(|fault| ((fault, port.label(), &port.interfaces), host)));
+    let everywhere = by_label(record, record.agents().map(|(host, _)| host));
+    let everywhere: BTreeMap<_, _> =
+        everywhere.into_iter().map(|(label, ports)| (label, usual_partitions(&ports))).collect();
+    let mut faults = BTreeMap::<(State, Vec<String>), Affected>::new();
+    for like in evidence.likes.groups.iter().filter(|_| !everywhere.is_empty()) {
+        let usual = |(label, ports): (String, Vec<_>)| {
+            let mut usual = Usual::of(like, &ports);
+            // Partitions go by cables and not by models, so a node with too few likes is held to the rest.
+            if like.hosts.len() <= AGREEING_NODES
+                && ports.iter().all(|it: &Rdma| !it.port.interfaces.is_empty())
+            {
+                usual.partitions.clone_from(&everywhere[&label]);
+            }
+            (label, usual)
+        };
+        let usual: BTreeMap<String, Usual> =
+            by_label(record, like.hosts.iter().copied()).into_iter().map(usual).collect();
+        let most_active = like.hosts.iter().map(|host| record.active_rdma_ports(*host).count());
+        let most_active = usual_count(like, most_active.collect());
+        for &host in &like.hosts {
+            let has_too_few = record.active_rdma_ports(host).count() < most_active;
+            let mut own = BTreeMap::<State, Vec<&RdmaPort>>::new();
+            for rdma in record.rdma_ports(host) {
+                if let Some(state) =
+                    fault(record, host, rdma, &usual[&rdma.port.label()], has_too_few)
+                {
+                    own.entry(state).or_default().push(rdma.port);
+                }
+            }
+            for (state, ports) in own {
+                // One subnet manager serves ports of every name.
+                let named = ports.iter().filter(|_| !matches!(state, State::NoManager { .. }));
+                let affected = faults
+                    .entry((state.clone(), named.map(|it| it.label()).collect()))
+                    .or_default();
+                affected.0.insert(host);
+                affected.1.extend(ports);
+            }
         }
     }
-    let faulty: BTreeSet<HostId> = faults.iter().map(|(_, host)| *host).collect();
-    let mut causes: Vec<_> = grouped(faults)
-        .into_iter()
-        .map(|((fault, label, interfaces), hosts)| {
-            cause(evidence, BadPort { label, state: fault }, interfaces, hosts)
-        })
-        .collect();
-    let short = record
-        .agents()
-        .filter(|(host, agent)| active(agent) < most_active && !faulty.contains(host));
-    causes.extend(missing_ports(evidence, short.map(|(host, _)| host).collect(), most_active));
-    causes
+    faults.into_iter().map(|((state, _), affected)| cause(evidence, state, affected)).collect()
 }
 
-impl Usual {
-    fn of(ports: &[&RdmaPort]) -> Self {
-        let active = || ports.iter().filter(|port| port.is_active());
-        let (rate_mbit, at_that_rate) =
-            commonest(active().map(|port| port.rate_mbit)).unwrap_or_default();
-        let partitions = commonest(active().map(|port| partitions(port)))
-            .filter(|(_, count)| 2 * count > active().count());
+fn by_label(
+    record: &Record,
+    hosts: impl Iterator<Item = HostId>,
+) -> BTreeMap<String, Vec<Rdma<'_>>> {
+    let mut by_label = BTreeMap::<String, Vec<Rdma>>::new();
+    for rdma in hosts.flat_map(|host| record.rdma_ports(host)) {
+        by_label.entry(rdma.port.label()).or_default().push(rdma);
+    }
+    by_label
+}
+
+/// The active ports that each should have. A few with more are gateways or the like, and set no standard.
+fn usual_count(like: &Like, mut counts: Vec<usize>) -> usize {
+    counts.sort_unstable();
+    let runs = counts.chunk_by(usize::eq).filter(|run| run.len() >= AGREEING_NODES);
+    let usual = match like.is_known() {
+        true => runs.filter(|run| !are_odd(run.len(), counts.len())).max_by_key(|run| run[0]),
+        false => runs.max_by_key(|run| run.len()),
+    };
+    usual.map_or(0, |run| run[0])
+}
+
+impl<'a> Usual<'a> {
+    fn of(like: &Like, ports: &[Rdma<'a>]) -> Self {
+        let active = || ports.iter().filter(|it| it.port.is_active());
+        let mut rates = BTreeMap::<_, Vec<u32>>::new();
+        active().for_each(|it| rates.entry(model(*it)).or_default().push(it.port.rate_mbit));
+        let layer = commonest(active().filter_map(|it| it.layer()));
         Self {
             ports: ports.len(),
             active: active().count(),
-            rate_mbit,
-            at_that_rate,
-            partitions: partitions.unwrap_or_default().0,
+            layer: layer
+                .filter(|(_, count)| {
+                    are_odd(ports.len() - count, ports.len()) && *count >= AGREEING_NODES
+                })
+                .map(|(layer, _)| layer),
+            rates: rates
+                .into_iter()
+                .filter_map(|(model, rates)| Some((model, like.standard(rates)?)))
+                .collect(),
+            partitions: usual_partitions(ports),
         }
     }
+}
+
+fn model(rdma: Rdma<'_>) -> Option<&str> {
+    rdma.adapter().map(|it| it.model.as_str()).filter(|model| !model.is_empty())
+}
+
+fn usual_partitions(ports: &[Rdma]) -> BTreeSet<u16> {
+    let active = ports.iter().filter(|it| it.port.is_active() && it.may_be_infiniband());
+    let usual = commonest(active.clone().map(|it| partitions(it.port)));
+    usual.filter(|(_, count)| 2 * count > active.count()).unwrap_or_default().0
 }
 
 fn partitions(port: &RdmaPort) -> BTreeSet<u16> {
     port.partitions.iter().copied().collect()
 }
 
-fn fault(agent: &Agent, port: &RdmaPort, usual: &Usual, has_too_few: bool) -> Option<State> {
-    let latest = agent.latest_inventory().rdma_ports.iter().find(|it| it.label() == port.label());
-    if !port.is_active() {
-        // A spare port with no cable is no fault, on one node or on all.
-        let has_address = agent
-            .inventory
-            .interfaces
-            .iter()
-            .any(|it| port.interfaces.contains(&it.name) && it.up && !it.addresses.is_empty());
-        let awaits_manager = port.physical_state == "LinkUp"
-            && usual.active == 0
-            && !agent.inventory.rdma_ports.iter().any(RdmaPort::is_active);
-        let is_needed =
-            has_address || awaits_manager || has_too_few && 2 * usual.active >= usual.ports;
-        // Where it has come back, its interface's carrier says so.
-        let has_come_back = latest.is_some_and(RdmaPort::is_active) && has_address;
-        return (is_needed && !has_come_back).then_some(State::Inactive {
-            state: port.state.clone(),
-            physical: port.physical_state.clone(),
-        });
+fn fault(
+    record: &Record,
+    host: HostId,
+    rdma: Rdma,
+    usual: &Usual,
+    has_too_few: bool,
+) -> Option<State> {
+    let (agent, port) = (record.hosts[host].agent.as_ref()?, rdma.port);
+    if let Some((own, usual)) = rdma.layer().zip(usual.layer).filter(|(own, usual)| own != usual) {
+        return Some(State::Layer { own, usual });
+    } else if !port.is_active() {
+        let has_infiniband = record.active_rdma_ports(host).any(Rdma::may_be_infiniband);
+        return inactive(agent, rdma, usual, has_too_few, has_infiniband);
     }
     let own = partitions(port);
     let can_talk = |key: &u16| {
@@ -129,13 +201,14 @@ fn fault(agent: &Agent, port: &RdmaPort, usual: &Usual, has_too_few: bool) -> Op
             other | FULL_MEMBER == key | FULL_MEMBER && (other | key) & FULL_MEMBER != 0
         })
     };
-    if usual.partitions.iter().any(|key| key & FULL_MEMBER != 0 && !can_talk(key)) {
+    if rdma.may_be_infiniband()
+        && usual.partitions.iter().any(|key| key & FULL_MEMBER != 0 && !can_talk(key))
+    {
         let is_apart = !usual.partitions.iter().any(can_talk);
         return Some(State::Partition { own, usual: usual.partitions.clone(), is_apart });
     }
-    if port.rate_mbit < usual.rate_mbit && are_odd(usual.active - usual.at_that_rate, usual.active)
-    {
-        return Some(State::Slower { own: port.rate_mbit, usual: usual.rate_mbit });
+    if let Some(usual) = usual.rates.get(&model(rdma)).filter(|usual| port.rate_mbit < **usual) {
+        return Some(State::Slower { own: port.rate_mbit, usual: *usual });
     }
     let after = agent.rdma_after.iter().find(|after| after.label() == port.label())?;
     let rose = |(name, now): &&(String, u64)| {
@@ -146,40 +219,99 @@ fn fault(agent: &Agent, port: &RdmaPort, usual: &Usual, has_too_few: bool) -> Op
     (!risen.is_empty()).then_some(State::Errors(risen))
 }
 
-fn cause(evidence: &Evidence, fault: BadPort, interfaces: &[String], hosts: Vec<HostId>) -> Cause {
-    let is_cut =
-        matches!(fault.state, State::Inactive { .. } | State::Partition { is_apart: true, .. });
-    // A node whose port is down may have lost the address, and with it its place in the network.
-    let on_port = evidence
-        .fabrics
-        .iter()
-        .filter(|fabric| interfaces.iter().any(|name| name == fabric.interface_of(hosts[0])));
-    let nets: Vec<_> = on_port.map(|fabric| fabric.net).collect();
-    let state = |_, inventory: &Inventory| {
-        let port = inventory.rdma_ports.iter().find(|port| port.label() == fault.label)?;
-        Some((port.is_active(), partitions(port)))
+/// A spare port with no cable is no fault, on one node or on all.
+fn inactive(
+    agent: &Agent,
+    rdma: Rdma,
+    usual: &Usual,
+    has_too_few: bool,
+    has_infiniband: bool,
+) -> Option<State> {
+    let RdmaPort { state, physical_state, interfaces, .. } = rdma.port;
+    let mut own = agent.inventory.interfaces.iter().filter(|it| interfaces.contains(&it.name));
+    let has_address = own.any(|it| it.up && !it.addresses.is_empty());
+    let mut latest = agent.latest_inventory().rdma_ports.iter();
+    // Where it has come back, its interface's carrier says so.
+    if has_address && latest.any(|it| it.label() == rdma.port.label() && it.is_active()) {
+        return None;
+    }
+    let awaits_manager = physical_state == "LinkUp" && rdma.may_be_infiniband();
+    let need = match () {
+        _ if has_address || awaits_manager && !has_infiniband => Some(Need::Own),
+        _ if !has_too_few || usual.active < AGREEING_NODES => None,
+        _ if 2 * usual.active >= usual.ports => Some(Need::Most),
+        _ => Some(Need::Some),
     };
-    let seen = unchanged(evidence.record, &hosts, state);
-    let rival = Rival::site_setup(hosts.len(), evidence.record.agents().count());
-    let cause = Cause::of_hosts(
+    Some(match awaits_manager {
+        true => State::NoManager { state: state.clone(), need },
+        false => {
+            State::Inactive { state: state.clone(), physical: physical_state.clone(), need: need? }
+        }
+    })
+}
+
+impl State {
+    fn need(&self) -> Option<Need> {
+        match self {
+            Self::Inactive { need, .. } => Some(*need),
+            Self::NoManager { need, .. } => *need,
+            Self::Partition { is_apart: true, .. } => Some(Need::Own),
+            Self::Layer { .. } => Some(Need::Most),
+            Self::Partition { .. } | Self::Slower { .. } | Self::Errors(_) => None,
+        }
+    }
+}
+
+fn cause(evidence: &Evidence, state: State, (hosts, ports): Affected) -> Cause {
+    let hosts: Vec<HostId> = hosts.into_iter().collect();
+    let is_cut = matches!(state.need(), Some(Need::Own | Need::Most));
+    let interfaces: BTreeSet<&str> =
+        ports.iter().flat_map(|it| &it.interfaces).map(String::as_str).collect();
+    let likes = evidence.likes.like(hosts[0]).map_or(&[][..], |like| &like.hosts);
+    // A node whose port is down may have lost the address, and with it its place in the network.
+    let on_ports = evidence.fabrics.iter().filter(|fabric| {
+        let own = fabric.end(hosts[0]).map(|end| end.interface.as_str());
+        own.or_else(|| Some(fabric.usual_among(likes)?.0))
+            .is_some_and(|name| interfaces.contains(name))
+    });
+    let nets: Vec<_> = on_ports.map(|fabric| fabric.net).collect();
+    let labels: BTreeSet<String> = ports.iter().map(|port| port.label()).collect();
+    let states = |_, inventory: &Inventory| {
+        let ports = inventory.rdma_ports.iter().filter(|port| labels.contains(&port.label()));
+        ports.map(|port| (port.is_active(), partitions(port))).collect::<Vec<_>>()
+    };
+    let seen = unchanged(evidence.record, &hosts, states);
+    let rivals = match state.need() {
+        Some(Need::Own) => vec![Rival::site_setup(hosts.len(), evidence.record.agents().count())],
+        _ => meant_to_differ(evidence, &hosts),
+    };
+    let fault = BadPorts { labels: labels.into_iter().collect(), state };
+    Cause::of_hosts(
         fault,
         Kind::RdmaPort,
         if is_cut { Severity::Fail } else { Severity::Warn },
         hosts,
-    );
-    cause
-        .on(nets.clone())
-        .claiming(nets.into_iter().filter(|_| is_cut))
-        .during(seen)
-        .against([rival])
+    )
+    .on(nets.clone())
+    .claiming(nets.into_iter().filter(|_| is_cut))
+    .during(seen)
+    .against(rivals)
 }
 
-impl Fault for BadPort {
+impl BadPorts {
+    pub fn are_inactive(&self) -> bool {
+        matches!(self.state, State::Inactive { .. } | State::NoManager { .. } | State::Layer { .. })
+    }
+}
+
+impl Fault for BadPorts {
     fn subject(&self) -> &str {
-        &self.label
+        &self.labels[0]
     }
 
     fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
+        let verb = |one, several| agree(self.labels.len(), one, several);
+        let (is, has, its) = (verb("is", "are"), verb("has", "have"), verb("its", "their"));
         let keys = |keys: &BTreeSet<u16>| {
             if keys.is_empty() {
                 "none".into()
@@ -188,24 +320,40 @@ impl Fault for BadPort {
             }
         };
         let (state, advice) = match &self.state {
-            State::Inactive { state, physical } if physical == "LinkUp" => (
-                format!("has a link but is {state}: no subnet manager has set it up"),
+            State::NoManager { state, .. } => (
+                format!(
+                    "{has} a link but {is} {state}: no subnet manager has set {} up",
+                    verb("it", "them")
+                ),
                 "Check that the subnet manager runs (`sminfo`), and read its log",
             ),
-            State::Inactive { state, physical } => (
-                format!("is {state} ({physical})"),
-                "Check its cable and switch port; `ibstat` shows the state",
+            State::Inactive { state, physical, .. } => (
+                format!("{is} {state} ({physical})"),
+                "Check the cable and the switch port; `ibstat` shows the state",
+            ),
+            State::Layer { own, usual } => (
+                format!(
+                    "{is} set to {}, where {its} peers run {}",
+                    words::link_layer(*own),
+                    words::link_layer(*usual)
+                ),
+                "Set the port's link type (LINK_TYPE_P1 in `mlxconfig`), and reboot",
             ),
             State::Partition { own, usual, .. } => (
                 format!(
-                    "has the partition keys {}, where its peers have {}",
+                    "{has} the partition keys {}, where {its} peers have {}",
                     keys(own),
                     keys(usual)
                 ),
-                "Add its GUID to the partition in the subnet manager's partitions.conf",
+                "Add the port's GUID to the partition in the subnet manager's partitions.conf",
             ),
             State::Slower { own, usual } => (
-                format!("runs at {}, against {} on its peers", speed(*own), speed(*usual)),
+                format!(
+                    "{} at {}, against {} on {its} peers",
+                    verb("runs", "run"),
+                    speed(*own),
+                    speed(*usual)
+                ),
                 "The link came up narrow or slow: reseat or replace its cable",
             ),
             State::Errors(counters) => (
@@ -213,32 +361,16 @@ impl Fault for BadPort {
                 "Watch them with `perfquery`; if they keep rising, replace the cable",
             ),
         };
-        let summary = format!(
-            "The RDMA port {} on {} {state}",
-            self.label,
-            names(evidence.record, &cause.hosts)
-        );
-        Wording::new(summary, advice).with("port", &self.label)
-    }
-}
-
-/// An adapter that fell off the bus leaves no port to be down.
-fn missing_ports(evidence: &Evidence, mut hosts: Vec<HostId>, usual: usize) -> Option<Cause> {
-    let is_odd = are_odd(hosts.len(), evidence.record.agents().count());
-    // Where an IP interface went with it, the rule for those speaks.
-    hosts.retain(|host| evidence.fabrics.iter().all(|fabric| fabric.end(*host).is_some()));
-    hosts.first().filter(|_| is_odd)?;
-    Some(Cause::of_hosts(MissingPorts { usual }, Kind::RdmaPort, Severity::Warn, hosts))
-}
-
-impl Fault for MissingPorts {
-    fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
-        let usual = self.usual;
-        let summary = format!(
-            "Fewer RDMA ports are active on {} than the {usual} on the other nodes",
-            names(evidence.record, &cause.hosts)
-        );
-        let advice = "See whether every adapter is there (`ibstat`, `lspci`) and its driver loaded";
-        Wording::new(summary, advice)
+        let (labels, nodes) = (words::list(&self.labels), names(evidence.record, &cause.hosts));
+        let advice = match self.state.need() {
+            Some(Need::Some) => format!("{advice}; {IF_INTENDED}"),
+            _ => advice.into(),
+        };
+        Wording::new(
+            format!("The RDMA {} {labels} on {nodes} {state}", verb("port", "ports")),
+            advice,
+        )
+        .with("port", &self.labels[0])
+        .with("ports", &self.labels)
     }
 }

@@ -36,11 +36,11 @@ fn is_nearly_full(evidence: &Evidence, entries: u32, limit: u32) -> bool {
             >= evidence.record.policy.thresholds.table_full_percent * f64::from(limit)
 }
 
-/// For each node, its on-link peers on its largest network and on all of them.
+/// For each node, the peers that it must resolve on its largest network and on all of them.
 fn peers(evidence: &Evidence, ipv6: bool) -> HashMap<HostId, (u32, u32)> {
     let mut peers = HashMap::<HostId, (u32, u32)>::new();
     for network in evidence.record.networks.iter().filter(|network| network.is_ipv6() == ipv6) {
-        for (end, on_link) in network.on_link_peers() {
+        for (end, on_link) in network.peers_to_resolve() {
             let (largest, all) = peers.entry(end.host).or_default();
             (*largest, *all) = ((*largest).max(on_link as u32), *all + on_link as u32);
         }

@@ -1,21 +1,24 @@
-//! `config-drift`: an interface that works, but is named otherwise, slower, or short of a bond member.
+//! `config-drift`: an interface that works, but is named otherwise or slower than on like nodes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use netcheck_proto::inventory::InterfaceKind;
-
+use super::dead_member::DeadMember;
+use super::likeness::the_others;
 use crate::infer::cause::{Cause, Fault, Scope};
 use crate::infer::causes::Causes;
 use crate::infer::evidence::{Evidence, Fabric};
 use crate::model::statistics::commonest;
 use crate::model::thresholds::are_odd;
-use crate::model::{HostId, Kind, Severity};
+use crate::model::{Endpoint, HostId, Kind, Like, Severity};
 use crate::probes::phrases::{grouped, names};
 use crate::words::{self, Wording, speed};
 
-/// The nodes of each name but the usual one.
 #[derive(Debug)]
-struct Renamed(BTreeMap<String, Vec<HostId>>);
+struct Renamed {
+    usual: String,
+    /// The nodes of each other name.
+    others: BTreeMap<String, Vec<HostId>>,
+}
 
 #[derive(Debug)]
 struct Slower {
@@ -23,88 +26,96 @@ struct Slower {
     usual: u32,
 }
 
-#[derive(Debug)]
-struct DeadMember {
-    bond: String,
-    member: String,
-}
-
 pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
-    let bonds = degraded_bonds(evidence);
     // These have said why the link is slower.
-    let reasons =
-        || bonds.iter().chain(causes.0.iter().filter(|cause| cause.kind == Kind::RdmaPort));
-    let is_explained = |host: HostId| reasons().any(|cause| cause.hosts.contains(&host));
-    let mut found: Vec<_> =
-        evidence.fabrics.iter().filter_map(|fabric| slower(fabric, is_explained)).collect();
-    found.extend(evidence.fabrics.iter().filter_map(renamed));
-    found.extend(bonds);
+    let reasons = causes
+        .0
+        .iter()
+        .filter(|it| it.kind == Kind::RdmaPort || it.fault_as::<DeadMember>().is_some());
+    let explained: BTreeSet<HostId> =
+        reasons.flat_map(|cause| cause.hosts.iter().copied()).collect();
+    let mut found = Vec::new();
+    for fabric in &evidence.fabrics {
+        found
+            .extend(evidence.likes.groups.iter().flat_map(|like| slower(fabric, like, &explained)));
+    }
+    found.extend(evidence.fabrics.iter().flat_map(|fabric| renamed(evidence, fabric)));
     found
 }
 
-fn renamed(fabric: &Fabric) -> Option<Cause> {
-    let usual = &fabric.network.interface;
-    let odd = grouped(
-        fabric
-            .network
-            .ends
-            .iter()
-            .filter(|end| end.interface != *usual)
-            .map(|end| (end.interface.clone(), end.host)),
-    );
-    let hosts: Vec<HostId> = odd.values().flatten().copied().collect();
-    hosts.first()?;
-    // Several generations of hardware have several names, and their site knows it.
-    let severity = if are_odd(hosts.len(), fabric.network.ends.len()) {
-        Severity::Warn
-    } else {
-        Severity::Info
+/// Other models, generations and racks have other names, and their site knows it.
+fn renamed(evidence: &Evidence, fabric: &Fabric) -> Vec<Cause> {
+    let ends = &fabric.network.ends;
+    if ends.iter().all(|end| end.interface == fabric.network.interface) {
+        return Vec::new();
+    }
+    let whole_racks = in_racks_of_one_name(fabric);
+    let mut odd = Vec::new();
+    for like in &evidence.likes.groups {
+        let Some((usual, all)) = fabric.usual_among(&like.hosts) else { continue };
+        let own = like.hosts.iter().filter_map(|host| fabric.end(*host));
+        let is_stray = |end: &Endpoint| end.interface != usual && !whole_racks.contains(&end.host);
+        let are_rare = are_odd(own.clone().filter(|end| is_stray(end)).count(), all);
+        odd.extend(own.filter_map(|end| {
+            match are_rare && is_stray(end) {
+                true => Some(((Severity::Warn, usual), end.host)),
+                false => (end.interface != fabric.network.interface)
+                    .then_some(((Severity::Info, &fabric.network.interface), end.host)),
+            }
+        }));
+    }
+    odd.sort_unstable();
+    let cause = |((severity, usual), hosts): ((Severity, &str), Vec<HostId>)| {
+        let others = grouped(hosts.iter().map(|host| (fabric.interface_of(*host).into(), *host)));
+        Cause::of_hosts(Renamed { usual: usual.into(), others }, Kind::ConfigDrift, severity, hosts)
+            .on([fabric.net])
     };
-    Some(Cause::of_hosts(Renamed(odd), Kind::ConfigDrift, severity, hosts).on([fabric.net]))
+    grouped(odd).into_iter().map(cause).collect()
 }
 
-fn slower(fabric: &Fabric, is_explained: impl Fn(HostId) -> bool) -> Option<Cause> {
-    let live = fabric.network.hosts().filter_map(|host| {
-        Some((host, fabric.interface(host).filter(|it| it.is_live())?.speed_mbit?))
-    });
-    let speeds: Vec<(HostId, u32)> = live.collect();
-    let (usual, _) = commonest(speeds.iter().map(|(_, speed)| *speed))?;
-    let (hosts, slow): (Vec<HostId>, Vec<u32>) = speeds
-        .iter()
-        .copied()
-        .filter(|(host, speed)| *speed < usual && !is_explained(*host))
-        .unzip();
-    let slowest = slow.into_iter().min()?;
-    let severity = if are_odd(hosts.len(), speeds.len()) { Severity::Warn } else { Severity::Info };
-    Some(
-        Cause::of_hosts(Slower { slowest, usual }, Kind::ConfigDrift, severity, hosts)
-            .on([fabric.net]),
-    )
+/// On a routed network, the nodes that agree with all the others of their subnet, or else of their leaf.
+fn in_racks_of_one_name(fabric: &Fabric) -> BTreeSet<HostId> {
+    let ends = fabric.network.ends.iter().filter(|_| fabric.network.subnets.len() > 1);
+    let subnets = grouped(ends.clone().map(|end| (end.subnet, end.host))).into_values();
+    let leaves = grouped(ends.filter_map(|end| Some((fabric.layout.leaf(end.host)?, end.host))))
+        .into_values();
+    let agrees = |rack: &Vec<HostId>| {
+        rack.len() >= 2
+            && rack.iter().all(|host| fabric.interface_of(*host) == fabric.interface_of(rack[0]))
+    };
+    subnets.chain(leaves).filter(agrees).flatten().collect()
 }
 
-fn degraded_bonds(evidence: &Evidence) -> Vec<Cause> {
-    let mut dead_members = Vec::new();
-    for (host, agent) in evidence.record.agents() {
-        for member in agent.inventory.interfaces.iter().filter(|it| !it.is_live()) {
-            let bond = member.master.and_then(|index| agent.inventory.interface(index));
-            let Some(bond) = bond.filter(|bond| bond.kind == InterfaceKind::Bond && bond.is_live())
-            else {
-                continue;
-            };
-            let rides_on_it = |fabric: &&Fabric| {
-                fabric
-                    .interface(host)
-                    .is_some_and(|it| it.index == bond.index || it.lower == Some(bond.index))
-            };
-            let net = evidence.fabrics.iter().find(rides_on_it).map(|fabric| fabric.net);
-            dead_members.push(((&bond.name, &member.name, net), host));
+fn slower(fabric: &Fabric, like: &Like, explained: &BTreeSet<HostId>) -> Vec<Cause> {
+    let mut by_card = BTreeMap::<Option<&str>, Vec<(HostId, u32)>>::new();
+    for &host in &like.hosts {
+        let live = fabric.interface(host).filter(|it| it.is_live());
+        if let Some((interface, speed)) = live.and_then(|it| Some((it, it.speed_mbit?))) {
+            let card = fabric.record.hosts[host]
+                .agent
+                .as_ref()
+                .and_then(|agent| agent.adapter_of(agent.port_of(interface)));
+            by_card
+                .entry(card.map(|it| it.model.as_str()).filter(|model| !model.is_empty()))
+                .or_default()
+                .push((host, speed));
         }
     }
-    let cause = |((bond, member, net), hosts): ((&String, &String, Option<usize>), Vec<HostId>)| {
-        let fault = DeadMember { bond: bond.clone(), member: member.clone() };
-        Cause::of_hosts(fault, Kind::ConfigDrift, Severity::Warn, hosts).on(net)
+    let cause = |speeds: Vec<(HostId, u32)>| {
+        let all = || speeds.iter().map(|(_, speed)| *speed);
+        let standard = like.standard(all().collect());
+        let usual = standard.or_else(|| Some(commonest(all())?.0))?;
+        let slow = speeds
+            .iter()
+            .copied()
+            .filter(|(host, speed)| *speed < usual && !explained.contains(host));
+        let (hosts, slow): (Vec<HostId>, Vec<u32>) = slow.unzip();
+        let is_wrong = standard.is_some() || are_odd(hosts.len(), speeds.len());
+        let severity = if is_wrong { Severity::Warn } else { Severity::Info };
+        let fault = Slower { slowest: slow.into_iter().min()?, usual };
+        Some(Cause::of_hosts(fault, Kind::ConfigDrift, severity, hosts).on([fabric.net]))
     };
-    grouped(dead_members).into_iter().map(cause).collect()
+    by_card.into_values().filter_map(cause).collect()
 }
 
 impl Fault for Renamed {
@@ -112,10 +123,10 @@ impl Fault for Renamed {
         Scope::Interfaces
     }
 
-    fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
-        let usual = &cause.fabric(evidence).network.interface;
+    fn describe(&self, _: &Cause, evidence: &Evidence) -> Wording {
+        let usual = &self.usual;
         let parts = self
-            .0
+            .others
             .iter()
             .map(|(name, hosts)| format!("{name} on {}", names(evidence.record, hosts)));
         let advice = "Rename it with a systemd .link file, or have MPI, UCX and \
@@ -134,32 +145,17 @@ impl Fault for Slower {
 
     fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
         let summary = format!(
-            "{} runs at {} on {}, against {} on the other nodes",
+            "{} runs at {} on {}, against {} on {}",
             cause.fabric(evidence).label,
             speed(self.slowest),
             names(evidence.record, &cause.hosts),
-            speed(self.usual)
+            speed(self.usual),
+            the_others(evidence, &cause.hosts)
         );
         let advice = "The link may have negotiated down: reseat or replace its \
  cable, and compare `ethtool` with a good node";
         Wording::new(summary, advice)
             .with("speed_mbit", self.slowest)
             .with("usual_speed_mbit", self.usual)
-    }
-}
-
-impl Fault for DeadMember {
-    fn subject(&self) -> &str {
-        &self.member
-    }
-
-    fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
-        let (nodes, Self { bond, member }) = (names(evidence.record, &cause.hosts), self);
-        Wording::new(
-            format!("On {nodes}, {bond} runs without its member {member}, which has no link"),
-            format!(
-                "Check the cable and switch port of {member}; /proc/net/bonding/{bond} shows its state"
-            ),
-        )
     }
 }

@@ -122,9 +122,10 @@ fn was_sought_on_a_second_cable(evidence: &Evidence, home: &Fabric, witness: Hos
     })
 }
 
-/// Its neighbours could not try ARP, the one thing that a firewall lets through.
+/// Its neighbours could try neither ARP nor slurmd's port, which any firewall of a working node lets through.
 fn may_be_firewalled(host: &Host) -> bool {
     host.testimony.iter().filter_map(|ping| ping.link_asked).max() == Some(false)
+        && !host.testimony.iter().any(|ping| ping.slurmd_tried)
 }
 
 impl Fault for Down {

@@ -11,6 +11,8 @@ use crate::session::order::{Order, order};
 
 /// Round trips through each node's port: 2% loss then leaves no trace once in 130.
 const PROBES_PER_NODE: usize = 240;
+/// The nodes that the controller probes.
+const WITNESSED_NODES: usize = 8;
 /// Silence is not judged yet, so this need only spare healthy pairs a retest.
 const WAIT: Duration = Duration::from_millis(100);
 
@@ -19,7 +21,7 @@ const WAIT: Duration = Duration::from_millis(100);
 pub fn peer_limit(record: &Record) -> usize {
     let mut loads = HashMap::<(HostId, bool), Vec<usize>>::new();
     for network in &record.networks {
-        for (end, peers) in network.on_link_peers() {
+        for (end, peers) in network.peers_to_resolve() {
             loads.entry((end.host, network.is_ipv6())).or_default().push(peers);
         }
     }
@@ -57,6 +59,12 @@ pub fn first(evidence: &Evidence, pairs: Pairs, peer_limit: usize) -> Vec<Order>
             wait: WAIT,
             ..order(fabric, *from, *to, Purpose::Sweep)
         }));
+        let from_above = witnessed_from_above(fabric, &leaves).into_iter();
+        orders.extend(from_above.map(|(from, to)| Order {
+            count,
+            wait: WAIT,
+            ..order(fabric, from, to, Purpose::Sweep)
+        }));
         // One full-size packet to a near peer and one to a far one pass every port and uplink, both ways.
         let mut targets = HashMap::<HostId, (HostId, HostId)>::new();
         chosen.iter().for_each(|(from, to)| targets.entry(*from).or_insert((*to, *to)).1 = *to);
@@ -69,6 +77,17 @@ pub fn first(evidence: &Evidence, pairs: Pairs, peer_limit: usize) -> Vec<Order>
         }
     }
     orders
+}
+
+/// Between two racks only the controller can tell whose uplink lost packets, and a short dropout is over
+/// before it could be asked.
+fn witnessed_from_above(fabric: &Fabric, leaves: &[Vec<HostId>]) -> Vec<(HostId, HostId)> {
+    let controller = fabric.network.controller.as_ref().map(|end| end.host);
+    let controller = controller.filter(|host| fabric.record.is_present(*host) && leaves.len() <= 2);
+    let nodes = leaves.iter().flat_map(|leaf| {
+        leaf.iter().step_by(leaf.len().div_ceil(WITNESSED_NODES / leaves.len().min(2)).max(1))
+    });
+    controller.into_iter().flat_map(|from| nodes.clone().map(move |to| (from, *to))).collect()
 }
 
 /// For `--pairs all`: the pairs that are `offsets` apart on each ring and have not been probed yet.

@@ -1,21 +1,23 @@
 //! Finds out whether a silent host still answers: by its agent, a closed port, ping or ARP.
 
-use std::cell::RefCell;
+mod link;
+
+use std::cell::{Cell, RefCell};
 use std::io;
 use std::net::{IpAddr, SocketAddr};
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use netcheck_proto::calls::{Ping, PingResult, PingTarget, Refusal};
+use netcheck_proto::calls::{Ping, PingResult, PingTarget, Refusal, Source};
 use netcheck_proto::limits;
 use socket2::{Protocol, Type};
 use tokio::net::{TcpSocket, UdpSocket};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::net::{self, arp};
 use crate::packet::{self, Header, Kind};
 use crate::run::Run;
-use crate::{Agent, caps, host};
+use crate::{Agent, caps, net};
 
 const REPEAT: Duration = Duration::from_millis(250);
 const REPEATS: usize = 8;
@@ -25,11 +27,19 @@ const AGENT_GRACE: Duration = Duration::from_millis(300);
 /// One host, and what has been heard from it.
 struct Attempt<'a> {
     host: &'a PingTarget,
+    source: Option<(Source, Option<NonZeroU32>)>,
     started: Instant,
     heard: RefCell<PingResult>,
+    /// Something has answered ARP for it, which may not have been the host.
+    arp_answered: Cell<bool>,
 }
 
-pub async fn run(agent: &Agent, run: &Run, call: &Ping) -> Result<Vec<PingResult>, Refusal> {
+pub async fn run(
+    agent: &Agent,
+    run: &Run,
+    call: &Ping,
+    slurmd_port: Option<u16>,
+) -> Result<Vec<PingResult>, Refusal> {
     caps::at_most(call.doors.len(), limits::PINGS_PER_CALL, "hosts")?;
     let _sockets = agent.caps.connections.acquire_many(call.doors.len() as u32).await;
     agent.caps.connects.take(call.doors.len()).await;
@@ -39,10 +49,10 @@ pub async fn run(agent: &Agent, run: &Run, call: &Ping) -> Result<Vec<PingResult
         attempts.iter().filter(|attempt| run.may_target(attempt.host.target)).collect();
     let wait = caps::wait(call.wait_ms);
     tokio::select! {
-        _ = join_all(allowed.iter().map(|attempt| timeout_at(started + wait, attempt.try_all(agent, wait)))) => {}
-        () = ask_by_arp(agent, run, &allowed) => {}
+        _ = join_all(allowed.iter().map(|attempt| timeout_at(started + wait, attempt.try_all(agent, wait, slurmd_port)))) => {}
+        () = link::ask_by_arp(agent, run, &allowed) => {}
     }
-    credit_kernel_resolutions(&allowed);
+    link::credit_kernel_resolutions(run, &allowed);
     Ok(attempts.iter().map(|attempt| attempt.heard.take()).collect())
 }
 
@@ -52,7 +62,13 @@ impl<'a> Attempt<'a> {
         let link = interfaces.find(|it| it.addresses.iter().any(|own| own.contains(&host.target)));
         // The kernel asks for an address only if it has none in its cache.
         let link_asked = link.map(|it| !run.cache.contains_key(&(it.index, host.target)));
-        Self { host, started, heard: PingResult { link_asked, ..Default::default() }.into() }
+        Self {
+            host,
+            source: host.source.map(|source| (source, run.vrf_of(&source))),
+            started,
+            heard: PingResult { link_asked, ..Default::default() }.into(),
+            arp_answered: Cell::new(false),
+        }
     }
 
     fn answered(&self) {
@@ -61,15 +77,21 @@ impl<'a> Attempt<'a> {
         heard.answered_us.get_or_insert(net::micros(self.started.elapsed()));
     }
 
-    async fn try_all(&self, agent: &Agent, wait: Duration) {
+    async fn try_all(&self, agent: &Agent, wait: Duration, slurmd_port: Option<u16>) {
         let Ok(socket) = self.connect(Type::DGRAM, None, self.host.probe_port) else { return };
         agent.caps.resolutions.take(1).await;
         // An attempt that was kept waiting for its turn leaves the host too little time to answer.
         self.heard.borrow_mut().tried |= self.started.elapsed() <= wait / 2;
+        let slurmd = async {
+            sleep(REPEAT.min(wait / 4)).await;
+            Some(self.try_port(slurmd_port?).await)
+        };
         let kernel = async {
             tokio::select! {
                 Ok(()) = self.ping() => {}
-                Ok(()) = self.try_closed_port() => {}
+                // Nothing listens for TCP on the control port's number, so a live host resets it.
+                Ok(()) = self.try_port(self.host.control_port) => {}
+                Some(Ok(())) = slurmd => {}
                 else => std::future::pending().await,
             }
             self.answered();
@@ -84,7 +106,7 @@ impl<'a> Attempt<'a> {
     }
 
     fn connect(&self, kind: Type, protocol: Option<Protocol>, port: u16) -> io::Result<UdpSocket> {
-        let socket = net::socket_for(self.host.target, kind, protocol, self.host.source.as_ref())?;
+        let socket = net::socket_for(self.host.target, kind, protocol, self.source)?;
         socket.connect(&SocketAddr::new(self.host.target, port).into())?;
         UdpSocket::from_std(socket.into())
     }
@@ -115,11 +137,12 @@ impl<'a> Attempt<'a> {
         repeat_until_answered(&socket, request, is_reply).await
     }
 
-    /// Nothing listens for TCP on the control port's number, so a live host resets it and logs nothing.
-    async fn try_closed_port(&self) -> io::Result<()> {
-        let socket =
-            net::socket_for(self.host.target, Type::STREAM, None, self.host.source.as_ref())?;
-        let target = SocketAddr::new(self.host.target, self.host.control_port);
+    /// The handshake is never completed, because slurmd would log a bare connection as an error.
+    async fn try_port(&self, port: u16) -> io::Result<()> {
+        let socket = net::stream_for(self.host.target, self.source)?;
+        // This holds back the last ACK, and the reset goes first.
+        socket.set_tcp_quickack(false)?;
+        let target = SocketAddr::new(self.host.target, port);
         match TcpSocket::from_std_stream(socket.into()).connect(target).await {
             Err(error) if error.kind() != io::ErrorKind::ConnectionRefused => Err(error),
             _ => Ok(()),
@@ -153,63 +176,4 @@ async fn repeat_until_answered(
         }
     }
     listen.await
-}
-
-/// A host whose firewall drops everything still answers ARP, and must not be called down. Never returns.
-async fn ask_by_arp(agent: &Agent, run: &Run, attempts: &[&Attempt<'_>]) {
-    let attempts: Vec<_> =
-        attempts.iter().filter(|attempt| attempt.host.source.is_none()).collect();
-    if let Some(sender) = agent.arp.as_ref().filter(|_| !attempts.is_empty())
-        && let Ok(listener) = arp::Listener::open()
-    {
-        for attempt in &attempts {
-            let IpAddr::V4(target) = attempt.host.target else { continue };
-            // With a cold cache the kernel asks, and its answer is heard here just the same.
-            let cached = run
-                .inventory
-                .interfaces
-                .iter()
-                .find(|it| run.cache.contains_key(&(it.index, target.into())));
-            let speaker = cached.and_then(|interface| {
-                let own =
-                    interface.addresses.iter().find(|own| own.contains(&attempt.host.target))?;
-                arp::Speaker::new(interface, own.addr())
-            });
-            let now = std::time::Instant::now();
-            if let Some(speaker) = speaker.filter(|_| {
-                agent.caps.arp.try_take(1, now) && agent.caps.broadcasts.try_take(1, now)
-            }) && sender.ask(&speaker, target, arp::EVERYONE).is_ok()
-            {
-                attempt.heard.borrow_mut().link_asked = Some(true);
-            }
-        }
-        while let Ok(reply) = listener.next().await {
-            attempts
-                .iter()
-                .filter(|attempt| attempt.host.target == reply.address)
-                .for_each(|attempt| attempt.answered());
-        }
-    }
-    std::future::pending().await
-}
-
-/// Where raw ARP cannot listen, an entry that the kernel has just confirmed says the same.
-fn credit_kernel_resolutions(attempts: &[&Attempt<'_>]) {
-    let silent = attempts.iter().filter(|attempt| {
-        attempt.host.source.is_none() && attempt.heard.borrow().answered_us.is_none()
-    });
-    let silent: Vec<_> = silent.collect();
-    if silent.is_empty() {
-        return;
-    }
-    for (entry, confirmed) in host::netlink::neighbours().unwrap_or_default() {
-        for attempt in silent.iter().filter(|attempt| attempt.host.target == entry.address) {
-            let elapsed = attempt.started.elapsed();
-            if let Some(age) = confirmed.filter(|age| *age <= elapsed + Duration::from_millis(20)) {
-                let mut heard = attempt.heard.borrow_mut();
-                heard.tried = true;
-                heard.answered_us = Some(net::micros(elapsed.saturating_sub(age)));
-            }
-        }
-    }
 }

@@ -1,0 +1,56 @@
+//! The host's hardware, from sysfs. A read can wait on a card's firmware for a minute, so all are
+//! made on another thread, and given up on in time.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use netcheck_proto::description::{Adapter, RdmaDetail};
+use netcheck_proto::inventory::RdmaPort;
+use tokio::sync::Semaphore;
+
+use super::{adapter, rdma, read_value};
+
+/// Well within the second after which a coordinator may give up on an agent.
+const WAIT: Duration = Duration::from_millis(700);
+/// Reads that hang keep their threads, and must leave some for the resolver.
+static READERS: Semaphore = Semaphore::const_new(2);
+
+#[derive(Default)]
+pub struct Hardware {
+    pub product: Option<String>,
+    /// By the name of the interface.
+    pub cards: HashMap<String, Card>,
+    pub rdma_ports: Vec<(RdmaPort, RdmaDetail)>,
+}
+
+pub struct Card {
+    pub adapter: Adapter,
+    pub is_usb: bool,
+    pub speed_mbit: Option<u32>,
+}
+
+/// `None` if it takes too long.
+pub async fn read(sysfs: PathBuf, interfaces: Vec<String>) -> Option<Hardware> {
+    let reading = async {
+        let turn = READERS.acquire().await.ok()?;
+        let work = move || {
+            let _turn = turn;
+            Hardware {
+                product: read_value(sysfs.join("class/dmi/id/product_name")),
+                cards: interfaces
+                    .into_iter()
+                    .map(|name| (name.clone(), card(&sysfs.join("class/net").join(name))))
+                    .collect(),
+                rdma_ports: rdma::ports(&sysfs),
+            }
+        };
+        tokio::task::spawn_blocking(work).await.ok()
+    };
+    tokio::time::timeout(WAIT, reading).await.ok()?
+}
+
+fn card(interface: &Path) -> Card {
+    let (adapter, is_usb) = adapter::read(&interface.join("device"));
+    Card { adapter, is_usb, speed_mbit: read_value(interface.join("speed")) }
+}

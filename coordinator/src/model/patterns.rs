@@ -1,0 +1,7 @@
+//! Names with `*` and `?`, as the config has them.
+
+use wildmatch::WildMatch;
+
+pub fn matches_any<S: AsRef<str>>(patterns: &[S], name: &str) -> bool {
+    patterns.iter().any(|pattern| WildMatch::new(pattern.as_ref()).matches(name))
+}

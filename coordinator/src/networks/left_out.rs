@@ -1,0 +1,91 @@
+//! Which interfaces are no part of the cluster's networks, and why.
+
+use std::collections::BTreeMap;
+
+use netcheck_proto::description::LinkRole;
+use netcheck_proto::inventory::{Interface, InterfaceKind};
+
+use super::addresses::{is_dialled, repeated_in};
+use super::naming::{Named, Naming};
+use crate::model::{Agent, HostId, LeftOut, Record, Why, matches_any};
+
+/// What container and VM managers call the interfaces that they make.
+const PRIVATE_NAMES: [&str; 12] = [
+    "docker*",
+    "br-????????????",
+    "virbr*",
+    "podman*",
+    "cni*",
+    "lxcbr*",
+    "lxdbr*",
+    "incusbr*",
+    "flannel*",
+    "kube-*",
+    "cilium_*",
+    "vboxnet*",
+];
+/// What the kernel, udev and vendors call a USB link to a BMC. An older agent says no more than the name.
+const USB_NAMES: [&str; 4] = ["usb*", "enp*u*", "idrac", "bmc*"];
+
+impl Naming {
+    pub fn ignores(&self, interface: &Interface) -> bool {
+        matches_any(&self.ignored, &interface.name) || is_host_private(interface)
+    }
+}
+
+pub fn is_host_private(interface: &Interface) -> bool {
+    matches_any(&PRIVATE_NAMES, &interface.name)
+}
+
+/// What can be told from the host alone. Whatever carries Slurm's traffic is a network, be it a tunnel.
+pub fn why_left_out(
+    naming: &Naming,
+    agent: &Agent,
+    interface: &Interface,
+    is_dialled: bool,
+) -> Option<Why> {
+    let holds = |named: &&Named| interface.addresses.iter().any(|own| named.holds(interface, own));
+    let mut named = naming.named.iter().filter(holds);
+    if matches_any(&naming.ignored, &interface.name) {
+        return Some(Why::Ignored);
+    } else if is_host_private(interface) {
+        return named.all(|it| it.interfaces.is_empty()).then_some(Why::Private);
+    } else if is_dialled || named.next().is_some() {
+        return None;
+    }
+    let port = agent.port_of(interface);
+    match agent.role_of(port) {
+        LinkRole::Tunnel => Some(Why::Tunnel),
+        LinkRole::Usb => Some(Why::Bmc),
+        _ if matches_any(&USB_NAMES, &port.name) => Some(Why::Bmc),
+        LinkRole::Internal | LinkRole::Vrf => Some(Why::Internal),
+        // It has no member.
+        _ if port.kind == InterfaceKind::Bridge => Some(Why::Internal),
+        LinkRole::Wired | LinkRole::Loopback => None,
+    }
+}
+
+/// The interfaces with an address that are on none of the record's networks.
+pub fn all(record: &Record, naming: &Naming) -> Vec<LeftOut> {
+    let repeated = repeated_in(record);
+    let mut all = BTreeMap::<(Why, &str), Vec<HostId>>::new();
+    for (host, agent) in record.agents() {
+        let is_used = |interface: &Interface| {
+            record
+                .networks
+                .iter()
+                .any(|it| it.end(host).is_some_and(|end| end.index == interface.index))
+        };
+        for interface in
+            agent.inventory.interfaces.iter().filter(|it| !it.addresses.is_empty() && !is_used(it))
+        {
+            let is_repeated = interface.addresses.iter().any(|own| repeated.contains(&own.trunc()));
+            let why = why_left_out(naming, agent, interface, is_dialled(record, host, interface))
+                .unwrap_or(if is_repeated { Why::Repeated } else { Why::Unshared });
+            all.entry((why, &interface.name)).or_default().push(host);
+        }
+    }
+    all.into_iter()
+        .map(|((why, name), hosts)| LeftOut { interface: name.into(), why, hosts })
+        .collect()
+}

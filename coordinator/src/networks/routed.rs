@@ -1,0 +1,114 @@
+//! Joins the subnets of a routed fabric, where each rack or host has its own.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use netcheck_proto::inventory::Interface;
+
+use super::addresses::Address;
+use super::group::Group;
+use crate::model::statistics::commonest;
+
+/// The networks that a subnet is compared with, and the hosts that speak for either.
+const CANDIDATES: usize = 256;
+const ASKED: usize = 9;
+
+/// How well a subnet continues a network. The fields weigh in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Fit {
+    both_ways: bool,
+    prefix_len: u8,
+    same_name: bool,
+    same_slot: bool,
+}
+
+pub fn join<'a>(mut groups: Vec<Group<'a>>) -> Vec<Group<'a>> {
+    // In a rack of two with one renamed interface, only the other racks can tell which name is usual.
+    let mut uses = BTreeMap::<&str, usize>::new();
+    for address in groups.iter().flat_map(|group| group.members.values()) {
+        *uses.entry(&address.interface.name).or_default() += 1;
+    }
+    let name = |group: &mut Group<'a>| {
+        let names = group.members.values().map(|address| address.interface.name.as_str());
+        let usual = commonest(names.map(|name| (Reverse(uses[name]), name)));
+        group.interface = usual.map_or(group.interface, |((_, name), _)| name);
+    };
+    groups.iter_mut().for_each(name);
+    groups.sort_by_key(|group| Reverse(group.members.len()));
+    // Each with the names that its parts go by.
+    let mut joined = Vec::<(Group, BTreeSet<&str>)>::new();
+    for group in groups {
+        let fits =
+            joined.iter().take(CANDIDATES).zip(0..).filter_map(|((network, names), place)| {
+                Some((Reverse(fit(network, &group, names.contains(group.interface))?), place))
+            });
+        let mut fits: Vec<(Reverse<Fit>, usize)> = fits.collect();
+        fits.sort_unstable();
+        // A guess among rails would fail a site that keeps them apart.
+        let is_clear = |(fit, _): &&(Reverse<Fit>, usize)| {
+            fit.0.same_name || fits.get(1).is_none_or(|(next, _)| next != fit)
+        };
+        let names = BTreeSet::from([group.interface]);
+        match fits.first().filter(is_clear) {
+            Some((_, place)) => {
+                joined[*place].0.absorb(group);
+                joined[*place].1.extend(names);
+            }
+            None => joined.push((group, names)),
+        }
+    }
+    let mut joined: Vec<Group> = joined.into_iter().map(|(group, _)| group).collect();
+    joined.iter_mut().for_each(name);
+    joined
+}
+
+fn fit(network: &Group, group: &Group, same_name: bool) -> Option<Fit> {
+    if !network.is_apart_from(group) {
+        return None;
+    }
+    let ways =
+        [(network, group), (group, network)].map(|(from, to)| route_between(from, to, same_name));
+    let (prefix_len, both_ways) = (ways.into_iter().flatten().min()?, !ways.contains(&None));
+    let product = |it: &Group| it.members.values().next()?.agent.description.product.clone();
+    // A default route leads anywhere, so alone it proves nothing. And a name means little on another model.
+    let is_proven = [network, group].into_iter().all(carries_slurm)
+        || match same_name {
+            true => both_ways || prefix_len > 0 || product(network) == product(group),
+            false => both_ways && prefix_len > 0,
+        };
+    is_proven.then(|| Fit {
+        both_ways,
+        prefix_len,
+        same_name,
+        same_slot: network.shares_a_slot_with(group),
+    })
+}
+
+fn carries_slurm(group: &Group) -> bool {
+    let asked = group.members.values().take(ASKED);
+    2 * asked.clone().filter(|address| address.is_dialled).count() > asked.count()
+}
+
+/// The prefix length of the route that most hosts of `from` have to `to`, through their interface in it.
+/// Without a name to go by, no other interface may have a closer one.
+fn route_between(from: &Group, to: &Group, same_name: bool) -> Option<u8> {
+    let target = to.members.values().next()?.own.addr();
+    let route = |address: &Address| {
+        let own = closest_route(address.interface, target)?;
+        let mut others = address.agent.inventory.interfaces.iter();
+        (same_name || others.all(|other| closest_route(other, target) <= Some(own))).then_some(own)
+    };
+    let asked = from.members.values().take(ASKED);
+    let routes: Vec<u8> = asked.clone().filter_map(route).collect();
+    routes.iter().copied().min().filter(|_| 2 * routes.len() > asked.count())
+}
+
+fn closest_route(interface: &Interface, target: IpAddr) -> Option<u8> {
+    interface
+        .routes
+        .iter()
+        .filter(|route| route.contains(&target))
+        .map(|route| route.prefix_len())
+        .max()
+}

@@ -1,0 +1,116 @@
+//! `loss`: an agent that is alive behind a path too lossy for a control connection.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use netcheck_proto::calls::Hail;
+
+use super::read::{State, home, state};
+use crate::infer::cause::{Cause, Fault};
+use crate::infer::causes::{Causes, Diagnosis};
+use crate::infer::evidence::Evidence;
+use crate::job::Job;
+use crate::model::statistics::Count;
+use crate::model::thresholds::CONTROL_LOSS_PERCENT;
+use crate::model::{Agent, Hailed, Host, HostId, Kind, Severity};
+use crate::probes::phrases::{grouped, names};
+use crate::session::order::short_wait;
+use crate::session::{Session, Step, millis};
+use crate::words::{Wording, agree, percent};
+
+/// Hosts that are hailed in a check, and by how many peers each.
+const HOSTS: usize = 16;
+const WITNESSES: usize = 3;
+
+#[derive(Debug)]
+struct LossyPath(Count);
+
+pub fn plan(job: &Job, known: &Diagnosis) -> Option<Step> {
+    let (evidence, record) = (&known.evidence, known.evidence.record);
+    let may_be_alive = |(_, host): &(HostId, &Host)| {
+        matches!(
+            state(evidence, host),
+            Some(State::AgentStopped | State::ControlFiltered | State::Lost(_))
+        )
+    };
+    let calls_for = |(id, host): (HostId, &Host)| {
+        let fabric = home(evidence, host)
+            .filter(|it| host.hailed.is_none() && !known.causes.disturb(it, id))?;
+        let call = Hail {
+            responder: SocketAddr::new(host.address()?, job.probe_port),
+            wait_ms: millis(short_wait(fabric)),
+        };
+        let can_hail = |peer: &HostId| {
+            let takes_it = record.hosts[*peer].agent.as_ref().is_some_and(Agent::takes::<Hail>);
+            takes_it
+                && record.is_present(*peer)
+                && fabric.works(*peer)
+                && !known.causes.disturb(fabric, *peer)
+        };
+        // Those that got an answer before have the host's link address.
+        let heard = host.testimony.iter().filter(|it| it.host_answered).map(|it| it.witness);
+        let peers = heard.chain(fabric.neighbours(id)).filter(can_hail).take(WITNESSES);
+        Some(peers.map(|peer| (id, (peer, call.clone()))).collect::<Vec<_>>())
+    };
+    let (hosts, calls): (Vec<HostId>, Vec<_>) =
+        record.nodes().filter(may_be_alive).take(HOSTS).filter_map(calls_for).flatten().unzip();
+    let wait = Duration::from_millis(calls.iter().map(|(_, call)| call.wait_ms).max()?.into());
+    let step = Step::new(
+        "hailing the agents that are out of reach",
+        async move |session: &mut Session<'_>| {
+            let answers = session.ask("the hailing of agents", &calls, wait).await;
+            hosts.iter().for_each(|host| {
+                session.record.hosts[*host].hailed = Some(Hailed { sent: 0, answered: 0 })
+            });
+            for answer in answers {
+                if let Some(hailed) = &mut session.record.hosts[hosts[answer.place]].hailed {
+                    hailed.sent += u16::from(Hail::QUERIES);
+                    hailed.answered += u16::from(answer.reply.min(Hail::QUERIES));
+                }
+            }
+        },
+    );
+    Some(step.needing(wait))
+}
+
+/// A filter or a stopped agent lets all through or none.
+fn loss_of(host: &Host) -> Option<Count> {
+    let Hailed { sent, answered } = host.hailed.filter(|it| it.answered > 0)?;
+    Some(Count::new(sent.into(), sent.saturating_sub(answered).into()))
+        .filter(|it| it.passes(CONTROL_LOSS_PERCENT))
+}
+
+pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+    let record = evidence.record;
+    let lossy =
+        record.nodes().filter(|(_, host)| loss_of(host).is_some()).filter_map(|(id, host)| {
+            Some((home(evidence, host).filter(|fabric| !causes.disturb(fabric, id))?.net, id))
+        });
+    let cause = |(net, hosts): (usize, Vec<HostId>)| {
+        let count = hosts.iter().filter_map(|host| loss_of(&record.hosts[*host])).sum();
+        Cause::of_hosts(LossyPath(count), Kind::Loss, Severity::Fail, hosts)
+            .on([net])
+            .claiming([net])
+    };
+    grouped(lossy).into_iter().map(cause).collect()
+}
+
+impl Fault for LossyPath {
+    fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
+        let (hosts, share) = (&cause.hosts, self.0.share());
+        let summary = format!(
+            "About {} of round trips to {} are lost on {} ({} queries), too many to check {}",
+            percent(share),
+            names(evidence.record, hosts),
+            cause.fabric(evidence).label,
+            self.0.sent,
+            agree(hosts.len(), "it", "them"),
+        );
+        let advice = agree(
+            hosts.len(),
+            "Its agent runs: check its cable and switch port, then its leaf's uplink",
+            "Their agents run: check the switch or the uplink that they share",
+        );
+        Wording::new(summary, advice).with("loss_percent", (100.0 * share).round())
+    }
+}

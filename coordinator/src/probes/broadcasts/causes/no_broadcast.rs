@@ -1,0 +1,45 @@
+//! `storm-control`, as `info`: a network that carries no broadcast at all, and does without.
+
+use crate::infer::cause::{Cause, Fault};
+use crate::infer::causes::Causes;
+use crate::infer::evidence::{Evidence, Fabric};
+use crate::model::{Kind, Severity};
+use crate::words::Wording;
+
+#[derive(Debug)]
+struct NoBroadcast;
+
+pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+    let fabrics = evidence.fabrics.iter().filter(|fabric| carries_none(fabric, causes));
+    fabrics
+        .map(|it| Cause::of_hosts(NoBroadcast, Kind::StormControl, Severity::Info, []).on([it.net]))
+        .collect()
+}
+
+/// A limit lets the first few through, or else leaves peers that cannot find each other.
+pub fn carries_none(fabric: &Fabric, causes: &Causes) -> bool {
+    let record = fabric.record;
+    let bursts = record.bursts.iter().filter(|it| it.net == fabric.net && !it.arp && !it.void);
+    let steps = record.ramps.iter().filter(|it| it.net == fabric.net).flat_map(|it| &it.steps);
+    let mut silences =
+        bursts.map(|it| it.none_arrived).chain(steps.map(|it| it.received == 0)).peekable();
+    let mut unresolved = fabric.pairs.iter().filter(|(_, pair)| {
+        pair.is_silent() && pair.directions.iter().any(|way| way.sent > 0 && !way.resolved)
+    });
+    silences.peek().is_some()
+        && silences.all(|is_silent| is_silent)
+        && unresolved.all(|((a, b), _)| causes.troubles(fabric, *a) || causes.troubles(fabric, *b))
+}
+
+impl Fault for NoBroadcast {
+    fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
+        let summary = format!(
+            "{} carries no broadcast, as is usual in a cloud, and its nodes find each other without",
+            cause.fabric(evidence).label
+        );
+        Wording::new(
+            summary,
+            "Nothing, if something answers ARP on the nodes' behalf; otherwise see the switches' broadcast filter",
+        )
+    }
+}

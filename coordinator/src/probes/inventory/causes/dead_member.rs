@@ -1,0 +1,99 @@
+//! `config-drift`: a bond, or a host that is routed to, has lost one of its links and goes on over the others.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use netcheck_proto::inventory::{Interface, InterfaceKind};
+
+use crate::infer::cause::{Cause, Fault};
+use crate::infer::causes::Causes;
+use crate::infer::evidence::{Evidence, Fabric};
+use crate::model::{Agent, HostId, Kind, Severity};
+use crate::probes::phrases::{grouped, names};
+use crate::words::Wording;
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct DeadMember {
+    whole: String,
+    is_bond: bool,
+    member: String,
+}
+
+pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
+    let mut dead = Vec::new();
+    for like in &evidence.likes.groups {
+        let agents = like
+            .hosts
+            .iter()
+            .filter_map(|host| Some((*host, evidence.record.hosts[*host].agent.as_ref()?)));
+        let mut wholes = BTreeMap::<&str, Vec<_>>::new();
+        for (host, agent) in agents {
+            for whole in agent.inventory.interfaces.iter().filter(|it| it.is_live()) {
+                let members = members(agent, whole);
+                if !members.is_empty() {
+                    wholes.entry(&whole.name).or_default().push((host, agent, whole, members));
+                }
+            }
+        }
+        for same in wholes.into_values() {
+            // A routing daemon withdraws a dead uplink, and a bond forgets a card that is gone.
+            let live = same.iter().flat_map(|(host, .., members)| {
+                members.iter().filter(|it| it.is_live()).map(|it| (&it.name, *host))
+            });
+            let mut usual = grouped(live);
+            usual.retain(|_, hosts| like.are_exceptions(same.len() - hosts.len(), same.len()));
+            for (host, agent, whole, members) in &same {
+                let mut lost: BTreeSet<&String> =
+                    members.iter().filter(|it| !it.is_live()).map(|it| &it.name).collect();
+                let gone = usual.keys().filter(|name| {
+                    members.len() < usual.len() && members.iter().all(|it| it.name != ***name)
+                });
+                lost.extend(gone);
+                let rides_on_it = |fabric: &&Fabric| {
+                    fabric.interface(*host).is_some_and(|it| agent.port_of(it).index == whole.index)
+                };
+                let net = evidence.fabrics.iter().find(rides_on_it).map(|fabric| fabric.net);
+                let is_bond = whole.kind == InterfaceKind::Bond;
+                let fault = |member: &String| DeadMember {
+                    whole: whole.name.clone(),
+                    is_bond,
+                    member: member.clone(),
+                };
+                dead.extend(lost.into_iter().map(|member| ((fault(member), net), *host)));
+            }
+        }
+    }
+    let cause = |((fault, net), mut hosts): ((DeadMember, Option<usize>), Vec<HostId>)| {
+        hosts.sort_unstable();
+        Cause::of_hosts(fault, Kind::ConfigDrift, Severity::Warn, hosts).on(net)
+    };
+    grouped(dead).into_iter().map(cause).collect()
+}
+
+fn members<'a>(agent: &'a Agent, whole: &'a Interface) -> Vec<&'a Interface> {
+    if whole.kind == InterfaceKind::Bond {
+        return agent.members_of(whole).collect();
+    }
+    let uplinks = agent.description.link(whole.index).into_iter().flat_map(|link| &link.uplinks);
+    uplinks.filter_map(|index| agent.inventory.interface(*index)).collect()
+}
+
+impl Fault for DeadMember {
+    fn subject(&self) -> &str {
+        &self.member
+    }
+
+    fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
+        let (nodes, Self { whole, member, is_bond }) = (names(evidence.record, &cause.hosts), self);
+        let (summary, state) = match is_bond {
+            true => (
+                format!("On {nodes}, {whole} runs without its member {member}, which has no link"),
+                format!("/proc/net/bonding/{whole} shows its state"),
+            ),
+            false => (
+                format!("On {nodes}, the uplink {member} carries none of the traffic of {whole}"),
+                "`ip link` and the routing daemon show its state".into(),
+            ),
+        };
+        Wording::new(summary, format!("Check the cable and switch port of {member}; {state}"))
+    }
+}

@@ -1,0 +1,120 @@
+//! `rdma-port`: an adapter that fell off the bus, and so leaves no port to be down.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use super::absent_interface::{Absent, Lack};
+use super::changes::unchanged;
+use super::likeness::{IF_INTENDED, meant_to_differ, the_others};
+use super::rdma_port::BadPorts;
+use crate::infer::cause::{Cause, Fault};
+use crate::infer::causes::Causes;
+use crate::infer::evidence::Evidence;
+use crate::model::statistics::commonest;
+use crate::model::thresholds::are_odd;
+use crate::model::{HostId, Kind, Like, Record, Severity};
+use crate::probes::phrases::{grouped, names};
+use crate::words::{self, Wording, agree};
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct MissingAdapters {
+    active: usize,
+    usual: usize,
+    missing: Vec<String>,
+    is_rare: bool,
+}
+
+pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+    // A port that is down, or an interface that went with the adapter, has said it already.
+    let says_why = |cause: &&Cause| {
+        cause.fault_as::<BadPorts>().is_some_and(BadPorts::are_inactive)
+            || cause.fault_as::<Absent>().is_some_and(|it| it.lack == Lack::Hardware)
+    };
+    let explained: BTreeSet<&HostId> =
+        causes.0.iter().filter(says_why).flat_map(|it| &it.hosts).collect();
+    let short = evidence.likes.groups.iter().flat_map(|like| short_of_ports(evidence.record, like));
+    // Where the hardware is unknown, a node that lacks a whole network with it is another model.
+    let is_another_model = |host: HostId| {
+        evidence.likes.like(host).is_some_and(|like| !like.is_known())
+            && evidence.fabrics.iter().any(|it| it.end(host).is_none())
+    };
+    let cause = |(fault, hosts): (MissingAdapters, Vec<HostId>)| {
+        let severity = if fault.is_rare { Severity::Fail } else { Severity::Warn };
+        let seen = unchanged(evidence.record, &hosts, |_, it| {
+            it.rdma_ports.iter().filter(|port| port.is_active()).count()
+        });
+        let rivals = meant_to_differ(evidence, &hosts);
+        Cause::of_hosts(fault, Kind::RdmaPort, severity, hosts).during(seen).against(rivals)
+    };
+    grouped(short.filter(|(_, host)| !explained.contains(host) && !is_another_model(*host)))
+        .into_iter()
+        .map(cause)
+        .collect()
+}
+
+fn short_of_ports(record: &Record, like: &Like) -> Vec<(MissingAdapters, HostId)> {
+    let active = |host: &HostId| record.active_rdma_ports(*host).count();
+    let Some((Reverse(usual), _)) = commonest(like.hosts.iter().map(|host| Reverse(active(host))))
+    else {
+        return Vec::new();
+    };
+    let short: Vec<HostId> =
+        like.hosts.iter().copied().filter(|host| active(host) < usual).collect();
+    let (some, all) = (short.len(), like.hosts.len());
+    let Some(&whole) = like
+        .hosts
+        .iter()
+        .find(|host| active(host) == usual)
+        .filter(|_| some > 0 && like.are_exceptions(some, all))
+    else {
+        return Vec::new();
+    };
+    let fault = |host: HostId| {
+        let missing = &cards(record, whole) - &cards(record, host);
+        let is_rare = like.is_known() && are_odd(some, all);
+        (
+            MissingAdapters {
+                active: active(&host),
+                usual,
+                missing: missing.into_iter().collect(),
+                is_rare,
+            },
+            host,
+        )
+    };
+    short.into_iter().map(fault).collect()
+}
+
+/// By PCI address where that is known, because the devices after a missing one take its name.
+fn cards(record: &Record, host: HostId) -> BTreeSet<String> {
+    let cards = record.active_rdma_ports(host).map(|rdma| {
+        match rdma.adapter().filter(|it| !it.slot.is_empty()) {
+            Some(adapter) => format!("the adapter at {}", adapter.slot),
+            None => rdma.port.device.clone(),
+        }
+    });
+    cards.collect()
+}
+
+impl Fault for MissingAdapters {
+    fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
+        let Self { active, usual, missing, is_rare } = self;
+        let mut summary = format!(
+            "{} {} {}, against {usual} on {}",
+            names(evidence.record, &cause.hosts),
+            agree(cause.hosts.len(), "has", "have"),
+            words::count(*active, "active RDMA port"),
+            the_others(evidence, &cause.hosts)
+        );
+        if (1..=usual - active).contains(&missing.len()) {
+            summary += &format!(
+                ": {} {} missing",
+                words::list(missing),
+                agree(missing.len(), "is", "are")
+            );
+        }
+        let advice = "See whether every adapter is there (`ibstat`, `lspci`) and its driver loaded";
+        let advice = if *is_rare { advice.into() } else { format!("{advice}; {IF_INTENDED}") };
+        Wording::new(summary, advice).with("active_ports", active).with("usual_active_ports", usual)
+    }
+}

@@ -1,0 +1,90 @@
+//! The bytes of the calls that older agents lack. As with the others, a released one never changes.
+
+use netcheck_proto::calls::*;
+use netcheck_proto::description::*;
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// The call and the reply in hexadecimal, once both have been read back.
+fn bytes_of<C: Call + Clone>(
+    variant: fn(C) -> AddedRequest,
+    call: C,
+    reply: C::Reply,
+) -> [String; 2]
+where
+    C::Reply: Clone + PartialEq + std::fmt::Debug,
+{
+    let (asked, answered) = (call.encode().unwrap(), call.answer(Ok(reply.clone())));
+    assert_eq!(Request::decode(&asked), Err(Refusal::Unsupported));
+    assert_eq!(AddedRequest::decode(&asked), Ok(variant(call)));
+    assert_eq!(C::decode_reply(&answered).unwrap(), Ok(reply));
+    [hex(&asked), hex(&answered)]
+}
+
+fn description() -> Description {
+    let pcie = Some(Pcie { lanes: 16, megatransfers: 200 });
+    let adapter = Adapter { slot: "s".into(), model: "m".into(), firmware: "f".into(), pcie };
+    let range =
+        StaticRange { first: [192, 0, 2, 1].into(), last: [192, 0, 2, 9].into(), entries: 8 };
+    let link = Link {
+        index: 1,
+        role: LinkRole::Vrf,
+        uplinks: vec![2],
+        adapter: Adapter::default(),
+        errors: vec![("e".into(), 3)],
+        static_neighbours: vec![range],
+    };
+    let port = RdmaDetail {
+        device: "d".into(),
+        port: 1,
+        link_layer: Some(LinkLayer::Ethernet),
+        guid: "g".into(),
+        adapter,
+    };
+    Description {
+        product: Some("p".into()),
+        sysfs_stalled: true,
+        links: vec![link],
+        rdma_ports: vec![port],
+    }
+}
+
+#[test]
+fn every_added_call_and_reply_keeps_its_bytes() {
+    let begin = Begin { token: 7, nodes: "n".into(), listen_ports: None };
+    let begun = Begun { inventory: Default::default(), clock_ms: 9, listener_port: None };
+    let source = Source { interface: 2, address: [192, 0, 2, 1].into(), pinned: false };
+    let burst = ArpBurst { source, targets: Vec::new(), wait_ms: 60 };
+    let ping = Ping { doors: Vec::new(), wait_ms: 5 };
+    let now = [
+        bytes_of(AddedRequest::Join, Join(begin), Joined { begun, description: description() }),
+        bytes_of(AddedRequest::PingSlurmd, PingSlurmd { ping, port: 6818 }, Vec::new()),
+        bytes_of(
+            AddedRequest::PatientBurst,
+            PatientBurst { burst, extra_ms: 100 },
+            PatientAnswers { answers: Vec::new(), late: true },
+        ),
+        bytes_of(
+            AddedRequest::Hail,
+            Hail { responder: ([192, 0, 2, 2], 7818).into(), wait_ms: 60 },
+            11,
+        ),
+    ];
+    let frozen = [
+        [
+            "0f07016e00",
+            concat!(
+                "000000000000090001017001",
+                "010105010200000000010165030100c000020100c000020908",
+                "01016401010101670173016d01660110c8"
+            ),
+        ],
+        ["100005fba21a", "0000"],
+        ["110200c000020100003c64", "000001"],
+        ["1200c0000202fb8a1e3c", "000b"],
+    ];
+    assert_eq!(now, frozen);
+    assert_eq!(now.len(), AddedRequest::NUMBERS.len());
+}

@@ -1,0 +1,57 @@
+#!/bin/sh
+# Usage: tests/kernel/boot.sh [TEST]...
+# Runs the tests of main.rs under Debian's kernel in QEMU. See docs/testing.md.
+set -eu
+cd "$(dirname "$0")/../.."
+PATH=$PATH:/usr/sbin:/sbin
+target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
+work=$target/kernel
+modules='virtio_pci 9pnet_virtio 9p veth bridge nf_tables nft_numgen
+    bonding 8021q vrf sch_netem dummy vxlan ipip wireguard tun'
+
+if [ "$(uname -m)" != x86_64 ] || ! command -v apt-get >/dev/null; then
+    echo "This lab takes its kernel from Debian's packages, and needs apt on x86-64." >&2
+    exit 1
+fi
+
+if ldd "$(command -v busybox)" >/dev/null 2>&1; then
+    echo "The guest starts without libraries: install busybox-static in place of busybox." >&2
+    exit 1
+fi
+
+# Unpacked and not installed, so that this machine's own boot stays as it is.
+if [ ! -e "$work/vmlinuz" ]; then
+    rm -rf "$work"
+    mkdir -p "$work/package"
+    package=$(apt-cache depends linux-image-amd64 | awk '$1 == "Depends:" { print $2; exit }')
+    (cd "$work" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "${package:?run apt-get update}")
+    dpkg-deb --extract "$work"/*.deb "$work/package"
+    [ -d "$work/package/lib" ] || ln -s usr/lib "$work/package/lib"
+    version=$(ls "$work/package/lib/modules")
+    depmod --basedir "$work/package" "$version"
+    mkdir -p "$work/initramfs/modules"
+    # shellcheck disable=SC2086 # one word per module
+    modprobe --dirname "$work/package" --set-version "$version" --show-depends --all $modules |
+        awk '$1 == "insmod" { print $2 }' >"$work/order"
+    xargs cp --update --target-directory "$work/initramfs/modules" <"$work/order" 2>/dev/null
+    xargs -n 1 basename <"$work/order" | awk '!loaded[$0]++' >"$work/initramfs/modules/order"
+    cp "$work/package/boot/vmlinuz-$version" "$work/vmlinuz"
+    rm -r "$work/package" "$work"/*.deb
+fi
+
+tests=$("${CARGO:-cargo}" test --release --workspace --locked --test kernel --no-run --message-format json |
+    sed -n 's|.*"executable":"\([^"]*/deps/kernel-[^"]*\)".*|\1|p')
+install -D "${tests:?the tests did not build}" "$work/initramfs/lab/tests"
+install -D "${NETCHECK_BIN:-$target/release/netcheck}" "$work/initramfs/lab/netcheck"
+install -D "$(command -v busybox)" "$work/initramfs/busybox"
+install tests/kernel/init.sh "$work/initramfs/init"
+echo "$@" >"$work/initramfs/lab/chosen"
+(cd "$work/initramfs" && find . | busybox cpio -o -H newc) >"$work/initrd" 2>/dev/null
+
+# No network device, so no packet can leave. This machine's files are the guest's, read-only.
+timeout 1200 qemu-system-x86_64 -nodefaults -display none -no-reboot -serial stdio \
+    -accel tcg -cpu max -smp 2 -m 2G -kernel "$work/vmlinuz" -initrd "$work/initrd" \
+    -append 'console=ttyS0 quiet panic=-1 mitigations=off' \
+    -fsdev local,id=machine,path=/,readonly=on,security_model=none,multidevs=remap \
+    -device virtio-9p-pci,fsdev=machine,mount_tag=machine </dev/null | tee "$work/log"
+grep -q '^The kernel lab passed' "$work/log"
