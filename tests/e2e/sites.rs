@@ -34,8 +34,9 @@ fn a_cloud_that_carries_no_broadcast_passes() {
     lab.check().passes().says("carries no broadcast");
 }
 
-/// The switch routes instead, and answers every broadcast ARP request itself, up to `delay` hundredths of a second later.
-fn behind_proxy_arp(delay: u32) -> Lab {
+#[test]
+fn a_dead_node_behind_proxy_arp_is_named_from_warm_caches_and_cold() {
+    // The switch routes instead, and answers every ARP request itself.
     let lab = Lab::builder().racks(2, 4).networks(&[ETH]).start();
     let mut script = String::from(
         "cd /proc/sys/net/ipv4; echo 1 >ip_forward; ip link set lo up; ip address add 198.18.255.254/32 dev lo\n",
@@ -44,16 +45,10 @@ fn behind_proxy_arp(delay: u32) -> Lab {
         let (port, address) = (lab.port(host, ETH), lab.address(host, ETH));
         script += &format!(
             "ip link set {port} nomaster; ip route add {address} dev {port}
-             echo 1 >conf/{port}/proxy_arp; echo {delay} >neigh/{port}/proxy_delay\n"
+             echo 1 >conf/{port}/proxy_arp; echo 0 >neigh/{port}/proxy_delay\n"
         );
     }
     lab.switch_sh(&script);
-    lab
-}
-
-#[test]
-fn a_dead_node_behind_proxy_arp_is_named_from_warm_caches_and_cold() {
-    let lab = behind_proxy_arp(0);
     lab.check().passes();
     lab.firewall(A, &["drop"]);
     for _ in ["warm", "cold"] {
@@ -64,11 +59,17 @@ fn a_dead_node_behind_proxy_arp_is_named_from_warm_caches_and_cold() {
 
 #[test]
 fn arp_that_is_answered_late_is_no_storm_control() {
-    let lab = behind_proxy_arp(40);
-    for host in lab.hosts() {
-        let peers = lab.hosts().join(" ");
-        lab.sh(host, &format!("for peer in {peers}; do ping -qc1 -W3 $peer & done; wait"));
-    }
+    let lab = Lab::builder().racks(1, 8).networks(&[ETH]).start();
+    let ports: Vec<String> = lab.nodes().into_iter().map(|node| lab.port(node, ETH)).collect();
+    // The leaf keeps the nodes' broadcast requests to itself, and answers each up to 0.6 s later.
+    lab.switch_sh(&format!(
+        "leaf=$(basename $(readlink /sys/class/net/{}/master)); ip address add 198.18.255.254/16 dev $leaf
+         nft 'add chain bridge lab onward {{ type filter hook forward priority 0; }}'
+         nft 'add rule bridge lab onward iifname {{ {} }} {BROADCASTS} ether type arp drop'
+         cd /proc/sys/net/ipv4; echo 1 >ip_forward; echo 1 >conf/$leaf/proxy_arp_pvlan; echo 60 >neigh/$leaf/proxy_delay",
+        ports[0],
+        ports.join(", ")
+    ));
     let report = lab.check();
     assert!(report.passes().notes().iter().any(|note| note.contains("answered late")), "{report}");
 }

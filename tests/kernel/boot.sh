@@ -6,7 +6,7 @@ cd "$(dirname "$0")/../.."
 PATH=$PATH:/usr/sbin:/sbin
 target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
 work=$target/kernel
-modules='virtio_pci 9pnet_virtio 9p veth bridge nf_tables nft_numgen
+modules='virtio_pci 9pnet_virtio 9p veth bridge nf_tables nft_meta_bridge
     bonding 8021q vrf sch_netem dummy vxlan ipip wireguard tun'
 
 if [ "$(uname -m)" != x86_64 ] || ! command -v apt-get >/dev/null; then

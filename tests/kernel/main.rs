@@ -89,14 +89,11 @@ fn tunnels_of_every_kind_are_left_out() {
     let lab = lab();
     on_every_node(&lab, |number, node| {
         format!(
-            "ip link add a type ipip local {}; ip link add b type wireguard; ip tuntap add c mode tun
-             ip tuntap add d mode tap; ip link add e type dummy
-             subnet=0
-             for name in a b c d e; do
-                 subnet=$((subnet + 1)); ip link set $name up; ip address add 10.$subnet.0.{number}/24 dev $name
-             done",
-            lab.address(node, ETH)
+            "ip link add t1 type ipip local {}; ip link add t2 type wireguard; ip tuntap add t3 mode tun
+             ip tuntap add t4 mode tap; ip link add t5 type dummy
+             for n in 1 2 3 4 5; do ip link set t$n up; ip address add 10.$n.0.{number}/24 dev t$n; done",
+lab.address(node, ETH)
         )
     });
-    lab.check().passes().covers(&[ETH, IB], 6).says("b, a tunnel or an overlay");
+    lab.check().passes().covers(&[ETH, IB], 6).says("t2, a tunnel or an overlay");
 }

@@ -6,8 +6,6 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::statistics::Count;
-
 /// Those that a site may set, in the `[thresholds]` table of the config file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -109,8 +107,8 @@ pub const FAINTEST_LOSS: f64 = 0.002;
 pub const MISSED_LOSS: f64 = 0.04;
 /// With this many probes, 2% is told from 1% and 4% from 3%.
 pub const PROOF_PROBES: f64 = 12_000.0;
-/// A pair weighs no more than this, however many probes it took: paths through one part differ.
-pub const HEAVIEST_PAIR: Count = Count { sent: 768.0, lost: 16.0 };
+/// A pair weighs no more than this many probes, or this many losses: paths through one part differ.
+pub const HEAVIEST_PAIR: (f64, f64) = (768.0, 16.0);
 /// So many probes lost in a row are an outage, and no measure of random loss.
 pub const OUTAGE_PROBES: usize = 48;
 /// A dropped carrier accounts for loss whose runs are this long on average.

@@ -9,7 +9,7 @@ use netcheck_proto::inventory::{Interface, InterfaceKind};
 
 use super::left_out::{is_host_private, why_left_out};
 use super::naming::Naming;
-use crate::model::{Agent, Endpoint, HostId, Record};
+use crate::model::{Agent, Endpoint, HostId, LeftOut, Record, Why};
 
 #[derive(Clone, Copy)]
 pub struct Address<'a> {
@@ -48,7 +48,7 @@ impl Address<'_> {
     }
 }
 
-pub fn is_dialled(record: &Record, host: HostId, interface: &Interface) -> bool {
+fn is_dialled(record: &Record, host: HostId, interface: &Interface) -> bool {
     interface.addresses.iter().any(|own| Some(own.addr()) == record.hosts[host].address())
 }
 
@@ -136,7 +136,7 @@ fn repeated_subnets(addresses: &[Address]) -> BTreeSet<IpNet> {
         .collect()
 }
 
-pub fn repeated_in(record: &Record) -> BTreeSet<IpNet> {
+fn repeated_in(record: &Record) -> BTreeSet<IpNet> {
     let all = record.agents().flat_map(|(host, _)| all_of(record, host));
     repeated_subnets(&all.filter(|it| !is_host_private(it.interface)).collect::<Vec<_>>())
 }
@@ -159,4 +159,29 @@ pub fn private_bridges(record: &Record) -> BTreeMap<&str, Vec<HostId>> {
         }
     }
     bridges
+}
+
+/// The interfaces with an address that are on none of the record's networks.
+pub fn unused(record: &Record, naming: &Naming) -> Vec<LeftOut> {
+    let repeated = repeated_in(record);
+    let mut all = BTreeMap::<(Why, &str), Vec<HostId>>::new();
+    for (host, agent) in record.agents() {
+        let is_used = |interface: &Interface| {
+            record
+                .networks
+                .iter()
+                .any(|it| it.end(host).is_some_and(|end| end.index == interface.index))
+        };
+        for interface in
+            agent.inventory.interfaces.iter().filter(|it| !it.addresses.is_empty() && !is_used(it))
+        {
+            let is_repeated = interface.addresses.iter().any(|own| repeated.contains(&own.trunc()));
+            let why = why_left_out(naming, agent, interface, is_dialled(record, host, interface))
+                .unwrap_or(if is_repeated { Why::Repeated } else { Why::Unshared });
+            all.entry((why, &interface.name)).or_default().push(host);
+        }
+    }
+    all.into_iter()
+        .map(|((why, name), hosts)| LeftOut { interface: name.into(), why, hosts })
+        .collect()
 }

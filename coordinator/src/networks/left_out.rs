@@ -1,13 +1,10 @@
 //! Which interfaces are no part of the cluster's networks, and why.
 
-use std::collections::BTreeMap;
-
 use netcheck_proto::description::LinkRole;
 use netcheck_proto::inventory::{Interface, InterfaceKind};
 
-use super::addresses::{is_dialled, repeated_in};
 use super::naming::{Named, Naming};
-use crate::model::{Agent, HostId, LeftOut, Record, Why, matches_any};
+use crate::model::{Agent, Why, matches_any};
 
 /// What container and VM managers call the interfaces that they make.
 const PRIVATE_NAMES: [&str; 12] = [
@@ -63,29 +60,4 @@ pub fn why_left_out(
         _ if port.kind == InterfaceKind::Bridge => Some(Why::Internal),
         LinkRole::Wired | LinkRole::Loopback => None,
     }
-}
-
-/// The interfaces with an address that are on none of the record's networks.
-pub fn all(record: &Record, naming: &Naming) -> Vec<LeftOut> {
-    let repeated = repeated_in(record);
-    let mut all = BTreeMap::<(Why, &str), Vec<HostId>>::new();
-    for (host, agent) in record.agents() {
-        let is_used = |interface: &Interface| {
-            record
-                .networks
-                .iter()
-                .any(|it| it.end(host).is_some_and(|end| end.index == interface.index))
-        };
-        for interface in
-            agent.inventory.interfaces.iter().filter(|it| !it.addresses.is_empty() && !is_used(it))
-        {
-            let is_repeated = interface.addresses.iter().any(|own| repeated.contains(&own.trunc()));
-            let why = why_left_out(naming, agent, interface, is_dialled(record, host, interface))
-                .unwrap_or(if is_repeated { Why::Repeated } else { Why::Unshared });
-            all.entry((why, &interface.name)).or_default().push(host);
-        }
-    }
-    all.into_iter()
-        .map(|((why, name), hosts)| LeftOut { interface: name.into(), why, hosts })
-        .collect()
 }

@@ -25,7 +25,7 @@ const NETWORKS: usize = 64;
 /// Fills in the record's networks, and what is left out of them.
 pub(crate) fn survey(record: &mut Record, naming: &Naming) {
     record.networks = find(record, naming);
-    record.left_out = left_out::all(record, naming);
+    record.left_out = addresses::unused(record, naming);
 }
 
 pub fn routes(interface: &Interface, address: std::net::IpAddr) -> bool {

@@ -1,7 +1,7 @@
 //! Joins the subnets of a routed fabric, where each rack or host has its own.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use netcheck_proto::inventory::Interface;
@@ -19,7 +19,6 @@ const ASKED: usize = 9;
 struct Fit {
     both_ways: bool,
     prefix_len: u8,
-    same_name: bool,
     same_slot: bool,
 }
 
@@ -36,34 +35,51 @@ pub fn join<'a>(mut groups: Vec<Group<'a>>) -> Vec<Group<'a>> {
     };
     groups.iter_mut().for_each(name);
     groups.sort_by_key(|group| Reverse(group.members.len()));
-    // Each with the names that its parts go by.
-    let mut joined = Vec::<(Group, BTreeSet<&str>)>::new();
-    for group in groups {
-        let fits =
-            joined.iter().take(CANDIDATES).zip(0..).filter_map(|((network, names), place)| {
-                Some((Reverse(fit(network, &group, names.contains(group.interface))?), place))
-            });
-        let mut fits: Vec<(Reverse<Fit>, usize)> = fits.collect();
-        fits.sort_unstable();
-        // A guess among rails would fail a site that keeps them apart.
-        let is_clear = |(fit, _): &&(Reverse<Fit>, usize)| {
-            fit.0.same_name || fits.get(1).is_none_or(|(next, _)| next != fit)
-        };
-        let names = BTreeSet::from([group.interface]);
-        match fits.first().filter(is_clear) {
-            Some((_, place)) => {
-                joined[*place].0.absorb(group);
-                joined[*place].1.extend(names);
-            }
-            None => joined.push((group, names)),
-        }
-    }
-    let mut joined: Vec<Group> = joined.into_iter().map(|(group, _)| group).collect();
+    let mut joined = join_across_names(join_by_name(groups));
     joined.iter_mut().for_each(name);
     joined
 }
 
-fn fit(network: &Group, group: &Group, same_name: bool) -> Option<Fit> {
+fn join_by_name(groups: Vec<Group<'_>>) -> Vec<Group<'_>> {
+    let mut joined = Vec::<Group>::new();
+    for group in groups {
+        let namesakes =
+            joined.iter_mut().take(CANDIDATES).filter(|it| it.interface == group.interface);
+        let fits = namesakes.filter_map(|network| Some((Reverse(fit(network, &group)?), network)));
+        match fits.min_by_key(|(fit, _)| *fit) {
+            Some((_, network)) => network.absorb(group),
+            None => joined.push(group),
+        }
+    }
+    joined
+}
+
+/// The smallest go first, each to the one network that fits it best. A guess among rails would fail a site
+/// that keeps them apart.
+fn join_across_names(mut networks: Vec<Group<'_>>) -> Vec<Group<'_>> {
+    networks.sort_by_key(|network| Reverse(network.members.len()));
+    for last in (0..networks.len()).rev() {
+        let own = &networks[last];
+        let others = networks
+            .iter()
+            .zip(0..)
+            .take(CANDIDATES)
+            .filter(|(it, _)| it.interface != own.interface);
+        let mut fits: Vec<_> =
+            others.filter_map(|(other, place)| Some((Reverse(fit(other, own)?), place))).collect();
+        fits.sort_unstable();
+        if let [(best, place), rest @ ..] = &fits[..]
+            && rest.first().is_none_or(|(next, _)| next != best)
+        {
+            let part = networks.remove(last);
+            networks[place - usize::from(*place > last)].absorb(part);
+        }
+    }
+    networks
+}
+
+fn fit(network: &Group, group: &Group) -> Option<Fit> {
+    let same_name = network.interface == group.interface;
     if !network.is_apart_from(group) {
         return None;
     }
@@ -77,12 +93,7 @@ fn fit(network: &Group, group: &Group, same_name: bool) -> Option<Fit> {
             true => both_ways || prefix_len > 0 || product(network) == product(group),
             false => both_ways && prefix_len > 0,
         };
-    is_proven.then(|| Fit {
-        both_ways,
-        prefix_len,
-        same_name,
-        same_slot: network.shares_a_slot_with(group),
-    })
+    is_proven.then(|| Fit { both_ways, prefix_len, same_slot: network.shares_a_slot_with(group) })
 }
 
 fn carries_slurm(group: &Group) -> bool {

@@ -114,7 +114,7 @@ fn losses(fabric: &Fabric) -> Vec<Observation> {
             from,
             to,
             count: count.in_bursts_of(
-                (count.sent / HEAVIEST_PAIR.sent).max(count.lost / HEAVIEST_PAIR.lost).max(1.0),
+                (count.sent / HEAVIEST_PAIR.0).max(count.lost / HEAVIEST_PAIR.1).max(1.0),
             ),
             chance: BACKGROUND_LOSS,
             seen: Span::of(
