@@ -72,6 +72,7 @@ struct Agent {
     responder: Rc<responder::udp::Responder>,
     /// Absent without CAP_NET_RAW.
     arp: Option<net::arp::Sender>,
+    mishaps: host::mishaps::Journal,
 }
 
 /// Serves until SIGTERM or SIGINT, or until the future that `ready` returns ends.
@@ -119,7 +120,7 @@ fn serve_trusting<F: Future<Output = ()>>(
             if arp.is_some() { "" } else { "; without CAP_NET_RAW it sends no ARP frames" }
         );
         let caps = caps::Caps::new(&settings);
-        let agent = Agent {
+        let agent = Rc::new(Agent {
             name,
             instance: fastrand::u64(..),
             ports,
@@ -128,13 +129,15 @@ fn serve_trusting<F: Future<Output = ()>>(
             runs,
             responder,
             arp,
-        };
+            mishaps: Default::default(),
+        });
 
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         sd_notify::notify(&[sd_notify::NotifyState::Ready])?;
         tokio::select! {
-            () = listener.accept(Rc::new(agent)) => {}
+            () = listener.accept(agent.clone()) => {}
+            () = agent.mishaps.follow_links() => {}
             () = ready(ports) => {}
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}

@@ -40,7 +40,7 @@ pub enum Pairs {
 
 #[derive(Clone, Debug)]
 pub struct Job {
-    /// The nodes, then the controller if it is not one of them.
+    /// The nodes, then the controllers that are not among them.
     pub hosts: Vec<Host>,
     pub slurm_job: Option<String>,
     pub controller: Option<HostId>,
@@ -117,14 +117,27 @@ impl Job {
     }
 
     pub fn set_controller(&mut self, controller: Host, required: bool) {
+        (self.controller, self.controller_required) =
+            (Some(self.add_controller(controller)), required);
+    }
+
+    /// Any host that runs slurmctld, whether or not it is a node too.
+    pub(crate) fn add_controller(&mut self, controller: Host) -> HostId {
         let is_it = |host: &Host| {
             host.name == controller.name || host.hostname.as_ref() == Some(&controller.name)
         };
-        self.controller = self.hosts.iter().position(is_it).or(Some(self.hosts.len()));
-        if self.controller == Some(self.hosts.len()) {
+        let Some(known) = self.hosts.iter().position(is_it) else {
             self.hosts.push(Host { in_job: false, ..controller });
-        }
-        self.controller_required = required;
+            return self.hosts.len() - 1;
+        };
+        self.hosts[known].slurmctld_ports =
+            self.hosts[known].slurmctld_ports.or(controller.slurmctld_ports);
+        known
+    }
+
+    /// Whether the host's agent is waited for and sought.
+    pub(crate) fn needs(&self, host: HostId) -> bool {
+        self.hosts[host].in_job || self.controller_required && self.controller == Some(host)
     }
 
     pub fn forget_controller(&mut self) {

@@ -13,6 +13,21 @@ pub struct Description {
     /// The interfaces of which there is more to say than the inventory does.
     pub links: Vec<Link>,
     pub rdma_ports: Vec<RdmaDetail>,
+    /// The range of ephemeral TCP ports, if none of them is free.
+    pub ports_used_up: Option<(u16, u16)>,
+    pub last_hour: Vec<Mishaps>,
+}
+
+/// What one port has counted in the last hour, as far as its agent has seen.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mishaps {
+    /// An interface, or an RDMA port as `mlx5_0:1`.
+    pub port: String,
+    /// An error counter; `None` for drops of the carrier.
+    pub counter: Option<String>,
+    pub count: u64,
+    /// When the last was seen.
+    pub seconds_ago: u32,
 }
 
 impl Description {

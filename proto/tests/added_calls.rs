@@ -48,6 +48,8 @@ fn description() -> Description {
         sysfs_stalled: true,
         links: vec![link],
         rdma_ports: vec![port],
+        ports_used_up: Some((1, 2)),
+        last_hour: vec![Mishaps { port: "e".into(), counter: None, count: 3, seconds_ago: 4 }],
     }
 }
 
@@ -71,6 +73,16 @@ fn every_added_call_and_reply_keeps_its_bytes() {
             Hail { responder: ([192, 0, 2, 2], 7818).into(), wait_ms: 60 },
             11,
         ),
+        bytes_of(
+            AddedRequest::TryPorts,
+            TryPorts { targets: Vec::new(), wait_ms: 60 },
+            vec![PortState::Listening, PortState::Untried],
+        ),
+        bytes_of(
+            AddedRequest::AskRoutes,
+            AskRoutes(vec![(source, [192, 0, 2, 2].into())]),
+            vec![Some(Routing { exit: Some(3), accepts_reply: false })],
+        ),
     ];
     let frozen = [
         [
@@ -78,12 +90,15 @@ fn every_added_call_and_reply_keeps_its_bytes() {
             concat!(
                 "000000000000090001017001",
                 "010105010200000000010165030100c000020100c000020908",
-                "01016401010101670173016d01660110c8"
+                "01016401010101670173016d01660110c8",
+                "010102010165000304"
             ),
         ],
         ["100005fba21a", "0000"],
         ["110200c000020100003c64", "000001"],
         ["1200c0000202fb8a1e3c", "000b"],
+        ["13003c", "00020003"],
+        ["14010200c00002010000c0000202", "000101010300"],
     ];
     assert_eq!(now, frozen);
     assert_eq!(now.len(), AddedRequest::NUMBERS.len());

@@ -28,6 +28,7 @@ mod slurm;
 mod storm;
 mod trust;
 mod watch;
+mod ways;
 
 // Nodes of the default lab, one from each rack.
 const A: &str = "r1n2";

@@ -8,14 +8,14 @@ use std::time::SystemTime;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use netcheck_proto::calls::{
-    AddedRequest, Begin, Begun, Call, Greeting, Joined, Refusal, Request, Tally,
+    AddedRequest, Begin, Begun, Call, Greeting, Joined, Refusal, Request, Source, Tally,
 };
 use netcheck_proto::identity::{Holder, Role};
 use netcheck_proto::{hostlist, limits, transport};
 use quinn::{Connection, RecvStream, SendStream};
 
 use crate::probes::{
-    arp_burst, broadcast, exchange, hail, introduce, latency, locate, ping, relay,
+    arp_burst, broadcast, exchange, hail, introduce, latency, locate, ping, ports, relay,
 };
 use crate::run::Run;
 use crate::{Agent, caps, host, responder};
@@ -136,6 +136,20 @@ impl Session<'_> {
                 call.answer(arp_burst::run(agent, &*self.run()?, &call.burst, call.extra_ms).await)
             }
             AddedRequest::Hail(call) => call.answer(hail::run(agent, &*self.run()?, &call).await),
+            AddedRequest::TryPorts(call) => {
+                call.answer(ports::run(agent, &*self.run()?, &call, self.peer).await)
+            }
+            AddedRequest::AskRoutes(call) => {
+                let run = self.run()?;
+                caps::at_most(call.0.len(), limits::PINGS_PER_CALL, "routes")?;
+                // In a VRF the answer would come from the wrong table.
+                let ask = |(source, peer): &(Source, IpAddr)| {
+                    host::netlink::routing(source, *peer)
+                        .ok()
+                        .filter(|_| run.vrf_of(source).is_none())
+                };
+                call.answer(Ok(call.0.iter().map(ask).collect()))
+            }
             _ => return Err(Refusal::Unsupported),
         })
     }
@@ -189,7 +203,8 @@ impl Session<'_> {
         let Agent { runs, settings, responder, .. } = self.agent;
         let admit = || if runs.has_room_for(&self.leader) { Ok(()) } else { Err(Refusal::Busy) };
         admit()?;
-        let host = host::inventory::take(&settings.sysfs).await?;
+        let mut host = host::inventory::take(&settings.sysfs).await?;
+        host.description.last_hour = self.agent.mishaps.sum_up(&host);
         // Other calls were served meanwhile.
         if let Some(run) = runs.get(call.token) {
             return Ok(run);

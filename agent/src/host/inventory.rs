@@ -7,6 +7,7 @@ use std::path::Path;
 use netcheck_proto::calls::{CacheEntry, Refusal};
 use netcheck_proto::description::{Description, Link, LinkRole};
 use netcheck_proto::inventory::{Conntrack, Interface, InterfaceKind, Inventory, NeighbourTable};
+use netcheck_proto::transport;
 
 use super::{links, netlink, read_value, sysfs};
 
@@ -63,8 +64,14 @@ pub async fn take(sysfs: &Path) -> Result<Snapshot, Refusal> {
         conntrack: conntrack(),
         rdma_ports,
     };
-    let description =
-        Description { product: hardware.product, sysfs_stalled, links, rdma_ports: rdma_details };
+    let description = Description {
+        product: hardware.product,
+        sysfs_stalled,
+        links,
+        rdma_ports: rdma_details,
+        ports_used_up: ports_used_up(),
+        last_hour: Vec::new(),
+    };
     Ok(Snapshot { inventory, description, neighbours, gateways })
 }
 
@@ -80,6 +87,15 @@ fn less_static_entries(
 ) -> NeighbourTable {
     let entries = table.entries.saturating_sub(static_entries(neighbours, ipv6).count() as u32);
     NeighbourTable { entries, ..table }
+}
+
+/// srun and MPI listen on whichever port the kernel gives them.
+fn ports_used_up() -> Option<(u16, u16)> {
+    let refusal = transport::bind_everywhere(socket2::Type::STREAM, 0).err()?;
+    let range: String = read_value("/proc/sys/net/ipv4/ip_local_port_range")
+        .filter(|_| refusal.kind() == std::io::ErrorKind::AddrInUse)?;
+    let mut ends = range.split_whitespace().map(|port| port.parse().ok());
+    ends.next()?.zip(ends.next()?)
 }
 
 fn conntrack() -> Option<Conntrack> {

@@ -3,6 +3,7 @@
 mod adapter;
 pub mod inventory;
 mod links;
+pub mod mishaps;
 pub mod names;
 pub mod netlink;
 pub mod privileges;

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::os::fd::AsFd;
 use std::time::Duration;
 
 use ipnet::IpNet;
-use netcheck_proto::calls::CacheEntry;
+use netcheck_proto::calls::{CacheEntry, Routing, Source};
 use netcheck_proto::description::{Link, LinkRole};
 use netcheck_proto::inventory::{Interface, InterfaceKind, Mac, NeighbourTable};
 use netlink_packet_core::{
@@ -27,6 +28,8 @@ use netlink_packet_route::route::{
 };
 use netlink_packet_route::{AddressFamily, RouteNetlinkMessage as Message};
 use netlink_sys::Socket;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
 
 use super::links::{Device, Links, Route};
 
@@ -109,18 +112,89 @@ pub fn neighbours() -> io::Result<Vec<(CacheEntry, Option<Duration>)>> {
     Ok(entries)
 }
 
+/// Which way a packet from `source` to `peer` would leave, and whether the reply would pass `rp_filter`.
+pub fn routing(source: &Source, peer: IpAddr) -> io::Result<Routing> {
+    let socket = open()?;
+    let ask = |from: IpAddr, to: IpAddr, entry: Option<u32>| {
+        let mut request = RouteMessage::default();
+        let (family, bits) =
+            if to.is_ipv6() { (AddressFamily::Inet6, 128) } else { (AddressFamily::Inet, 32) };
+        let header = &mut request.header;
+        (header.address_family, header.source_prefix_length, header.destination_prefix_length) =
+            (family, bits, bits);
+        request.attributes =
+            vec![RouteAttribute::Source(from.into()), RouteAttribute::Destination(to.into())];
+        request.attributes.extend(entry.map(RouteAttribute::Iif));
+        send(&socket, Message::GetRoute(request), NLM_F_REQUEST)?;
+        // The kernel answers with an error where it would drop the packet.
+        io::Result::Ok(
+            match NetlinkMessage::<Message>::deserialize(&socket.recv_from_full()?.0)
+                .map_err(io::Error::other)?
+                .payload
+            {
+                NetlinkPayload::InnerMessage(Message::NewRoute(message)) => Some(message),
+                _ => None,
+            },
+        )
+    };
+    let exit = ask(source.address, peer, None)?
+        .as_ref()
+        .and_then(route)
+        .and_then(|it| it.exits.first().copied());
+    Ok(Routing {
+        exit,
+        accepts_reply: ask(peer, source.address, Some(source.interface))?.is_some(),
+    })
+}
+
+/// Hears of every change to an interface.
+pub struct LinkEvents {
+    socket: Socket,
+    ready: AsyncFd<socket2::Socket>,
+}
+
+impl LinkEvents {
+    pub fn open() -> io::Result<Self> {
+        let mut socket = open()?;
+        socket.bind(&netlink_sys::SocketAddr::new(0, libc::RTMGRP_LINK as u32))?;
+        socket.set_non_blocking(true)?;
+        Ok(Self {
+            ready: crate::net::sys::watch(socket.as_fd().try_clone_to_owned()?.into())?,
+            socket,
+        })
+    }
+
+    /// `None` for an event that says nothing of an interface that is there, and where some were lost.
+    pub async fn next(&self) -> Option<Interface> {
+        let (bytes, _) =
+            self.ready.async_io(Interest::READABLE, |_| self.socket.recv_from_full()).await.ok()?;
+        match NetlinkMessage::<Message>::deserialize(&bytes).ok()?.payload {
+            NetlinkPayload::InnerMessage(Message::NewLink(link))
+                if link.header.interface_family == AddressFamily::Unspec =>
+            {
+                Some(device(link).interface)
+            }
+            _ => None,
+        }
+    }
+}
+
+fn send(socket: &Socket, request: Message, flags: u16) -> io::Result<()> {
+    let mut request = NetlinkMessage::from(request);
+    request.header.flags = flags;
+    request.finalize();
+    let mut buffer = vec![0; request.buffer_len()];
+    request.serialize(&mut buffer);
+    socket.send(&buffer, 0).map(drop)
+}
+
 fn open() -> io::Result<Socket> {
     Socket::new(netlink_sys::protocols::NETLINK_ROUTE)
 }
 
 /// Says whether the table kept still meanwhile, and every IP entry was understood.
 fn dump(socket: &Socket, request: Message, mut each: impl FnMut(Message)) -> io::Result<bool> {
-    let mut request = NetlinkMessage::from(request);
-    request.header.flags = NLM_F_REQUEST | NLM_F_DUMP;
-    request.finalize();
-    let mut buffer = vec![0; request.buffer_len()];
-    request.serialize(&mut buffer);
-    socket.send(&buffer, 0)?;
+    send(socket, request, NLM_F_REQUEST | NLM_F_DUMP)?;
     // The kernel never fills more than 32 KiB at a time.
     let mut buffer = Vec::with_capacity(32 << 10);
     let mut is_whole = true;

@@ -2,7 +2,7 @@
 
 pub mod arp;
 pub mod stamped;
-mod sys;
+pub mod sys;
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV6};

@@ -8,6 +8,7 @@ pub mod introduce;
 pub mod latency;
 pub mod locate;
 pub mod ping;
+pub mod ports;
 pub mod relay;
 
 use netcheck_proto::calls::Refusal;

@@ -5,7 +5,7 @@ use netcheck_proto::identity::Identity;
 use tokio::time::Instant;
 
 use super::job_options::JobOptions;
-use super::{dry_run, output};
+use super::{dry_run, output, witnesses};
 use crate::check::{Options, check};
 use crate::config::Config;
 use crate::fleet::QuicFleet;
@@ -32,6 +32,7 @@ pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
     if args.dry_run {
         return dry_run::show(&job, args.output.format).map(|()| Verdict::Pass);
     }
+    job = witnesses::borrow(&args.job, config, job)?;
     let (identity, _launched) = args.job.agents(config, &mut job, &mut started)?;
     if job.runs(Probe::Storm) {
         output::complain(&dry_run::storm_notice(&job));

@@ -114,6 +114,9 @@ impl JobOptions {
             (None, Some(primary)) => job.set_controller(primary.clone(), false),
             (None, None) => {}
         }
+        for controller in &site.conf.controllers {
+            job.add_controller(controller.clone());
+        }
         self.choose_probes(config, &mut job)?;
         job.deadline =
             self.deadline.or(config.deadline).unwrap_or(job.deadline).min(LONGEST_DURATION);

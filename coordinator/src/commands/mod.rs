@@ -16,6 +16,7 @@ mod selection;
 mod status;
 mod topology;
 mod watch;
+mod witnesses;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -1,11 +1,12 @@
 //! `netcheck resume`: returns the nodes that netcheck drained, once they pass.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 use tokio::time::Instant;
 
-use super::job_options::JobOptions;
+use super::job_options::{self, JobOptions};
 use super::selection::{self, SLURM_TIMEOUT};
 use super::{check, output};
 use crate::config::Config;
@@ -18,6 +19,9 @@ use crate::slurm::Site;
 use crate::slurm::client::NodeState;
 use crate::words::{self, printable};
 
+/// Between the rounds of a soak.
+const SOAK_REST: Duration = Duration::from_secs(2);
+
 /// Recheck the nodes that netcheck drained, against healthy peers, and return those that pass
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -27,6 +31,9 @@ pub struct Args {
     /// Check them, but return none
     #[arg(long)]
     check_only: bool,
+    /// Check them again and again for this long, and return only those that pass every time
+    #[arg(long, value_name = "TIME", value_parser = job_options::duration)]
+    soak: Option<Duration>,
     /// The identity folder [default: /etc/netcheck/pki/operator]
     #[arg(long, value_name = "DIR")]
     pki: Option<PathBuf>,
@@ -59,21 +66,30 @@ pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
         .map(|(_, topology)| topology.spans())
         .unwrap_or_default();
     let leaves = Leaves::new(&spans);
-    let mut verdict = Verdict::Pass;
-    for node in drained {
-        let name = &node.host.name;
-        let outcome =
-            match obstacle(node, &recheck(node, &cluster, &leaves, &options, config, &site)?) {
+    let (mut verdict, mut passing, began) = (Verdict::Pass, drained, Instant::now());
+    loop {
+        let soak_left = args.soak.unwrap_or_default().saturating_sub(began.elapsed());
+        for node in std::mem::take(&mut passing) {
+            let report = recheck(node, &cluster, &leaves, &options, config, &site)?;
+            let outcome = match obstacle(node, &report) {
                 Some(why) => {
                     verdict = Verdict::Fail;
                     format!("stays drained: {why}")
                 }
+                None if !soak_left.is_zero() => {
+                    passing.push(node);
+                    continue;
+                }
                 None if args.check_only => "passes".into(),
                 None => resume(node, &site)?.into(),
             };
-        say(format!("{name} {outcome}."))?;
+            say(format!("{} {outcome}.", node.host.name))?;
+        }
+        if passing.is_empty() {
+            return Ok(verdict);
+        }
+        std::thread::sleep(SOAK_REST.min(soak_left));
     }
-    Ok(verdict)
 }
 
 /// Each node is checked alone among healthy peers, of its own partitions where there are enough.
@@ -99,7 +115,7 @@ fn recheck(
     let hosts = pool
         .iter()
         .filter(|peer| **peer == node || witnesses.contains(&&peer.host.name))
-        .map(|peer| peer.host.clone());
+        .map(|peer| site.with_settings(peer.host.clone()));
     let mut job = options.job_of(hosts.collect(), config, site, Vec::new())?;
     let identity = options.identity(config, &mut job)?;
     check::measure(identity, &job, Instant::now(), &output::progress)

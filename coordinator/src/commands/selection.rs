@@ -146,9 +146,7 @@ impl Selection {
         states.retain(|node| {
             self.all || node.partitions.iter().any(|name| self.partition.contains(name))
         });
-        let live = states.into_iter().map(|node| {
-            (node.is_absent(), Host { features: site.host(&node.host.name).features, ..node.host })
-        });
+        let live = states.into_iter().map(|node| (node.is_absent(), site.with_settings(node.host)));
         let rest = listed.iter().filter(|name| !known.contains(*name));
         let rest = rest.map(|name| {
             (site.conf.node(name).is_some_and(|node| node.is_absent && !offline), site.host(name))

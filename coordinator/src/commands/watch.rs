@@ -72,6 +72,7 @@ pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
     if job.runs(Probe::Storm) {
         output::complain(&dry_run::storm_notice(&job));
     }
+    let had_bursts = job.runs(Probe::ArpBurst);
     let (began, metrics) = (SystemTime::now(), RefCell::default());
     let history = config.history.or_in(args.history.as_deref());
     let screen = Screen::new(args.output.format, began);
@@ -98,7 +99,11 @@ pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
         fleet.close().await;
         Ok(())
     })?;
-    watch.screen.sum_up(&watch.timeline, SystemTime::now())?;
+    watch.screen.sum_up(
+        &watch.timeline,
+        SystemTime::now(),
+        had_bursts && !watch.job.runs(Probe::ArpBurst),
+    )?;
     Ok(watch.timeline.verdict())
 }
 

@@ -272,7 +272,11 @@ impl<'a> Fabric<'a> {
                 let full = self.usual_mtu.min(u16::MAX.into());
                 decide(confirmed, !lost && u32::from(pair.sizes.largest_answered) >= full)
             }
-            Symptom::SrunPort | Symptom::ProbePort | Symptom::Overdue | Symptom::Dropout => None,
+            Symptom::SrunPort
+            | Symptom::SlurmdPort
+            | Symptom::ProbePort
+            | Symptom::Overdue
+            | Symptom::Dropout => None,
         }
     }
 

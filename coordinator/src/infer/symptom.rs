@@ -20,14 +20,16 @@ pub enum Symptom {
     Overdue,
     /// Traffic was lost for a moment, and passed again.
     Dropout,
+    /// No TCP connection to slurmd's port.
+    SlurmdPort,
 }
 
 impl Symptom {
     pub(crate) fn is_over_tcp(self) -> bool {
-        matches!(self, Self::SrunPort | Self::ProbePort | Self::Overdue)
+        matches!(self, Self::SrunPort | Self::SlurmdPort | Self::ProbePort | Self::Overdue)
     }
 
     pub fn is_directed(self) -> bool {
-        matches!(self, Self::Filtered | Self::SrunPort | Self::ProbePort)
+        matches!(self, Self::Filtered | Self::SrunPort | Self::SlurmdPort | Self::ProbePort)
     }
 }

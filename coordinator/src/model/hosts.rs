@@ -27,6 +27,14 @@ pub struct Host {
     /// The group of the config that lists it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
+    /// Where slurm.conf has its slurmd and its slurmctld listen, if it has them run there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slurmd_port: Option<u16>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slurmctld_ports: Option<(u16, u16)>,
+    /// It is in the check only as a witness for a node that would be alone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub borrowed: bool,
     /// False for a controller that runs no jobs.
     pub in_job: bool,
     pub resolution: Resolution,

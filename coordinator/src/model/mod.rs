@@ -18,6 +18,7 @@ pub(crate) mod statistics;
 pub(crate) mod testing;
 pub(crate) mod thresholds;
 mod validate;
+mod ways;
 
 pub use groups::{ExpectedInterface, ExpectedPorts, Group};
 pub use hosts::{Agent, Contact, Hailed, Host, LaterInventory, Lookup, Resolution, WitnessPing};
@@ -33,3 +34,4 @@ pub(crate) use rdma::Rdma;
 pub use record::{Recheck, Record};
 pub use samples::{Burst, Message, PairPing, Port, Purpose, Ramp, Sample, Step, WrongEntry};
 pub use thresholds::Thresholds;
+pub use ways::{RouteAnswer, Service, Try, Way};

@@ -13,6 +13,7 @@ use super::network::{LeftOut, Network, Switch};
 use super::policy::Policy;
 use super::samples::{Burst, Message, PairPing, Ramp, Sample, WrongEntry};
 use super::statistics::commonest;
+use super::ways::{RouteAnswer, Try};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -38,6 +39,10 @@ pub struct Record {
     pub bursts: Vec<Burst>,
     pub ramps: Vec<Ramp>,
     pub lookups: Vec<Lookup>,
+    #[serde(default)]
+    pub tries: Vec<Try>,
+    #[serde(default)]
+    pub routes: Vec<RouteAnswer>,
     /// What was left out, or done another way, and why.
     pub notes: Vec<String>,
     /// Something that was asked for could not be measured, so the check cannot pass.
@@ -83,6 +88,8 @@ impl Record {
             bursts: Vec::new(),
             ramps: Vec::new(),
             lookups: Vec::new(),
+            tries: Vec::new(),
+            routes: Vec::new(),
             notes: Vec::new(),
             unfinished: false,
             timed: false,

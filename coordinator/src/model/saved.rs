@@ -112,6 +112,18 @@ saved_structs! {
         sysfs_stalled: bool,
         links: Vec<description::Link>,
         rdma_ports: Vec<description::RdmaDetail>,
+        ports_used_up: Option<(u16, u16)>,
+        last_hour: Vec<description::Mishaps>,
+    }
+    description::Mishaps {
+        port: String,
+        counter: Option<String>,
+        count: u64,
+        seconds_ago: u32,
+    }
+    calls::Routing {
+        exit: Option<u32>,
+        accepts_reply: bool,
     }
     description::Link {
         index: u32,
@@ -187,6 +199,7 @@ saved_structs! {
 }
 
 saved_enums! {
+    calls::PortState { Listening, Refused, Blocked, Untried }
     calls::Halt { NoRoute, TooBig, Filtered, Forbidden, Local }
     calls::Outcome { Done, Rejected, ConnectTimedOut, ReplyTimedOut, Void }
     description::LinkRole { Wired, Loopback, Tunnel, Usb, Internal, Vrf }

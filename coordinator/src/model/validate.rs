@@ -62,6 +62,13 @@ impl Record {
             ("messages", self.messages.iter().all(|it| is_path(it.net, it.from, it.to))),
             ("bursts", bursts),
             ("ramps", self.ramps.iter().all(|it| is_path(it.net, it.from, it.to))),
+            (
+                "tries",
+                self.tries
+                    .iter()
+                    .all(|it| is_host(&it.way.from) && it.way.to.host().iter().all(is_host)),
+            ),
+            ("routes", self.routes.iter().all(|it| is_path(it.net, it.host, it.peer))),
             ("rechecks", self.rechecks.iter().all(|it| is_host(&it.host))),
             ("lookups", self.lookups.iter().all(|it| is_host(&it.by) && is_host(&it.of))),
         ];

@@ -19,12 +19,20 @@ pub struct Asymmetry {
 pub struct Health<'a> {
     evidence: &'a Evidence<'a>,
     bad: BTreeSet<(NetId, HostId)>,
+    /// The networks on which any traffic is disturbed.
+    troubled: BTreeSet<NetId>,
 }
 
 impl<'a> Health<'a> {
     pub fn new(evidence: &'a Evidence, causes: impl Iterator<Item = &'a Cause>) -> Self {
-        let mut bad = BTreeSet::new();
-        for cause in causes.filter(|cause| is_impairment(cause)) {
+        let (mut bad, mut troubled) = (BTreeSet::new(), BTreeSet::new());
+        for cause in
+            causes.filter(|cause| cause.severity > Severity::Info && !cause.claims.is_empty())
+        {
+            troubled.extend(cause.nets.iter().filter(|_| cause.kind != Kind::ProbeBlocked));
+            if !is_impairment(cause) {
+                continue;
+            }
             for net in cause.nets.iter().chain(cause.claims.iter().map(|(net, _)| net)) {
                 bad.extend(
                     cause
@@ -35,7 +43,11 @@ impl<'a> Health<'a> {
                 );
             }
         }
-        Self { evidence, bad }
+        Self { evidence, bad, troubled }
+    }
+
+    pub fn has_trouble(&self, fabric: &Fabric) -> bool {
+        self.troubled.contains(&fabric.net)
     }
 
     pub fn is_good(&self, fabric: &Fabric, host: HostId) -> bool {

@@ -37,7 +37,10 @@ pub fn decide(record: &Record, cause: &Cause) -> Result<(), Spared> {
 fn lies_in_nodes(record: &Record, cause: &Cause) -> bool {
     !cause.hosts.is_empty()
         && cause.switches.is_empty()
-        && cause.hosts.iter().all(|host| record.hosts[*host].in_job)
+        && cause
+            .hosts
+            .iter()
+            .all(|host| record.hosts[*host].in_job && !record.hosts[*host].borrowed)
         && cause.blames.iter().all(|blame| matches!(blame.part, Part::Port(_)))
 }
 

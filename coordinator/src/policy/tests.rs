@@ -191,3 +191,35 @@ fn a_lossy_port_is_spared_while_an_agent_is_heard_and_out_of_reach() {
     check.record.hosts.push(Host { testimony: vec![heard], ..Host::node("n10") });
     assert_eq!(report(&check).drain, [""; 0]);
 }
+
+#[test]
+fn the_headline_of_a_pass_owns_up_to_a_silenced_fault() {
+    let report = report(&silenced(dead_port(), Kind::Unreachable, "n5"));
+    assert_eq!(report.verdict, Verdict::Pass);
+    assert!(
+        report.summary.starts_with("The only fault is a known one: n5 reaches none"),
+        "{}",
+        report.summary
+    );
+}
+
+#[test]
+fn the_headline_counts_the_faults_and_calls_no_network_fine_that_has_one() {
+    use crate::model::testing::interface;
+    let nics = |n| {
+        vec![
+            interface("eth0", &[&format!("10.0.0.{n}/24")]),
+            interface("ib0", &[&format!("10.1.0.{n}/24")]),
+        ]
+    };
+    let on = |net: usize, mut check: Check| {
+        check.record.samples.retain(|sample| sample.net == net);
+        check
+    };
+    let racks = || Check::with(9, nics).racks(&[3, 3, 3]);
+    let mut check = on(1, racks().cut(port(1)));
+    check.record.samples.extend(on(0, racks().cut(uplink(&[4, 5, 6]))).record.samples);
+    let report = report(&check);
+    assert!(report.summary.ends_with("(the worst of 2 faults)"), "{}", report.summary);
+    assert!(report.findings.iter().all(|it| !it.summary.contains("fine")), "{:?}", report.findings);
+}

@@ -41,7 +41,11 @@ impl Ruling<'_> {
 
 pub fn conclude<'a>(Diagnosis { evidence, causes: all }: &Diagnosis<'a>) -> Outcome<'a> {
     let record = evidence.record;
-    let causes = merge::distinct(evidence, &all.0);
+    let mut causes = merge::distinct(evidence, &all.0);
+    // Nobody asked about a borrowed witness.
+    causes.retain(|cause| {
+        cause.hosts.is_empty() || !cause.hosts.iter().all(|host| record.hosts[*host].borrowed)
+    });
     let best_for_slurm = slurm_network::best(evidence, &causes);
     let rule = |cause: Cause| Ruling {
         silence: silences::covering(record, &cause),

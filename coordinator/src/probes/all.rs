@@ -7,13 +7,14 @@ use super::latency::Latency;
 use super::messages::Messages;
 use super::names::Names;
 use super::probe::Probe;
+use super::slurm_ports::SlurmPorts;
 use crate::infer::causes::{Causes, Diagnosis};
 use crate::infer::evidence::Evidence;
 use crate::model::Record;
 
 /// A phase begins when the retests of the one before are done, and keeps off the paths that it found broken.
 pub const PHASES: [&[&dyn Probe]; 2] =
-    [&[&Agents, &Latency], &[&Messages, &Broadcasts, &Names, &Inventories]];
+    [&[&Agents, &Latency], &[&Messages, &SlurmPorts, &Broadcasts, &Names, &Inventories]];
 
 pub fn all() -> impl Iterator<Item = &'static dyn Probe> {
     PHASES.into_iter().flatten().copied()

@@ -11,6 +11,7 @@ pub mod messages;
 pub mod names;
 pub mod phrases;
 mod probe;
+mod slurm_ports;
 
 pub use agenda::Agenda;
 pub use all::diagnose;

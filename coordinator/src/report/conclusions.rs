@@ -132,7 +132,24 @@ impl Report {
             return format!("{} (not confirmed: {why})", finding.summary);
         }
         if let Some(finding) = self.leading_finding() {
-            return finding.summary.clone();
+            return match self.findings.iter().filter(|it| it.severity > Severity::Info).count() {
+                1 => finding.summary.clone(),
+                faults => format!("{} (the worst of {faults} faults)", finding.summary),
+            };
+        }
+        let mut silenced = self
+            .findings
+            .iter()
+            .filter(|it| it.cause.as_ref().is_some_and(|cause| cause.severity > it.severity));
+        if let Some(first) = silenced.next().filter(|_| self.verdict == Verdict::Pass) {
+            return match silenced.count() {
+                0 => format!("The only fault is a known one: {}", first.summary),
+                more => format!(
+                    "The only faults are {} known ones; the worst: {}",
+                    more + 1,
+                    first.summary
+                ),
+            };
         }
         let networks = words::list(self.networks.iter().map(|network| &network.label));
         let is_sample =
@@ -149,8 +166,12 @@ impl Report {
                 "No fault was found, but the check could not be finished".into()
             }
             _ if self.record.agents().count() < 2 => {
-                "Nothing is wrong with this one host; it has no peer to probe".into()
+                "This one host reports nothing wrong with itself; it has no peer to probe".into()
             }
+            _ if self.record.hosts.iter().any(|host| host.borrowed) => format!(
+                "No fault in {} on {networks}, against its borrowed witnesses",
+                self.record.name(0)
+            ),
             (_, checked, total) if checked < total => {
                 format!("No fault among the {checked} nodes that were checked, on {networks}")
             }
@@ -175,10 +196,7 @@ fn notes(record: &Record, outcome: &Outcome) -> Vec<String> {
         ));
     }
     if outcome.has_nothing_to_probe {
-        notes.push(
-            "The nodes share no network: no subnet, and no route between interfaces of one name."
-                .into(),
-        );
+        notes.push("The nodes share no network: no subnet, and no routes to each other.".into());
     }
     notes
 }

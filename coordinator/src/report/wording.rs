@@ -78,7 +78,9 @@ fn with_other_networks(
             others.iter().map(|net| &evidence.record.networks[*net].id).collect::<Vec<_>>(),
         );
     }
-    let is_fine = |fabric: &&Fabric| cause.hosts.iter().all(|host| health.is_good(fabric, *host));
+    let is_fine = |fabric: &&Fabric| {
+        !health.has_trouble(fabric) && cause.hosts.iter().all(|host| health.is_good(fabric, *host))
+    };
     let fine: Vec<_> = evidence.fabrics.iter().filter(is_fine).map(|fabric| fabric.net).collect();
     if is_impairment(cause) && !cause.hosts.is_empty() && !fine.is_empty() {
         wording.summary += &format!(

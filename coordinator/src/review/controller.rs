@@ -17,6 +17,8 @@ const AGENT_QUEUE: (u64, u64) = (100, 1000);
 /// Polls matter when they take this share of the time, or come at this rate whatever they take.
 const POLL_TIME_SHARE: f64 = 0.01;
 const POLLS_PER_SECOND: (f64, f64) = (2.0, 10.0);
+/// A rarer RPC, such as a reconfiguration, may be slow by nature.
+const USUAL_RPC: u64 = 10;
 /// A shorter queue is got through soon enough, whatever one cycle does.
 const LONG_QUEUE: u64 = 100;
 
@@ -26,6 +28,7 @@ pub fn review(statistics: &Statistics, conf: &Conf, is_live: bool) -> Review {
     let judged = [
         backlog(statistics, &parameters),
         dbd_backlog(statistics, conf),
+        slow_rpcs(statistics, conf),
         polling(statistics, &parameters, is_live),
         long_cycles(&statistics.backfill, &parameters),
         shallow_cycles(&statistics.backfill, &parameters),
@@ -69,6 +72,27 @@ fn yield_to_rpcs(parameters: &Parameters) -> Option<Change> {
         |count| (1..256).contains(&count),
         "the schedulers step aside while 150 threads are busy, so that commands are answered",
     )
+}
+
+/// Whatever the cause, a command whose RPC takes this long is about to time out.
+fn slow_rpcs(statistics: &Statistics, conf: &Conf) -> Judged {
+    let usual = statistics.rpcs_by_type.iter().filter(|row| row.count >= USUAL_RPC);
+    let (mean_us, slowest) =
+        usual.map(|row| (row.total_us / row.count, row)).max_by_key(|(mean_us, _)| *mean_us)?;
+    let limit_us = conf.limits.message_timeout.as_micros() as u64;
+    let severity = match mean_us {
+        _ if mean_us >= limit_us => Severity::Fail,
+        _ if mean_us >= limit_us / 2 => Severity::Warn,
+        _ => return None,
+    };
+    let summary = format!(
+        "slurmctld takes {} on average over {}, against a MessageTimeout of {}",
+        duration(mean_us),
+        slowest.name,
+        duration(limit_us)
+    );
+    let advice = "Look for what holds its locks or its disk: StateSaveLocation, a job_submit plugin, or slow name and user look-ups";
+    Some((Finding::new(Kind::RpcLoad, severity, summary, advice), Vec::new()))
 }
 
 fn backlog(statistics: &Statistics, parameters: &Parameters) -> Judged {

@@ -12,6 +12,8 @@ use super::spans::Allowance;
 use crate::model::{Host, SlurmLimits};
 use crate::words;
 
+const SLURMCTLD_PORT: u16 = 6817;
+
 #[derive(Clone, Debug, Default)]
 pub struct Conf {
     /// In the file's order.
@@ -67,6 +69,15 @@ impl Conf {
                 .extend(first.map(|name| {
                     controller(name, reading.scalars.get(address).map(String::as_str))
                 }));
+        }
+        let ports = reading
+            .scalars
+            .get("slurmctldport")
+            .map_or(Ok((SLURMCTLD_PORT, SLURMCTLD_PORT)), |text| port_range(text))
+            .with_context(|| format!("{}: SlurmctldPort", path.display()))?;
+        conf.controllers.iter_mut().for_each(|host| host.slurmctld_ports = Some(ports));
+        for node in &mut conf.nodes {
+            node.host.slurmd_port.get_or_insert(conf.limits.slurmd_port);
         }
         Ok(conf)
     }
@@ -191,9 +202,8 @@ impl Conf {
             }
             "schedulerparameters" => self.scheduler_parameters = value.into(),
             "maxdbdmsgs" => self.max_dbd_messages = value.parse().ok(),
-            "controlmachine" | "controladdr" | "backupcontroller" | "backupaddr" => {
-                drop(reading.scalars.insert(key.into(), value.into()))
-            }
+            "slurmctldport" | "controlmachine" | "controladdr" | "backupcontroller"
+            | "backupaddr" => drop(reading.scalars.insert(key.into(), value.into())),
             _ => {}
         }
         Ok(())
@@ -224,6 +234,15 @@ impl Conf {
             Ok(values)
         };
         let (addresses, hostnames) = (paired("NodeAddr")?, paired("NodeHostname")?);
+        // A list or a range, with or without brackets.
+        let ports = value("Port").map(|it| it.replace(['[', ']'], "")).unwrap_or_default();
+        let ports = ports
+            .split_terminator(',')
+            .map(port_range)
+            .collect::<Result<Vec<_>>>()
+            .context("Port")?;
+        let ports: Vec<u16> =
+            ports.into_iter().flat_map(|(first, last)| first..=last).take(names.len()).collect();
         let features = value("Features").or(value("Feature")).unwrap_or_default().to_owned();
         let gres = value("Gres").unwrap_or_default();
         let traits: BTreeSet<String> = features
@@ -243,6 +262,7 @@ impl Conf {
             // Some sites give each node its own name as a feature.
             let host = Host {
                 features: traits.iter().filter(|it| **it != name).cloned().collect(),
+                slurmd_port: ports.get(place).or(ports.first()).copied(),
                 ..Host::slurm_node(&name, own(&hostnames), own(&addresses))
             };
             ensure!(
@@ -253,6 +273,13 @@ impl Conf {
         }
         Ok(())
     }
+}
+
+/// "6817", or "6817-6820"
+fn port_range(text: &str) -> Result<(u16, u16)> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let range = first.parse().ok().zip(last.parse().ok()).filter(|(first, last)| first <= last);
+    range.with_context(|| format!("{text:?} is neither a port nor a range of ports"))
 }
 
 fn controller(name: &str, address: Option<&str>) -> Host {

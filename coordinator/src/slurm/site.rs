@@ -89,6 +89,12 @@ impl Site {
             .unwrap_or_else(|| Host::node(name))
     }
 
+    /// A node as slurmctld has it, with what only slurm.conf says.
+    pub(crate) fn with_settings(&self, host: Host) -> Host {
+        let Host { features, slurmd_port, .. } = self.host(&host.name);
+        Host { features, slurmd_port, ..host }
+    }
+
     pub fn client(&self, timeout: std::time::Duration) -> Client {
         Client::new(self.bin.clone(), self.path.clone(), timeout)
     }

@@ -5,11 +5,13 @@
 mod probes;
 mod search;
 mod session;
+mod ways;
 
 pub use probes::*;
 pub use search::*;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 pub use session::*;
+pub use ways::*;
 
 use crate::codec::{self, CodecError};
 use crate::inventory::Inventory;
@@ -112,4 +114,6 @@ calls! {
     16 PingSlurmd(PingSlurmd) -> Vec<PingResult>,
     17 PatientBurst(PatientBurst) -> PatientAnswers,
     18 Hail(Hail) -> u8,
+    19 TryPorts(TryPorts) -> Vec<PortState>,
+    20 AskRoutes(AskRoutes) -> Vec<Option<Routing>>,
 }

@@ -151,6 +151,8 @@ impl Work<'_> {
                 call.answer(self.arp_burst(&call.burst, call.extra_ms))
             }
             AddedRequest::Hail(call) => call.answer(Ok(self.hail(&call))),
+            // No simulated fault lies in a route that the inventory does not show.
+            AddedRequest::AskRoutes(call) => call.answer(Ok(vec![None; call.0.len()])),
             _ => Refusal::Unsupported.encode(),
         }
     }

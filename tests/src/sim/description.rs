@@ -113,9 +113,10 @@ impl World {
             product: cluster.site.gpu_nodes.map(|_| {
                 if cluster.is_gpu_node(host) { "GPU server" } else { "CPU server" }.into()
             }),
-            sysfs_stalled: false,
+
             links: inventory.interfaces.iter().map(link).collect(),
             rdma_ports: inventory.rdma_ports.iter().map(detail).collect(),
+            ..Default::default()
         }
     }
 }

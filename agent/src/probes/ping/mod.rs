@@ -12,9 +12,10 @@ use futures_util::future::join_all;
 use netcheck_proto::calls::{Ping, PingResult, PingTarget, Refusal, Source};
 use netcheck_proto::limits;
 use socket2::{Protocol, Type};
-use tokio::net::{TcpSocket, UdpSocket};
+use tokio::net::UdpSocket;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
+use super::ports::half_open;
 use crate::packet::{self, Header, Kind};
 use crate::run::Run;
 use crate::{Agent, caps, net};
@@ -137,13 +138,8 @@ impl<'a> Attempt<'a> {
         repeat_until_answered(&socket, request, is_reply).await
     }
 
-    /// The handshake is never completed, because slurmd would log a bare connection as an error.
     async fn try_port(&self, port: u16) -> io::Result<()> {
-        let socket = net::stream_for(self.host.target, self.source)?;
-        // This holds back the last ACK, and the reset goes first.
-        socket.set_tcp_quickack(false)?;
-        let target = SocketAddr::new(self.host.target, port);
-        match TcpSocket::from_std_stream(socket.into()).connect(target).await {
+        match half_open(SocketAddr::new(self.host.target, port), self.source).await {
             Err(error) if error.kind() != io::ErrorKind::ConnectionRefused => Err(error),
             _ => Ok(()),
         }

@@ -102,7 +102,7 @@ impl Screen {
         output::print_styled(&rows.flat_map(|row| [row, "\n"]).collect::<String>())
     }
 
-    pub fn sum_up(&self, timeline: &Timeline, now: SystemTime) -> Result<()> {
+    pub fn sum_up(&self, timeline: &Timeline, now: SystemTime, dropped_bursts: bool) -> Result<()> {
         let incidents = timeline.incidents();
         let span = format!(
             "{} over {}",
@@ -112,6 +112,9 @@ impl Screen {
         let last_seen = incidents.iter().map(|incident| incident.latest().to).max();
         let summary =
             match (last_seen, incidents.iter().filter(|incident| incident.is_active).count()) {
+                (None, _) if dropped_bursts && timeline.checks > 1 => format!(
+                    "No fault was seen in {span}; only the first check rehearsed broadcasts"
+                ),
                 (None, _) => format!("No fault was seen in {span}"),
                 (Some(last), 0) => format!(
                     "{} in {span}; all clear for the last {}",

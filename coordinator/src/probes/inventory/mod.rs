@@ -24,6 +24,8 @@ impl Probe for Inventories {
             (Stage::Interfaces, causes::absent_interface::find),
             (Stage::Interfaces, causes::wrong_entry::find),
             (Stage::Interfaces, causes::missing_adapter::find),
+            (Stage::Interfaces, causes::dark_alone::find),
+            (Stage::Setup, causes::last_hour::find),
             (Stage::Setup, causes::unlike_adapter::find),
             (Stage::Setup, causes::dead_member::find),
             (Stage::Setup, causes::unlike_interface::find),
@@ -46,10 +48,11 @@ impl Probe for Inventories {
     }
 
     fn retest(&self, _: &Job, known: &Diagnosis, _: usize) -> Option<Step> {
-        let hosts = plan::troubled(&known.evidence);
-        (!hosts.is_empty()).then(|| {
+        let (hosts, cuts) = (plan::troubled(&known.evidence), plan::cuts_to_explain(known));
+        (!hosts.is_empty() || !cuts.is_empty()).then(|| {
             Step::new(DOING, async |session: &mut Session<'_>| {
-                send::read_again(session, hosts).await
+                send::read_again(session, hosts).await;
+                send::ask_routes(session, cuts).await;
             })
         })
     }

@@ -1,12 +1,13 @@
 //! Chooses the hosts to read again.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use netcheck_proto::calls::{Halt, Outcome};
+use netcheck_proto::calls::{AskRoutes, Halt, Outcome};
 
 use crate::infer::cause::Cause;
+use crate::infer::causes::Diagnosis;
 use crate::infer::evidence::Evidence;
-use crate::model::{HostId, Record};
+use crate::model::{Agent, HostId, Kind, NetId, Record};
 
 /// The hosts that are read for failing traffic, and for each cause.
 const TROUBLED: usize = 16;
@@ -76,4 +77,38 @@ pub fn named_by<'a>(record: &Record, causes: impl Iterator<Item = &'a Cause>) ->
         .flat_map(|cause| &cause.hosts);
     let hosts: BTreeSet<HostId> = hosts.copied().filter(|host| record.is_present(*host)).collect();
     hosts.into_iter().collect()
+}
+
+/// For each cut that lies in few hosts, each of those with a peer that it cannot reach, unless its kernel has been asked.
+pub fn cuts_to_explain(known: &Diagnosis) -> Vec<(NetId, HostId, HostId)> {
+    let record = known.evidence.record;
+    let cuts = known
+        .causes
+        .0
+        .iter()
+        .filter(|cause| cause.kind == Kind::Unreachable && cause.switches.is_empty());
+    let mut wanted = BTreeMap::new();
+    for (cause, blame) in
+        cuts.flat_map(|cause| cause.blames.iter().map(move |blame| (cause, blame)))
+    {
+        let fabric = &known.evidence.fabrics[blame.net];
+        let ends = blame.pairs.iter().flat_map(|(a, b)| [(*a, *b), (*b, *a)]);
+        let can_tell = |(host, peer): &(HostId, HostId)| {
+            (cause.hosts.is_empty() || cause.hosts.contains(host))
+                && fabric.end(*host).and(fabric.end(*peer)).is_some()
+                && record.is_present(*host)
+                && !fabric.is_dark(*host)
+                && record.hosts[*host].agent.as_ref().is_some_and(Agent::takes::<AskRoutes>)
+        };
+        wanted.extend(ends.filter(can_tell).map(|(host, peer)| ((blame.net, host), peer)));
+    }
+    let is_new = |((net, host), _): &((NetId, HostId), HostId)| {
+        record.routes.iter().all(|it| (it.net, it.host) != (*net, *host))
+    };
+    wanted
+        .into_iter()
+        .take(TROUBLED)
+        .filter(is_new)
+        .map(|((net, host), peer)| (net, host, peer))
+        .collect()
 }

@@ -2,10 +2,10 @@
 
 use std::time::{Duration, SystemTime};
 
-use netcheck_proto::calls::TakeInventory;
+use netcheck_proto::calls::{AskRoutes, TakeInventory};
 use netcheck_proto::inventory::Inventory;
 
-use crate::model::{Agent, HostId, LaterInventory};
+use crate::model::{Agent, HostId, LaterInventory, NetId, RouteAnswer};
 use crate::session::{Session, clock_offset_ms, is_plausible};
 
 pub async fn read_again(session: &mut Session<'_>, hosts: Vec<HostId>) {
@@ -63,4 +63,26 @@ pub async fn read_clocks(session: &mut Session<'_>, hosts: Vec<HostId>) {
                 (clock_offset_ms(answer.reply.clock_ms, asked, took), Some(at_ms));
         }
     }
+}
+
+pub async fn ask_routes(session: &mut Session<'_>, cuts: Vec<(NetId, HostId, HostId)>) {
+    let call = |(net, host, peer): &(NetId, HostId, HostId)| {
+        let network = &session.record.networks[*net];
+        let ends = network.end(*host).zip(network.end(*peer));
+        (
+            *host,
+            AskRoutes(
+                ends.into_iter().map(|(own, peer)| (own.source(), peer.address.addr())).collect(),
+            ),
+        )
+    };
+    let calls: Vec<_> = cuts.iter().map(call).collect();
+    let mut answers: Vec<_> = cuts
+        .into_iter()
+        .map(|(net, host, peer)| RouteAnswer { net, host, peer, routing: None })
+        .collect();
+    for answer in session.ask("the reading of routes", &calls, Duration::ZERO).await {
+        answers[answer.place].routing = answer.reply.first().copied().flatten();
+    }
+    session.record.routes.extend(answers);
 }

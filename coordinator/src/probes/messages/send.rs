@@ -10,6 +10,7 @@ use netcheck_proto::limits;
 use super::plan::{self, Rpc};
 use crate::infer::evidence::Evidence;
 use crate::model::{HostId, Message, Port, Purpose, pair_key};
+use crate::probes::phrases::names;
 use crate::session::order::{Order, close_look};
 use crate::session::{Session, Step, millis};
 
@@ -102,7 +103,13 @@ async fn exchange(
     let turns = batches.iter().map(|batch| batch.len().div_ceil(256)).max().unwrap_or(1) as u32;
     let expected =
         waits.iter().map(|(connect, reply)| *connect + *reply).max().unwrap_or_default() * turns;
+    let has_no_listener = |rpc: &&Rpc| record.is_present(rpc.to) && dial(rpc).is_none();
+    let deaf: BTreeSet<HostId> = rpcs.iter().filter(has_no_listener).map(|rpc| rpc.to).collect();
+    let mut mute = BTreeSet::new();
     for answer in session.ask(WHAT, &calls, expected).await {
+        mute.extend(
+            answer.reply.iter().any(|it| it.outcome == Outcome::Void).then_some(answer.host),
+        );
         let results = batches[answer.place]
             .iter()
             .zip(answer.reply)
@@ -116,5 +123,16 @@ async fn exchange(
             result,
             at_ms,
         }));
+    }
+    for (hosts, failure) in [
+        (deaf, "found no free port to listen on as srun would"),
+        (mute, "could not make some connections"),
+    ] {
+        if !hosts.is_empty() {
+            session.record.left_undone(format!(
+                "{} {failure}, so {WHAT} is incomplete.",
+                names(&session.record, &hosts)
+            ));
+        }
     }
 }

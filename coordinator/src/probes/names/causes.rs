@@ -119,7 +119,7 @@ fn own_names(record: &Record, reported: &BTreeSet<HostId>) -> Vec<Cause> {
     grouped(faults).into_iter().map(|(fault, hosts)| warning(fault, hosts)).collect()
 }
 
-fn leads_to(host: &Host, addresses: &[IpAddr]) -> bool {
+pub(super) fn leads_to(host: &Host, addresses: &[IpAddr]) -> bool {
     let is_own = |address: &IpAddr| {
         host.agent.as_ref().is_some_and(|agent| {
             agent.address == *address || agent.inventory.holder_of(*address).is_some()
@@ -132,7 +132,15 @@ fn leads_to(host: &Host, addresses: &[IpAddr]) -> bool {
 fn disagreements(record: &Record, reported: &BTreeSet<HostId>) -> Vec<Cause> {
     let mut by_subject = BTreeMap::<HostId, Vec<&Lookup>>::new();
     for lookup in record.lookups.iter().filter(|lookup| {
-        lookup.by != lookup.of && !lookup.timed_out && !reported.contains(&lookup.of)
+        // A node's own answer counts where it was asked the name that its peers were.
+        let host = &record.hosts[lookup.of];
+        let is_comparable = lookup.by != lookup.of
+            || host.dial == host.name
+                && host.hostname.is_none()
+                && leads_to(host, &lookup.addresses)
+                && !lookup.addresses.iter().any(IpAddr::is_loopback);
+        let is_among_nodes = record.hosts[lookup.by].in_job && host.slurmctld_ports.is_none();
+        is_comparable && is_among_nodes && !lookup.timed_out && !reported.contains(&lookup.of)
     }) {
         by_subject.entry(lookup.of).or_default().push(lookup);
     }
@@ -140,8 +148,11 @@ fn disagreements(record: &Record, reported: &BTreeSet<HostId>) -> Vec<Cause> {
     for (subject, lookups) in by_subject {
         let host = &record.hosts[subject];
         let is_right = |address: &IpAddr| leads_to(host, &[*address]) && !address.is_loopback();
-        let given =
-            lookups.iter().flat_map(|lookup| lookup.addresses.iter().copied()).filter(is_right);
+        let given = lookups
+            .iter()
+            .filter(|lookup| lookup.by != subject)
+            .flat_map(|lookup| lookup.addresses.iter().copied())
+            .filter(is_right);
         // The coordinator may rightly know the nodes by another network than they know each other.
         let Some(agreed) =
             commonest(given).map(|(address, _)| address).or(host.address().filter(is_right))

@@ -1,6 +1,7 @@
 //! How the nodes resolve their own and each other's names.
 
 mod causes;
+mod controllers;
 mod send;
 
 use super::probe::Probe;
@@ -12,7 +13,7 @@ pub struct Names;
 
 impl Probe for Names {
     fn rules(&self) -> &'static [Rule] {
-        &[(Stage::Names, causes::find)]
+        &[(Stage::Names, causes::find), (Stage::Names, controllers::find)]
     }
 
     fn first_look(&self, job: &Job, _: &Diagnosis) -> Option<Step> {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use netcheck_proto::calls::{DIGESTS, Resolve};
 use netcheck_proto::hostlist;
+use netcheck_proto::limits::LOOKUPS_PER_CALL;
 
 use crate::model::statistics::commonest;
 use crate::model::{Host, HostId, Lookup};
@@ -29,13 +30,25 @@ pub async fn run(session: &mut Session<'_>) {
         Some((host, record.hosts[host].dial.clone()))
             .filter(|(_, name)| name.parse::<IpAddr>().is_err())
     };
-    // Each node looks up itself and one peer, which tries its resolver; digests compare the rest of /etc/hosts.
+    let controllers: Vec<HostId> = (0..record.hosts.len())
+        .filter(|host| record.hosts[*host].slurmctld_ports.is_some())
+        .collect();
+    // Each node looks up the controllers, itself and one peer, which tries its resolver; digests compare the rest of /etc/hosts.
     let question = |(place, host): (usize, &HostId)| {
         let peer = Some(present[(place + 1) % present.len()]).filter(|peer| peer != host);
         let own = own_name(&record.hosts[*host]).map(|name| (*host, name));
-        (*host, own.into_iter().chain(peer.and_then(dial)).collect())
+        let controllers = controllers.iter().filter(|it| *it != host).filter_map(|it| dial(*it));
+        (*host, own.into_iter().chain(peer.and_then(dial)).chain(controllers).collect())
     };
-    let questions: Questions = present.iter().enumerate().map(question).collect();
+    let mut questions: Questions = present.iter().enumerate().map(question).collect();
+    let stride = present.len().div_ceil(LOOKUPS_PER_CALL).max(1);
+    let asking =
+        controllers.iter().filter(|host| record.is_present(**host) && !record.hosts[**host].in_job);
+    let of_controllers: Questions = asking
+        .map(|host| {
+            (*host, present.iter().step_by(stride).filter_map(|node| dial(*node)).collect())
+        })
+        .collect();
     // The work is nodes times names, so the largest jobs compare fewer.
     let names: Vec<_> = present
         .iter()
@@ -43,7 +56,9 @@ pub async fn run(session: &mut Session<'_>) {
         .take(DIGESTED.min(DIGESTED * DIGESTED / present.len().max(1)))
         .collect();
     let digest_of = hostlist::fold(names.iter().map(|(_, name)| name));
-    let digests = ask(session, &questions, &digest_of, wait).await;
+    questions.extend(of_controllers);
+    let mut digests = ask(session, &questions, &digest_of, wait).await;
+    digests.retain(|(host, _)| session.record.hosts[*host].in_job);
     let follow_ups = differences(&digests, &names, &digest_of);
     let wait = wait.min(session.agents.time_left() / 2);
     ask(session, &follow_ups, "", wait).await;
@@ -126,10 +141,7 @@ fn differences(
         .map(|own| {
             (
                 own[0].0,
-                own.iter()
-                    .take(netcheck_proto::limits::LOOKUPS_PER_CALL)
-                    .map(|(_, subject)| (*subject).clone())
-                    .collect(),
+                own.iter().take(LOOKUPS_PER_CALL).map(|(_, subject)| (*subject).clone()).collect(),
             )
         })
         .collect()

@@ -97,8 +97,7 @@ impl<'a, F: Fleet> Dialler<'a, F> {
 
     /// When to send peers out to search, and when to give up on the missing.
     fn schedule(&self, never: Instant) -> (Instant, Instant) {
-        let is_required =
-            |host: &HostId| self.job.hosts[*host].in_job || self.job.controller_required;
+        let is_required = |host: &HostId| self.job.needs(*host);
         let is_settled = |host: &HostId| self.search.closed.contains(host) || !is_required(host);
         // A host that was dialled only just now, behind many dead ones, has had no chance yet.
         let (last_news, timeout) =

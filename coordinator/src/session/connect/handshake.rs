@@ -94,17 +94,18 @@ pub fn is_plausible(inventory: &Inventory) -> bool {
 }
 
 fn is_plausible_description(description: &Description) -> bool {
-    let Description { product, links, rdma_ports, .. } = description;
+    let Description { product, links, rdma_ports, last_hour, .. } = description;
     let adapters =
         links.iter().map(|it| &it.adapter).chain(rdma_ports.iter().map(|it| &it.adapter));
     let mut names = adapters
         .flat_map(|it| [&it.slot, &it.model, &it.firmware])
         .chain(product)
+        .chain(last_hour.iter().flat_map(|it| it.counter.iter().chain([&it.port])))
         .chain(rdma_ports.iter().flat_map(|it| [&it.device, &it.guid]))
         .chain(links.iter().flat_map(|it| &it.errors).map(|(name, _)| name));
     let items =
         links.iter().map(|it| it.uplinks.len() + it.errors.len() + it.static_neighbours.len());
-    links.len() + rdma_ports.len() <= 512
+    links.len() + rdma_ports.len() + last_hour.len() <= 512
         && items.sum::<usize>() <= INVENTORY_ITEMS / 4
         && names.all(|name| name.len() <= NAME_BYTES)
 }

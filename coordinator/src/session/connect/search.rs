@@ -42,7 +42,7 @@ impl<F: Fleet> Dialler<'_, F> {
             let place = present.partition_point(|other| places[other] < places[&host]);
             present[(place as isize + step).rem_euclid(present.len() as isize) as usize]
         };
-        let sought = |host: &&HostId| self.job.hosts[**host].in_job || self.job.controller_required;
+        let sought = |host: &&HostId| self.job.needs(**host);
         let missing = layout.by_leaf(self.missing.iter().filter(sought).copied());
 
         let mut asks = BTreeMap::<HostId, Vec<HostId>>::new();

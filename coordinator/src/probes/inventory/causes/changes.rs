@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use netcheck_proto::inventory::{Interface, Inventory};
 
+use super::last_hour::in_words;
 use crate::infer::blame::Span;
 use crate::infer::cause::{Cause, Fault};
 use crate::infer::causes::Causes;
@@ -120,8 +121,15 @@ pub fn unchanged_on(fabric: &Fabric, hosts: &[HostId]) -> Span {
 impl Fault for CarrierDropped {
     fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
         let interface = cause.fabric(evidence).interface_of(cause.hosts[0]);
+        let agent = evidence.record.hosts[cause.hosts[0]].agent.iter();
+        let earlier = agent
+            .flat_map(|it| &it.description.last_hour)
+            .find(|it| it.port == interface && it.counter.is_none() && it.count > 1);
+        let earlier = earlier
+            .map(|it| format!("; before that it {}", in_words(evidence, it)))
+            .unwrap_or_default();
         let summary = format!(
-            "{interface} on {} lost its carrier {} during the check, and came back",
+            "{interface} on {} lost its carrier {} during the check, and came back{earlier}",
             names(evidence.record, &cause.hosts),
             if self.drops == 1 { "once".into() } else { words::count(self.drops as usize, "time") },
         );

@@ -3,8 +3,10 @@
 pub mod absent_interface;
 pub mod changes;
 pub mod clock_skew;
+pub mod dark_alone;
 pub mod dead_member;
 pub mod intended;
+pub mod last_hour;
 mod likeness;
 pub mod missing_adapter;
 pub mod private_bridges;

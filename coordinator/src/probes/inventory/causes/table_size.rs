@@ -1,4 +1,4 @@
-//! `kernel-table`: a neighbour or conntrack table that is too small for this job, or nearly full.
+//! `kernel-table`: a neighbour, conntrack or port table that is too small for this job, or nearly full.
 
 use std::collections::HashMap;
 
@@ -24,10 +24,15 @@ struct ShortOfNeighbours {
 struct ShortOfConntrack(Conntrack);
 
 pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
-    [neighbours(evidence, false), neighbours(evidence, true), conntrack(evidence)]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        neighbours(evidence, false),
+        neighbours(evidence, true),
+        conntrack(evidence),
+        ephemeral_ports(evidence),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 fn is_nearly_full(evidence: &Evidence, entries: u32, limit: u32) -> bool {
@@ -144,5 +149,29 @@ impl Fault for ShortOfConntrack {
         Wording::new(summary, advice)
             .with("entries", table.entries)
             .with("nf_conntrack_max", table.max)
+    }
+}
+
+#[derive(Debug)]
+struct NoFreePort(u16, u16);
+
+/// Whatever holds the ports may be a job that is about to end, so nothing rules out every rival.
+fn ephemeral_ports(evidence: &Evidence) -> Option<Cause> {
+    let used_up = evidence
+        .record
+        .agents()
+        .filter_map(|(host, agent)| Some((host, agent.description.ports_used_up?)));
+    let (hosts, ranges): (Vec<HostId>, Vec<(u16, u16)>) = used_up.unzip();
+    let (first, last) = *ranges.first()?;
+    Some(Cause::of_hosts(NoFreePort(first, last), Kind::KernelTable, Severity::Fail, hosts))
+}
+
+impl Fault for NoFreePort {
+    fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
+        let Self(first, last) = self;
+        Wording::new(
+format!("Every ephemeral TCP port on {} is in use ({first}-{last}), so nothing there can listen or connect", names(evidence.record, &cause.hosts)),
+"Find what holds them with `ss -tanp`, or widen net.ipv4.ip_local_port_range",
+).with("ip_local_port_range", [first, last])
     }
 }

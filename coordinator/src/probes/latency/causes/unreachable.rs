@@ -1,5 +1,7 @@
 //! `unreachable`: nothing gets through an interface, a switch, a group, a pair or one direction.
 
+use netcheck_proto::description::LinkRole;
+
 use super::node_down;
 use crate::infer::blame::Blame;
 use crate::infer::cause::{Cause, Fault};
@@ -8,7 +10,7 @@ use crate::infer::evidence::{Evidence, Fabric};
 use crate::infer::part::Part;
 use crate::infer::symptom::Symptom;
 use crate::model::thresholds::CANDIDATE_MARGIN;
-use crate::model::{HostId, Kind, Severity};
+use crate::model::{HostId, Kind, RouteAnswer, Severity, pair_key};
 use crate::probes::latency::read::follow;
 use crate::probes::phrases::names;
 use crate::words::{self, Wording};
@@ -105,7 +107,16 @@ impl Fault for NothingGetsThrough {
                 format!("Nothing gets through {} on {network}", blame.traffic(fabric))
             }
         };
-        Wording::new(summary, advice)
+        let routed = record
+            .routes
+            .iter()
+            .filter(|it| it.net == fabric.net && blame.pairs.contains(&pair_key(it.host, it.peer)));
+        match routed.filter_map(|it| misrouting(fabric, it)).next() {
+            Some((reason, advice)) => {
+                Wording::new(format!("{summary}: {reason}"), advice).with("routing", reason)
+            }
+            None => Wording::new(summary, advice),
+        }
     }
 }
 
@@ -121,4 +132,39 @@ fn link_advice(fabric: &Fabric, host: HostId) -> Option<String> {
         (true, false) => Some(format!("{name} has no carrier: check its cable and switch port")),
         (true, true) => None,
     }
+}
+
+/// What the node's own kernel does to the traffic, and what to do about that.
+fn misrouting(fabric: &Fabric, answer: &RouteAnswer) -> Option<(String, String)> {
+    let (own, peer) = (fabric.end(answer.host)?, fabric.end(answer.peer)?.address.addr());
+    let (routing, agent) = (answer.routing?, fabric.record.hosts[answer.host].agent.as_ref()?);
+    let (name, interface, address) =
+        (fabric.record.name(answer.host), &own.interface, own.address.addr());
+    if agent.role_of(fabric.interface(answer.host)?) == LinkRole::Loopback {
+        return None;
+    }
+    let exit = routing
+        .exit
+        .map(|index| agent.inventory.interface(index).map_or("another interface", |it| &it.name));
+    let show = format!("`ip route get {peer} from {address}`");
+    Some(match exit {
+        None => (
+            format!("{name} has no route there, or one that discards the traffic"),
+            format!("See {show} and `ip rule` on {name}, and correct the route"),
+        ),
+        Some(exit) if exit == interface => return None,
+        Some(exit) if own.pinned && !routing.accepts_reply => (
+            format!(
+                "rp_filter on {name} drops what comes in on {interface}, because the way back leaves by {exit}"
+            ),
+            format!(
+                "Restore the rule that routes traffic from {address} out of {interface} (`ip rule`), or set rp_filter=2 there"
+            ),
+        ),
+        Some(_) if own.pinned => return None,
+        Some(exit) => (
+            format!("a route on {name} takes that traffic out of {exit}"),
+            format!("See {show} on {name}, and remove that route or rule"),
+        ),
+    })
 }

@@ -1,0 +1,173 @@
+//! `tcp-blocked`: a connection that a launch needs cannot be made.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::read::{self, Finding};
+use crate::infer::blame::{Observation, Rival, Span};
+use crate::infer::cause::{Cause, Fault, Scope};
+use crate::infer::causes::Causes;
+use crate::infer::evidence::Evidence;
+use crate::infer::part::{Part, Side};
+use crate::infer::symptom::Symptom;
+use crate::model::thresholds::are_few;
+use crate::model::{HostId, Kind, Record, Service, Severity, Way};
+use crate::probes::phrases::names;
+use crate::words::{self, Wording};
+
+/// All are ways to slurmd, or to one slurmctld, or to srun.
+#[derive(Debug)]
+pub struct Blocked {
+    pub ways: Vec<Way>,
+    /// No node that was tried got through.
+    is_total: bool,
+}
+
+pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+    let mut found = read::ways(evidence.record);
+    found.retain(|way, finding| match finding {
+        Finding::Open => true,
+        Finding::Blocked(_) => !read::is_explained(evidence, causes, way),
+        Finding::Doubtful | Finding::Untried => false,
+    });
+    if found.values().all(|finding| *finding == Finding::Open) {
+        return Vec::new();
+    }
+    let mut by_service = BTreeMap::<Option<Service>, Vec<(Way, Option<Span>)>>::new();
+    for (way, finding) in found {
+        let service = Some(way.to).filter(|to| !matches!(to, Service::Slurmd(_)));
+        by_service
+            .entry(service)
+            .or_default()
+            .push((way, if let Finding::Blocked(seen) = finding { Some(seen) } else { None }));
+    }
+    let mut all = Vec::new();
+    for (service, ways) in by_service {
+        match service {
+            None => all.extend(to_slurmds(evidence, causes, &ways)),
+            Some(service) => all.extend(to_one_host(evidence.record, service, &ways)),
+        }
+    }
+    // One firewall is one finding.
+    let firewalls =
+        causes.0.iter().filter(|it| it.kind == Kind::TcpBlocked && it.severity == Severity::Fail);
+    let mut named: BTreeSet<HostId> = firewalls.flat_map(|it| it.hosts.iter().copied()).collect();
+    all.retain(|cause| {
+        let is_new = cause.hosts.is_empty() || !cause.hosts.iter().all(|host| named.contains(host));
+        named.extend(&cause.hosts);
+        is_new
+    });
+    all
+}
+
+fn to_slurmds(evidence: &Evidence, causes: &Causes, ways: &[(Way, Option<Span>)]) -> Vec<Cause> {
+    let Some(fabric) = evidence.slurm_net.map(|net| &evidence.fabrics[net]) else {
+        return Vec::new();
+    };
+    let ends = |way: &Way| (way.from, way.to.host().unwrap_or(way.from));
+    // Of several slurmd on one host, one that is blocked is enough.
+    let mut pairs = BTreeMap::<_, Option<Span>>::new();
+    for (way, seen) in ways {
+        let known = pairs.entry(ends(way)).or_default();
+        *known = known.or(*seen);
+    }
+    let observations = pairs
+        .into_iter()
+        .map(|(ends, seen)| Observation::of(ends, seen.is_some(), seen.unwrap_or(Span::NEVER)));
+    let blames = causes.locate(fabric, Symptom::SlurmdPort, observations.collect());
+    let cause = |blame: crate::infer::blame::Blame| {
+        let blocked =
+            ways.iter().filter(|(way, seen)| seen.is_some() && blame.pairs.contains(&ends(way)));
+        let fault = Blocked {
+            ways: blocked.map(|(way, _)| *way).collect(),
+            is_total: blame.passing_pairs == 0,
+        };
+        fault.ways.first()?;
+        let mut cause = Cause::of_blame(fault, Kind::TcpBlocked, Severity::Fail, fabric, blame);
+        cause.hosts.retain(|host| evidence.record.hosts[*host].in_job);
+        // The network itself works there.
+        Some(Cause { claims: Vec::new(), ..cause })
+    };
+    blames.into_iter().filter_map(cause).collect()
+}
+
+/// If most nodes fail, it is that host's firewall; otherwise their own.
+fn to_one_host(record: &Record, service: Service, ways: &[(Way, Option<Span>)]) -> Option<Cause> {
+    let blocked: Vec<Way> =
+        ways.iter().filter(|(_, seen)| seen.is_some()).map(|(way, _)| *way).collect();
+    let seen = ways.iter().filter_map(|(_, seen)| *seen).min_by_key(|span| span.length_ms())?;
+    let hosts: BTreeSet<HostId> = blocked.iter().map(|way| way.from).collect();
+    let tried = ways.iter().map(|(way, _)| way.from).collect::<BTreeSet<_>>().len();
+    let severity = match service.host() {
+        Some(host) if record.controller == Some(host) => Severity::Fail,
+        // A backup may be kept switched off, and this host may be none that jobs are started from.
+        Some(host) if hosts.len() == tried && !record.is_present(host) => Severity::Info,
+        None if are_few(hosts.len(), tried) => Severity::Fail,
+        _ => Severity::Warn,
+    };
+    let (is_total, rival) = (hosts.len() == tried, Rival::site_setup(hosts.len(), tried));
+    let hosts = hosts.into_iter().filter(|_| !is_total);
+    Some(
+        Cause::of_hosts(Blocked { ways: blocked, is_total }, Kind::TcpBlocked, severity, hosts)
+            .during(seen)
+            .against([rival]),
+    )
+}
+
+impl Fault for Blocked {
+    fn scope(&self) -> Scope {
+        Scope::Network
+    }
+
+    fn subject(&self) -> &str {
+        match self.ways[0].to {
+            Service::Slurmd(_) => "slurmd",
+            Service::Slurmctld(_) => "slurmctld",
+            Service::Srun => "srun",
+        }
+    }
+
+    fn could_show_in(&self, record: &Record) -> bool {
+        !record.tries.is_empty()
+    }
+
+    fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
+        let (record, service) = (evidence.record, self.subject());
+        let ports: BTreeSet<u16> = self.ways.iter().map(|way| way.port).collect();
+        let ports = match (self.ways[0].to, record.policy.slurm.srun_ports) {
+            (Service::Srun, Some((first, last))) => format!("TCP {first}-{last}"),
+            (Service::Srun, None) => "the ephemeral TCP ports".into(),
+            _ => format!("TCP {}", words::list(ports.iter().map(u16::to_string))),
+        };
+        let senders = names(record, &self.ways.iter().map(|way| way.from).collect::<BTreeSet<_>>());
+        let targets = match self.ways[0].to {
+            Service::Srun => format!("{}, where this check runs", record.coordinator),
+            _ => names(
+                record,
+                &self.ways.iter().filter_map(|way| way.to.host()).collect::<BTreeSet<_>>(),
+            ),
+        };
+        let is_inbound = match cause.blames.first() {
+            Some(blame) => blame.side != Side::Outbound && !matches!(blame.part, Part::Pairs(_)),
+            None => self.is_total,
+        };
+        let summary = match is_inbound && self.is_total {
+            true => {
+                format!("No node that was tried can connect to {service} ({ports}) on {targets}")
+            }
+            false => format!("{senders} cannot connect to {service} ({ports}) on {targets}"),
+        };
+        let advice = match (self.ways[0].to, is_inbound) {
+            (Service::Srun, true) => format!(
+                "srun would hang here: open {ports} to the nodes, if jobs are started from this host"
+            ),
+            (Service::Slurmctld(host), true) if !record.is_present(host) => {
+                format!("See that {targets} is up, and open {ports} to the nodes in its firewall")
+            }
+            (_, true) => format!(
+                "Open {ports} in the firewall of {targets}, to the controllers and to all nodes"
+            ),
+            (_, false) => format!("Allow {ports} out of {senders}, and from there into {targets}"),
+        };
+        Wording::new(summary, advice).with("service", service).with("ports", ports)
+    }
+}

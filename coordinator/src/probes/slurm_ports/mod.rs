@@ -1,0 +1,39 @@
+//! The connections that a launch needs: to each slurmd, to each slurmctld, and back to srun.
+
+mod causes;
+mod plan;
+mod read;
+mod send;
+
+use super::probe::Probe;
+use crate::infer::cause::Cause;
+use crate::infer::causes::{Diagnosis, Rule, Stage};
+use crate::job::{self, Job};
+use crate::session::Step;
+
+pub struct SlurmPorts;
+
+impl Probe for SlurmPorts {
+    fn rules(&self) -> &'static [Rule] {
+        &[(Stage::Timeouts, causes::find)]
+    }
+
+    fn first_look(&self, job: &Job, known: &Diagnosis) -> Option<Step> {
+        let ways =
+            job.runs(job::Probe::MessageTimeout).then(|| plan::first(job, &known.evidence))?;
+        send::step(&known.evidence, ways, true)
+    }
+
+    fn retest(&self, _: &Job, known: &Diagnosis, _: usize) -> Option<Step> {
+        send::step(&known.evidence, plan::retests(known), false)
+    }
+
+    fn recheck(&self, known: &Diagnosis, due: &[&Cause]) -> Option<Step> {
+        let blocked = due.iter().filter_map(|cause| cause.fault_as::<causes::Blocked>());
+        send::step(
+            &known.evidence,
+            blocked.flat_map(|it| it.ways.iter().copied().take(plan::RETESTS)).collect(),
+            false,
+        )
+    }
+}

@@ -1,0 +1,66 @@
+//! What the tries of each way add up to.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use netcheck_proto::calls::PortState;
+
+use crate::infer::blame::Span;
+use crate::infer::causes::Causes;
+use crate::infer::evidence::Evidence;
+use crate::infer::symptom::Symptom;
+use crate::model::{Record, Service, Way};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Finding {
+    Open,
+    /// It failed its only try.
+    Doubtful,
+    /// It failed every try, and there were several.
+    Blocked(Span),
+    Untried,
+}
+
+/// Without the ways from a host to itself, which only show whether it listens.
+pub fn ways(record: &Record) -> BTreeMap<Way, Finding> {
+    let listening = record.tries.iter().filter(|it| it.state == PortState::Listening);
+    let listening: BTreeSet<(Service, u16)> =
+        listening.map(|it| (it.way.to, it.way.port)).collect();
+    let mut ways = BTreeMap::<Way, Vec<(Option<bool>, u32)>>::new();
+    for it in record.tries.iter().filter(|it| it.way.to.host() != Some(it.way.from)) {
+        let passed = match it.state {
+            PortState::Untried => None,
+            // A reset shows that the way is open, unless something is known to listen there.
+            PortState::Refused => {
+                Some(it.way.to != Service::Srun && !listening.contains(&(it.way.to, it.way.port)))
+            }
+            state => Some(state == PortState::Listening),
+        };
+        ways.entry(it.way).or_default().push((passed, it.at_ms));
+    }
+    let sum_up = |tries: Vec<(Option<bool>, u32)>| match tries
+        .iter()
+        .filter(|(passed, _)| *passed == Some(false))
+        .count()
+    {
+        _ if tries.iter().any(|(passed, _)| *passed == Some(true)) => Finding::Open,
+        1 if tries.len() == 1 => Finding::Doubtful,
+        0 | 1 => Finding::Untried,
+        _ => Finding::Blocked(Span::of(tries.iter().map(|(_, at_ms)| *at_ms))),
+    };
+    ways.into_iter().map(|(way, tries)| (way, sum_up(tries))).collect()
+}
+
+/// Some fault of the network that Slurm uses accounts for a failure.
+pub fn is_explained(evidence: &Evidence, causes: &Causes, way: &Way) -> bool {
+    // The host that leads has no place in the record, and lies outside every part.
+    let to = way.to.host().unwrap_or(evidence.record.hosts.len());
+    let fabric = evidence
+        .record
+        .slurm_net_of(way.from)
+        .or(evidence.slurm_net)
+        .map(|net| &evidence.fabrics[net]);
+    fabric.is_some_and(|it| {
+        causes.troubles(it, way.from)
+            || way.to.host().is_some() && causes.explain(it, Symptom::SlurmdPort, way.from, to)
+    })
+}

@@ -1,0 +1,108 @@
+//! Has the agents try Slurm's ports, and listens here where srun would.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use netcheck_proto::calls::{PortState, TryPorts};
+use netcheck_proto::{limits, transport};
+use socket2::{Socket, Type};
+
+use crate::infer::evidence::Evidence;
+use crate::model::{HostId, Purpose, Record, Service, Try, Way, pair_key};
+use crate::probes::phrases::names;
+use crate::session::order::{Order, close_look, short_wait};
+use crate::session::{Session, Step, millis};
+
+/// What a way gets on top of the usual wait once it has failed.
+const PATIENCE: Duration = Duration::from_millis(250);
+/// Pairs that send plain traffic beside a retest, and ports that are tried for the listener.
+const CONTROLS: usize = 32;
+const LISTENER_TRIES: usize = 32;
+
+pub fn step(evidence: &Evidence, ways: Vec<Way>, is_first: bool) -> Option<Step> {
+    ways.first()?;
+    let wait = evidence.fabrics.iter().map(short_wait).max().unwrap_or(PATIENCE)
+        + if is_first { Duration::ZERO } else { PATIENCE };
+    let fabric = evidence.slurm_net.map(|net| &evidence.fabrics[net]);
+    let pairs = ways.iter().filter_map(|way| Some(pair_key(way.from, way.to.host()?)));
+    let pairs: BTreeSet<_> = pairs
+        .filter(|(a, b)| a != b && fabric.is_some_and(|it| it.end(*a).and(it.end(*b)).is_some()))
+        .collect();
+    let controls = fabric
+        .filter(|_| !is_first)
+        .into_iter()
+        .flat_map(|fabric| pairs.iter().map(|(a, b)| close_look(fabric, *a, *b, Purpose::Control)));
+    let controls: Vec<Order> = controls.take(CONTROLS).collect();
+    let strangers = fabric.into_iter().flat_map(|it| {
+        pairs.iter().filter(|(a, b)| it.pair(*a, *b).is_none()).map(|(a, b)| (it.net, *a, *b))
+    });
+    let strangers: Vec<_> = strangers.collect();
+    let step = Step::new("trying Slurm's ports", async move |session: &mut Session<'_>| {
+        session.introduce(strangers.into_iter()).await;
+        if !controls.is_empty() {
+            session.send(controls).await;
+        }
+        try_all(session, ways, wait).await;
+    });
+    Some(step.needing(wait))
+}
+
+async fn try_all(session: &mut Session<'_>, mut ways: Vec<Way>, wait: Duration) {
+    let needs_listener = ways.iter().any(|way| way.to == Service::Srun);
+    let listener = needs_listener.then(|| listen_like_srun(&session.record)).flatten();
+    if needs_listener && listener.is_none() {
+        session.record.left_undone(
+            "No port of srun's was free on this host, so the way back to it was not tried.".into(),
+        );
+        ways.retain(|way| way.to != Service::Srun);
+    }
+    let (record, at_ms) = (&session.record, session.agents.stamp());
+    let target = |way: &Way| match way.to.host() {
+        Some(host) => Some(SocketAddr::new(record.hosts[host].address()?, way.port)),
+        None => Some((Ipv4Addr::UNSPECIFIED, listener.as_ref()?.1).into()),
+    };
+    let mut by_sender = BTreeMap::<HostId, Vec<(Way, SocketAddr)>>::new();
+    for way in &ways {
+        by_sender.entry(way.from).or_default().extend(target(way).map(|target| (*way, target)));
+    }
+    let batches: Vec<_> =
+        by_sender.values().flat_map(|all| all.chunks(limits::EXCHANGES_PER_CALL)).collect();
+    let call = |batch: &&[(Way, SocketAddr)]| {
+        (
+            batch[0].0.from,
+            TryPorts {
+                targets: batch.iter().map(|(_, target)| *target).collect(),
+                wait_ms: millis(wait),
+            },
+        )
+    };
+    // An agent keeps 256 connections open at a time.
+    let turns = batches.iter().map(|batch| batch.len().div_ceil(256)).max().unwrap_or(1) as u32;
+    let calls: Vec<_> = batches.iter().map(call).collect();
+    let mut states: BTreeMap<Way, PortState> =
+        ways.iter().map(|way| (*way, PortState::Untried)).collect();
+    let mut unable = BTreeSet::new();
+    for answer in session.ask("the tries of Slurm's ports", &calls, wait * turns).await {
+        unable.extend(answer.reply.contains(&PortState::Untried).then_some(answer.host));
+        states.extend(batches[answer.place].iter().map(|(way, _)| *way).zip(answer.reply));
+    }
+    session.record.tries.extend(states.into_iter().map(|(way, state)| Try { way, state, at_ms }));
+    if !unable.is_empty() {
+        let note = format!(
+            "{} could not try some of Slurm's ports; a prolog may need `cluster_networks` set.",
+            names(&session.record, &unable)
+        );
+        session.record.note(note);
+    }
+}
+
+/// It accepts nothing: the kernel's answer to a SYN is enough.
+fn listen_like_srun(record: &Record) -> Option<(Socket, u16)> {
+    let (low, high) = record.policy.slurm.srun_ports.unwrap_or((0, 0));
+    let bind =
+        |_| transport::bind_everywhere(Type::STREAM, fastrand::u16(low..=high.max(low))).ok();
+    let socket = (0..LISTENER_TRIES).filter_map(bind).find(|socket| socket.listen(4096).is_ok())?;
+    let port = socket.local_addr().ok()?.as_socket()?.port();
+    Some((socket, port))
+}
