@@ -68,6 +68,17 @@ fn ports_that_wait_for_a_subnet_manager_fail_beside_an_ethernet_port() {
 }
 
 #[test]
+fn another_order_of_cards_passes_and_an_unused_roce_driver_drains_nothing() {
+    let lab = mixed();
+    lab.set_adapter(CPU[0], "mlx5_0", &[("ports/1/link_layer", "Ethernet")]);
+    lab.set_adapter(CPU[0], "mlx5_1", &[]);
+    lab.check().passes();
+    std::fs::remove_dir_all(lab.path(&format!("{}/class/infiniband/mlx5_1", lab.sysfs(CPU[1]))))
+        .unwrap();
+    lab.check().verdict("warn").drain(&[]);
+}
+
+#[test]
 fn a_network_that_one_model_lacks_is_missed_only_on_the_other() {
     let lab = mixed();
     CPU.iter().for_each(|node| drop(lab.sh(node, "ip link delete ib0")));

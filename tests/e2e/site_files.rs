@@ -179,6 +179,23 @@ fn polling_is_traced_to_its_sender_even_in_coloured_text() {
 }
 
 #[test]
+fn an_rpc_that_takes_most_of_message_timeout_is_a_bottleneck() {
+    let site = Site::new();
+    for (count, seconds, status) in [(100, 1, 0), (1, 9, 0), (100, 9, 1), (100, 11, 2)] {
+        let row = format!(
+            "REQUEST_SUBMIT_BATCH_JOB ( 4003) count:{count} ave_time:{seconds}000000 total_time:{}000000",
+            count * seconds
+        );
+        site.write(
+            "sdiag",
+            &sdiag(3, &format!("Remote Procedure Call statistics by message type\n{row}")),
+        );
+        let review = site.json("controller --sdiag sdiag", status);
+        assert_eq!(review["findings"][0]["kind"] == "rpc-load", status > 0, "{review}");
+    }
+}
+
+#[test]
 fn long_and_shallow_backfill_cycles_warn() {
     let site = Site::new();
     for (figures, change) in [

@@ -42,6 +42,27 @@ fn prolog_slurmctld_observes_then_drains_and_resume_returns_what_is_repaired() {
 }
 
 #[test]
+fn a_soak_returns_only_the_node_whose_link_has_held() {
+    let lab = Lab::builder().racks(2, 4).start();
+    lab.install_netcheck();
+    let slurm = lab.start_slurm("");
+    [A, B]
+        .into_iter()
+        .for_each(|node| slurm.take_out(node, "DRAIN", "netcheck: unreachable: no carrier"));
+    for _ in 0..3 {
+        lab.unplug(B, IB);
+        lab.replug(B, IB);
+    }
+    let sent = lab.count(&format!("ip saddr {} udp dport 7818", lab.address(A, IB)));
+    netcheck(&lab, "resume --check-only -w r1n2").exits(0);
+    let once = sent.frames();
+    let soaked = netcheck(&lab, "resume --soak 1s");
+    prints(soaked.exits(2), "r2n3 stays drained: ib0 on r2n3 dropped 3 times");
+    assert_eq!(drained(&slurm), B);
+    assert!(2 * sent.frames() > 5 * once, "r1n2 was checked only once");
+}
+
+#[test]
 fn as_prolog_a_bad_node_drains_itself_and_the_job_moves() {
     let lab = Lab::builder().racks(2, 4).start();
     let wrapper = lab.install_netcheck();

@@ -138,6 +138,14 @@ fn a_nodes_own_port_and_a_backup_controller_are_tried() {
 }
 
 #[test]
+fn a_controller_that_knows_itself_by_its_loopback_is_tried_where_the_nodes_find_it() {
+    let lab = small_lab();
+    let _slurm = lab.start_slurm("");
+    lab.edit_hosts(CTL, CTL, Some([127, 0, 1, 1].into()));
+    lab.check().passes();
+}
+
+#[test]
 fn a_node_with_no_free_ephemeral_port_fails() {
     let lab = small_lab();
     // A daemon's listener takes the only port of the range: here the agent's own.
@@ -179,8 +187,8 @@ fn error_counters_that_rise_between_checks_count() {
     };
     lab.nodes().into_iter().for_each(|node| count(node, "900"));
     lab.check().passes();
-    count(ODD, "940");
-    lab.check().findings(&[finding("flapping").nodes(&[ODD])]).says("40 of symbol_error");
+    count(ODD, "1300");
+    lab.check().findings(&[finding("flapping").nodes(&[ODD])]).says("400 of symbol_error");
 }
 
 #[test]
@@ -198,6 +206,14 @@ fn a_node_that_is_checked_alone_is_judged_on_its_own_word_and_by_borrowed_peers(
     assert!(report.passes().notes().iter().any(|note| note.contains("Borrowed")), "{report}");
     lab.sh("r1n3", "ip link set ib0 mtu 4092");
     lab.black_hole(ODD, IB);
+    alone().findings(&[finding("unreachable").on(IB).nodes(&[ODD])]);
+
+    // Witnesses that lack the network hide nothing.
+    lab.nodes()
+        .into_iter()
+        .filter(|node| *node != ODD)
+        .for_each(|node| drop(lab.sh(node, "ip link delete ib0")));
+    lab.unplug(ODD, IB);
     alone().findings(&[finding("unreachable").on(IB).nodes(&[ODD])]);
 }
 

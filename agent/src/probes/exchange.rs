@@ -36,21 +36,29 @@ pub async fn run(agent: &Agent, run: &Run, call: &Exchange) -> Result<Vec<Exchan
     Ok(join_all(exchanges).await)
 }
 
+/// A socket that is bound to a device misses replies that come in by another, as they do under ARP flux.
+/// An application's would get them, so one that is not bound has a try too.
 async fn exchange(run: &Run, dial: &Dial, message: &[u8]) -> io::Result<Exchanged> {
-    let socket = open(run, dial, dial.source)?;
-    let started = Instant::now();
-    // A socket that is bound to a device misses replies that come in by another, as they do under
-    // ARP flux. An application's would get them.
     let unbound = async {
         sleep(HEAD_START).await;
-        open(run, dial, Source { pinned: false, ..dial.source })?.connect(dial.target).await
+        exchange_from(run, dial, Source { pinned: false, ..dial.source }, message).await
     };
-    let connecting = async {
-        tokio::select! {
-            connected = socket.connect(dial.target) => connected,
-            Ok(stream) = unbound, if dial.source.pinned => Ok(stream),
-        }
-    };
+    tokio::select! {
+        exchanged = exchange_from(run, dial, dial.source, message) => exchanged,
+        Ok(done @ Exchanged { outcome: Outcome::Done, .. }) = unbound, if dial.source.pinned => Ok(done),
+    }
+}
+
+async fn exchange_from(
+    run: &Run,
+    dial: &Dial,
+    source: Source,
+    message: &[u8],
+) -> io::Result<Exchanged> {
+    let socket = net::stream_for(dial.target.ip(), Some((source, run.vrf_of(&source))))?;
+    socket.set_tcp_nodelay(true)?;
+    let started = Instant::now();
+    let connecting = TcpSocket::from_std_stream(socket.into()).connect(dial.target);
     let connected = timeout(caps::wait(dial.connect_wait_ms), connecting).await;
     let connect_us = net::micros(started.elapsed());
     let outcome = match connected {
@@ -70,12 +78,6 @@ async fn exchange(run: &Run, dial: &Dial, message: &[u8]) -> io::Result<Exchange
         }
     };
     Ok(Exchanged { outcome, connect_us, total_us: net::micros(started.elapsed()) })
-}
-
-fn open(run: &Run, dial: &Dial, source: Source) -> io::Result<TcpSocket> {
-    let socket = net::stream_for(dial.target.ip(), Some((source, run.vrf_of(&source))))?;
-    socket.set_tcp_nodelay(true)?;
-    Ok(TcpSocket::from_std_stream(socket.into()))
 }
 
 async fn converse(mut stream: TcpStream, message: &[u8]) -> io::Result<()> {

@@ -17,7 +17,7 @@ use crate::run::Runs;
 
 /// Clients held at once. The oldest makes way for a new one, so idle clients shut nobody out.
 pub const PROBE_PORT_CLIENTS: usize = 256;
-const RUN_PORT_CLIENTS: usize = 8;
+const RUN_PORT_CLIENTS: usize = 32;
 /// A client sends its header as soon as it has connected.
 const HEADER_WAIT: Duration = Duration::from_secs(10);
 const MESSAGE_LIMIT: u32 = 1 << 20;

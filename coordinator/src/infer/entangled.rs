@@ -69,8 +69,11 @@ fn has_unplaced_loss(fabric: &Fabric, all: &[Cause]) -> bool {
             && is_lossy(it.blames[0].symptom)
             && fabric.on_same_cables.contains(&it.blames[0].net)
     };
-    let is_out_of_reach =
-        |host: &Host| host.is_unknown() && host.testimony.iter().any(|it| it.agent_answered);
+    let is_out_of_reach = |host: &Host| {
+        let is_heard = host.testimony.iter().any(|it| it.agent_answered)
+            || host.hailed.is_some_and(|it| it.answered > 0);
+        !host.was_checked() && is_heard
+    };
     all.iter().any(is_scattered) || fabric.record.hosts.iter().any(is_out_of_reach)
 }
 
@@ -100,7 +103,10 @@ fn has_too_few_witnesses(
     let loses_too = |other: &&Cause| {
         is_lossy(other.blames[0].symptom) || other.blames[0].symptom == Symptom::NoEcho
     };
-    if is_lossy(cause.blames[0].symptom) && others.iter().any(loses_too) {
+    // A dead path can swallow the few flows that a silent host is pinged on.
+    let may_be_unheard = cause.kind == Kind::NodeDown
+        && others.iter().any(|it| it.blames[0].symptom == Symptom::DeadFlows);
+    if may_be_unheard || is_lossy(cause.blames[0].symptom) && others.iter().any(loses_too) {
         sound < SOUND_MATES
     } else {
         sound < SOUND_MATES_BESIDE_TROUBLE && sound < mates.len()

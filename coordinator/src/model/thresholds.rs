@@ -124,7 +124,10 @@ pub const CLEAN_PROBES: f64 = 1500.0;
 /// Loss has stopped when a retest sees a tenth of what was due, and at least this much was.
 pub const OVERDUE_LOSSES: f64 = 10.0;
 /// A link that drops or counts errors this often in an hour is flapping.
-pub const MISHAPS_AN_HOUR: u64 = 3;
+pub const DROPS_AN_HOUR: u64 = 3;
+pub const ERRORS_AN_HOUR: u64 = 10;
+/// A sound InfiniBand link has a few, which cost no packet.
+pub const SYMBOL_ERRORS_AN_HOUR: u64 = 120;
 /// Control connections get through any slighter loss than this, in percent.
 pub const CONTROL_LOSS_PERCENT: f64 = 15.0;
 /// Silent flows are dead if random loss would silence as many less often than this.

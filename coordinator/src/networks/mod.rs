@@ -48,7 +48,15 @@ pub fn find(record: &Record, naming: &Naming) -> Vec<Network> {
         groups.extend(Group::new(Some(named.name.clone()), held));
     }
     groups.extend(routed::join(rails::by_subnet(rest)));
-    groups.retain(|group| group.members.len() >= 2 || record.agents().count() == 1);
+    // A node that is checked alone is judged on all that it has, whatever its borrowed witnesses lack.
+    let asked: Vec<_> = record
+        .agents()
+        .map(|(host, _)| host)
+        .filter(|host| !record.hosts[*host].borrowed)
+        .collect();
+    groups.retain(|group| {
+        group.members.len() >= 2 || matches!(&asked[..], [only] if group.members.contains_key(only))
+    });
     groups.sort_by_key(|group| std::cmp::Reverse(group.members.len()));
     groups.truncate(NETWORKS);
     groups.sort_by_key(|group| (group.subnets.first().copied(), group.interface));

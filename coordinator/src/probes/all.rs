@@ -14,7 +14,7 @@ use crate::model::Record;
 
 /// A phase begins when the retests of the one before are done, and keeps off the paths that it found broken.
 pub const PHASES: [&[&dyn Probe]; 2] =
-    [&[&Agents, &Latency], &[&Messages, &SlurmPorts, &Broadcasts, &Names, &Inventories]];
+    [&[&Agents, &Latency], &[&Messages, &Broadcasts, &Names, &SlurmPorts, &Inventories]];
 
 pub fn all() -> impl Iterator<Item = &'static dyn Probe> {
     PHASES.into_iter().flatten().copied()

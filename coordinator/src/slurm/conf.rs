@@ -73,9 +73,12 @@ impl Conf {
         let ports = reading
             .scalars
             .get("slurmctldport")
-            .map_or(Ok((SLURMCTLD_PORT, SLURMCTLD_PORT)), |text| port_range(text))
-            .with_context(|| format!("{}: SlurmctldPort", path.display()))?;
-        conf.controllers.iter_mut().for_each(|host| host.slurmctld_ports = Some(ports));
+            .map_or(Some((SLURMCTLD_PORT, SLURMCTLD_PORT)), |it| port_range(it));
+        let ports = ports.filter(|_| !reading.scalars.contains_key("slurmctldaddr"));
+        if ports.is_none() {
+            conf.warnings.push("The way to slurmctld is not tried where SlurmctldAddr is set or SlurmctldPort is unclear.".into());
+        }
+        conf.controllers.iter_mut().for_each(|host| host.slurmctld_ports = ports);
         for node in &mut conf.nodes {
             node.host.slurmd_port.get_or_insert(conf.limits.slurmd_port);
         }
@@ -173,7 +176,9 @@ impl Conf {
             |name| number(name).map(|seconds: u16| Duration::from_secs(seconds.max(1).into()));
         match key {
             "messagetimeout" => self.limits.message_timeout = seconds("MessageTimeout")?,
-            "slurmdport" => self.limits.slurmd_port = number("SlurmdPort")?,
+            "slurmdport" => {
+                self.limits.slurmd_port = value.parse().unwrap_or(self.limits.slurmd_port)
+            }
             "tcptimeout" => self.limits.tcp_timeout = seconds("TCPTimeout")?,
             // Slurm takes 0 for its default.
             "treewidth" => {
@@ -202,8 +207,10 @@ impl Conf {
             }
             "schedulerparameters" => self.scheduler_parameters = value.into(),
             "maxdbdmsgs" => self.max_dbd_messages = value.parse().ok(),
-            "slurmctldport" | "controlmachine" | "controladdr" | "backupcontroller"
-            | "backupaddr" => drop(reading.scalars.insert(key.into(), value.into())),
+            "slurmctldport" | "slurmctldaddr" | "controlmachine" | "controladdr"
+            | "backupcontroller" | "backupaddr" => {
+                drop(reading.scalars.insert(key.into(), value.into()))
+            }
             _ => {}
         }
         Ok(())
@@ -234,15 +241,11 @@ impl Conf {
             Ok(values)
         };
         let (addresses, hostnames) = (paired("NodeAddr")?, paired("NodeHostname")?);
-        // A list or a range, with or without brackets.
-        let ports = value("Port").map(|it| it.replace(['[', ']'], "")).unwrap_or_default();
-        let ports = ports
-            .split_terminator(',')
-            .map(port_range)
-            .collect::<Result<Vec<_>>>()
-            .context("Port")?;
-        let ports: Vec<u16> =
-            ports.into_iter().flat_map(|(first, last)| first..=last).take(names.len()).collect();
+        // "17001-17004", "[17001-17004]", "1700[1-4]" or a list.
+        let ports = allowance.expand(value("Port").unwrap_or_default()).unwrap_or_default();
+        let ports =
+            ports.iter().filter_map(|it| port_range(it)).flat_map(|(first, last)| first..=last);
+        let ports: Vec<u16> = ports.take(names.len()).collect();
         let features = value("Features").or(value("Feature")).unwrap_or_default().to_owned();
         let gres = value("Gres").unwrap_or_default();
         let traits: BTreeSet<String> = features
@@ -276,10 +279,9 @@ impl Conf {
 }
 
 /// "6817", or "6817-6820"
-fn port_range(text: &str) -> Result<(u16, u16)> {
+fn port_range(text: &str) -> Option<(u16, u16)> {
     let (first, last) = text.split_once('-').unwrap_or((text, text));
-    let range = first.parse().ok().zip(last.parse().ok()).filter(|(first, last)| first <= last);
-    range.with_context(|| format!("{text:?} is neither a port nor a range of ports"))
+    first.parse().ok().zip(last.parse().ok()).filter(|(first, last)| first <= last)
 }
 
 fn controller(name: &str, address: Option<&str>) -> Host {

@@ -75,6 +75,38 @@ async fn exchange(
     waits: &[(Duration, Duration)],
     retest: bool,
 ) {
+    let record = &session.record;
+    let is_deaf = |rpc: &&Rpc| {
+        rpc.port == Port::Srun
+            && record.hosts[rpc.to].agent.as_ref().is_some_and(|it| it.listener_port.is_none())
+    };
+    let deaf: BTreeSet<HostId> = rpcs.iter().filter(is_deaf).map(|rpc| rpc.to).collect();
+    let mut void = send_all(session, rpcs, waits, retest).await;
+    // A listener that has many clients at once drops the oldest.
+    if !void.is_empty() {
+        void = send_all(session, &void, waits, retest).await;
+    }
+    let mute: BTreeSet<HostId> = void.iter().map(|rpc| rpc.from).collect();
+    for (hosts, failure) in [
+        (deaf, "found no free port to listen on as srun would"),
+        (mute, "could not make some connections"),
+    ] {
+        if !hosts.is_empty() {
+            session.record.left_undone(format!(
+                "{} {failure}, so {WHAT} is incomplete.",
+                names(&session.record, &hosts)
+            ));
+        }
+    }
+}
+
+/// Returns those that came to nothing for reasons of the agents' own.
+async fn send_all(
+    session: &mut Session<'_>,
+    rpcs: &[Rpc],
+    waits: &[(Duration, Duration)],
+    retest: bool,
+) -> Vec<Rpc> {
     let (record, at_ms) = (&session.record, session.agents.stamp());
     let dial = |rpc: &Rpc| {
         let (network, agent) = (&record.networks[rpc.net], record.hosts[rpc.to].agent.as_ref()?);
@@ -103,13 +135,10 @@ async fn exchange(
     let turns = batches.iter().map(|batch| batch.len().div_ceil(256)).max().unwrap_or(1) as u32;
     let expected =
         waits.iter().map(|(connect, reply)| *connect + *reply).max().unwrap_or_default() * turns;
-    let has_no_listener = |rpc: &&Rpc| record.is_present(rpc.to) && dial(rpc).is_none();
-    let deaf: BTreeSet<HostId> = rpcs.iter().filter(has_no_listener).map(|rpc| rpc.to).collect();
-    let mut mute = BTreeSet::new();
+    let mut void = Vec::new();
     for answer in session.ask(WHAT, &calls, expected).await {
-        mute.extend(
-            answer.reply.iter().any(|it| it.outcome == Outcome::Void).then_some(answer.host),
-        );
+        let tried = batches[answer.place].iter().zip(&answer.reply);
+        void.extend(tried.filter(|(_, it)| it.outcome == Outcome::Void).map(|((rpc, _), _)| *rpc));
         let results = batches[answer.place]
             .iter()
             .zip(answer.reply)
@@ -124,15 +153,5 @@ async fn exchange(
             at_ms,
         }));
     }
-    for (hosts, failure) in [
-        (deaf, "found no free port to listen on as srun would"),
-        (mute, "could not make some connections"),
-    ] {
-        if !hosts.is_empty() {
-            session.record.left_undone(format!(
-                "{} {failure}, so {WHAT} is incomplete.",
-                names(&session.record, &hosts)
-            ));
-        }
-    }
+    void
 }

@@ -7,7 +7,7 @@ use super::causes::leads_to;
 use crate::infer::cause::{Cause, Fault};
 use crate::infer::causes::Causes;
 use crate::infer::evidence::Evidence;
-use crate::model::statistics::commonest;
+
 use crate::model::{HostId, Kind, Lookup, Record, Severity};
 use crate::probes::phrases::names;
 use crate::words::{Wording, agree};
@@ -38,9 +38,7 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
         }
     }
     let cause = |((controller, by_controller), lookups): ((HostId, bool), Vec<&Lookup>)| {
-        let usual = commonest(lookups.iter().flat_map(|it| it.addresses.first()))
-            .map(|(address, _)| *address);
-        let wrong: Vec<_> = lookups.iter().filter(|it| !is_right(record, it, usual)).collect();
+        let wrong: Vec<_> = lookups.iter().filter(|it| !is_right(record, it)).collect();
         let fault = Misresolved {
             controller,
             by_controller,
@@ -55,14 +53,14 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
     by_controller.into_iter().filter_map(cause).collect()
 }
 
-/// Of a controller without an agent, only what the other hosts make of its name is known.
-fn is_right(record: &Record, lookup: &Lookup, usual: Option<IpAddr>) -> bool {
+/// A controller without an agent may have any address, and another for each rack.
+fn is_right(record: &Record, lookup: &Lookup) -> bool {
     let host = &record.hosts[lookup.of];
     let is_one_machine =
         host.address().is_some_and(|it| it.is_loopback()) && record.agents().nth(1).is_none();
     let is_known = |address: &IpAddr| match host.agent {
         Some(_) => leads_to(host, &[*address]) || host.address() == Some(*address),
-        None => [usual, host.address()].contains(&Some(*address)),
+        None => true,
     };
     lookup
         .addresses

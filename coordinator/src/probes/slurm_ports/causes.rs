@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use netcheck_proto::calls::PortState;
+
 use super::read::{self, Finding};
-use crate::infer::blame::{Observation, Rival, Span};
+use crate::infer::blame::{Blame, Observation, Rival, Span};
 use crate::infer::cause::{Cause, Fault, Scope};
 use crate::infer::causes::Causes;
 use crate::infer::evidence::Evidence;
 use crate::infer::part::{Part, Side};
 use crate::infer::symptom::Symptom;
-use crate::model::thresholds::are_few;
+
 use crate::model::{HostId, Kind, Record, Service, Severity, Way};
 use crate::probes::phrases::names;
 use crate::words::{self, Wording};
@@ -74,9 +76,10 @@ fn to_slurmds(evidence: &Evidence, causes: &Causes, ways: &[(Way, Option<Span>)]
         .into_iter()
         .map(|(ends, seen)| Observation::of(ends, seen.is_some(), seen.unwrap_or(Span::NEVER)));
     let blames = causes.locate(fabric, Symptom::SlurmdPort, observations.collect());
-    let cause = |blame: crate::infer::blame::Blame| {
+    let cause = |blame: Blame| {
+        let pairs: BTreeSet<_> = blame.pairs.iter().copied().collect();
         let blocked =
-            ways.iter().filter(|(way, seen)| seen.is_some() && blame.pairs.contains(&ends(way)));
+            ways.iter().filter(|(way, seen)| seen.is_some() && pairs.contains(&ends(way)));
         let fault = Blocked {
             ways: blocked.map(|(way, _)| *way).collect(),
             is_total: blame.passing_pairs == 0,
@@ -90,18 +93,25 @@ fn to_slurmds(evidence: &Evidence, causes: &Causes, ways: &[(Way, Option<Span>)]
     blames.into_iter().filter_map(cause).collect()
 }
 
-/// If most nodes fail, it is that host's firewall; otherwise their own.
+/// If all nodes fail, it is that host's firewall; otherwise their own.
 fn to_one_host(record: &Record, service: Service, ways: &[(Way, Option<Span>)]) -> Option<Cause> {
     let blocked: Vec<Way> =
         ways.iter().filter(|(_, seen)| seen.is_some()).map(|(way, _)| *way).collect();
     let seen = ways.iter().filter_map(|(_, seen)| *seen).min_by_key(|span| span.length_ms())?;
     let hosts: BTreeSet<HostId> = blocked.iter().map(|way| way.from).collect();
     let tried = ways.iter().map(|(way, _)| way.from).collect::<BTreeSet<_>>().len();
-    let severity = match service.host() {
-        Some(host) if record.controller == Some(host) => Severity::Fail,
-        // A backup may be kept switched off, and this host may be none that jobs are started from.
-        Some(host) if hosts.len() == tried && !record.is_present(host) => Severity::Info,
-        None if are_few(hosts.len(), tried) => Severity::Fail,
+    let mut others = record
+        .tries
+        .iter()
+        .filter(|it| matches!(it.way.to, Service::Slurmctld(_)) && it.way.to != service);
+    let another_serves = others.any(|it| it.state == PortState::Listening);
+    let severity = match service.host().map(|host| {
+        (record.controller == Some(host), hosts.len() == tried && !record.is_present(host))
+    }) {
+        // A backup takes over from a controller that is off, and may itself be kept off.
+        Some((true, is_off)) if !(is_off && another_serves) => Severity::Fail,
+        Some((false, true)) => Severity::Info,
+        // This host may be none that jobs are started from.
         _ => Severity::Warn,
     };
     let (is_total, rival) = (hosts.len() == tried, Rival::site_setup(hosts.len(), tried));

@@ -8,7 +8,7 @@ use crate::infer::blame::Span;
 use crate::infer::causes::Causes;
 use crate::infer::evidence::Evidence;
 use crate::infer::symptom::Symptom;
-use crate::model::{Record, Service, Way};
+use crate::model::{Kind, Record, Service, Severity, Way};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Finding {
@@ -50,7 +50,7 @@ pub fn ways(record: &Record) -> BTreeMap<Way, Finding> {
     ways.into_iter().map(|(way, tries)| (way, sum_up(tries))).collect()
 }
 
-/// Some fault of the network that Slurm uses accounts for a failure.
+/// A wrong name, or some fault of the network that Slurm uses, accounts for a failure.
 pub fn is_explained(evidence: &Evidence, causes: &Causes, way: &Way) -> bool {
     // The host that leads has no place in the record, and lies outside every part.
     let to = way.to.host().unwrap_or(evidence.record.hosts.len());
@@ -59,8 +59,14 @@ pub fn is_explained(evidence: &Evidence, causes: &Causes, way: &Way) -> bool {
         .slurm_net_of(way.from)
         .or(evidence.slurm_net)
         .map(|net| &evidence.fabrics[net]);
-    fabric.is_some_and(|it| {
-        causes.troubles(it, way.from)
-            || way.to.host().is_some() && causes.explain(it, Symptom::SlurmdPort, way.from, to)
-    })
+    let mut misnamed = causes
+        .0
+        .iter()
+        .filter(|it| it.kind == Kind::NameResolution && it.severity == Severity::Fail);
+    matches!(way.to, Service::Slurmctld(_))
+        && misnamed.any(|it| it.hosts.binary_search(&way.from).is_ok())
+        || fabric.is_some_and(|it| {
+            causes.troubles(it, way.from)
+                || way.to.host().is_some() && causes.explain(it, Symptom::SlurmdPort, way.from, to)
+        })
 }

@@ -1,7 +1,7 @@
 //! Has the agents try Slurm's ports, and listens here where srun would.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use netcheck_proto::calls::{PortState, TryPorts};
@@ -58,9 +58,29 @@ async fn try_all(session: &mut Session<'_>, mut ways: Vec<Way>, wait: Duration) 
         ways.retain(|way| way.to != Service::Srun);
     }
     let (record, at_ms) = (&session.record, session.agents.stamp());
-    let target = |way: &Way| match way.to.host() {
-        Some(host) => Some(SocketAddr::new(record.hosts[host].address()?, way.port)),
-        None => Some((Ipv4Addr::UNSPECIFIED, listener.as_ref()?.1).into()),
+    let lookups: BTreeMap<_, _> = record
+        .lookups
+        .iter()
+        .filter(|it| !it.timed_out)
+        .map(|it| ((it.by, it.of), &it.addresses))
+        .collect();
+    let target = |way: &Way| {
+        let Some(host) = way.to.host() else {
+            return Some((Ipv4Addr::UNSPECIFIED, listener.as_ref()?.1).into());
+        };
+        let on_own_network =
+            || Some(record.networks[record.slurm_net_of(way.from)?].end(host)?.address.addr());
+        // A controller often knows itself by another address than its nodes do.
+        let address = match (way.to, lookups.get(&(way.from, host))) {
+            (Service::Slurmctld(_), Some(found)) => {
+                found.iter().copied().min_by_key(|it| it.is_ipv6())
+            }
+            (Service::Slurmctld(_), None) if record.hosts[host].dial.parse::<IpAddr>().is_err() => {
+                on_own_network().or(record.hosts[host].address())
+            }
+            _ => record.hosts[host].address(),
+        };
+        Some(SocketAddr::new(address.filter(|it| host == way.from || !it.is_loopback())?, way.port))
     };
     let mut by_sender = BTreeMap::<HostId, Vec<(Way, SocketAddr)>>::new();
     for way in &ways {

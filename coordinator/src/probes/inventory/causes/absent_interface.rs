@@ -8,7 +8,7 @@ use crate::infer::cause::{Cause, Fault};
 use crate::infer::causes::Causes;
 use crate::infer::evidence::{Evidence, Fabric};
 use crate::model::thresholds::are_odd;
-use crate::model::{HostId, Kind, Like, NetId, Severity};
+use crate::model::{HostId, Kind, Like, NetId, Severity, Why};
 use crate::probes::phrases::{grouped, names};
 use crate::words::{Wording, agree};
 
@@ -63,6 +63,13 @@ fn absences(evidence: &Evidence, fabric: &Fabric, like: &Like) -> Vec<(HostId, A
     // Racks may each have a network of their own in its place.
     let networks =
         |host: HostId| evidence.fabrics.iter().filter(|it| it.end(host).is_some()).count();
+    // An older agent cannot tell that an interface is a tunnel, and so has it on a network.
+    let unwanted = evidence
+        .record
+        .left_out
+        .iter()
+        .filter(|it| it.interface == interface && matches!(it.why, Why::Tunnel | Why::Bmc));
+    lacking.retain(|host| unwanted.clone().all(|it| it.hosts.binary_search(host).is_err()));
     lacking.retain(|host| is_rare || networks(*host) < networks(having[0]));
     let absent = |host: HostId| {
         let lack = lack(evidence, interface, host);

@@ -40,7 +40,9 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
                 members.iter().filter(|it| it.is_live()).map(|it| (&it.name, *host))
             });
             let mut usual = grouped(live);
-            usual.retain(|_, hosts| like.are_exceptions(same.len() - hosts.len(), same.len()));
+            usual.retain(|_, hosts| {
+                like.are_exceptions(same.len().saturating_sub(hosts.len()), same.len())
+            });
             for (host, agent, whole, members) in &same {
                 let mut lost: BTreeSet<&String> =
                     members.iter().filter(|it| !it.is_live()).map(|it| &it.name).collect();

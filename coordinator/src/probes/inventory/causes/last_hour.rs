@@ -8,7 +8,7 @@ use netcheck_proto::description::Mishaps;
 use crate::infer::cause::{Cause, Fault};
 use crate::infer::causes::Causes;
 use crate::infer::evidence::Evidence;
-use crate::model::thresholds::MISHAPS_AN_HOUR;
+use crate::model::thresholds::{DROPS_AN_HOUR, ERRORS_AN_HOUR, SYMBOL_ERRORS_AN_HOUR};
 use crate::model::{Agent, HostId, Kind, NetId, Severity};
 use crate::probes::phrases::names;
 use crate::words::{self, Wording};
@@ -21,20 +21,19 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
     let mut by_port = BTreeMap::<_, (Vec<HostId>, &Mishaps)>::new();
     for (host, agent) in evidence.record.agents() {
         let mut mishaps: Vec<_> =
-            agent.description.last_hour.iter().filter(|it| it.count >= MISHAPS_AN_HOUR).collect();
+            agent.description.last_hour.iter().filter(|it| it.count >= too_many(it)).collect();
         // A link that drops also counts errors, on its interface and on its RDMA port.
         mishaps.sort_by_key(|it| it.counter.is_some());
         let mut cables = BTreeSet::new();
         for it in mishaps {
             let Some(net) = network_of(evidence, host, agent, &it.port) else { continue };
             let says_more = |cause: &Cause| {
-                cause.hosts.contains(&host)
-                    && matches!(
-                        cause.kind,
-                        Kind::Flapping | Kind::Unreachable | Kind::RdmaPort | Kind::Loss
-                    )
-                    && cause.severity > Severity::Info
+                matches!(
+                    cause.kind,
+                    Kind::Flapping | Kind::Unreachable | Kind::RdmaPort | Kind::Loss
+                ) && cause.severity > Severity::Info
                     && net.is_none_or(|net| cause.nets.contains(&net))
+                    && cause.hosts.contains(&host)
             };
             if cables.insert(net.ok_or(&it.port)) && !causes.0.iter().any(says_more) {
                 let (hosts, worst) =
@@ -49,6 +48,14 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
             Cause::of_hosts(Unsteady(worst.clone()), Kind::Flapping, Severity::Warn, hosts).on(net)
         };
     by_port.into_iter().map(cause).collect()
+}
+
+fn too_many(mishaps: &Mishaps) -> u64 {
+    match mishaps.counter.as_deref() {
+        None | Some("link_downed") => DROPS_AN_HOUR,
+        Some("symbol_error") => SYMBOL_ERRORS_AN_HOUR,
+        Some(_) => ERRORS_AN_HOUR,
+    }
 }
 
 /// `None` for a port that carries nothing, and `Some(None)` for an RDMA port on no IP network.

@@ -71,7 +71,12 @@ fn short_of_ports(record: &Record, like: &Like) -> Vec<(MissingAdapters, HostId)
     };
     let fault = |host: HostId| {
         let missing = &cards(record, whole) - &cards(record, host);
-        let is_rare = like.is_known() && are_odd(some, all);
+        // Many a management card can do RoCE, with a driver that a node does well without.
+        let infiniband =
+            |host| record.active_rdma_ports(host).filter(|it| it.may_be_infiniband()).count();
+        let is_needed =
+            infiniband(host) < infiniband(whole) || infiniband(whole) == 0 && active(&host) > 0;
+        let is_rare = like.is_known() && are_odd(some, all) && is_needed;
         (
             MissingAdapters {
                 active: active(&host),

@@ -74,6 +74,13 @@ struct Usual<'a> {
     partitions: BTreeSet<u16>,
 }
 
+/// Whether a node has fewer active ports than its like.
+#[derive(Clone, Copy)]
+struct Short {
+    of_ports: bool,
+    of_infiniband: bool,
+}
+
 /// The hosts with one fault, and their ports that have it.
 type Affected<'a> = (BTreeSet<HostId>, Vec<&'a RdmaPort>);
 
@@ -98,13 +105,18 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
             by_label(record, like.hosts.iter().copied()).into_iter().map(usual).collect();
         let most_active = like.hosts.iter().map(|host| record.active_rdma_ports(*host).count());
         let most_active = usual_count(like, most_active.collect());
+        let infiniband = |host: &HostId| {
+            record.active_rdma_ports(*host).filter(|it| it.may_be_infiniband()).count()
+        };
+        let most_infiniband = usual_count(like, like.hosts.iter().map(infiniband).collect());
         for &host in &like.hosts {
-            let has_too_few = record.active_rdma_ports(host).count() < most_active;
+            let short = Short {
+                of_ports: record.active_rdma_ports(host).count() < most_active,
+                of_infiniband: infiniband(&host) < most_infiniband,
+            };
             let mut own = BTreeMap::<State, Vec<&RdmaPort>>::new();
             for rdma in record.rdma_ports(host) {
-                if let Some(state) =
-                    fault(record, host, rdma, &usual[&rdma.port.label()], has_too_few)
-                {
+                if let Some(state) = fault(record, host, rdma, &usual[&rdma.port.label()], short) {
                     own.entry(state).or_default().push(rdma.port);
                 }
             }
@@ -181,19 +193,14 @@ fn partitions(port: &RdmaPort) -> BTreeSet<u16> {
     port.partitions.iter().copied().collect()
 }
 
-fn fault(
-    record: &Record,
-    host: HostId,
-    rdma: Rdma,
-    usual: &Usual,
-    has_too_few: bool,
-) -> Option<State> {
+fn fault(record: &Record, host: HostId, rdma: Rdma, usual: &Usual, short: Short) -> Option<State> {
     let (agent, port) = (record.hosts[host].agent.as_ref()?, rdma.port);
     if let Some((own, usual)) = rdma.layer().zip(usual.layer).filter(|(own, usual)| own != usual) {
-        return Some(State::Layer { own, usual });
+        // An extra card can take the name, with the usual one further on.
+        return short.of_infiniband.then_some(State::Layer { own, usual });
     } else if !port.is_active() {
         let has_infiniband = record.active_rdma_ports(host).any(Rdma::may_be_infiniband);
-        return inactive(agent, rdma, usual, has_too_few, has_infiniband);
+        return inactive(agent, rdma, usual, short.of_ports, has_infiniband);
     }
     let own = partitions(port);
     let can_talk = |key: &u16| {
@@ -239,7 +246,9 @@ fn inactive(
     let need = match () {
         _ if has_address || awaits_manager && !has_infiniband => Some(Need::Own),
         _ if !has_too_few || usual.active < AGREEING_NODES => None,
-        _ if 2 * usual.active >= usual.ports => Some(Need::Most),
+        _ if 2 * usual.active >= usual.ports && (rdma.may_be_infiniband() || !has_infiniband) => {
+            Some(Need::Most)
+        }
         _ => Some(Need::Some),
     };
     Some(match awaits_manager {

@@ -1,8 +1,9 @@
+use netcheck_proto::description::{Link, LinkRole};
 use netcheck_proto::inventory::RdmaPort;
 
 use crate::model::Purpose::{Deep, Reach};
 use crate::model::testing::Path::{Clear, Cut, Lossy};
-use crate::model::testing::{Check, Pairs, everyone, port};
+use crate::model::testing::{Check, Pairs, everyone, interface, port};
 use crate::model::{Kind, Verdict};
 use crate::report::tests::{found, report};
 
@@ -134,4 +135,20 @@ fn a_port_that_is_down_on_most_like_nodes_is_no_spare() {
         [1, 6, 8, 12].map(verdict),
         [Verdict::Fail, Verdict::Fail, Verdict::Warn, Verdict::Pass]
     );
+}
+
+#[test]
+fn a_tunnel_that_only_the_newer_agent_knows_for_one_is_not_missed_there() {
+    let nics = |n| {
+        vec![
+            interface("eth0", &[&format!("10.0.0.{n}/24")]),
+            interface("pods", &[&format!("10.1.0.{n}/24")]),
+        ]
+    };
+    let mut check = Check::with(8, nics);
+    check.agent(8).description.links =
+        vec![Link { index: 2, role: LinkRole::Tunnel, ..Default::default() }];
+    crate::networks::survey(&mut check.record, &Default::default());
+    assert_eq!(check.record.networks[1].ends.len(), 7);
+    assert_eq!(found(&check), ["info config-drift"]);
 }

@@ -80,7 +80,11 @@ fn weigh(evidence: &Evidence, home: &Fabric, mut cause: Cause, host: &Host) -> C
         return cause;
     }
     let pings = credible_pings(evidence, host);
-    if pings.iter().any(|ping| was_sought_on_a_second_cable(evidence, home, ping.witness)) {
+    // Where its link address cannot be asked for, a broadcast may not get through either.
+    let carries_broadcasts = pings.iter().all(|ping| ping.link_asked != Some(false));
+    if carries_broadcasts
+        && pings.iter().any(|ping| was_sought_on_a_second_cable(evidence, home, ping.witness))
+    {
         for rival in &mut cause.rivals {
             if rival
                 .part()
