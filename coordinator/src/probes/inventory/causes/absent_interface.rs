@@ -60,9 +60,6 @@ fn absences(evidence: &Evidence, fabric: &Fabric, like: &Like) -> Vec<(HostId, A
     let Some((interface, others)) = is_wrong.then(|| fabric.usual_among(&having)).flatten() else {
         return Vec::new();
     };
-    // Racks may each have a network of their own in its place.
-    let networks =
-        |host: HostId| evidence.fabrics.iter().filter(|it| it.end(host).is_some()).count();
     // An older agent cannot tell that an interface is a tunnel, and so has it on a network.
     let unwanted = evidence
         .record
@@ -70,6 +67,9 @@ fn absences(evidence: &Evidence, fabric: &Fabric, like: &Like) -> Vec<(HostId, A
         .iter()
         .filter(|it| it.interface == interface && matches!(it.why, Why::Tunnel | Why::Bmc));
     lacking.retain(|host| unwanted.clone().all(|it| it.hosts.binary_search(host).is_err()));
+    // Racks may each have a network of their own in its place.
+    let networks =
+        |host: HostId| evidence.fabrics.iter().filter(|it| it.end(host).is_some()).count();
     lacking.retain(|host| is_rare || networks(*host) < networks(having[0]));
     let absent = |host: HostId| {
         let lack = lack(evidence, interface, host);
