@@ -3,7 +3,7 @@
 set -eu
 PATH=$PATH:/usr/sbin:/sbin
 
-# purpose, command, apt package, dnf package
+# purpose, command or file, apt package, dnf package
 needs='
 build cc         gcc           gcc
 build make       make          make
@@ -33,6 +33,9 @@ test  chromium   chromium      chromium
 test  systemd-analyze systemd  systemd
 test  ansible    ansible-core  ansible-core
 test  dpkg-deb   dpkg          dpkg
+test  /usr/include/infiniband/verbs.h libibverbs-dev rdma-core-devel
+test  lldpd      lldpd         lldpd
+bench iperf3     iperf3        iperf3
 bench clush      clustershell  clustershell
 bench fping      fping         fping
 bench time       time          time
@@ -40,6 +43,8 @@ fuzz  c++        g++           gcc-c++
 kernel qemu-system-x86_64 qemu-system-x86 qemu-system-x86
 kernel busybox   busybox-static busybox
 kernel depmod    kmod          kmod
+kernel ib_write_bw perftest     perftest
+kernel /etc/libibverbs.d/rxe.driver ibverbs-providers libibverbs
 released git     git           git
 lint  ansible-lint ansible-lint ansible-lint
 lint  git        git           git
@@ -56,7 +61,7 @@ if command -v apt-get >/dev/null; then manager='apt-get'; fi
 
 packages=$(echo "$needs" | while read -r purpose program apt dnf; do
     case " $* " in *" $purpose "*) ;; *) continue ;; esac
-    if [ -z "$program" ] || command -v "$program" >/dev/null; then continue; fi
+    if [ -z "$program" ] || [ -e "/$program" ] || command -v "$program" >/dev/null; then continue; fi
     if [ $manager = dnf ]; then echo "$dnf"; else echo "$apt"; fi
 done | sort -u | xargs)
 [ -n "$packages" ] || exit 0
@@ -80,12 +85,12 @@ if [ $manager = dnf ]; then
 else
     # Debian starts a daemon as it installs it, and at every boot. The lab starts its own, so a
     # policy holds the new ones back now, and they are disabled afterwards.
-    daemons=$(echo "$packages" | xargs -n 1 | grep -x -e munge -e slurmctld -e slurmd -e prometheus -e openssh-server | sed s/openssh-server/ssh/)
+    daemons=$(echo "$packages" | xargs -n 1 | grep -x -e munge -e slurmctld -e slurmd -e prometheus -e lldpd -e openssh-server | sed s/openssh-server/ssh/)
     policy=/usr/sbin/policy-rc.d
     if [ -n "$daemons" ] && [ ! -e $policy ] && [ ! -L $policy ]; then
         trap 'as_root rm -f $policy' EXIT
         trap 'exit 1' HUP INT TERM
-        printf '#!/bin/sh\ncase "$*" in *munge* | *slurm* | *prometheus* | *ssh*) exit 101 ;; esac\n' |
+        printf '#!/bin/sh\ncase "$*" in *munge* | *slurm* | *prometheus* | *lldpd* | *ssh*) exit 101 ;; esac\n' |
             as_root tee $policy >/dev/null
         as_root chmod 755 $policy
     fi

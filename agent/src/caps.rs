@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use netcheck_proto::calls::Refusal;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::Settings;
 
@@ -17,6 +17,10 @@ const RAMP_LEASE: Duration = Duration::from_secs(2);
 /// Outgoing connections at once; with the responder's share this fits `ulimit -n 1024`.
 const CONNECTIONS: usize = 256;
 
+/// Runs that may have RDMA ports open, and how many of those are kept for operators.
+const RDMA_RUNS: usize = 16;
+const OPERATORS_RDMA_RUNS: usize = 2;
+
 pub struct Caps {
     pub probes: Bucket,
     /// Node identities draw on this too, which leaves half of `probes` to operators.
@@ -28,6 +32,9 @@ pub struct Caps {
     pub resolutions: Bucket,
     pub connects: Bucket,
     pub connections: Semaphore,
+    /// The right to fill a link.
+    pub fill: Semaphore,
+    rdma: std::sync::Arc<Semaphore>,
     pub lookups: std::sync::Arc<Semaphore>,
     /// The run that may ramp, when its step ends, and until when it keeps the right.
     ramp: Cell<Option<(u64, Instant)>>,
@@ -50,6 +57,8 @@ impl Caps {
             connects: Bucket::new(4096, 1024),
             connections: Semaphore::new(CONNECTIONS),
             lookups: Semaphore::new(4).into(),
+            fill: Semaphore::new(1),
+            rdma: Semaphore::new(RDMA_RUNS).into(),
             ramp: Cell::new(None),
         }
     }
@@ -57,10 +66,19 @@ impl Caps {
     /// Waits until a datagram of this size may be sent.
     pub async fn take_for_probe(&self, bytes: usize, is_prolog_grade: bool) {
         let cost = 1 + bytes / 1500;
+        self.take_probes(cost, is_prolog_grade).await;
+    }
+
+    pub async fn take_probes(&self, cost: usize, is_prolog_grade: bool) {
         if is_prolog_grade {
             self.prolog_probes.take(cost).await;
         }
         self.probes.take(cost).await;
+    }
+
+    pub fn claim_rdma(&self, is_prolog_grade: bool) -> Result<OwnedSemaphorePermit, Refusal> {
+        let has_room = !is_prolog_grade || self.rdma.available_permits() > OPERATORS_RDMA_RUNS;
+        self.rdma.clone().try_acquire_owned().ok().filter(|_| has_room).ok_or(Refusal::Busy)
     }
 
     /// Reserves the next `step` of time for the ramp of the run `token`.
@@ -171,5 +189,13 @@ mod tests {
         assert_eq!(caps.claim_ramp(2, step, start + step), Err(Refusal::Busy));
         assert_eq!(caps.claim_ramp(1, step, start + step), Ok(()));
         assert_eq!(caps.claim_ramp(2, step, start + 2 * step + RAMP_LEASE), Ok(()));
+    }
+
+    #[test]
+    fn prologs_leave_operators_room_for_rdma() {
+        let caps = Caps::new(&Settings::default());
+        let prologs: Vec<_> = std::iter::from_fn(|| caps.claim_rdma(true).ok()).collect();
+        let operators: Vec<_> = std::iter::from_fn(|| caps.claim_rdma(false).ok()).collect();
+        assert_eq!((prologs.len(), operators.len()), (6, 2));
     }
 }

@@ -1,6 +1,6 @@
 //! The netcheck daemon: it describes its host, answers its peers' probes, and probes on command.
 //!
-//! Everything runs on one thread. `control` takes calls, `run` holds what a check has sent and
+//! It has one thread, but for verbs and bandwidth streams. `control` takes calls, `run` holds what a check has sent and
 //! received, `probes` send, `responder` answers, and `caps` bounds them all.
 
 mod caps;

@@ -14,6 +14,8 @@ pub enum Kind {
     HereIs = 5,
     /// Opens a TCP exchange of `id` bytes in all, and is sent back as its reply.
     Message = 6,
+    /// Opens a TCP stream whose bytes are thrown away.
+    Bulk = 7,
 }
 
 /// The start of every packet; the rest is padding or names.
@@ -57,8 +59,15 @@ impl Header {
         let (token, rest) = rest.split_first_chunk()?;
         let (id, rest) = rest.split_first_chunk()?;
         let (dwell_us, rest) = rest.split_first_chunk()?;
-        let kinds =
-            [Kind::Probe, Kind::Echo, Kind::Numbered, Kind::WhereIs, Kind::HereIs, Kind::Message];
+        let kinds = [
+            Kind::Probe,
+            Kind::Echo,
+            Kind::Numbered,
+            Kind::WhereIs,
+            Kind::HereIs,
+            Kind::Message,
+            Kind::Bulk,
+        ];
         Some(Self {
             kind: kinds.into_iter().find(|known| *known as u8 == kind)?,
             pinned: flags & 1 != 0,

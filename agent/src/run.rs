@@ -46,6 +46,7 @@ pub struct Run {
     pub listener: OnceCell<(u16, Vec<Task>)>,
     /// It has been one of a crowd of runs.
     pub crowded: Cell<bool>,
+    pub rdma: OnceCell<crate::probes::rdma::Worker>,
 }
 
 impl Run {

@@ -31,6 +31,7 @@ pub struct Config {
     pub ignore_rdma_ports: Vec<String>,
     pub agent: netcheck_agent::Settings,
     pub slurm: crate::slurm::Settings,
+    pub rdma: crate::job::RdmaSettings,
     pub prolog: crate::prolog::Settings,
     pub history: crate::history::History,
     pub thresholds: Thresholds,
@@ -57,7 +58,8 @@ impl Default for Config {
             operator_identity: "/etc/netcheck/pki/operator".into(),
             node_identity: "/etc/netcheck/node".into(),
             deadline: None,
-            probes: Job::DEFAULT_PROBES.into(),
+            probes: Job::default_probes(),
+            rdma: Default::default(),
             pairs: Pairs::Auto,
             topology: Vec::new(),
             controller: None,
@@ -102,6 +104,11 @@ impl Config {
             !config.probes.iter().any(|probe| matches!(probe, Probe::Storm | Probe::All)),
             "the storm cannot be a default: name it with `--probes`"
         );
+        ensure!(
+            !config.probes.contains(&Probe::Bandwidth),
+            "bandwidth cannot be a default: name it with `--probes`"
+        );
+        ensure!(config.rdma.service_level <= 15, "`service_level` must be from 0 to 15");
         ensure!(config.deadline != Some(Duration::ZERO), "`deadline` must be above zero");
         let usable = Duration::from_secs(1)..=Duration::from_secs(3600);
         ensure!(

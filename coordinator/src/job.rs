@@ -1,5 +1,6 @@
 //! What to check and how: everything that is settled before a packet is sent.
 
+use std::collections::BTreeSet;
 use std::collections::HashMap;
 use std::time::Duration;
 
@@ -23,7 +24,12 @@ pub enum Probe {
     MessageTimeout,
     /// Ramp broadcasts up to the switches' limit; some switches shut a port for it
     Storm,
+    /// Every probe but bandwidth
     All,
+    /// Datagrams and a write over verbs, where RDMA ports are active
+    Rdma,
+    /// Fill each link, and then each uplink
+    Bandwidth,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -36,6 +42,14 @@ pub enum Pairs {
     All,
     /// A few peers for each node, inside and outside its leaf
     Sample,
+}
+
+/// The `[rdma]` table of the config file: the queue that jobs use, and probes therefore ride.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RdmaSettings {
+    pub traffic_class: u8,
+    pub service_level: u8,
 }
 
 #[derive(Clone, Debug)]
@@ -56,6 +70,11 @@ pub struct Job {
     /// Empty to let the planner choose.
     pub storm_senders: Vec<HostId>,
     pub storm_cap: u32,
+    /// The user named the RDMA probe, so the check cannot pass without it.
+    pub needs_rdma: bool,
+    pub rdma: RdmaSettings,
+    /// Nodes whose links are not to be filled.
+    pub in_use: BTreeSet<HostId>,
     /// Send no more broadcasts than the job's own launch would.
     pub prolog_grade: bool,
     pub control_port: u16,
@@ -67,7 +86,13 @@ pub struct Job {
 }
 
 impl Job {
+    /// Those that need only IP.
     pub const DEFAULT_PROBES: [Probe; 3] = [Probe::Latency, Probe::ArpBurst, Probe::MessageTimeout];
+
+    /// What runs unless others are named.
+    pub fn default_probes() -> Vec<Probe> {
+        [&Self::DEFAULT_PROBES[..], &[Probe::Rdma]].concat()
+    }
 
     pub fn new(hosts: Vec<Host>) -> Self {
         Self {
@@ -79,7 +104,10 @@ impl Job {
             switches: Vec::new(),
             policy: Policy::default(),
             naming: Naming::default(),
-            probes: Self::DEFAULT_PROBES.into(),
+            probes: Self::default_probes(),
+            needs_rdma: false,
+            rdma: RdmaSettings::default(),
+            in_use: BTreeSet::new(),
             pairs: Pairs::Auto,
             looks_up_names: true,
             storm_senders: Vec::new(),
@@ -109,7 +137,9 @@ impl Job {
     }
 
     pub fn runs(&self, probe: Probe) -> bool {
-        self.probes.iter().any(|chosen| *chosen == probe || *chosen == Probe::All)
+        self.probes
+            .iter()
+            .any(|chosen| *chosen == probe || *chosen == Probe::All && probe != Probe::Bandwidth)
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = &Host> {

@@ -1,5 +1,6 @@
 //! Numbers and lists as an admin reads them.
 
+use crate::model::Transport;
 use crate::model::Why;
 use netcheck_proto::description::{LinkLayer, Pcie};
 use netcheck_proto::hostlist;
@@ -75,10 +76,28 @@ pub fn speed(megabits: u32) -> String {
     }
 }
 
+/// A measured rate, to three digits.
+pub(crate) fn rate(megabits: f64) -> String {
+    match megabits {
+        ..9.95 => format!("{megabits:.1} Mb/s"),
+        ..999.5 => format!("{megabits:.0} Mb/s"),
+        ..9995.0 => format!("{:.2} Gb/s", megabits / 1e3),
+        ..99_950.0 => format!("{:.1} Gb/s", megabits / 1e3),
+        _ => format!("{:.0} Gb/s", megabits / 1e3),
+    }
+}
+
 pub(crate) fn link_layer(layer: LinkLayer) -> &'static str {
     match layer {
         LinkLayer::Infiniband => "InfiniBand",
         LinkLayer::Ethernet => "Ethernet",
+    }
+}
+
+pub(crate) fn transport(over: Transport) -> &'static str {
+    match over {
+        Transport::Tcp => "TCP",
+        Transport::Rdma => "RDMA",
     }
 }
 

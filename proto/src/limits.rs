@@ -26,3 +26,12 @@ pub const PROLOG_BURST_FRAMES: usize = 64;
 pub const RAMP_STEP: Duration = Duration::from_millis(750);
 /// The longest that any call may be told to wait.
 pub const WAIT: Duration = Duration::from_secs(120);
+
+/// RDMA ports that a run may open, and reliable connections that it may hold at once.
+pub const RDMA_ENDS: usize = 16;
+pub const RDMA_LINKS: usize = 128;
+/// Datagrams that a port can take in while its host is busy. A round that sends it more could invent loss.
+pub const RDMA_RECEIVES: usize = 1024;
+/// The longest that one call fills a link, and so goes on after its coordinator was killed.
+pub const FILL: Duration = Duration::from_secs(2);
+pub const FILL_STREAMS: u8 = 8;

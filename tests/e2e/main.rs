@@ -1,6 +1,7 @@
 //! The real binary on clusters made of namespaces. One executable keeps link time low.
 
 mod ansible;
+mod bandwidth;
 mod cli;
 mod doubt;
 mod faults;

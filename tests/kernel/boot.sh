@@ -7,7 +7,7 @@ PATH=$PATH:/usr/sbin:/sbin
 target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
 work=$target/kernel
 modules='virtio_pci 9pnet_virtio 9p veth bridge nf_tables nft_meta_bridge
-    bonding 8021q vrf sch_netem dummy vxlan ipip wireguard tun'
+    bonding 8021q vrf sch_netem dummy vxlan ipip wireguard tun sch_tbf rdma_rxe ib_uverbs nft_numgen'
 
 if [ "$(uname -m)" != x86_64 ] || ! command -v apt-get >/dev/null; then
     echo "This lab takes its kernel from Debian's packages, and needs apt on x86-64." >&2
@@ -23,9 +23,26 @@ fi
 if [ ! -e "$work/vmlinuz" ]; then
     rm -rf "$work"
     mkdir -p "$work/package"
-    package=$(apt-cache depends linux-image-amd64 | awk '$1 == "Depends:" { print $2; exit }')
-    (cd "$work" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "${package:?run apt-get update}")
-    dpkg-deb --extract "$work"/*.deb "$work/package"
+    # Soft-RoCE keeps to its network namespace only on recent kernels, so this one is a backport.
+    # shellcheck disable=SC2016 # apt expands it
+    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | head -n 1)
+    mkdir -p "$work/apt/lists/partial"
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] ${mirror:?run apt-get update} trixie-backports main" \
+        >"$work/apt/sources.list"
+    cat >"$work/apt/conf" <<CONF
+Dir::Etc::SourceList "$work/apt/sources.list";
+Dir::Etc::SourceParts "-";
+Dir::State::Lists "$work/apt/lists";
+Dir::Cache::pkgcache "";
+Dir::Cache::srcpkgcache "";
+APT::Sandbox::User "$(id -un)";
+CONF
+    apt-get -qq -c "$work/apt/conf" update
+    release=$(apt-cache -c "$work/apt/conf" depends linux-image-amd64 | sed -n 's/.*Depends: linux-image-//p')
+    for part in base binary modules; do
+        (cd "$work" && apt-get -qq -c "$work/apt/conf" download "linux-$part-$release")
+        dpkg-deb --extract "$work/linux-$part"-*.deb "$work/package"
+    done
     [ -d "$work/package/lib" ] || ln -s usr/lib "$work/package/lib"
     version=$(ls "$work/package/lib/modules")
     depmod --basedir "$work/package" "$version"
@@ -34,9 +51,10 @@ if [ ! -e "$work/vmlinuz" ]; then
     modprobe --dirname "$work/package" --set-version "$version" --show-depends --all $modules |
         awk '$1 == "insmod" { print $2 }' >"$work/order"
     xargs cp --update --target-directory "$work/initramfs/modules" <"$work/order" 2>/dev/null
-    xargs -n 1 basename <"$work/order" | awk '!loaded[$0]++' >"$work/initramfs/modules/order"
-    cp "$work/package/boot/vmlinuz-$version" "$work/vmlinuz"
-    rm -r "$work/package" "$work"/*.deb
+    busybox unxz "$work/initramfs/modules"/*.xz
+    xargs -n 1 basename -s .xz <"$work/order" | awk '!loaded[$0]++' >"$work/initramfs/modules/order"
+    cp "$work/package/lib/modules/$version/vmlinuz" "$work/vmlinuz"
+    rm -r "$work/package" "$work/apt" "$work"/*.deb
 fi
 
 tests=$("${CARGO:-cargo}" test --release --workspace --locked --test kernel --no-run --message-format json |

@@ -1,6 +1,8 @@
 //! Labs that need more of the kernel than every machine has. `make kernel` runs them under QEMU.
 
-use netcheck_tests::lab::{ETH, IB, Lab, finding};
+use std::io::Write;
+
+use netcheck_tests::lab::{AgentOptions, ETH, IB, Lab, finding, wait_until};
 
 const ODD: &str = "r1n2";
 
@@ -96,4 +98,93 @@ lab.address(node, ETH)
         )
     });
     lab.check().passes().covers(&[ETH, IB], 6).says("t2, a tunnel or an overlay");
+}
+
+/// All namespaces share the list of RDMA devices, which outlive them for a moment.
+struct SoftRoce(Lab);
+
+impl SoftRoce {
+    fn start() -> Self {
+        let lab = lab();
+        lab.add_soft_roce(IB);
+        Self(lab)
+    }
+}
+
+impl Drop for SoftRoce {
+    fn drop(&mut self) {
+        for node in self.0.nodes() {
+            self.0.run(node, &["rdma", "link", "delete", &format!("rxe-{node}")]);
+        }
+    }
+}
+
+#[test]
+fn roce_is_probed_and_a_port_that_drops_it_is_named_while_ip_works() {
+    let roce = SoftRoce::start();
+    let (lab, report) = (&roce.0, roce.0.check());
+    assert_eq!(report.passes().network(IB)["rdma_pairs_probed"], 30, "{report}");
+    let writes = report.json["measurements"]["rdma"]["writes"].as_array().unwrap();
+    assert!(writes.len() >= 6 && writes.iter().all(|it| it["outcome"] == "intact"), "{writes:?}");
+
+    let from_odd = format!("iifname {:?} udp dport 4791", lab.port(ODD, IB));
+    let path = [finding("rdma-path").on(IB).nodes(&[ODD])];
+    lab.drop_frames(&from_odd);
+    lab.check()
+        .findings(&path)
+        .drain(&[ODD])
+        .all_reachable()
+        .says("from r1n2 on ib0, where IP works");
+
+    lab.stop_dropping();
+    lab.drop_frames(&format!("{from_odd} meta length > 1000"));
+    lab.check().findings(&path).says("Full-size RDMA writes");
+
+    lab.stop_dropping();
+    lab.drop_frames(&format!("{from_odd} numgen random mod 100 < 10"));
+    lab.check().findings(&path).drain(&[]).says("RDMA datagrams from r1n2 are lost");
+}
+
+#[test]
+fn roce_probes_ride_the_traffic_class_and_a_low_memlock_is_no_fault() {
+    let roce = SoftRoce::start();
+    let lab = &roce.0;
+    lab.drop_frames("udp dport 4791 ip dscp != 26");
+    lab.netcheck().args(&["--traffic-class", "104"]).report().passes();
+
+    lab.restart_agent(ODD, &AgentOptions::default().wrapper(&["prlimit", "--memlock=4096"]));
+    let report = lab.netcheck().args(&["--traffic-class", "104"]).report();
+    assert!(
+        report.passes().notes().iter().any(|note| note.contains("r1n2: the agent may not lock")),
+        "{report}"
+    );
+}
+
+/// The figures are printed and not judged, as the processor is emulated.
+#[test]
+fn roce_bandwidth_is_measured_by_writes() {
+    let roce = SoftRoce::start();
+    let (lab, mut best) = (&roce.0, 0.0);
+    let report = lab.netcheck().nodes("r1n[1-2]").args(&["--probes", "bandwidth"]).report();
+    assert_eq!(report.network(IB)["bandwidth_over"], "rdma", "{report}");
+    let own = report.network(IB)["bandwidth_mbit"].as_f64().unwrap();
+    assert!(own > 0.0, "{report}");
+
+    let perftest = |node| {
+        format!("ib_write_bw -d rxe-{node} -x 1 -F -n 300 --report_gbits --output=bandwidth")
+    };
+    for _ in 0..2 {
+        let server = lab.spawn(ODD, &["sh", "-c", &perftest(ODD)]);
+        wait_until("perftest listens", || !lab.sh(ODD, "ss -Hltn sport = :18515").is_empty());
+        let said = lab.sh("r1n1", &format!("{} {ODD}", perftest("r1n1")));
+        best = f64::max(
+            best,
+            1000.0 * said.split_whitespace().last().unwrap().parse::<f64>().unwrap(),
+        );
+        server.wait();
+    }
+    let _ = writeln!(
+        std::io::stdout(),
+        "\nsoft-RoCE: netcheck {own:.0} Mbit/s, ib_write_bw {best:.0} Mbit/s"
+    );
 }

@@ -15,7 +15,8 @@ use netcheck_proto::{hostlist, limits, transport};
 use quinn::{Connection, RecvStream, SendStream};
 
 use crate::probes::{
-    arp_burst, broadcast, exchange, hail, introduce, latency, locate, ping, ports, relay,
+    arp_burst, broadcast, exchange, fill, hail, introduce, latency, locate, ping, ports, rdma,
+    relay,
 };
 use crate::run::Run;
 use crate::{Agent, caps, host, responder};
@@ -150,6 +151,37 @@ impl Session<'_> {
                 };
                 call.answer(Ok(call.0.iter().map(ask).collect()))
             }
+            AddedRequest::ListRdma(call) => call.answer(
+                host::sysfs::rdma_tables(
+                    agent.settings.sysfs.clone(),
+                    self.run()?.inventory.rdma_ports.clone(),
+                )
+                .await,
+            ),
+            AddedRequest::OpenRdma(call) => {
+                call.answer(rdma::open(agent, &*self.run()?, call.clone()).await)
+            }
+            AddedRequest::SendDatagrams(call) => {
+                call.answer(rdma::send(agent, &*self.run()?, call.clone()).await)
+            }
+            AddedRequest::CountDatagrams(call) => {
+                call.answer(rdma::count(&*self.run()?, call.clone()).await)
+            }
+            AddedRequest::MakeLinks(call) => {
+                call.answer(rdma::make_links(agent, &*self.run()?, call.clone()).await)
+            }
+            AddedRequest::ConnectLinks(call) => {
+                call.answer(rdma::connect(&*self.run()?, call.clone()).await)
+            }
+            AddedRequest::WriteLinks(call) => {
+                call.answer(rdma::write(agent, &*self.run()?, call.clone()).await)
+            }
+            AddedRequest::FillLink(call) => {
+                call.answer(rdma::fill(agent, &*self.run()?, call.clone()).await)
+            }
+            AddedRequest::FillTcp(call) => {
+                call.answer(fill::run(agent, &*self.run()?, &call).await)
+            }
             _ => return Err(Refusal::Unsupported),
         })
     }
@@ -230,6 +262,7 @@ impl Session<'_> {
             arrivals: Default::default(),
             listener: Default::default(),
             crowded: Default::default(),
+            rdma: Default::default(),
         });
         let vrfs: Vec<_> = run.vrfs().collect();
         responder.serve_vrfs(&vrfs);

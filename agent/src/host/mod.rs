@@ -8,7 +8,7 @@ pub mod names;
 pub mod netlink;
 pub mod privileges;
 mod rdma;
-mod sysfs;
+pub mod sysfs;
 
 use std::path::Path;
 use std::str::FromStr;

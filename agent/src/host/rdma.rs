@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use netcheck_proto::calls::PortTables;
 use netcheck_proto::description::{Adapter, LinkLayer, RdmaDetail};
 use netcheck_proto::inventory::RdmaPort;
 
@@ -42,10 +43,6 @@ fn port(device: &str, device_dir: &Path, number: u32) -> Option<RdmaPort> {
     // "100 Gb/sec (4X EDR)"
     let gigabits = read_value::<String>(dir.join("rate"))
         .and_then(|rate| rate.split(' ').next()?.parse::<f64>().ok());
-    let key = |slot| {
-        let key: String = read_value(dir.join(format!("pkeys/{slot}")))?;
-        u16::from_str_radix(key.trim_start_matches("0x"), 16).ok()
-    };
     let on_this_port =
         |path: &Path| read_value(path.join("dev_port")).unwrap_or(0) == number.saturating_sub(1);
     let interfaces =
@@ -58,10 +55,41 @@ fn port(device: &str, device_dir: &Path, number: u32) -> Option<RdmaPort> {
         state: label("state")?,
         physical_state: label("phys_state").unwrap_or_default(),
         rate_mbit: (gigabits.unwrap_or(0.0) * 1000.0) as u32,
-        partitions: (0..PARTITION_SLOTS).map_while(key).filter(|key| key & 0x7fff != 0).collect(),
+        partitions: partitions(&dir).filter(|key| key & 0x7fff != 0).collect(),
         interfaces: interfaces.map(|(name, _)| name).collect(),
         errors: ERROR_COUNTERS.iter().filter_map(counter).collect(),
     })
+}
+
+fn hexadecimal(path: PathBuf) -> Option<u16> {
+    u16::from_str_radix(read_value::<String>(path)?.trim_start_matches("0x"), 16).ok()
+}
+
+fn partitions(port_dir: &Path) -> impl Iterator<Item = u16> {
+    (0..PARTITION_SLOTS).map_while(|slot| hexadecimal(port_dir.join(format!("pkeys/{slot}"))))
+}
+
+pub fn tables(sysfs: &Path, port: &RdmaPort) -> PortTables {
+    let dir =
+        sysfs.join("class/infiniband").join(&port.device).join(format!("ports/{}", port.port));
+    let text = |file: String| read_value::<String>(dir.join(file));
+    let is_roce = text("link_layer".into()).as_deref() == Some("Ethernet");
+    // Addresses that come and go leave gaps in the table.
+    let indexes = (0..=if is_roce { u8::MAX } else { 0 })
+        .take_while(|index| dir.join(format!("gids/{index}")).exists());
+    let usable = indexes.filter(|index| {
+        !is_roce || text(format!("gid_attrs/types/{index}")).as_deref() == Some("RoCE v2")
+    });
+    PortTables {
+        device: port.device.clone(),
+        port: port.port as u8,
+        lid: hexadecimal(dir.join("lid")).unwrap_or(0),
+        manager_lid: hexadecimal(dir.join("sm_lid")).unwrap_or(0),
+        gids: usable
+            .filter_map(|index| Some((index, read_value(dir.join(format!("gids/{index}")))?)))
+            .collect(),
+        partitions: partitions(&dir).collect(),
+    }
 }
 
 fn detail(port: &RdmaPort, device_dir: &Path) -> RdmaDetail {
@@ -150,5 +178,25 @@ mod tests {
             },
         };
         assert_eq!(ports(sysfs.path()), [(expected, detail)]);
+    }
+
+    #[test]
+    fn only_gids_of_roce_v2_are_listed_and_gaps_are_passed_over() {
+        let sysfs = tempfile::tempdir().unwrap();
+        let dir = sysfs.path().join("class/infiniband/mlx5_0/ports/1");
+        ["gids", "gid_attrs/types"]
+            .iter()
+            .for_each(|it| std::fs::create_dir_all(dir.join(it)).unwrap());
+        std::fs::write(dir.join("link_layer"), "Ethernet\n").unwrap();
+        for (index, kind) in ["IB/RoCE v1", "", "RoCE v2"].iter().enumerate() {
+            std::fs::write(
+                dir.join(format!("gids/{index}")),
+                "0000:0000:0000:0000:0000:ffff:0a00:0001\n",
+            )
+            .unwrap();
+            std::fs::write(dir.join(format!("gid_attrs/types/{index}")), kind).unwrap();
+        }
+        let port = RdmaPort { device: "mlx5_0".into(), port: 1, ..Default::default() };
+        assert_eq!(tables(sysfs.path(), &port).gids, [(2, "::ffff:10.0.0.1".parse().unwrap())]);
     }
 }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use netcheck_proto::calls::{PortTables, Refusal};
 use netcheck_proto::description::{Adapter, RdmaDetail};
 use netcheck_proto::inventory::RdmaPort;
 use tokio::sync::Semaphore;
@@ -32,18 +33,34 @@ pub struct Card {
 
 /// `None` if it takes too long.
 pub async fn read(sysfs: PathBuf, interfaces: Vec<String>) -> Option<Hardware> {
+    in_time(move || Hardware {
+        product: read_value(sysfs.join("class/dmi/id/product_name")),
+        cards: interfaces
+            .into_iter()
+            .map(|name| (name.clone(), card(&sysfs.join("class/net").join(name))))
+            .collect(),
+        rdma_ports: rdma::ports(&sysfs),
+    })
+    .await
+}
+
+pub async fn rdma_tables(sysfs: PathBuf, ports: Vec<RdmaPort>) -> Result<Vec<PortTables>, Refusal> {
+    let read = move || {
+        ports
+            .iter()
+            .filter(|port| port.is_active())
+            .map(|port| rdma::tables(&sysfs, port))
+            .collect()
+    };
+    in_time(read).await.ok_or_else(|| Refusal::Failed("sysfs did not answer in time".into()))
+}
+
+async fn in_time<T: Send + 'static>(read: impl FnOnce() -> T + Send + 'static) -> Option<T> {
     let reading = async {
         let turn = READERS.acquire().await.ok()?;
         let work = move || {
             let _turn = turn;
-            Hardware {
-                product: read_value(sysfs.join("class/dmi/id/product_name")),
-                cards: interfaces
-                    .into_iter()
-                    .map(|name| (name.clone(), card(&sysfs.join("class/net").join(name))))
-                    .collect(),
-                rdma_ports: rdma::ports(&sysfs),
-            }
+            read()
         };
         tokio::task::spawn_blocking(work).await.ok()
     };

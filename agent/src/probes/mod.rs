@@ -3,12 +3,14 @@
 pub mod arp_burst;
 pub mod broadcast;
 pub mod exchange;
+pub mod fill;
 pub mod hail;
 pub mod introduce;
 pub mod latency;
 pub mod locate;
 pub mod ping;
 pub mod ports;
+pub mod rdma;
 pub mod relay;
 
 use netcheck_proto::calls::Refusal;

@@ -1,4 +1,4 @@
-//! The far end of the message-timeout probe: reads a launch-sized message and acknowledges it.
+//! The far end of the TCP probes: acknowledges a launch-sized message, or takes in a bandwidth stream.
 
 use std::collections::VecDeque;
 use std::io;
@@ -7,8 +7,10 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use netcheck_proto::{limits, transport};
+use rustix::net::{RecvFlags, recv};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use crate::Task;
@@ -75,14 +77,32 @@ pub async fn serve(listener: TcpListener, runs: Rc<Runs>, most_clients: usize) {
 async fn acknowledge(mut stream: TcpStream, runs: &Runs) -> io::Result<()> {
     let mut start = [0; Header::BYTES];
     timeout(HEADER_WAIT, stream.read_exact(&mut start)).await??;
-    let header = Header::decode(&start)
-        .filter(|header| {
-            header.kind == Kind::Message
-                && header.id <= MESSAGE_LIMIT
-                && runs.get(header.token).is_some()
-        })
-        .ok_or(io::ErrorKind::InvalidData)?;
+    let header = Header::decode(&start).ok_or(io::ErrorKind::InvalidData)?;
+    match (header.kind, runs.get(header.token).map(|run| run.is_prolog_grade())) {
+        (Kind::Message, Some(_)) if header.id <= MESSAGE_LIMIT => {}
+        (Kind::Bulk, Some(false)) => return discard(stream.into_std()?),
+        _ => return Err(io::ErrorKind::InvalidData.into()),
+    }
     let rest = u64::from(header.id).saturating_sub(Header::BYTES as u64);
     tokio::io::copy(&mut (&mut stream).take(rest), &mut tokio::io::sink()).await?;
     stream.write_all(&start).await
+}
+
+/// Reads a bandwidth stream on a thread of its own, for no longer than one may last.
+fn discard(stream: std::net::TcpStream) -> io::Result<()> {
+    static STREAMS: Semaphore = Semaphore::const_new(2 * limits::FILL_STREAMS as usize);
+    let turn = STREAMS.try_acquire().map_err(io::Error::other)?;
+    stream.set_nonblocking(false)?;
+    stream.set_read_timeout(Some(limits::FILL))?;
+    let read = move || {
+        let (_turn, started, mut buffer) = (turn, std::time::Instant::now(), vec![0u8; 1 << 18]);
+        // With TRUNC the kernel drops the bytes without copying them.
+        while started.elapsed() < 2 * limits::FILL
+            && matches!(
+                recv(&stream, &mut buffer[..], RecvFlags::TRUNC),
+                Ok((_, 1..)) | Err(rustix::io::Errno::INTR)
+            )
+        {}
+    };
+    std::thread::Builder::new().spawn(read).map(drop)
 }

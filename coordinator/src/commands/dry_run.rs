@@ -5,6 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::output::{self, Format};
 use crate::job::{Job, Probe};
+use crate::probes::bandwidth;
 use crate::probes::broadcasts::{bursts, storm};
 use crate::report::SCHEMA;
 use crate::report::text::page::{PLAIN, Page};
@@ -12,10 +13,17 @@ use crate::words;
 
 pub fn show(job: &Job, format: Format) -> Result<()> {
     let names: Vec<&String> = job.nodes().map(|host| &host.name).collect();
-    let probes: Vec<Probe> = [Probe::Latency, Probe::ArpBurst, Probe::MessageTimeout, Probe::Storm]
-        .into_iter()
-        .filter(|probe| *probe == Probe::Latency || job.runs(*probe))
-        .collect();
+    let probes: Vec<Probe> = [
+        Probe::Latency,
+        Probe::ArpBurst,
+        Probe::MessageTimeout,
+        Probe::Rdma,
+        Probe::Storm,
+        Probe::Bandwidth,
+    ]
+    .into_iter()
+    .filter(|probe| *probe == Probe::Latency || job.runs(*probe))
+    .collect();
     let (first_burst, budget) = (
         bursts::width(names.len() - 1, job.policy.slurm.tree_width, job.prolog_grade),
         bursts::budget(names.len()),
@@ -44,6 +52,10 @@ pub fn show(job: &Job, format: Format) -> Result<()> {
                 "frames_per_sender_at_most": storm::most(job.storm_cap).0,
                 "frames_per_network_at_most":
                     storm::most(job.storm_cap).0 * storm::senders_at_most(job),
+            })),
+            "bandwidth": job.runs(Probe::Bandwidth).then(|| json!({
+                "rounds_per_network": bandwidth::plan::rounds(job),
+                "ms_per_network": bandwidth::plan::duration(job).as_millis() as u64,
             })),
             "notes": job.notes,
         });
@@ -86,6 +98,10 @@ pub fn show(job: &Job, format: Format) -> Result<()> {
     }
     if job.runs(Probe::Storm) {
         page.item(PLAIN, "warn", &storm_notice(job));
+    }
+    if job.runs(Probe::Bandwidth) {
+        let took = words::duration(bandwidth::plan::duration(job).as_micros() as u64);
+        page.item(PLAIN, "warn", &format!("Bandwidth fills every link: {} on each network, about {took}, and a few more for a suspect.", words::count(bandwidth::plan::rounds(job), "round")));
     }
     job.notes.iter().for_each(|note| page.item(PLAIN, "note", note));
     output::print_styled(&page.finish())

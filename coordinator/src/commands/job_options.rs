@@ -1,19 +1,23 @@
 //! The flags that say how to check, and how they combine with the config and with Slurm's files.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use netcheck_proto::identity::{Identity, Role};
 
+use super::selection::SLURM_TIMEOUT;
 use super::selection::{Selection, names};
 use crate::config::Config;
 use crate::job::{Job, Pairs, Probe};
 use crate::launch::{self, Launched, Launcher};
 use crate::model::{Host, Policy};
+use crate::probes::bandwidth;
 use crate::probes::broadcasts::storm;
 use crate::slurm::Site;
 use crate::slurm::topology::Topology;
+use crate::words;
 
 const LONGEST_DURATION: Duration = Duration::from_secs(24 * 3600);
 
@@ -36,7 +40,7 @@ pub struct JobOptions {
     /// A topology file; tied to a network (id or interface), its switches are blamed by name
     #[arg(long, value_name = "[NETWORK=]FILE")]
     pub topology: Vec<String>,
-    /// The probes to run [default: latency,arp-burst,message-timeout]
+    /// The probes to run [default: latency,arp-burst,message-timeout,rdma]
     #[arg(long, value_enum, value_delimiter = ',', value_name = "LIST")]
     pub probes: Vec<Probe>,
     /// The host that runs slurmctld [default: from slurm.conf, else the first node stands in]
@@ -54,6 +58,15 @@ pub struct JobOptions {
     /// The rate that the storm rises to, in frames a second; an agent's own cap still holds [default: 2000]
     #[arg(long, value_name = "RATE", value_parser = clap::value_parser!(u32).range(2..=20_000))]
     pub storm_rate: Option<u32>,
+    /// The traffic class of RDMA probes, as in NCCL_IB_TC [default: 0]
+    #[arg(long, value_name = "CLASS")]
+    pub traffic_class: Option<u8>,
+    /// Their service level, as in NCCL_IB_SL [default: 0]
+    #[arg(long, value_name = "LEVEL", value_parser = clap::value_parser!(u8).range(..=15))]
+    pub service_level: Option<u8>,
+    /// Measure bandwidth on nodes that run other people's jobs too
+    #[arg(long)]
+    pub force: bool,
 }
 
 /// "10s", "500ms", "2m"; a bare number is seconds, as in slurm.conf.
@@ -74,7 +87,11 @@ impl JobOptions {
     pub fn job(&self, config: &Config, offline: bool) -> Result<Job> {
         let (site, mut notes) = (self.selection.site(config)?, Vec::new());
         let hosts = self.selection.hosts(&site, offline, &mut notes)?;
-        self.job_of(hosts, config, &site, notes)
+        let mut job = self.job_of(hosts, config, &site, notes)?;
+        if job.runs(Probe::Bandwidth) && !self.force && !offline && site.path.is_some() {
+            spare_others_jobs(&site, &mut job)?;
+        }
+        Ok(job)
     }
 
     pub fn job_of(
@@ -147,6 +164,12 @@ impl JobOptions {
 
     fn choose_probes(&self, config: &Config, job: &mut Job) -> Result<()> {
         job.probes.clone_from(if self.probes.is_empty() { &config.probes } else { &self.probes });
+        job.needs_rdma = self.probes.contains(&Probe::Rdma);
+        job.rdma.traffic_class = self.traffic_class.unwrap_or(config.rdma.traffic_class);
+        job.rdma.service_level = self.service_level.unwrap_or(config.rdma.service_level);
+        if job.runs(Probe::Bandwidth) {
+            job.deadline += bandwidth::plan::allowance(job);
+        }
         if !job.runs(Probe::Storm) {
             ensure!(
                 self.storm_senders.is_empty() && self.storm_rate.is_none(),
@@ -204,6 +227,11 @@ impl JobOptions {
             "only an operator's identity may run the storm, and {} is a node's",
             dir.display()
         );
+        ensure!(
+            identity.holder.role == Role::Operator || !job.runs(Probe::Bandwidth),
+            "only an operator's identity may measure bandwidth, and {} is a node's",
+            dir.display()
+        );
         job.prolog_grade |= identity.holder.role != Role::Operator;
         let own = &identity.holder.name;
         if identity.holder.role == Role::Node
@@ -217,6 +245,23 @@ impl JobOptions {
         }
         Ok(identity)
     }
+}
+
+/// A filled link would slow those jobs, and they would pass for a slow link.
+fn spare_others_jobs(site: &Site, job: &mut Job) -> Result<()> {
+    let busy = site.client(SLURM_TIMEOUT).nodes_of_others().context(
+        "cannot tell which nodes run other people's jobs; `--force` measures bandwidth on all",
+    )?;
+    // Several Slurm nodes may share a host, and so its links.
+    let hosts: HashSet<String> = busy.iter().map(|name| site.host(name).dial).collect();
+    job.in_use = (0..job.nodes().count())
+        .filter(|id| busy.contains(&job.hosts[*id].name) || hosts.contains(&job.hosts[*id].dial))
+        .collect();
+    if !job.in_use.is_empty() {
+        let names = words::nodes(job.in_use.iter().map(|id| &job.hosts[*id].name));
+        job.notes.push(format!("Bandwidth was not measured on {names}, where other people's jobs run; `--force` includes them."));
+    }
+    Ok(())
 }
 
 /// Splits `[NETWORK=]FILE`.

@@ -65,6 +65,10 @@ struct Watch<'a> {
 }
 
 pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
+    anyhow::ensure!(
+        !args.job.probes.contains(&Probe::Bandwidth),
+        "bandwidth fills every link, so it is measured once and not watched"
+    );
     let mut job = args.job.job(config, false)?;
     let listener = args.listen.map(listen::bind).transpose()?;
     let (identity, _launched) =

@@ -195,7 +195,7 @@ impl Cause {
 
     /// The first network that it was seen on. Only for a cause that has one.
     pub fn fabric<'a>(&self, evidence: &'a Evidence) -> &'a Fabric<'a> {
-        &evidence.fabrics[self.blames.first().map_or_else(|| self.nets[0], |blame| blame.net)]
+        evidence.fabric(self.blames.first().map_or_else(|| self.nets[0], |blame| blame.net))
     }
 
     /// The pairs that it lies between, if it lies in no part.

@@ -33,6 +33,8 @@ pub enum Stage {
     CutPairs,
     Firewalls,
     Timeouts,
+    Rdma,
+    Bandwidth,
     Agents,
     /// What hurts no traffic that was measured.
     Setup,
@@ -48,7 +50,10 @@ fn explains(cause: &Cause, symptom: Symptom, fabric: &Fabric, (a, b): (HostId, H
     let is_silent = matches!(symptom, NoEcho | Filtered);
     let pair = fabric.pair(a, b);
     match cause.kind {
-        Kind::Loss if cause.severity == Severity::Info => false,
+        Kind::Loss | Kind::RdmaPath if cause.severity == Severity::Info => false,
+        Kind::Loss | Kind::BadPath | Kind::RdmaPath if symptom.is_over_rdma() => true,
+        Kind::Mtu if symptom == Symptom::RdmaWrite => true,
+        Kind::Latency if symptom == Symptom::RdmaLoss => true,
         // Packets go nowhere, or to the wrong place.
         Kind::Unreachable
         | Kind::NodeDown

@@ -26,7 +26,7 @@ pub fn add_rivals(evidence: &Evidence, causes: &mut [Cause]) {
 fn is_in_doubt(evidence: &Evidence, cause: &Cause, all: &[Cause]) -> bool {
     let Some(blame) = cause.blames.first() else { return false };
     let Part::Port(host) = blame.part else { return false };
-    let fabric = &evidence.fabrics[blame.net];
+    let fabric = evidence.fabric(blame.net);
     let Some(leaf) = fabric.layout.leaf(host).filter(|_| !fabric.is_dark(host)) else {
         return false;
     };

@@ -14,6 +14,8 @@ type Pairs = BTreeMap<(HostId, HostId), Pair>;
 pub struct Evidence<'a> {
     pub record: &'a Record,
     pub fabrics: Vec<Fabric<'a>>,
+    /// The networks that have only RDMA.
+    pub(crate) without_ip: Vec<Fabric<'a>>,
     /// The network that carries Slurm's traffic.
     pub slurm_net: Option<NetId>,
     pub(crate) likes: Likes<'a>,
@@ -64,13 +66,32 @@ impl<'a> Evidence<'a> {
                 .filter(|other| other.net == net || fabrics[net].shares_cables(other));
             fabrics[net].on_same_cables = sharing.map(|other| other.net).collect();
         }
-        Self { record, slurm_net: record.slurm_net(), likes: Likes::of(record), fabrics }
+        let without_ip = (fabrics.len()..record.all_networks().count()).map(|net| Fabric {
+            on_same_cables: vec![net],
+            ..Fabric::new(record, net, Pairs::new())
+        });
+        Self {
+            record,
+            slurm_net: record.slurm_net(),
+            likes: Likes::of(record),
+            without_ip: without_ip.collect(),
+            fabrics,
+        }
+    }
+
+    /// Any network, with or without IP.
+    pub fn fabric(&self, net: NetId) -> &Fabric<'a> {
+        self.fabrics.get(net).unwrap_or_else(|| &self.without_ip[net - self.fabrics.len()])
+    }
+
+    pub(crate) fn all_fabrics(&self) -> impl Iterator<Item = &Fabric<'a>> {
+        self.fabrics.iter().chain(&self.without_ip)
     }
 }
 
 impl<'a> Fabric<'a> {
     fn new(record: &'a Record, net: NetId, mut pairs: Pairs) -> Self {
-        let network = &record.networks[net];
+        let network = record.network(net);
         pairs.values_mut().for_each(Pair::find_stopped_loss);
         let is_node = |host: HostId| record.hosts[host].in_job;
         let controller_pairs =
@@ -276,7 +297,10 @@ impl<'a> Fabric<'a> {
             | Symptom::SlurmdPort
             | Symptom::ProbePort
             | Symptom::Overdue
-            | Symptom::Dropout => None,
+            | Symptom::Dropout
+            | Symptom::RdmaSilence
+            | Symptom::RdmaLoss
+            | Symptom::RdmaWrite => None,
         }
     }
 

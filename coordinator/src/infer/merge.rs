@@ -57,10 +57,10 @@ fn are_twins(evidence: &Evidence, kept: &Cause, cause: &Cause) -> bool {
     let shared_pair = kept.lone_pairs().iter().find(|pair| cause.lone_pairs().contains(pair));
     let host = match (cause.lone_pairs(), cause.blames.first()) {
         ([], Some(blame)) => Some(blame.pairs[0].0),
-        ([], None) => cause.hosts.first().copied().or(evidence.fabrics[net].network.hosts().next()),
+        ([], None) => cause.hosts.first().copied().or(evidence.fabric(net).network.hosts().next()),
         _ => shared_pair.map(|(from, _)| *from),
     };
-    let cable = |net: NetId| evidence.fabrics[net].cable(host?);
+    let cable = |net: NetId| evidence.fabric(net).cable(host?);
     match cause.fault.scope() {
         Scope::Network => false,
         Scope::Cable => cable(net).is_some() && cable(net) == cable(kept.nets[0]),
@@ -70,7 +70,7 @@ fn are_twins(evidence: &Evidence, kept: &Cause, cause: &Cause) -> bool {
 
 fn follows_from(evidence: &Evidence, cause: &Cause, source: &Cause) -> bool {
     let Some(blame) = cause.blames.first() else { return false };
-    let fabric = &evidence.fabrics[blame.net];
+    let fabric = evidence.fabric(blame.net);
     let is_claimed = |(a, b): &(HostId, HostId)| {
         source.claims.iter().any(|(net, part)| {
             fabric.on_same_cables.contains(net) && part.covers(&fabric.layout, *a, *b)

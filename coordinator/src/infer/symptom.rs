@@ -22,9 +22,18 @@ pub enum Symptom {
     Dropout,
     /// No TCP connection to slurmd's port.
     SlurmdPort,
+    /// No RDMA datagram gets an echo.
+    RdmaSilence,
+    RdmaLoss,
+    /// RDMA datagrams pass, and a full-size write does not.
+    RdmaWrite,
 }
 
 impl Symptom {
+    pub(crate) fn is_over_rdma(self) -> bool {
+        matches!(self, Self::RdmaSilence | Self::RdmaLoss | Self::RdmaWrite)
+    }
+
     pub(crate) fn is_over_tcp(self) -> bool {
         matches!(self, Self::SrunPort | Self::SlurmdPort | Self::ProbePort | Self::Overdue)
     }

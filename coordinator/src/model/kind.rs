@@ -31,6 +31,9 @@ pub enum Kind {
     RpcLoad,
     Backfill,
     Flapping,
+    RdmaPath,
+    Bandwidth,
+    Cabling,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -62,6 +65,8 @@ impl Kind {
                 | Self::Mtu
                 | Self::SlowHost
                 | Self::Flapping
+                | Self::RdmaPath
+                | Self::Bandwidth
         )
     }
 }

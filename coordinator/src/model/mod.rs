@@ -9,6 +9,7 @@ mod likes;
 mod network;
 mod patterns;
 mod policy;
+mod rails;
 mod rdma;
 mod record;
 mod samples;
@@ -17,6 +18,7 @@ pub(crate) mod statistics;
 #[cfg(test)]
 pub(crate) mod testing;
 pub(crate) mod thresholds;
+mod transfers;
 mod validate;
 mod ways;
 
@@ -30,8 +32,10 @@ pub(crate) use likes::{Like, Likes};
 pub use network::{Endpoint, LeftOut, Network, Switch, Why};
 pub(crate) use patterns::matches_any;
 pub use policy::{Policy, Silence, SlurmLimits};
+pub use rails::{Rail, RailEnd, RdmaAddress, RdmaPurpose, RdmaRecord, RdmaTrain, RdmaWrite};
 pub(crate) use rdma::Rdma;
 pub use record::{Recheck, Record};
 pub use samples::{Burst, Message, PairPing, Port, Purpose, Ramp, Sample, Step, WrongEntry};
 pub use thresholds::Thresholds;
+pub use transfers::{Load, Transfer, Transport};
 pub use ways::{RouteAnswer, Service, Try, Way};

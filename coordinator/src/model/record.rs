@@ -14,6 +14,7 @@ use super::policy::Policy;
 use super::samples::{Burst, Message, PairPing, Ramp, Sample, WrongEntry};
 use super::statistics::commonest;
 use super::ways::{RouteAnswer, Try};
+use super::{RdmaRecord, Transfer};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -43,6 +44,10 @@ pub struct Record {
     pub tries: Vec<Try>,
     #[serde(default)]
     pub routes: Vec<RouteAnswer>,
+    #[serde(default)]
+    pub rdma: RdmaRecord,
+    #[serde(default)]
+    pub transfers: Vec<Transfer>,
     /// What was left out, or done another way, and why.
     pub notes: Vec<String>,
     /// Something that was asked for could not be measured, so the check cannot pass.
@@ -90,6 +95,8 @@ impl Record {
             lookups: Vec::new(),
             tries: Vec::new(),
             routes: Vec::new(),
+            rdma: RdmaRecord::default(),
+            transfers: Vec::new(),
             notes: Vec::new(),
             unfinished: false,
             timed: false,

@@ -200,6 +200,7 @@ saved_structs! {
 
 saved_enums! {
     calls::PortState { Listening, Refused, Blocked, Untried }
+    calls::Written { Intact, Lost, Corrupt, Void }
     calls::Halt { NoRoute, TooBig, Filtered, Forbidden, Local }
     calls::Outcome { Done, Rejected, ConnectTimedOut, ReplyTimedOut, Void }
     description::LinkRole { Wired, Loopback, Tunnel, Usb, Internal, Vrf }

@@ -135,6 +135,11 @@ pub const DEAD_FLOW_ODDS: f64 = 1e-6;
 /// A MAC that answers for this many nodes is a proxy, and holds none of their addresses.
 pub const PROXY_ADDRESSES: usize = 3;
 
+/// A node or an uplink is slow below this share of what its like carry, and fails below the second.
+pub const BANDWIDTH_SHARES: [f64; 2] = [0.85, 0.5];
+/// A host that keeps a transfer waiting for this many percent of the time is what limits it.
+pub const STARVED_PERCENT: u8 = 40;
+
 /// More bad nodes than this among `all` are the fabric or the site's set-up.
 pub fn most_at_fault(all: usize) -> usize {
     2.max(all / 10)

@@ -11,7 +11,7 @@ const NETWORKS: usize = 128;
 
 impl Record {
     pub fn check(&self) -> Result<()> {
-        ensure!(self.networks.len() <= NETWORKS, "it has over {NETWORKS} networks");
+        ensure!(self.all_networks().count() <= NETWORKS, "it has over {NETWORKS} networks");
         let is_host = |host: &HostId| *host < self.hosts.len();
         let is_ordered =
             |hosts: &[HostId]| hosts.is_sorted_by(|a, b| a < b) && hosts.iter().all(is_host);
@@ -31,7 +31,7 @@ impl Record {
                 .chain(host.agent.as_ref().and_then(|agent| agent.via));
             others.into_iter().all(|other| is_host(&other))
         });
-        let networks = self.networks.iter().all(|network| {
+        let networks = self.all_networks().all(|network| {
             !network.ends.is_empty()
                 && is_ordered(&network.hosts().collect::<Vec<_>>())
                 && network.controller.iter().all(|end| is_host(&end.host))
@@ -43,6 +43,21 @@ impl Record {
                 && others.all(|to| is_path(burst.net, burst.from, *to))
                 && burst.missed.iter().all(|frame| *frame < burst.targets.len())
         });
+        let is_on = |net: NetId, host| {
+            self.all_networks().nth(net).is_some_and(|it| it.end(host).is_some())
+        };
+        let is_on_rail = |net: NetId, a: HostId, b: HostId| {
+            a != b && self.rail(net).is_some_and(|it| it.end(a).and(it.end(b)).is_some())
+        };
+        let rdma = self.rdma.rails.is_sorted_by(|a, b| a.net < b.net)
+            && self.rdma.rails.iter().all(|rail| {
+                !rail.ends.is_empty()
+                    && is_ordered(&rail.hosts().collect::<Vec<_>>())
+                    && rail.hosts().all(|host| is_on(rail.net, host))
+            })
+            && self.rdma.trains.iter().all(|it| is_on_rail(it.net, it.from, it.to))
+            && self.rdma.writes.iter().all(|it| is_on_rail(it.net, it.from, it.to))
+            && self.rdma.unchecked.iter().all(is_host);
         let parts = [
             ("hosts", hosts && self.controller.iter().all(is_host)),
             ("networks", networks),
@@ -61,6 +76,11 @@ impl Record {
             ),
             ("messages", self.messages.iter().all(|it| is_path(it.net, it.from, it.to))),
             ("bursts", bursts),
+            ("rdma", rdma),
+            (
+                "transfers",
+                self.transfers.iter().all(|it| is_on(it.net, it.from) && is_on(it.net, it.to)),
+            ),
             ("ramps", self.ramps.iter().all(|it| is_path(it.net, it.from, it.to))),
             (
                 "tries",

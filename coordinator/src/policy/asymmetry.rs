@@ -65,7 +65,7 @@ impl<'a> Health<'a> {
                 .map(|fabric| fabric.net);
             rows.entry((net, good.collect())).or_default().push(host);
         }
-        let id = |net: NetId| self.evidence.fabrics[net].network.id.clone();
+        let id = |net: NetId| self.evidence.fabric(net).network.id.clone();
         let rows = rows.into_iter().filter(|((_, good), _)| !good.is_empty());
         rows.map(|((bad, good), hosts)| Asymmetry {
             nodes: self.evidence.record.node_names(&hosts),

@@ -13,7 +13,7 @@ pub fn covering<'a>(record: &'a Record, cause: &Cause) -> Option<&'a Silence> {
         };
         let is_its_network = |name: &String| {
             cause.network().is_some_and(|net| {
-                record.networks[net].id == *name || record.networks[net].interface == *name
+                record.network(net).id == *name || record.network(net).interface == *name
             })
         };
         silence.kind == cause.kind

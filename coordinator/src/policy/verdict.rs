@@ -55,8 +55,12 @@ pub fn conclude<'a>(Diagnosis { evidence, causes: all }: &Diagnosis<'a>) -> Outc
     let mut rulings: Vec<Ruling> = causes.into_iter().map(rule).collect();
     rulings.sort_by_key(|it| {
         let Cause { severity, kind, hosts, .. } = &it.cause;
-        // A link that drops is read before a setting that differs.
-        let rank = if *kind == Kind::Flapping { Kind::Loss } else { *kind };
+        // Traffic that suffers is read before a setting that differs.
+        let rank = match kind {
+            Kind::Flapping => Kind::Loss,
+            Kind::RdmaPath | Kind::Bandwidth => Kind::RdmaPort,
+            kind => *kind,
+        };
         (Reverse((it.severity(), *severity)), rank, Reverse(hosts.len()), hosts.first().copied())
     });
 
@@ -73,7 +77,8 @@ pub fn conclude<'a>(Diagnosis { evidence, causes: all }: &Diagnosis<'a>) -> Outc
     }
     let nodes = record.nodes().count();
     let checked = record.nodes().filter(|(_, host)| host.was_checked()).count();
-    let has_nothing_to_probe = record.agents().count() > 1 && record.networks.is_empty();
+    let has_nothing_to_probe =
+        record.agents().count() > 1 && record.all_networks().next().is_none();
     let too_few = 2 * checked < nodes || checked < nodes.min(2) || has_nothing_to_probe;
     let verdict = match Verdict::worst(rulings.iter().map(Ruling::severity)) {
         _ if drain::is_cut_off(record) || record.unconfirmed.is_some() => Verdict::Incomplete,

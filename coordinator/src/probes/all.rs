@@ -1,20 +1,25 @@
 //! The list of probes. A new one is a folder and a line here.
 
 use super::agents::Agents;
+use super::bandwidth::Bandwidth;
 use super::broadcasts::Broadcasts;
 use super::inventory::Inventories;
 use super::latency::Latency;
 use super::messages::Messages;
 use super::names::Names;
 use super::probe::Probe;
+use super::rdma::Rdma;
 use super::slurm_ports::SlurmPorts;
 use crate::infer::causes::{Causes, Diagnosis};
 use crate::infer::evidence::Evidence;
 use crate::model::Record;
 
 /// A phase begins when the retests of the one before are done, and keeps off the paths that it found broken.
-pub const PHASES: [&[&dyn Probe]; 2] =
-    [&[&Agents, &Latency], &[&Messages, &Broadcasts, &Names, &SlurmPorts, &Inventories]];
+pub const PHASES: [&[&dyn Probe]; 3] = [
+    &[&Agents, &Latency],
+    &[&Messages, &Broadcasts, &Names, &SlurmPorts, &Rdma, &Inventories],
+    &[&Bandwidth],
+];
 
 pub fn all() -> impl Iterator<Item = &'static dyn Probe> {
     PHASES.into_iter().flatten().copied()

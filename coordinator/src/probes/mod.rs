@@ -3,6 +3,7 @@
 mod agenda;
 pub mod agents;
 mod all;
+pub mod bandwidth;
 pub mod broadcasts;
 mod flapping;
 pub mod inventory;
@@ -11,6 +12,7 @@ pub mod messages;
 pub mod names;
 pub mod phrases;
 mod probe;
+pub mod rdma;
 mod slurm_ports;
 
 pub use agenda::Agenda;

@@ -14,7 +14,7 @@ pub fn names<'a>(record: &Record, hosts: impl IntoIterator<Item = &'a HostId>) -
 }
 
 pub fn labels(evidence: &Evidence, nets: &[NetId]) -> String {
-    words::list(nets.iter().map(|net| &evidence.fabrics[*net].label))
+    words::list(nets.iter().map(|net| &evidence.fabric(*net).label))
 }
 
 /// Hosts grouped by what is wrong with them, so that each thing is said once.

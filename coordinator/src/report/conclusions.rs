@@ -97,6 +97,12 @@ impl Report {
             record,
         };
         report.summary = report.headline();
+        if report.verdict == Verdict::Pass && !report.record.rdma.unchecked.is_empty() {
+            report.summary += &format!(
+                "; RDMA went unchecked on {}",
+                words::nodes(report.record.node_names(&report.record.rdma.unchecked))
+            );
+        }
         report
     }
 

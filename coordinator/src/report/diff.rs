@@ -1,5 +1,6 @@
 //! What differs between two checks, beyond noise.
 
+use std::collections::HashMap;
 use std::collections::HashSet;
 
 use serde::Serialize;
@@ -10,6 +11,7 @@ use super::figures::{Figures, Places};
 use super::text::page::{BOLD, PLAIN, Page, severity_style};
 use crate::infer::evidence::Evidence;
 use crate::model::Severity;
+use crate::model::thresholds::BANDWIDTH_SHARES;
 use crate::report::Finding;
 use crate::words::{self, duration, percent};
 
@@ -34,7 +36,9 @@ pub struct Diff<'a> {
 struct Change {
     network: String,
     switch: Option<String>,
-    /// `rtt_us`, `loss_percent` or `timeout_percent`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    node: Option<String>,
+    /// `rtt_us`, `loss_percent`, `timeout_percent` or `bandwidth_mbit`.
     figure: &'static str,
     before: f64,
     after: f64,
@@ -108,7 +112,7 @@ impl<'a> Diff<'a> {
         });
         if !self.changes.is_empty() {
             let header =
-                ["NETWORK", "SWITCH", "FIGURE", "BEFORE", "AFTER"].map(String::from).to_vec();
+                ["NETWORK", "WHERE", "FIGURE", "BEFORE", "AFTER"].map(String::from).to_vec();
             page.gap();
             page.table(
                 3,
@@ -142,11 +146,12 @@ impl<'a> Diff<'a> {
         let (name, show): (_, fn(f64) -> String) = match change.figure {
             "rtt_us" => ("round trip", |value| duration(value as u64)),
             "loss_percent" => ("loss", |value| percent(value / 100.0)),
+            "bandwidth_mbit" => ("bandwidth", words::rate),
             _ => ("timeout headroom", |value| percent((1.0 - value / 100.0).max(0.0))),
         };
         vec![
             self.after.label_of(&change.network).into(),
-            change.switch.clone().unwrap_or("all".into()),
+            change.switch.clone().or(change.node.clone()).unwrap_or("all".into()),
             name.into(),
             show(change.before),
             show(change.after),
@@ -157,12 +162,28 @@ impl<'a> Diff<'a> {
 fn changes(before: &Report, after: &Report) -> Vec<Change> {
     let (earlier, later, mut changes) =
         (Evidence::new(&before.record), Evidence::new(&after.record), Vec::new());
-    for fabric in &later.fabrics {
-        let Some(old) = earlier.fabrics.iter().find(|old| old.network.id == fabric.network.id)
+    for fabric in later.all_fabrics() {
+        let Some(old) = earlier.all_fabrics().find(|old| old.network.id == fabric.network.id)
         else {
             continue;
         };
-        let (old, new) = (Places::of(old), Places::of(fabric));
+        let (old, new) = (Places::of(&earlier, old), Places::of(&later, fabric));
+        let by_name: HashMap<&str, &Figures> =
+            old.nodes.iter().map(|(host, figures)| (before.record.name(*host), figures)).collect();
+        for (node, figures) in
+            new.nodes.iter().map(|(host, figures)| (after.record.name(*host), figures))
+        {
+            changes.extend(by_name.get(node).and_then(|old| bandwidth(old, figures)).map(
+                |(figure, before, after)| Change {
+                    network: fabric.network.id.clone(),
+                    switch: None,
+                    node: Some(node.into()),
+                    figure,
+                    before,
+                    after,
+                },
+            ));
+        }
         let switches = new
             .switches
             .iter()
@@ -171,6 +192,7 @@ fn changes(before: &Report, after: &Report) -> Vec<Change> {
             let change = |(figure, before, after)| Change {
                 network: fabric.network.id.clone(),
                 switch: switch.map(Into::into),
+                node: None,
                 figure,
                 before,
                 after,
@@ -198,6 +220,12 @@ fn beyond_noise(old: &Figures, new: &Figures) -> impl Iterator<Item = (&'static 
         rtt.map(|(a, b)| ("rtt_us", a.into(), b.into())),
         loss.map(|(a, b)| ("loss_percent", 100.0 * a, 100.0 * b)),
         timeout.map(|(a, b)| ("timeout_percent", 100.0 * a, 100.0 * b)),
+        bandwidth(old, new),
     ];
     figures.into_iter().flatten()
+}
+
+fn bandwidth(old: &Figures, new: &Figures) -> Option<(&'static str, f64, f64)> {
+    let (a, b) = old.bandwidth_mbit.zip(new.bandwidth_mbit)?;
+    (a.min(b) < BANDWIDTH_SHARES[0] * a.max(b)).then_some(("bandwidth_mbit", a, b))
 }

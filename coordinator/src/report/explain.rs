@@ -145,7 +145,7 @@ impl<'a> Reasons<'a> {
         let witnesses = cause
             .blames
             .iter()
-            .flat_map(|blame| blame.witnesses(&evidence.fabrics[blame.net].layout));
+            .flat_map(|blame| blame.witnesses(&evidence.fabric(blame.net).layout));
         let rivals = cause.rivals.iter().take(RIVALS);
         Self {
             finding,
@@ -213,7 +213,7 @@ impl<'a> Reasons<'a> {
 
 fn name(evidence: &Evidence, rival: &Rival) -> String {
     match &rival.explanation {
-        Explanation::Part(net, part) => return part.name(&evidence.fabrics[*net]),
+        Explanation::Part(net, part) => return part.name(evidence.fabric(*net)),
         Explanation::Coincidence => "separate faults of single pairs, or chance",
         Explanation::SlighterLoss => "a loss of its own that is below the failing line",
         Explanation::StoppedLoss => "a loss that has stopped",

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use crate::infer::evidence::Evidence;
 use crate::infer::evidence::Fabric;
 use crate::model::statistics::quantile;
 use crate::model::{HostId, Purpose};
+use crate::probes::bandwidth;
 use crate::probes::messages::read::{is_blocked, latest, timeout_share};
 
 #[derive(Clone, Debug, Default)]
@@ -14,6 +16,8 @@ pub struct Figures {
     pub lost: usize,
     /// The slowest rehearsed RPC, as a share of its timeout.
     pub timeout_share: Option<f64>,
+    /// In its slower direction; for a network, the median node's.
+    pub bandwidth_mbit: Option<f64>,
 }
 
 /// The figures of one network.
@@ -36,7 +40,7 @@ impl Figures {
 }
 
 impl<'a> Places<'a> {
-    pub fn of(fabric: &Fabric<'a>) -> Self {
+    pub fn of(evidence: &Evidence, fabric: &Fabric<'a>) -> Self {
         let mut places =
             Self { whole: Figures::default(), nodes: BTreeMap::new(), switches: BTreeMap::new() };
         let swept = fabric.record.samples.iter().filter(|sample| {
@@ -62,6 +66,20 @@ impl<'a> Places<'a> {
                 figures.timeout_share = Some(figures.timeout_share.unwrap_or(0.0).max(share))
             });
         }
+        let (nodes, uplinks) =
+            (bandwidth::read::nodes(evidence, fabric), bandwidth::read::uplinks(evidence, fabric));
+        places.whole.bandwidth_mbit = bandwidth::read::median_mbit(&nodes);
+        let lower = |figures: &mut Figures, mbit: f64| {
+            figures.bandwidth_mbit =
+                Some(figures.bandwidth_mbit.map_or(mbit, |other| other.min(mbit)))
+        };
+        nodes.iter().for_each(|rate| lower(places.nodes.entry(rate.unit).or_default(), rate.mbit));
+        uplinks.iter().for_each(|rate| {
+            lower(
+                places.switches.entry(&fabric.layout.switches[rate.unit].name).or_default(),
+                rate.mbit,
+            )
+        });
         places
     }
 

@@ -5,11 +5,13 @@ use netcheck_proto::calls::{Exchanged, Outcome};
 use serde::Serialize;
 
 use crate::infer::evidence::{Evidence, Fabric};
+use crate::model::Transport;
 use crate::model::statistics::quantile;
 use crate::model::thresholds::MISSED_LOSS;
 use crate::model::{Purpose, Sample};
 use crate::probes::broadcasts::read::{limit_of, senders};
 use crate::probes::messages::read as messages;
+use crate::probes::{bandwidth, rdma};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct NetworkSummary {
@@ -33,6 +35,16 @@ pub struct NetworkSummary {
     pub host_delay_median_us: Option<u32>,
     pub timeouts: Option<Timeouts>,
     pub broadcasts: Option<Broadcasts>,
+    /// Ordered pairs, and the median of their least round trips.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rdma_pairs_probed: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rdma_rtt_median_us: Option<u32>,
+    /// The median node's, in its slower direction.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bandwidth_mbit: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bandwidth_over: Option<Transport>,
 }
 
 /// The slowest rehearsed RPC, against Slurm's limits.
@@ -59,14 +71,18 @@ pub struct Broadcasts {
 
 pub fn summarise(evidence: &Evidence, pairs_probed: &[usize]) -> Vec<NetworkSummary> {
     evidence
-        .fabrics
-        .iter()
-        .zip(pairs_probed)
-        .map(|(fabric, probed)| summary(fabric, *probed))
+        .all_fabrics()
+        .map(|fabric| summary(evidence, fabric, pairs_probed.get(fabric.net).copied()))
         .collect()
 }
 
-fn summary(fabric: &Fabric, pairs_probed: usize) -> NetworkSummary {
+/// A network without IP has no `pairs_probed` but those of RDMA.
+fn summary(evidence: &Evidence, fabric: &Fabric, pairs_probed: Option<usize>) -> NetworkSummary {
+    let rdma = rdma::read::pairs(fabric.record, fabric.net);
+    let rdma_pairs_probed = fabric
+        .record
+        .rail(fabric.net)
+        .map(|_| 2 * rdma.values().filter(|pair| pair.is_decided()).count());
     let is_first = |sample: &&Sample| sample.net == fabric.net && sample.purpose == Purpose::Sweep;
     let swept: Vec<_> = fabric.record.samples.iter().filter(is_first).collect();
     let is_answered = |sample: &Sample| {
@@ -91,7 +107,19 @@ fn summary(fabric: &Fabric, pairs_probed: usize) -> NetworkSummary {
         interface: fabric.network.interface.clone(),
         subnets: fabric.network.subnets.clone(),
         nodes,
-        pairs_probed,
+        pairs_probed: pairs_probed.or(rdma_pairs_probed).unwrap_or(0),
+        rdma_pairs_probed,
+        rdma_rtt_median_us: quantile(
+            &mut rdma.values().filter_map(|pair| pair.rtt_us()).collect::<Vec<_>>(),
+            0.5,
+        ),
+        bandwidth_mbit: bandwidth::read::median_mbit(&bandwidth::read::nodes(evidence, fabric)),
+        bandwidth_over: fabric
+            .record
+            .transfers
+            .iter()
+            .find(|it| it.net == fabric.net)
+            .map(|it| it.over),
         pairs_total: nodes * nodes.saturating_sub(1),
         probes_sent,
         probes_lost,

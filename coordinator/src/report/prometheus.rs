@@ -64,6 +64,11 @@ impl Metrics {
     fn figures(&mut self, place: &str, labels: &Labels, figures: &Figures) {
         let values = [
             (
+                "bandwidth_bytes_per_second",
+                "What was carried in the slower direction; for a network, by its median node.",
+                figures.bandwidth_mbit.map(|mbit| mbit * 125_000.0),
+            ),
+            (
                 "rtt_seconds",
                 "The median round trip.",
                 figures.rtt_us().map(|rtt| f64::from(rtt) / 1e6),
@@ -135,8 +140,10 @@ pub fn metrics(report: &Report) -> Metrics {
         );
         metrics.culprits("finding", "1 warn, 2 fail.", finding, level);
     }
-    for (fabric, summary) in Evidence::new(record).fabrics.iter().zip(&report.networks) {
-        let (network, places) = (("network", fabric.network.id.as_str()), Places::of(fabric));
+    let evidence = Evidence::new(record);
+    for (fabric, summary) in evidence.all_fabrics().zip(&report.networks) {
+        let (network, places) =
+            (("network", fabric.network.id.as_str()), Places::of(&evidence, fabric));
         let unreachable = report
             .unreachable_pairs
             .iter()
@@ -161,6 +168,14 @@ pub fn metrics(report: &Report) -> Metrics {
                 "The limit that the storm ran into.",
                 &[network],
                 limit.into(),
+            );
+        }
+        if let Some(pairs) = summary.rdma_pairs_probed {
+            metrics.set(
+                "network_rdma_coverage_ratio",
+                "The share of pairs that were probed over RDMA.",
+                &[network],
+                pairs as f64 / summary.pairs_total.max(1) as f64,
             );
         }
         metrics.figures("network", &[network], &places.whole);

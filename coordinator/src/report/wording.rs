@@ -36,7 +36,7 @@ pub fn finding(
         && cause.nets.contains(&current)
         && matches!(cause.kind, Kind::Latency | Kind::MessageTimeout)
     {
-        let better = &evidence.fabrics[best].label;
+        let better = &evidence.fabric(best).label;
         wording.advice += &format!(
             ". {better} would serve Slurm better: move every NodeAddr there, not just some"
         );
@@ -48,7 +48,7 @@ pub fn finding(
         wording = wording.with("silenced_until", &silence.until);
     }
     Finding {
-        network: cause.network().map(|net| record.networks[net].id.clone()),
+        network: cause.network().map(|net| record.network(net).id.clone()),
         nodes: record.node_names(&cause.hosts),
         switches: cause.switches.clone(),
         evidence: wording.evidence,
@@ -75,7 +75,7 @@ fn with_other_networks(
         wording.summary += &format!(", and likewise on {}", labels(evidence, others));
         wording = wording.with(
             "also_on",
-            others.iter().map(|net| &evidence.record.networks[*net].id).collect::<Vec<_>>(),
+            others.iter().map(|net| &evidence.record.network(*net).id).collect::<Vec<_>>(),
         );
     }
     let is_fine = |fabric: &&Fabric| {
@@ -115,7 +115,7 @@ fn candidates(evidence: &Evidence, cause: &Cause) -> Vec<Candidate> {
     });
     let parts = [(blame.net, &blame.part)].into_iter().chain(rivals).take(CANDIDATES);
     let candidates: Vec<_> =
-        parts.map(|(net, part)| candidate(&evidence.fabrics[net], part)).collect();
+        parts.map(|(net, part)| candidate(evidence.fabric(net), part)).collect();
     if candidates.len() > 1 { candidates } else { Vec::new() }
 }
 

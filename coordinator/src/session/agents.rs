@@ -8,6 +8,7 @@ use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use netcheck_proto::calls::{Call, Hello, Probe, Refusal};
+use netcheck_proto::calls::{ListRdma, OpenRdma};
 use netcheck_proto::identity::Holder;
 use tokio::time::{Instant, timeout_at};
 
@@ -135,6 +136,8 @@ impl<'a> Agents<'a> {
                 Refusal::OverCap(_) | Refusal::Unsupported if C::NUMBER != Probe::NUMBER => {
                     record.note(note)
                 }
+                // RDMA that cannot be opened is reported as unchecked.
+                _ if [ListRdma::NUMBER, OpenRdma::NUMBER].contains(&C::NUMBER) => record.note(note),
                 _ => record.left_undone(note),
             }
         }

@@ -1,5 +1,6 @@
 //! Slurm's commands, run without a shell and never past a time limit.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::{Duration, Instant, SystemTime};
@@ -95,6 +96,24 @@ impl Client {
             job.nodes.extend(hostlist::expand(&nodes.join(",")).context("in squeue's answer")?);
         }
         Ok(job)
+    }
+
+    /// The nodes that run jobs of any user but this one.
+    pub(crate) fn nodes_of_others(&self) -> Result<HashSet<String>> {
+        let text = self.run(
+            "squeue",
+            &["--noheader", "--all", "--states=RUNNING,SUSPENDED,CONFIGURING", "--format=%U %N"],
+        )?;
+        let own = rustix::process::getuid().as_raw().to_string();
+        let others = text
+            .lines()
+            .filter_map(|line| line.trim().split_once(' '))
+            .filter(|(user, _)| *user != own);
+        let mut nodes = HashSet::new();
+        for (_, listed) in others {
+            nodes.extend(hostlist::expand(listed).context("in squeue's answer")?);
+        }
+        Ok(nodes)
     }
 
     pub fn drain(&self, nodes: &[String], reason: &str) -> Result<()> {

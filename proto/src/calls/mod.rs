@@ -2,12 +2,16 @@
 //!
 //! A request is its call's number and then its body; a reply is `Result<Reply, Refusal>`.
 
+mod bandwidth;
 mod probes;
+mod rdma;
 mod search;
 mod session;
 mod ways;
 
+pub use bandwidth::*;
 pub use probes::*;
+pub use rdma::*;
 pub use search::*;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 pub use session::*;
@@ -116,4 +120,13 @@ calls! {
     18 Hail(Hail) -> u8,
     19 TryPorts(TryPorts) -> Vec<PortState>,
     20 AskRoutes(AskRoutes) -> Vec<Option<Routing>>,
+    21 ListRdma(ListRdma) -> Vec<PortTables>,
+    22 OpenRdma(OpenRdma) -> Vec<Result<Opened, Obstacle>>,
+    23 SendDatagrams(SendDatagrams) -> Vec<DatagramCount>,
+    24 CountDatagrams(CountDatagrams) -> Vec<DatagramCount>,
+    25 MakeLinks(MakeLinks) -> Vec<Option<Scratch>>,
+    26 ConnectLinks(ConnectLinks) -> Vec<bool>,
+    27 WriteLinks(WriteLinks) -> Vec<Written>,
+    28 FillLink(FillLink) -> Option<Throughput>,
+    29 FillTcp(FillTcp) -> Option<Throughput>,
 }

@@ -9,6 +9,29 @@ pub const BROADCASTS: &str = "ether daddr ff:ff:ff:ff:ff:ff";
 pub const PROBES: &str = "meta l4proto { tcp, udp } th dport 7818";
 
 impl Lab {
+    /// The switch sends to `host` at no more than this rate.
+    pub fn shape_port(&self, host: &str, net: Network, mbit: u32) {
+        self.shape(&self.port(host, net), mbit);
+    }
+
+    pub fn shape_uplink(&self, rack: &str, net: Network, mbit: u32) {
+        let (near, far) = self.layout.uplink(self.place(Some(rack)), net);
+        [near, far].iter().for_each(|end| self.shape(end, mbit));
+    }
+
+    fn shape(&self, link: &str, mbit: u32) {
+        self.switch_sh(&format!(
+            "tc qdisc replace dev {link} root tbf rate {mbit}mbit burst 64k latency 10ms"
+        ));
+    }
+
+    /// Gives each node a soft-RoCE device, which needs the kernel of `make kernel`.
+    pub fn add_soft_roce(&self, net: Network) {
+        for node in self.nodes() {
+            self.sh(node, &format!("rdma link add rxe-{node} type rxe netdev {}", net.iface));
+        }
+    }
+
     /// Pulls the cable: the interface of `host` loses its carrier.
     pub fn unplug(&self, host: &str, net: Network) {
         self.set_link(&self.port(host, net), "down");

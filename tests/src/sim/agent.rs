@@ -41,6 +41,7 @@ pub(super) struct Ledger {
     pub paths: HashMap<(usize, usize), Moment>,
     pub echoes: HashMap<u32, Echoes>,
     pub arrivals: HashMap<u32, Arrivals>,
+    pub verbs: super::rdma::Verbs,
 }
 
 /// One agent at work on one call.
@@ -153,7 +154,7 @@ impl Work<'_> {
             AddedRequest::Hail(call) => call.answer(Ok(self.hail(&call))),
             // No simulated fault lies in a route that the inventory does not show.
             AddedRequest::AskRoutes(call) => call.answer(Ok(vec![None; call.0.len()])),
-            _ => Refusal::Unsupported.encode(),
+            other => self.answer_rdma(other),
         }
     }
 

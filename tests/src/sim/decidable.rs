@@ -28,7 +28,7 @@ impl World {
         let sound = (0..hosts).filter(|host| self.is_sound(*host, net) && !is_cut_from_it(host));
         let sound: Vec<usize> = sound.collect();
         // The controller is no node's like, so it can only witness traffic.
-        let controller_helps = spoils_traffic(fault) && cluster.has_witness_above_the_leaves(net);
+        let controller_helps = spoils_traffic(fault) && self.controller_sees(fault);
         let is_about_a_pair = matches!(fault.place, Place::Pair(..))
             || matches!(fault.what, What::WrongNeighbour { .. });
         if sound.len() + usize::from(controller_helps) < 2 {
@@ -50,6 +50,12 @@ impl World {
             Place::Host(host) => self.doubt_about_host(fault, host),
             _ => None,
         }
+    }
+
+    /// The controller takes no part in the RDMA probe.
+    fn controller_sees(&self, fault: &Fault) -> bool {
+        self.cluster.has_witness_above_the_leaves(fault.net.unwrap_or(0))
+            && !matches!(fault.what, What::RdmaBlocked | What::RdmaLoss { .. })
     }
 
     /// It shows only against like nodes, and too few are sound.
@@ -80,7 +86,7 @@ impl World {
         let is_alone_beside_a_spine =
             leaf == LEAVES_PER_SPINE && leaf == cluster.leaf(cluster.nets[net].hosts - 1);
         let has_one_side = cluster.leaf(sound[0]) == cluster.leaf(sound[sound.len() - 1]);
-        let lacks_controller = !cluster.has_witness_above_the_leaves(net);
+        let lacks_controller = !self.controller_sees(fault);
         let is_unlisted = !cluster.is_listed_truly(leaf);
         if lacks_controller && has_one_side {
             Some("an uplink with one sound leaf to compare, and no controller")
@@ -210,6 +216,11 @@ fn spoils_traffic(fault: &Fault) -> bool {
     use What::*;
     matches!(
         fault.at_worst().what,
-        BlackHole | DeadLagMember { .. } | MtuHole { .. } | Congestion { .. }
+        BlackHole
+            | DeadLagMember { .. }
+            | MtuHole { .. }
+            | Congestion { .. }
+            | RdmaBlocked
+            | RdmaLoss { .. }
     ) || fault.loss_per_mille() != [0, 0]
 }

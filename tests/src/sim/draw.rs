@@ -230,6 +230,9 @@ impl Fault {
             at(RdmaSlower, port),
             at(RdmaPartition, port),
             at(RdmaErrors, port),
+            at(RdmaBlocked, port),
+            at(RdmaBlocked, uplink),
+            at(RdmaLoss { percent: rng.u32(5..=20) }, port),
             of_host(MissingAdapter),
             of_host(NarrowPcie),
             of_host(OtherFirmware),
@@ -246,6 +249,7 @@ impl Fault {
         let is_infiniband = net.medium == Medium::Infiniband;
         let has_uplinks = cluster.leaf(net.hosts - 1) > 0;
         match self.at_worst().what {
+            RdmaBlocked | RdmaLoss { .. } if !is_infiniband || cluster.site.has_old_agents => false,
             _ if matches!(self.place, Place::Uplink(_)) => has_uplinks,
             RdmaDown | RdmaSlower | RdmaPartition | RdmaErrors => is_infiniband,
             MissingAdapter | NarrowPcie | OtherFirmware => cluster.is_gpu_node(host),

@@ -99,6 +99,15 @@ pub enum What {
     RdmaSlower,
     RdmaPartition,
     RdmaErrors,
+    /// These two spare IP.
+    RdmaBlocked,
+    RdmaLoss {
+        percent: u32,
+    },
+    /// It carries this much of what it should. Only a check that measures bandwidth is given it.
+    Throttled {
+        percent: u32,
+    },
     /// These three are of a GPU node's adapters.
     MissingAdapter,
     NarrowPcie,

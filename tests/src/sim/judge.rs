@@ -138,6 +138,7 @@ fn calls_for_a_drain(fault: &Fault) -> bool {
                 | Unplugged
                 | BlackHole
                 | RdmaDown
+                | RdmaBlocked
                 | MtuHole { .. }
                 | Loss { percent: DRAINING_LOSS_PERCENT.., .. }
         )

@@ -19,6 +19,7 @@ mod judge;
 mod probes;
 #[cfg(test)]
 mod properties;
+mod rdma;
 mod search;
 mod site;
 pub mod stand_ins;

@@ -6,7 +6,9 @@ use fastrand::Rng;
 use netcheck_coordinator::model::{Kind, Severity, Verdict};
 use netcheck_coordinator::report::Report;
 
+use super::cluster::{Cluster, Medium};
 use super::draw::shuffled;
+use super::faults::Place;
 use super::{Fault, Sizes, Trial, What, World};
 
 const SEEDS: u64 = 400;
@@ -97,4 +99,32 @@ fn causes(Trial { world, report, .. }: &Trial) -> BTreeSet<Cause<'_>> {
         switches: &finding.switches,
     });
     causes.collect()
+}
+
+#[test]
+fn a_throttled_port_or_uplink_is_named_alone_at_any_size_and_drains_nothing() {
+    for seed in 0..60 {
+        let mut rng = Rng::with_seed(seed);
+        let (leaves, per_leaf) = (rng.usize(3..10), rng.usize(3..9));
+        let mut cluster = Cluster { per_leaf, ..Cluster::plain(leaves * per_leaf, 2) };
+        cluster.nets[1].medium = if rng.bool() { Medium::Infiniband } else { Medium::Ethernet };
+        let place = if rng.bool() {
+            Place::Host(rng.usize(..cluster.hosts))
+        } else {
+            Place::Uplink(rng.usize(..leaves))
+        };
+        let fault =
+            Fault { what: What::Throttled { percent: rng.u32(5..75) }, place, net: Some(1) };
+        let trial = Trial::of(World { cluster, faults: vec![fault] }, seed);
+        assert!(trial.judgement.is_exact() && trial.report.drain.is_empty(), "{trial}");
+        let rounds: BTreeSet<u32> = trial
+            .report
+            .record
+            .transfers
+            .iter()
+            .filter(|it| !it.retest)
+            .map(|it| it.at_ms)
+            .collect();
+        assert!(rounds.len() <= 2 * 12, "{} rounds in {trial}", rounds.len());
+    }
 }

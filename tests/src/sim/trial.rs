@@ -33,7 +33,11 @@ impl Trial {
     /// The same for a given cluster and faults.
     pub fn of(world: World, seed: u64) -> Self {
         let world = Arc::new(world);
-        let job = world.cluster.job();
+        let mut job = world.cluster.job();
+        if world.faults.iter().any(|fault| matches!(fault.what, super::What::Throttled { .. })) {
+            job.probes.push(netcheck_coordinator::job::Probe::Bandwidth);
+            job.deadline *= 100;
+        }
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_time()
             .start_paused(true)

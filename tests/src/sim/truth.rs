@@ -210,6 +210,8 @@ fn kinds(what: What) -> Vec<Kind> {
         WrongNeighbour { .. } | SmallNeighbourTable | FullConntrack => Kind::KernelTable,
         OwnNameOnLoopback | NameUnknown | StaleHostsFile { .. } => Kind::NameResolution,
         ClockSkew { .. } => Kind::ClockSkew,
+        RdmaBlocked | RdmaLoss { .. } => Kind::RdmaPath,
+        Throttled { .. } => Kind::Bandwidth,
         RdmaDown | RdmaSlower | RdmaPartition | RdmaErrors | MissingAdapter | NarrowPcie
         | OtherFirmware => Kind::RdmaPort,
     };

@@ -132,7 +132,7 @@ impl World {
         self.wire(net, from, to).filter(|_| self.cluster.shares_link(net, from, to))
     }
 
-    fn wire(&self, net: usize, from: usize, to: usize) -> Option<Way> {
+    pub(super) fn wire(&self, net: usize, from: usize, to: usize) -> Option<Way> {
         let cluster = &self.cluster;
         if !cluster.has(from, net) || !cluster.has(to, net) {
             return None;

@@ -22,7 +22,7 @@ const LABELS: usize = 36;
 const FULL_WIDTH_ROWS: f64 = 12.0;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Shade {
+pub enum Shade {
     Delay(usize),
     Lossy,
     Cut,
@@ -58,18 +58,13 @@ pub fn section(report: &Report, evidence: &Evidence) -> Markup {
     let most = ROWS.min((CELLS / evidence.fabrics.len()).isqrt());
     let rows = rows(report, most);
     let is_grouped = rows.len() < report.nodes_total;
-    let key = |shade, hides_fault| html! { svg viewBox="0 0 1 1" { (paths(&[((0, 0), Cell { shade, hides_fault })].into())) } };
     html! {
         h2 { "From each row to each column" }
         p.faint {
             @if is_grouped { "Each row is a group of nodes, and each cell shows what most of its probed pairs do. " }
             "Names in bold have a finding on that network."
         }
-        div.legend {
-            @for (shade, _, meaning) in SHADES { span { (key(shade, false)) (meaning) } }
-            @if is_grouped { span { (key(Shade::Delay(0), true)) "a few pairs fail" } }
-            span { svg viewBox="0 0 1 1" { rect.unprobed width="1" height="1" {} } "not probed" }
-        }
+        (legend(&SHADES.map(|(shade, _, meaning)| (shade, meaning)), is_grouped))
         div.side-by-side {
             @for fabric in &evidence.fabrics {
                 @let culprits = culprits(report, fabric);
@@ -77,6 +72,42 @@ pub fn section(report: &Report, evidence: &Evidence) -> Markup {
             }
         }
     }
+}
+
+pub fn legend(meanings: &[(Shade, &str)], is_grouped: bool) -> Markup {
+    let key = |shade, hides_fault| html! { svg viewBox="0 0 1 1" { (paths(&[((0, 0), Cell { shade, hides_fault })].into())) } };
+    html! {
+        div.legend {
+            @for (shade, meaning) in meanings { span { (key(*shade, false)) (meaning) } }
+            @if is_grouped { span { (key(Shade::Delay(0), true)) "a few pairs fail" } }
+            span { svg viewBox="0 0 1 1" { rect.unprobed width="1" height="1" {} } "not probed" }
+        }
+    }
+}
+
+/// A square of any figure. Where a row is several nodes, a cell shows the worst of its pairs.
+pub fn of_pairs(
+    report: &Report,
+    fabric: &Fabric,
+    shades: Vec<((HostId, HostId), Shade)>,
+) -> Markup {
+    let rows = rows(report, ROWS);
+    let (row_of, mut cells) = (places(&rows), Cells::new());
+    for ((from, to), shade) in shades {
+        if let (Some(row), Some(column)) = (row_of.get(&from), row_of.get(&to)) {
+            let cell = cells.entry((*row, *column)).or_insert(Cell { shade, hides_fault: false });
+            cell.shade = cell.shade.max(shade);
+        }
+    }
+    square(fabric, &rows, &cells, &culprits(report, fabric))
+}
+
+/// The row of each host.
+fn places(rows: &[Row]) -> HashMap<HostId, usize> {
+    rows.iter()
+        .zip(0..)
+        .flat_map(|(row, place)| row.hosts.iter().map(move |host| (*host, place)))
+        .collect()
 }
 
 /// The nodes that a finding names on this network, or for a cause that is tied to none.
@@ -132,11 +163,7 @@ fn rows(report: &Report, most: usize) -> Vec<Row> {
 
 /// Each probed cell, by row and column.
 fn cells(report: &Report, fabric: &Fabric, rows: &[Row], culprits: &HashSet<HostId>) -> Cells {
-    let row_of: HashMap<HostId, usize> = rows
-        .iter()
-        .zip(0..)
-        .flat_map(|(row, place)| row.hosts.iter().map(move |host| (*host, place)))
-        .collect();
+    let row_of = places(rows);
     let on_it = report.unreachable_pairs.iter().filter(|pair| pair.network == fabric.network.id);
     let cut: HashSet<(&str, &str)> =
         on_it.map(|pair| (pair.from.as_str(), pair.to.as_str())).collect();

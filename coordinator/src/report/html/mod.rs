@@ -1,5 +1,6 @@
 //! One page to attach to a ticket. It has no script and makes no request; maud escapes all text.
 
+mod bandwidth;
 mod findings;
 mod heat_map;
 mod ramps;
@@ -36,8 +37,9 @@ pub fn render(report: &Report) -> String {
                 (findings::section(&report.findings))
                 @if !report.networks.is_empty() {
                     (networks(report))
-                    (heat_map::section(report, &evidence))
                 }
+                (bandwidth::section(report, &evidence))
+                @if !evidence.fabrics.is_empty() { (heat_map::section(report, &evidence)) }
                 (tree::section(report, &evidence))
                 (ramps::section(&evidence))
                 @if !report.notes.is_empty() {
@@ -57,7 +59,7 @@ fn networks(report: &Report) -> Markup {
     html! {
         h2 { "Networks and timeout headroom" }
         table {
-            tr { th { "Network" } th { "Pairs probed" } th { "Loss" } th { "Round trip" } th { "p99" } th { "TCPTimeout (" (connect) ") left" } th { "MessageTimeout (" (message) ") left" } }
+            tr { th { "Network" } th { "Pairs probed" } th { "Over RDMA" } th { "Loss" } th { "Round trip" } th { "p99" } th { "TCPTimeout (" (connect) ") left" } th { "MessageTimeout (" (message) ") left" } }
             @for network in &report.networks { (network_row(network)) }
         }
         @if let (Some(current), Some(best)) = (&report.slurm_network.current, &report.slurm_network.best) {
@@ -75,6 +77,7 @@ fn network_row(network: &NetworkSummary) -> Markup {
         tr {
             td { (network.label) @if network.label != network.id && !network.label.contains(&network.id) { " " span.faint { (network.id) } } }
             td { (words::thousands(network.pairs_probed)) " of " (words::thousands(network.pairs_total)) }
+            td { (network.rdma_pairs_probed.map_or("-".into(), words::thousands)) }
             td { @if network.probes_sent == 0 { "-" } @else { (percent(network.loss_percent / 100.0)) } }
             td { (time(network.rtt_median_us)) }
             td { (time(network.rtt_p99_us)) }

@@ -106,6 +106,11 @@ fn networks(page: &mut Page, report: &Report, options: Options) {
     if let Some(percent) = visible.reduce(f64::max) {
         page.line(FAINT, &format!("LOSS: a port that loses under {percent}% may go unseen."));
     }
+    for line in
+        report.networks.iter().filter_map(rdma_and_bandwidth).take(options.rows(NETWORK_ROWS))
+    {
+        page.line(PLAIN, &line);
+    }
     slurm_network(page, report);
     for network in &report.networks {
         if let Some(rate) =
@@ -121,6 +126,25 @@ fn networks(page: &mut Page, report: &Report, options: Options) {
             );
         }
     }
+}
+
+fn rdma_and_bandwidth(network: &NetworkSummary) -> Option<String> {
+    let rdma = network.rdma_pairs_probed.map(|pairs| {
+        let rtt = network
+            .rdma_rtt_median_us
+            .map(|rtt| format!(", round trip {}", words::duration(rtt.into())));
+        format!(
+            "RDMA on {}/{} pairs{}",
+            words::thousands(pairs),
+            words::thousands(network.pairs_total),
+            rtt.unwrap_or_default()
+        )
+    });
+    let bandwidth = network.bandwidth_mbit.zip(network.bandwidth_over).map(|(mbit, over)| {
+        format!("the median node carries {} over {}", words::rate(mbit), words::transport(over))
+    });
+    let parts: Vec<String> = rdma.into_iter().chain(bandwidth).collect();
+    (!parts.is_empty()).then(|| format!("{}: {}.", network.label, parts.join("; ")))
 }
 
 fn slurm_network(page: &mut Page, report: &Report) {

@@ -1,5 +1,6 @@
 //! Measures netcheck on the lab. See `docs/figures.md`.
 
+mod bandwidth;
 mod footprint;
 mod scale;
 mod speed;
@@ -27,6 +28,8 @@ enum Part {
     Compare,
     /// A dead node, an unplugged one and a starved one
     Faults,
+    /// The bandwidth probe, against iperf3
+    Bandwidth,
     /// The prolog
     Prolog,
     /// The agent's memory and wake-ups
@@ -46,6 +49,7 @@ fn main() {
         match part {
             Part::Compare => options.sizes.iter().for_each(|nodes| speed::compare(*nodes)),
             Part::Faults => speed::faults(),
+            Part::Bandwidth => bandwidth::compare(),
             Part::Prolog => speed::prolog(),
             Part::Agent => footprint::agent(),
             Part::AllPairs => scale::all_pairs(),

@@ -36,7 +36,7 @@ pub fn retests(evidence: &Evidence, causes: &Causes, number: usize, timeout: Dur
 pub fn rechecks(evidence: &Evidence, causes: &[&Cause]) -> Round {
     let mut orders = Vec::new();
     for blame in causes.iter().flat_map(|cause| &cause.blames) {
-        let fabric = &evidence.fabrics[blame.net];
+        let fabric = evidence.fabric(blame.net);
         let (purpose, trains) = match blame.symptom {
             Symptom::NoEcho => (Purpose::Reach, blame.pairs.len()),
             Symptom::Oversize => (Purpose::FullSizeAgain, blame.pairs.len()),
@@ -53,7 +53,7 @@ pub fn rechecks(evidence: &Evidence, causes: &[&Cause]) -> Round {
 fn finish(evidence: &Evidence, mut round: Round) -> Round {
     let record = evidence.record;
     let is_possible = |order: &Order| {
-        let pair = evidence.fabrics[order.net].pair(order.from, order.to);
+        let pair = evidence.fabric(order.net).pair(order.from, order.to);
         record.is_present(order.from)
             && record.is_present(order.to)
             && pair.is_none_or(|pair| pair.void_trains < VOID_TRAINS)

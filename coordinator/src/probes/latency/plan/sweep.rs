@@ -47,12 +47,7 @@ pub fn first(evidence: &Evidence, pairs: Pairs, peer_limit: usize) -> Vec<Order>
     for fabric in evidence.fabrics.iter().filter(|fabric| fabric.network.ends.len() >= 2) {
         let leaves = fabric.layout.by_leaf(fabric.network.hosts());
         let ring = leaves.concat();
-        let chosen = match covers_all(fabric.network, pairs, peer_limit) {
-            // Both ask, so that each responder and each direction's firewall is tried.
-            true if ring.len() == 2 => vec![(ring[0], ring[1]), (ring[1], ring[0])],
-            true => at_offsets(&ring, 1..ring.len() / 2 + 1),
-            false => sample(&leaves, &ring, peer_limit),
-        };
+        let chosen = choose(&leaves, covers_all(fabric.network, pairs, peer_limit), peer_limit);
         let count = (PROBES_PER_NODE * ring.len()).div_ceil(2 * chosen.len()) as u16;
         orders.extend(chosen.iter().map(|(from, to)| Order {
             count,
@@ -66,17 +61,35 @@ pub fn first(evidence: &Evidence, pairs: Pairs, peer_limit: usize) -> Vec<Order>
             ..order(fabric, from, to, Purpose::Sweep)
         }));
         // One full-size packet to a near peer and one to a far one pass every port and uplink, both ways.
-        let mut targets = HashMap::<HostId, (HostId, HostId)>::new();
-        chosen.iter().for_each(|(from, to)| targets.entry(*from).or_insert((*to, *to)).1 = *to);
-        for (from, (near, far)) in ring.iter().filter_map(|from| Some((*from, *targets.get(from)?)))
-        {
-            let full_size = BTreeSet::from([near, far])
-                .into_iter()
-                .map(|to| order(fabric, from, to, Purpose::FullSize));
-            orders.extend(full_size.map(|order| Order { wait: WAIT, ..order }));
-        }
+        let full_size = near_and_far(&ring, &chosen)
+            .into_iter()
+            .map(|(from, to)| order(fabric, from, to, Purpose::FullSize));
+        orders.extend(full_size.map(|order| Order { wait: WAIT, ..order }));
     }
     orders
+}
+
+/// The pairs of a first look, the nearest first.
+pub(crate) fn choose(
+    leaves: &[Vec<HostId>],
+    all: bool,
+    peer_limit: usize,
+) -> Vec<(HostId, HostId)> {
+    let ring = leaves.concat();
+    match all {
+        // Both ask, so that each responder and each direction's firewall is tried.
+        true if ring.len() == 2 => vec![(ring[0], ring[1]), (ring[1], ring[0])],
+        true => at_offsets(&ring, 1..ring.len() / 2 + 1),
+        false => sample(leaves, &ring, peer_limit),
+    }
+}
+
+/// Each host with the first and the last of the peers that it asks.
+pub(crate) fn near_and_far(ring: &[HostId], chosen: &[(HostId, HostId)]) -> Vec<(HostId, HostId)> {
+    let mut targets = HashMap::<HostId, (HostId, HostId)>::new();
+    chosen.iter().for_each(|(from, to)| targets.entry(*from).or_insert((*to, *to)).1 = *to);
+    let asking = ring.iter().filter_map(|from| Some((*from, *targets.get(from)?)));
+    asking.flat_map(|(from, (near, far))| BTreeSet::from([(from, near), (from, far)])).collect()
 }
 
 /// Between two racks only the controller can tell whose uplink lost packets, and a short dropout is over

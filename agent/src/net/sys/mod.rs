@@ -1,6 +1,9 @@
 //! What no crate wraps safely. All of netcheck's `unsafe` is here.
 #![allow(unsafe_code)]
 
+mod abi;
+pub mod verbs;
+
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
@@ -56,4 +59,39 @@ pub fn drops(socket: BorrowedFd) -> u32 {
         )
     };
     info[libc::SK_MEMINFO_DROPS as usize]
+}
+
+/// A TCP connection's running totals.
+#[derive(Clone, Copy)]
+pub struct TcpTotals {
+    pub acknowledged: u64,
+    /// Time in which it had data to send, or none left because the program had not refilled it.
+    pub busy_us: u64,
+    pub unfilled_us: u64,
+    pub receiver_full_us: u64,
+}
+
+/// The fields are those of Linux 4.10's `tcp_info`, which libc does not have on every target.
+pub fn tcp_totals(socket: BorrowedFd) -> io::Result<TcpTotals> {
+    let mut info = [0u64; 24];
+    let mut length = size_of_val(&info) as libc::socklen_t;
+    // SAFETY: the kernel writes at most `length` bytes to `info`, and any bytes are valid there.
+    let status = unsafe {
+        libc::getsockopt(
+            socket.as_raw_fd(),
+            libc::IPPROTO_TCP,
+            libc::TCP_INFO,
+            info.as_mut_ptr().cast(),
+            &mut length,
+        )
+    };
+    if status < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    Ok(TcpTotals {
+        acknowledged: info[15],
+        busy_us: info[21],
+        receiver_full_us: info[22],
+        unfilled_us: info[23],
+    })
 }

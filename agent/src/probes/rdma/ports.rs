@@ -1,0 +1,220 @@
+//! A run's open ports, on the thread that owns them. Whatever it waits for, it goes on answering peers.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use netcheck_proto::calls::{
+    DatagramCount, DatagramTrain, LinkTarget, Obstacle, OpenRdma, Opened, RdmaSetup, Scratch,
+    Throughput, Written,
+};
+use rustix::event::{PollFd, PollFlags, poll};
+
+use super::datagrams::Datagrams;
+use super::link::{BULK_BYTES, Link};
+use crate::net::sys::verbs::{Port, Route, obstacle};
+use crate::probes::fill::{WARM_UP_SHARE, throughput};
+
+/// Probes that may await their echo, and how long one holds its place.
+const WINDOW: usize = 16;
+const HOLD: Duration = Duration::from_millis(4);
+/// The longest sleep, so that the end of the run is noticed.
+const NAP: Duration = Duration::from_millis(50);
+
+/// How the agent's own thread gets this one's attention.
+pub struct Signals {
+    pub bell: std::os::fd::OwnedFd,
+    pub has_ended: AtomicBool,
+}
+
+pub struct Ports {
+    links: Vec<Option<Link>>,
+    ends: Vec<Option<(Datagrams, Rc<Port>)>>,
+    signals: Arc<Signals>,
+}
+
+impl Ports {
+    pub fn new(signals: Arc<Signals>) -> Self {
+        Self { links: Vec::new(), ends: Vec::new(), signals }
+    }
+
+    pub fn open(&mut self, call: &OpenRdma, token: u64) -> Vec<Result<Opened, Obstacle>> {
+        (self.links, self.ends) = (Vec::new(), Vec::new());
+        let open = |setup: &RdmaSetup| {
+            let route = Route {
+                port: setup.port,
+                gid_index: setup.gid_index,
+                partition_index: setup.partition_index,
+                traffic_class: call.traffic_class,
+                service_level: call.service_level,
+            };
+            let port = Port::open(&setup.device, route)?;
+            let datagrams = Datagrams::open(&port, token).map_err(obstacle)?;
+            Ok((
+                Opened { queue_pair: datagrams.number(), mtu: port.mtu().map_err(obstacle)? },
+                (datagrams, port),
+            ))
+        };
+        let opened: Vec<Result<_, Obstacle>> = call.ends.iter().map(open).collect();
+        let reply = opened
+            .iter()
+            .map(|it| it.as_ref().map(|(opened, _)| *opened).map_err(|why| *why))
+            .collect();
+        self.ends = opened.into_iter().map(|it| Some(it.ok()?.1)).collect();
+        reply
+    }
+
+    /// Deals with all completed work, and says whether there was any.
+    fn catch_up(&mut self) -> bool {
+        let mut any = false;
+        for (end, (datagrams, port)) in
+            self.ends.iter_mut().enumerate().filter_map(|(end, it)| Some((end, it.as_mut()?)))
+        {
+            let (completions, seen) = (port.completions(), Instant::now());
+            any |= !completions.is_empty();
+            for done in completions {
+                let is_its = |link: &&mut Link| {
+                    link.end == end && link.scratch().queue_pair == done.queue_pair()
+                };
+                if done.queue_pair() == datagrams.number() {
+                    datagrams.on_completion(done, seen);
+                } else if let Some(link) = self.links.iter_mut().flatten().find(is_its) {
+                    link.on_completion(done);
+                }
+            }
+        }
+        any
+    }
+
+    /// Returns when something has happened, or at `until`. False once the time or the run is over.
+    pub fn serve(&mut self, until: Instant) -> bool {
+        if !self.catch_up() {
+            let events = self
+                .ends
+                .iter()
+                .flatten()
+                .map(|(_, port)| PollFd::from_borrowed_fd(port.events(), PollFlags::IN));
+            let mut watched: Vec<_> =
+                events.chain([PollFd::new(&self.signals.bell, PollFlags::IN)]).collect();
+            let wait = until.saturating_duration_since(Instant::now()).min(NAP);
+            let _ = poll(&mut watched, wait.try_into().ok().as_ref());
+            let _ = rustix::io::read(&self.signals.bell, &mut [0; 8]);
+            self.catch_up();
+        }
+        Instant::now() < until && !self.has_ended()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.signals.has_ended.load(Ordering::Relaxed)
+    }
+
+    fn datagrams(&mut self, end: u8) -> Option<&mut Datagrams> {
+        self.ends.get_mut(usize::from(end))?.as_mut().map(|(datagrams, _)| datagrams)
+    }
+
+    fn link(&mut self, link: u8) -> Option<&mut Link> {
+        self.links.get_mut(usize::from(link))?.as_mut()
+    }
+
+    pub fn send(&mut self, trains: &[DatagramTrain], wait: Duration) -> Vec<DatagramCount> {
+        let mut window = VecDeque::new();
+        for number in 0..trains.iter().map(|train| train.count).max().unwrap_or(0) {
+            for train in trains.iter().filter(|train| number < train.count) {
+                if window.len() == WINDOW
+                    && let Some((end, probe, until)) = window.pop_front()
+                {
+                    while self.datagrams(end).is_some_and(|it| it.awaits(probe))
+                        && self.serve(until)
+                    {}
+                }
+                if self.has_ended() {
+                    return Vec::new();
+                }
+                if let Some(datagrams) = self.datagrams(train.end)
+                    && let Some(to) = datagrams.destination(train.peer)
+                {
+                    datagrams.probe(train.id, number, to);
+                    window.push_back((train.end, (train.id, number), Instant::now() + HOLD));
+                }
+                self.catch_up();
+            }
+        }
+        let until = Instant::now() + wait;
+        for train in trains {
+            let is_open = |it: &mut Datagrams| {
+                it.count(train.id).is_some_and(|count| count.echoed < count.sent)
+            };
+            while self.datagrams(train.end).is_some_and(is_open) && self.serve(until) {}
+        }
+        self.count(&trains.iter().map(|train| train.id).collect::<Vec<_>>())
+    }
+
+    pub fn count(&mut self, ids: &[u32]) -> Vec<DatagramCount> {
+        self.catch_up();
+        let of =
+            |id: &u32| self.ends.iter().flatten().find_map(|(datagrams, _)| datagrams.count(*id));
+        ids.iter().filter_map(of).collect()
+    }
+
+    pub fn make_links(&mut self, ends: &[u8]) -> Vec<Option<Scratch>> {
+        self.links.clear();
+        self.catch_up();
+        let make = |end: usize| Link::new(&self.ends.get(end)?.as_ref()?.1, end).ok();
+        self.links = ends.iter().map(|end| make((*end).into())).collect();
+        self.links.iter().map(|link| link.as_ref().map(Link::scratch)).collect()
+    }
+
+    pub fn connect(&mut self, targets: &[LinkTarget]) -> Vec<bool> {
+        targets
+            .iter()
+            .map(|target| self.link(target.link).is_some_and(|link| link.connect(target)))
+            .collect()
+    }
+
+    pub fn write(&mut self, links: &[u8], wait: Duration) -> Vec<Written> {
+        links
+            .iter()
+            .for_each(|link| self.link(*link).into_iter().for_each(Link::write_and_read_back));
+        let until = Instant::now() + wait;
+        for link in links {
+            while self.link(*link).is_some_and(|it| it.in_flight > 0 && it.failure.is_none())
+                && self.serve(until)
+            {}
+        }
+        links.iter().map(|link| self.link(*link).map_or(Written::Void, |it| it.outcome())).collect()
+    }
+
+    /// The link is gone afterwards, which stops the writes that are still in flight.
+    pub fn fill(&mut self, place: u8, length: Duration) -> Option<Throughput> {
+        let started = Instant::now();
+        // Timed from one completion to another, so that no write counts in part.
+        let (mut first, mut last, mut idle) = (None, (started, 0), Duration::ZERO);
+        loop {
+            self.link(place)?.top_up();
+            let goes_on = self.serve(started + length);
+            let (link, now) = (self.link(place)?, Instant::now());
+            if link.completed > last.1 {
+                if link.in_flight == 0 && first.is_some() {
+                    idle += now - last.0;
+                }
+                last = (now, link.completed);
+                first = first.or((now >= started + length.mul_f64(WARM_UP_SHARE)).then_some(last));
+            }
+            if !goes_on || link.failure.is_some() {
+                break;
+            }
+        }
+        let link = self.links[usize::from(place)].take().filter(|link| link.failure.is_none())?;
+        let (from, to) = first
+            .filter(|first| first.1 < last.1)
+            .map_or(((started, 0), started + length), |first| (first, last.0));
+        Some(throughput(
+            (link.completed - from.1) * BULK_BYTES as u64,
+            to - from.0,
+            idle,
+            Duration::ZERO,
+        ))
+    }
+}

@@ -1,0 +1,113 @@
+//! The RDMA ports that were opened, and what passed between them.
+
+use std::net::Ipv6Addr;
+
+use netcheck_proto::calls::Written;
+use serde::{Deserialize, Serialize};
+
+use super::{HostId, NetId, Network, Record, saved};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RdmaRecord {
+    /// InfiniBand with no IP on it. Their ids follow those of the record's own networks.
+    pub networks: Vec<Network>,
+    pub rails: Vec<Rail>,
+    pub trains: Vec<RdmaTrain>,
+    pub writes: Vec<RdmaWrite>,
+    /// Hosts with an active port that could not be used. The notes say why.
+    pub unchecked: Vec<HostId>,
+}
+
+/// The RDMA ports on one network, by ascending host.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rail {
+    pub net: NetId,
+    pub ends: Vec<RailEnd>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RailEnd {
+    pub host: HostId,
+    pub device: String,
+    pub port: u8,
+    pub address: RdmaAddress,
+    /// Its place among the ports that its agent opened.
+    pub place: u8,
+    pub queue_pair: u32,
+    pub mtu: u16,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RdmaAddress {
+    Roce { gid: Ipv6Addr, gid_index: u8 },
+    Infiniband { lid: u16, partition: u16, partition_index: u16 },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RdmaPurpose {
+    Sweep,
+    /// Again, for a pair that was silent.
+    Reach,
+    /// Enough to measure loss.
+    Deep,
+}
+
+/// Some datagrams, and their echoes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RdmaTrain {
+    pub net: NetId,
+    pub from: HostId,
+    pub to: HostId,
+    pub purpose: RdmaPurpose,
+    pub sent: u16,
+    pub arrived: u16,
+    pub echoed: u16,
+    pub rtt_us: Option<u32>,
+    pub at_ms: u32,
+}
+
+/// Full-size packets over a reliable connection.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RdmaWrite {
+    pub net: NetId,
+    pub from: HostId,
+    pub to: HostId,
+    #[serde(with = "saved")]
+    pub outcome: Written,
+    pub at_ms: u32,
+}
+
+impl Rail {
+    pub fn end(&self, host: HostId) -> Option<&RailEnd> {
+        self.ends.binary_search_by_key(&host, |end| end.host).ok().map(|place| &self.ends[place])
+    }
+
+    pub fn hosts(&self) -> impl Iterator<Item = HostId> {
+        self.ends.iter().map(|end| end.host)
+    }
+}
+
+impl RailEnd {
+    /// "mlx5_0:1"
+    pub fn label(&self) -> String {
+        format!("{}:{}", self.device, self.port)
+    }
+}
+
+impl Record {
+    /// An IP network, or one that has only RDMA.
+    pub fn network(&self, net: NetId) -> &Network {
+        self.networks.get(net).unwrap_or_else(|| &self.rdma.networks[net - self.networks.len()])
+    }
+
+    pub(crate) fn all_networks(&self) -> impl Iterator<Item = &Network> {
+        self.networks.iter().chain(&self.rdma.networks)
+    }
+
+    pub(crate) fn rail(&self, net: NetId) -> Option<&Rail> {
+        self.rdma.rails.iter().find(|rail| rail.net == net)
+    }
+}

@@ -1,0 +1,26 @@
+//! Fills each node's link and then each leaf's uplink, and holds them against their like.
+
+mod causes;
+pub mod plan;
+pub mod read;
+mod send;
+
+use super::probe::Probe;
+use crate::infer::causes::{Diagnosis, Rule, Stage};
+use crate::job::{self, Job};
+use crate::session::{Session, Step};
+
+pub struct Bandwidth;
+
+impl Probe for Bandwidth {
+    fn rules(&self) -> &'static [Rule] {
+        &[(Stage::Bandwidth, causes::find)]
+    }
+
+    fn first_look(&self, job: &Job, known: &Diagnosis) -> Option<Step> {
+        let fields = job.runs(job::Probe::Bandwidth).then(|| plan::fields(job, known))?;
+        Some(Step::new("measuring bandwidth", async |session: &mut Session<'_>| {
+            send::measure(session, fields).await
+        }))
+    }
+}

@@ -1,0 +1,249 @@
+//! Rounds of transfers. No host is in two pairs of a round, so a rate is its own and its peer's.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use netcheck_proto::calls::FillTcp;
+
+use super::read::{self, Rate, Unit};
+use crate::infer::causes::Diagnosis;
+use crate::infer::evidence::{Evidence, Fabric};
+use crate::infer::symptom::Symptom;
+use crate::job::{Job, Pairs};
+use crate::model::{Agent, HostId, Layout, Load, NetId, Transport};
+
+/// How long a round fills its links, and how long it takes with its setting up.
+pub const FILL: Duration = Duration::from_millis(750);
+const ROUND: Duration = Duration::from_millis(850);
+/// Each suspect is retested against this many peers, in no more than this many rounds for all.
+const WITNESSES: usize = 2;
+const RETEST_ROUNDS: usize = 12;
+/// The default deadline is enough for eight rails, storage and management.
+const NETWORKS: u32 = 10;
+
+pub type Round = Vec<(HostId, HostId)>;
+
+/// A network, and the hosts that are measured on it.
+pub struct Field {
+    pub net: NetId,
+    pub over: Transport,
+    pub hosts: Vec<HostId>,
+    /// Hosts that would have been, but for a fault or their agent.
+    pub unfit: Vec<HostId>,
+}
+
+/// One for each set of cables.
+pub fn fields(job: &Job, known: &Diagnosis) -> Vec<Field> {
+    let record = known.evidence.record;
+    let field = |fabric: &Fabric| {
+        let has_rail = |net: &NetId| {
+            record
+                .rail(*net)
+                .is_some_and(|rail| 2 * rail.ends.len() > record.network(*net).ends.len())
+        };
+        let lead = fabric.on_same_cables.iter().copied().min_by_key(|net| {
+            (!has_rail(net), std::cmp::Reverse(record.network(*net).ends.len()))
+        })?;
+        let rail = record.rail(lead).filter(|_| has_rail(&lead));
+        let is_fit = |host: &HostId| {
+            record.is_present(*host)
+                && record.hosts[*host].agent.as_ref().is_some_and(Agent::takes::<FillTcp>)
+                && !known.causes.troubles(fabric, *host)
+                && rail.is_none_or(|rail| {
+                    rail.end(*host).is_some()
+                        && !known.causes.explain(fabric, Symptom::RdmaSilence, *host, *host)
+                })
+        };
+        let wanted = fabric
+            .network
+            .hosts()
+            .filter(|host| !job.in_use.contains(host) && !record.hosts[*host].borrowed);
+        let (hosts, unfit) = wanted.partition(is_fit);
+        (lead == fabric.net).then_some(Field {
+            net: lead,
+            over: if rail.is_some() { Transport::Rdma } else { Transport::Tcp },
+            hosts,
+            unfit,
+        })
+    };
+    known.evidence.all_fabrics().filter_map(field).collect()
+}
+
+/// The rounds on each network when nothing is slow.
+pub fn rounds(job: &Job) -> usize {
+    let (record, nodes) = (job.record(), job.nodes().count());
+    let leaves = Layout::of(&record, None).by_leaf(0..nodes);
+    let of_leaves = rings(&[(0..leaves.len()).collect()]).len();
+    rings(&leaves).len()
+        + of_leaves
+        + if job.pairs == Pairs::All { nodes.saturating_sub(1) } else { 0 }
+}
+
+pub fn duration(job: &Job) -> Duration {
+    ROUND * rounds(job) as u32
+}
+
+/// What the default deadline grows by. The networks are not known yet.
+pub fn allowance(job: &Job) -> Duration {
+    (duration(job) + ROUND * RETEST_ROUNDS as u32) * NETWORKS
+}
+
+/// The first look at `load`.
+pub fn first(evidence: &Evidence, field: &Field, load: Load) -> Vec<Round> {
+    let (fabric, hosts) = (evidence.fabric(field.net), &field.hosts);
+    match load {
+        Load::Nodes => rings(&circles(evidence, fabric, hosts)),
+        Load::Uplinks => {
+            let leaves = leaves(evidence, field);
+            spread(&leaves, rings(&[leaves.keys().copied().collect()]))
+        }
+        Load::Matrix => (1..hosts.len())
+            .map(|shift| {
+                hosts.iter().copied().zip(hosts.iter().copied().cycle().skip(shift)).collect()
+            })
+            .collect(),
+    }
+}
+
+/// Each suspect again with the best of its peers, and as nearly alone as the rounds allow.
+pub fn retests(evidence: &Evidence, field: &Field, load: Load) -> Vec<Round> {
+    let fabric = evidence.fabric(field.net);
+    match load {
+        Load::Nodes => {
+            let remoteness = |a, b| {
+                (
+                    read::class(evidence, fabric, a) != read::class(evidence, fabric, b),
+                    fabric.layout.distance(a, b),
+                )
+            };
+            alone(&read::nodes(evidence, fabric), remoteness)
+        }
+        Load::Uplinks => {
+            let leaves = leaves(evidence, field);
+            let size = |leaf: Unit| leaves.get(&leaf).map_or(0, Vec::len);
+            let distance = |a: Unit, b: Unit| {
+                fabric.layout.distance(
+                    fabric.layout.switches[a].members[0],
+                    fabric.layout.switches[b].members[0],
+                )
+            };
+            spread(
+                &leaves,
+                alone(&read::uplinks(evidence, fabric), |a, b| (size(b) < size(a), distance(a, b))),
+            )
+        }
+        Load::Matrix => Vec::new(),
+    }
+}
+
+/// Like nodes of one leaf. One that has none joins others that have none, the most alike first.
+fn circles(evidence: &Evidence, fabric: &Fabric, hosts: &[HostId]) -> Vec<Vec<HostId>> {
+    let (mut circles, mut lone) = (Vec::<Vec<HostId>>::new(), hosts.to_vec());
+    for (by_leaf, by_class) in [(true, true), (false, true), (false, false)] {
+        let mut groups = BTreeMap::<_, Vec<HostId>>::new();
+        for host in lone.drain(..) {
+            groups
+                .entry((
+                    fabric.layout.leaf(host).filter(|_| by_leaf),
+                    by_class.then(|| read::class(evidence, fabric, host)),
+                ))
+                .or_default()
+                .push(host);
+        }
+        groups.into_values().for_each(|group| {
+            if group.len() > 1 { circles.push(group) } else { lone.extend(group) }
+        });
+    }
+    if let (Some(circle), [last]) = (circles.first_mut(), &lone[..]) {
+        circle.push(*last);
+    }
+    circles
+}
+
+/// Each unit with both its neighbours, both ways: four rounds, or six where a ring is odd.
+fn rings(rings: &[Vec<Unit>]) -> Vec<Round> {
+    let mut matchings = [Round::new(), Round::new(), Round::new()];
+    for ring in rings {
+        let size = ring.len();
+        for place in 0..if size > 2 { size } else { size.saturating_sub(1) } {
+            let closes_odd_ring = place == size - 1 && size % 2 == 1;
+            matchings[if closes_odd_ring { 2 } else { place % 2 }]
+                .push((ring[place], ring[(place + 1) % size]));
+        }
+    }
+    let both_ways = |round: Round| [round.iter().map(|(a, b)| (*b, *a)).collect(), round];
+    matchings.into_iter().filter(|round| !round.is_empty()).flat_map(both_ways).collect()
+}
+
+/// The nodes of each leaf that are not slow themselves.
+fn leaves(evidence: &Evidence, field: &Field) -> BTreeMap<Unit, Vec<HostId>> {
+    let fabric = evidence.fabric(field.net);
+    let slow: BTreeSet<HostId> =
+        read::nodes(evidence, fabric).iter().filter(|it| it.is_slow()).map(|it| it.unit).collect();
+    let sound = field.hosts.iter().filter(|host| !slow.contains(host));
+    crate::probes::phrases::grouped(
+        sound.filter_map(|host| Some((fabric.layout.leaf(*host)?, *host))),
+    )
+}
+
+/// Turns pairs of leaves into pairs of their nodes.
+fn spread(leaves: &BTreeMap<Unit, Vec<HostId>>, rounds: Vec<Round>) -> Vec<Round> {
+    let of = |leaf: Unit| leaves.get(&leaf).into_iter().flatten().copied();
+    rounds
+        .into_iter()
+        .map(|round| round.into_iter().flat_map(|(from, to)| of(from).zip(of(to))).collect())
+        .collect()
+}
+
+fn alone<K: Ord>(rates: &[Rate], remoteness: impl Fn(Unit, Unit) -> K) -> Vec<Round> {
+    let mut suspects: Vec<&Rate> = rates.iter().filter(|rate| rate.is_slow()).collect();
+    suspects.sort_by(|a, b| a.share().total_cmp(&b.share()));
+    let mut rounds = vec![(Round::new(), BTreeSet::new()); RETEST_ROUNDS];
+    for _ in 0..WITNESSES {
+        for suspect in &suspects {
+            let way = |peer: Unit| {
+                if suspect.is_inbound { (peer, suspect.unit) } else { (suspect.unit, peer) }
+            };
+            let is_new = |peer: &Unit| rounds.iter().all(|(round, _)| !round.contains(&way(*peer)));
+            let free =
+                rounds.iter().enumerate().filter(|(_, (_, busy))| !busy.contains(&suspect.unit));
+            let Some((place, (_, busy))) = free.min_by_key(|(_, (round, _))| round.len()) else {
+                continue;
+            };
+            let sound = rates.iter().filter(|it| {
+                it.is_inbound != suspect.is_inbound
+                    && !it.is_slow()
+                    && it.unit != suspect.unit
+                    && !busy.contains(&it.unit)
+            });
+            if let Some(peer) = sound
+                .map(|it| it.unit)
+                .min_by_key(|peer| (remoteness(suspect.unit, *peer), !is_new(peer)))
+            {
+                rounds[place].0.push(way(peer));
+                rounds[place].1.extend([peer, suspect.unit]);
+            }
+        }
+    }
+    rounds.into_iter().map(|(round, _)| round).filter(|round| !round.is_empty()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn six_rounds_of_disjoint_pairs_take_every_node_both_ways_whatever_their_number() {
+        for size in 2..200 {
+            let rounds = rings(&[(0..size).collect(), (size..size + 3).collect()]);
+            assert_eq!(rounds.len(), 6);
+            for round in &rounds {
+                let hosts: BTreeSet<_> = round.iter().flat_map(|(a, b)| [a, b]).collect();
+                assert_eq!(hosts.len(), 2 * round.len());
+            }
+            let (senders, receivers): (BTreeSet<_>, BTreeSet<_>) =
+                rounds.concat().into_iter().unzip();
+            assert_eq!((senders.len(), receivers.len()), (size + 3, size + 3));
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Calls that use RDMA verbs. An *end* is a port's place in the run's [`OpenRdma`], and a *link* a
+//! connection's place in the latest [`MakeLinks`].
+
+use std::net::Ipv6Addr;
+
+use serde::{Deserialize, Serialize};
+
+/// Asks for the addresses of the active RDMA ports. It needs no library, and sends nothing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ListRdma;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PortTables {
+    pub device: String,
+    pub port: u8,
+    pub lid: u16,
+    /// The LID of its subnet manager.
+    pub manager_lid: u16,
+    /// With their indexes: an InfiniBand port's first GID, or a RoCE port's of version 2.
+    pub gids: Vec<(u8, Ipv6Addr)>,
+    /// Partition keys by index, empty slots included.
+    pub partitions: Vec<u16>,
+}
+
+/// Opens a datagram queue pair on each port, which answers the run's peers until the run ends.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OpenRdma {
+    pub ends: Vec<RdmaSetup>,
+    pub traffic_class: u8,
+    pub service_level: u8,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RdmaSetup {
+    pub device: String,
+    pub port: u8,
+    /// On RoCE. InfiniBand is addressed by LID alone.
+    pub gid_index: Option<u8>,
+    pub partition_index: u16,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Opened {
+    pub queue_pair: u32,
+    pub mtu: u16,
+}
+
+/// Why the agent cannot use a port. None of it says anything about the network.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Obstacle {
+    NoLibrary,
+    /// The library does not list the device: its provider or its node in /dev is missing.
+    NoProvider,
+    NoAccess,
+    Memlock,
+    Errno(i32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct RdmaPeer {
+    pub gid: Ipv6Addr,
+    pub lid: u16,
+    pub queue_pair: u32,
+}
+
+/// Sends unreliable datagrams, and times their echoes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SendDatagrams {
+    pub trains: Vec<DatagramTrain>,
+    /// How long to wait after the last. Later echoes still count.
+    pub wait_ms: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DatagramTrain {
+    /// Unique in the run.
+    pub id: u32,
+    pub end: u8,
+    pub peer: RdmaPeer,
+    pub count: u16,
+}
+
+/// Asks either end of some trains, once it has read all that is waiting, what it knows of them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CountDatagrams(pub Vec<u32>);
+
+/// The responder knows `arrived`, and the sender the rest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct DatagramCount {
+    pub id: u32,
+    pub sent: u16,
+    pub arrived: u16,
+    pub echoed: u16,
+    /// The least: the hosts' scheduling only ever adds to it.
+    pub rtt_us: Option<u32>,
+}
+
+/// Makes a reliable queue pair with a scratch buffer on each of these ends, in place of any earlier ones.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MakeLinks(pub Vec<u8>);
+
+/// What the other side needs, to write to a link's scratch buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Scratch {
+    pub queue_pair: u32,
+    pub address: u64,
+    pub key: u32,
+}
+
+/// The reply says which were connected.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ConnectLinks(pub Vec<LinkTarget>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LinkTarget {
+    pub link: u8,
+    pub gid: Ipv6Addr,
+    pub lid: u16,
+    pub scratch: Scratch,
+    pub mtu: u16,
+}
+
+/// Writes full-size packets over each link, reads them back, and compares.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WriteLinks {
+    pub links: Vec<u8>,
+    pub wait_ms: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Written {
+    Intact,
+    /// It ran out of retries or of time.
+    Lost,
+    Corrupt,
+    /// It failed for a reason that says nothing about the network.
+    Void,
+}
