@@ -112,7 +112,7 @@ fn rdma_ports_without_an_address_are_judged_from_sysfs() {
     lab.nodes().into_iter().for_each(|node| set(node, &healthy));
     let report = lab.check();
     let notes = report.passes().notes();
-    assert!(notes.iter().any(|note| note.contains("data path was not tested")), "{report}");
+    assert!(notes.iter().any(|note| note.starts_with("RDMA unchecked")), "{report}");
 
     let port = [finding("rdma-port").nodes(&[B])];
     let check_with = |files: &[(&str, &str)]| {

@@ -67,8 +67,9 @@ echo "$@" >"$work/initramfs/lab/chosen"
 (cd "$work/initramfs" && find . | busybox cpio -o -H newc) >"$work/initrd" 2>/dev/null
 
 # No network device, so no packet can leave. This machine's files are the guest's, read-only.
+# With two emulated processors, the kernel now and then crashes as it patches its own code.
 timeout 1200 qemu-system-x86_64 -nodefaults -display none -no-reboot -serial stdio \
-    -accel tcg -cpu max -smp 2 -m 2G -kernel "$work/vmlinuz" -initrd "$work/initrd" \
+    -accel tcg -cpu max -smp 1 -m 2G -kernel "$work/vmlinuz" -initrd "$work/initrd" \
     -append 'console=ttyS0 quiet panic=-1 mitigations=off' \
     -fsdev local,id=machine,path=/,readonly=on,security_model=none,multidevs=remap \
     -device virtio-9p-pci,fsdev=machine,mount_tag=machine </dev/null | tee "$work/log"

@@ -20,6 +20,8 @@ const ERROR_COUNTERS: [&str; 6] = [
 /// A port has up to 128 slots, which the subnet manager fills from the first.
 const PARTITION_SLOTS: usize = 32;
 const PORTS: usize = 64;
+/// The kernel fills the first free slot, so only addresses that have gone leave gaps, of two slots each.
+const GID_GAP: usize = 16;
 
 pub fn ports(sysfs: &Path) -> Vec<(RdmaPort, RdmaDetail)> {
     let devices = entries(&sysfs.join("class/infiniband"));
@@ -74,18 +76,23 @@ pub fn tables(sysfs: &Path, port: &RdmaPort) -> PortTables {
         sysfs.join("class/infiniband").join(&port.device).join(format!("ports/{}", port.port));
     let text = |file: String| read_value::<String>(dir.join(file));
     let is_roce = text("link_layer".into()).as_deref() == Some("Ethernet");
-    // Addresses that come and go leave gaps in the table.
-    let indexes = (0..=if is_roce { u8::MAX } else { 0 })
-        .take_while(|index| dir.join(format!("gids/{index}")).exists());
-    let usable = indexes.filter(|index| {
-        !is_roce || text(format!("gid_attrs/types/{index}")).as_deref() == Some("RoCE v2")
-    });
+    let (mut usable, mut gap) = (Vec::new(), 0);
+    for index in 0..=if is_roce { u8::MAX } else { 0 } {
+        // An empty slot has no type.
+        let kind = text(format!("gid_attrs/types/{index}"));
+        gap = if kind.is_some() { 0 } else { gap + 1 };
+        usable.extend((!is_roce || kind.as_deref() == Some("RoCE v2")).then_some(index));
+        if gap == GID_GAP {
+            break;
+        }
+    }
     PortTables {
         device: port.device.clone(),
         port: port.port as u8,
         lid: hexadecimal(dir.join("lid")).unwrap_or(0),
         manager_lid: hexadecimal(dir.join("sm_lid")).unwrap_or(0),
         gids: usable
+            .into_iter()
             .filter_map(|index| Some((index, read_value(dir.join(format!("gids/{index}")))?)))
             .collect(),
         partitions: partitions(&dir).collect(),

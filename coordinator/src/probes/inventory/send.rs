@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 use netcheck_proto::calls::{AskRoutes, TakeInventory};
 use netcheck_proto::inventory::Inventory;
 
+use crate::job::Probe;
 use crate::model::{Agent, HostId, LaterInventory, NetId, RouteAnswer};
 use crate::session::{Session, clock_offset_ms, is_plausible};
 
@@ -16,9 +17,11 @@ pub async fn read_again(session: &mut Session<'_>, hosts: Vec<HostId>) {
 }
 
 pub async fn read_rdma_counters(session: &mut Session<'_>, hosts: Vec<HostId>) {
-    session
-        .record
-        .note("RDMA ports were read from sysfs; the RDMA data path was not tested.".into());
+    if !session.job.runs(Probe::Rdma) && session.record.rdma.rails.is_empty() {
+        session
+            .record
+            .note("RDMA ports were read from sysfs; the RDMA data path was not tested.".into());
+    }
     let keep = |agent: &mut Agent, at_ms, inventory: Inventory| {
         agent.rdma_after =
             inventory.rdma_ports.iter().take(agent.inventory.rdma_ports.len()).cloned().collect();
