@@ -7,7 +7,7 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),-- --include-ignored)
 # Labs mostly wait, so more of them than there are cores can run at once.
 export RUST_TEST_THREADS ?= 4
 
-.PHONY: bench build dist demo fuzz kernel released simulate test lint
+.PHONY: bench build dist demo fuzz kernel recent-slurm released simulate test lint
 
 build:
 	@tests/install-packages.sh build
@@ -45,6 +45,11 @@ released:
 kernel: build
 	@tests/install-packages.sh lab kernel
 	@CARGO="$(CARGO)" tests/kernel/boot.sh $(ONLY)
+
+# The tests that need a real Slurm, under a recent one.
+recent-slurm: build
+	@tests/install-packages.sh lab recent-slurm
+	@CARGO="$(CARGO)" tests/recent-slurm.sh $(ONLY)
 
 # `make fuzz FUZZ_SECONDS=600 ONLY=report` runs one target for longer.
 fuzz:

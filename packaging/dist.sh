@@ -49,7 +49,7 @@ link_binary() {
 
 stage() {
     install -D -m 644 -t "$tree/usr/lib/systemd/system" packaging/netcheck-agent.service
-    install -D -m 755 -t "$tree/usr/libexec/netcheck" packaging/netcheck-prolog
+    install -D -m 755 -t "$tree/usr/libexec/netcheck" packaging/netcheck-prolog packaging/netcheck-health
     install -D -m 644 -t "$tree/etc/netcheck" coordinator/netcheck.toml
     install -D -m 644 -t "$tree/usr/share/netcheck" packaging/netcheck.rules.yml
     install -D -m 644 LICENSE "$tree/usr/share/doc/netcheck/copyright"

@@ -34,6 +34,21 @@ before_removal() {
     systemctl --no-reload --quiet disable $unit 2>/dev/null || true
 }
 
+# Slurm drains every node whose prolog is missing, so a hook that it still runs becomes a harmless one.
+keep_hook() {
+    hook=/usr/libexec/netcheck/$1
+    set -- /etc/slurm/ /etc/slurm-llnl/ /opt/slurm/etc/ /usr/local/etc/slurm.conf /run/slurm/conf/ /etc/nhc/ \
+        "${SLURM_CONF:-/dev/null}"
+    grep -RIqsE "^[^#]*$hook" "$@" || [ -n "$(find "$@" -lname "*/${hook##*/}" 2>/dev/null)" ] ||
+        timeout 5 scontrol show config 2>/dev/null | grep -qF "$hook" || return 0
+    mkdir -p "${hook%/*}"
+    printf '#!/bin/sh\n# netcheck was removed. Take this out of slurm.conf, and then delete it.\nexit 0\n' >"$hook"
+    chmod 755 "${hook%/*}" "$hook"
+    echo "Slurm still runs $hook, so one that does nothing was left in its place." >&2
+}
+
 after_removal() {
+    keep_hook netcheck-prolog
+    keep_hook netcheck-health
     if_booted daemon-reload
 }

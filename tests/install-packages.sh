@@ -45,6 +45,7 @@ kernel busybox   busybox-static busybox
 kernel depmod    kmod          kmod
 kernel ib_write_bw perftest     perftest
 kernel /etc/libibverbs.d/rxe.driver ibverbs-providers libibverbs
+recent-slurm mmdebstrap mmdebstrap mmdebstrap
 released git     git           git
 lint  ansible-lint ansible-lint ansible-lint
 lint  git        git           git
@@ -52,7 +53,7 @@ lint  shellcheck shellcheck    ShellCheck
 '
 
 if [ $# -eq 0 ]; then
-    echo "usage: $0 build|dist|lab|test|bench|fuzz|kernel|released|lint..." >&2
+    echo "usage: $0 build|dist|lab|test|bench|fuzz|kernel|recent-slurm|released|lint..." >&2
     exit 2
 fi
 

@@ -1,17 +1,22 @@
 //! The folder of kept reports. Their names say when, and for which job, so that pruning reads none.
 
 use std::fs;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
+use crate::report::saved;
 use crate::report::{Report, json};
 
 /// Every prolog lists the folder, which must stay quick.
 const MOST_FILES: usize = 10_000;
 const SUFFIX: &str = ".netcheck.json";
+const STATE_BYTES: u64 = 16 << 20;
 
 /// The `[history]` table of the config file.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -53,10 +58,56 @@ impl History {
         self.prune(text.len() as u64, SystemTime::now())?;
         let time =
             humantime::format_rfc3339_millis(report.started).to_string().replace([':', '-'], "");
-        let label = label.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.+".contains(c), "_");
+        let label = file_name(label);
         let path = self.dir.join(format!("{label}.{time}{SUFFIX}"));
         crate::files::replace(&path, 0o644, text.as_bytes())?;
         Ok(path)
+    }
+
+    /// The nodes of the latest report that was kept for a job.
+    pub(crate) fn nodes_of_job(&self, id: &str) -> Vec<String> {
+        let is_its = |kept: &Kept| {
+            kept.path
+                .file_name()
+                .is_some_and(|name| name.to_string_lossy().starts_with(&format!("job-{id}.")))
+        };
+        let record = self
+            .list(SUFFIX)
+            .unwrap_or_default()
+            .into_iter()
+            .filter(is_its)
+            .find_map(|kept| saved::read(&kept.path).ok());
+        record
+            .iter()
+            .flat_map(|record| record.nodes())
+            .filter(|(_, host)| !host.borrowed)
+            .map(|(_, host)| host.name.clone())
+            .collect()
+    }
+
+    /// What a hook remembers between runs. It starts afresh if the file is missing or damaged.
+    pub(crate) fn recall<T: DeserializeOwned + Default>(&self, name: &str) -> T {
+        let text = crate::files::read_text(&self.state_path(name), STATE_BYTES);
+        text.ok().and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
+    }
+
+    pub(crate) fn remember(&self, name: &str, state: &impl Serialize) -> Result<()> {
+        fs::create_dir_all(&self.dir)
+            .with_context(|| format!("cannot create {}", self.dir.display()))?;
+        crate::files::replace(&self.state_path(name), 0o644, &serde_json::to_vec(state)?)
+    }
+
+    /// `None` while another process holds it.
+    pub(crate) fn lock(&self, name: &str) -> Result<Option<fs::File>> {
+        let path = self.state_path(name).with_extension("lock");
+        let file = fs::create_dir_all(&self.dir)
+            .and_then(|()| fs::File::options().create(true).append(true).mode(0o600).open(&path));
+        Ok(Some(file.with_context(|| format!("cannot write {}", path.display()))?)
+            .filter(|file| file.try_lock().is_ok()))
+    }
+
+    fn state_path(&self, name: &str) -> PathBuf {
+        self.dir.join(format!(".{}.state", file_name(name)))
     }
 
     /// The files whose names end in `suffix`, the newest first.
@@ -97,4 +148,8 @@ impl History {
         }
         Ok(())
     }
+}
+
+fn file_name(text: &str) -> String {
+    text.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.+".contains(c), "_")
 }

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Host, HostId, Policy, Record, Switch};
 use crate::networks::Naming;
+use crate::slurm::client::{Client, NodeState};
 use crate::slurm::topology::Topology;
+use crate::words;
 
 /// Up to this size, a default check probes every pair.
 pub const ALL_PAIRS_NODES: usize = 256;
@@ -82,7 +84,11 @@ pub struct Job {
     pub control_ports: HashMap<HostId, u16>,
     pub probe_port: u16,
     pub deadline: Duration,
+    /// How long launched agents are needed beyond the deadline.
+    pub lifetime: Duration,
     pub notes: Vec<String>,
+    /// Asked about nodes that stay silent, before they are blamed.
+    pub slurm: Option<Client>,
 }
 
 impl Job {
@@ -99,6 +105,7 @@ impl Job {
             deadline: Self::default_deadline(hosts.len()),
             hosts,
             slurm_job: None,
+            lifetime: Duration::ZERO,
             controller: None,
             controller_required: false,
             switches: Vec::new(),
@@ -117,6 +124,7 @@ impl Job {
             control_ports: HashMap::new(),
             probe_port: netcheck_proto::PROBE_PORT,
             notes: Vec::new(),
+            slurm: None,
         }
     }
 
@@ -173,6 +181,56 @@ impl Job {
     pub fn forget_controller(&mut self) {
         self.hosts.retain(|host| host.in_job);
         self.controller = None;
+    }
+
+    /// The same job as the running controller has its nodes, if that differs: less those that are off or
+    /// booting, and at the addresses that were set since slurm.conf was written.
+    pub(crate) fn revised(&self, cluster: &[NodeState]) -> Option<Self> {
+        let states: HashMap<&str, &NodeState> =
+            cluster.iter().map(|node| (node.host.name.as_str(), node)).collect();
+        let (mut job, mut asleep, mut moved) =
+            (Self { slurm: None, ..self.clone() }, BTreeSet::new(), Vec::new());
+        for (id, host) in job.hosts.iter_mut().enumerate().filter(|(_, host)| host.in_job) {
+            match states.get(host.name.as_str()) {
+                Some(live) if live.is_asleep() => asleep.extend([id]),
+                Some(live) if live.host.dial != host.dial => {
+                    (host.dial, host.hostname) =
+                        (live.host.dial.clone(), live.host.hostname.clone());
+                    moved.push(id);
+                }
+                _ => {}
+            }
+        }
+        let names = |ids: &mut dyn Iterator<Item = &HostId>| {
+            words::nodes(ids.map(|id| &self.hosts[*id].name))
+        };
+        job.notes.extend((!asleep.is_empty()).then(|| {
+            format!(
+                "Left out, as Slurm has them powered off or on their way up: {}.",
+                names(&mut asleep.iter())
+            )
+        }));
+        job.notes.extend((!moved.is_empty()).then(|| {
+            format!(
+                "Dialled where the running controller has them, and not where slurm.conf does: {}.",
+                names(&mut moved.iter())
+            )
+        }));
+        job.leave_out(&asleep);
+        (asleep.len() + moved.len() > 0).then_some(job)
+    }
+
+    fn leave_out(&mut self, gone: &BTreeSet<HostId>) {
+        let kept: Vec<HostId> = (0..self.hosts.len()).filter(|id| !gone.contains(id)).collect();
+        let new = |id: &HostId| kept.binary_search(id).ok();
+        self.hosts = kept.iter().map(|id| self.hosts[*id].clone()).collect();
+        self.controller = self.controller.as_ref().and_then(new);
+        self.storm_senders = self.storm_senders.iter().filter_map(new).collect();
+        self.in_use = self.in_use.iter().filter_map(new).collect();
+        self.switches
+            .iter_mut()
+            .for_each(|it| it.members = it.members.iter().filter_map(new).collect());
+        self.switches.retain(|it| !it.members.is_empty());
     }
 
     /// Adds the switches that have any of the job's nodes below them.

@@ -26,6 +26,7 @@ mod site_files;
 mod sites;
 mod slow;
 mod slurm;
+mod slurm_today;
 mod storm;
 mod trust;
 mod watch;

@@ -181,7 +181,13 @@ fn lives_on_a_host(ending: &str, install: &str, upgrade: &str, remove: &str) {
         check().verdict("fail").findings(&[finding("unreachable").on(IB).nodes(&["r2n1"])]);
     }
 
-    machine.sh(remove);
+    if ending != ".tar.gz" {
+        machine.sh("mkdir -p /opt/slurm/etc; echo Prolog=/usr/libexec/netcheck/netcheck-prolog >/opt/slurm/etc/slurm.conf");
+        machine.sh(remove);
+        machine.sh("/usr/libexec/netcheck/netcheck-prolog; test ! -e /usr/libexec/netcheck/netcheck-health");
+    } else {
+        machine.sh(remove);
+    }
     assert_eq!(machine.unit("ActiveState"), "inactive");
     machine.sh("test -s /etc/netcheck/node/key.pem; test ! -e /usr/bin/netcheck");
     machine.sh("test ! -L /etc/systemd/system/multi-user.target.wants/netcheck-agent.service");

@@ -99,8 +99,8 @@ fn its_own_troubles_never_stop_a_job() {
     ]);
 
     lab.hosts().into_iter().for_each(|host| lab.agent(host).kill());
-    together(&[&|| hook().lets_run("incomplete").asks_slurm_nothing().end(), &|| {
-        Hook::node(&lab, A, EIGHT).lets_run("incomplete").asks_slurm_nothing().end()
+    together(&[&|| hook().lets_run("incomplete").end(), &|| {
+        Hook::node(&lab, A, EIGHT).lets_run("incomplete").end()
     }]);
 }
 
@@ -124,8 +124,8 @@ fn draining_keeps_to_the_sites_limits() {
     lab.black_hole(C, IB);
     together(&[
         &|| hook().stops(&[A, B]).end(),
-        &|| Hook::controller(&lab, TWELVE).lets_run("over the cap of 2").asks_slurm_nothing().end(),
-        &|| Hook::node(&lab, A, TWELVE).lets_run("over the cap of 2").asks_slurm_nothing().end(),
+        &|| Hook::controller(&lab, TWELVE).lets_run("over the cap of 2").end(),
+        &|| Hook::node(&lab, A, TWELVE).lets_run("over the cap of 2").end(),
     ]);
 }
 
@@ -153,7 +153,7 @@ fn as_prolog_only_the_bad_node_fails() {
     thread::scope(|scope| {
         for node in lab.nodes().into_iter().filter(|&node| node != A) {
             let hook = Hook::node(&lab, node, EIGHT);
-            scope.spawn(move || hook.lets_run("in another node").asks_slurm_nothing().end());
+            scope.spawn(move || hook.lets_run("in another node").end());
         }
     });
     // It may start long after the others have ended.
@@ -204,9 +204,79 @@ fn fifty_jobs_at_once_raise_no_false_alarm() {
         let is_alarm = [": fail in ", ": warn in "].iter().any(|it| outcome.stderr.contains(it));
         assert!(!is_alarm, "{outcome}\n{}", hook.report().json);
         outcome.exits(0);
-        hook.asks_slurm_nothing();
+        hook.changes_no_node();
     }
     assert!(outcomes.iter().any(|it| it.stderr.contains(": pass in ")), "{}", outcomes[0]);
+}
+
+#[test]
+fn the_partition_decides_and_the_owner_is_told_after_the_sites_own_comment() {
+    let lab = Lab::builder().racks(2, 4).start();
+    lab.black_hole(A, IB);
+    let hook = |partition: &str| {
+        Hook::controller(&lab, EIGHT)
+            .config("prolog.observe_partitions = ['debug*']")
+            .variable(&format!("SLURM_JOB_PARTITION={partition}"))
+    };
+    let (observed, enforced) = (hook("debug2"), hook("batch"));
+    together(&[&|| observed.lets_run("would drain").asks_slurm_nothing().end(), &|| {
+        enforced.stops(&[A]).end()
+    }]);
+    let told = "scontrol update JobId=42 AdminComment=ticket 7 netcheck: stopped this job: r1n2 reaches none";
+    assert!(enforced.calls().contains(told), "{}", enforced.calls());
+}
+
+#[test]
+fn the_hourly_limit_counts_nodes_that_were_resumed_since() {
+    let lab = Lab::builder().racks(2, 4).start();
+    lab.black_hole(A, IB);
+    let hook = Hook::controller(&lab, EIGHT).config("prolog.drains_per_hour = 1");
+    hook.stops(&[A]).sh(": >calls");
+    hook.lets_run("drains_per_hour");
+}
+
+#[test]
+fn all_components_of_a_heterogeneous_job_are_checked_together() {
+    let lab = Lab::builder().racks(2, 4).start();
+    let first = Hook::controller(&lab, "r1n1").variable("SLURM_HET_JOB_NODELIST=r1n1,r2n[1-3]");
+    first.lets_run("pass").asks_slurm_nothing().report().covers(&[ETH, IB], 4);
+    let on_node = Hook::node(&lab, "r1n1", "r1n1")
+        .variable("SLURM_HET_JOB_ID=42")
+        .program("squeue", "echo 1 1 0 r1n1; echo 1 1 0 r2n1,r2n2");
+    on_node.lets_run("pass").report().covers(&[ETH, IB], 3);
+}
+
+#[test]
+fn an_epilog_checks_only_a_failed_job_and_never_fails_itself() {
+    let lab = Lab::builder().racks(2, 4).start();
+    lab.black_hole(A, IB);
+    let epilog = |status: &str| {
+        Hook::controller(&lab, EIGHT)
+            .variable("SLURM_SCRIPT_CONTEXT=epilog_slurmctld")
+            .variable(&format!("SLURM_JOB_EXIT_CODE={status}"))
+    };
+    epilog("0").lets_run("did not fail").asks_slurm_nothing();
+    let failed = epilog("256");
+    failed.run().exits(0).complains("drained r1n2");
+
+    // Slurm has forgotten the job, and has no accounting.
+    let failed = failed.program("squeue", "exit 1");
+    let config = format!("{}/netcheck.toml", failed.folder);
+    lab.run(CTL, &[&netcheck_bin(), "--config", &config, "--job", JOB]).exits(2);
+    lab.run(CTL, &[&netcheck_bin(), "--config", &config, "--job", "43"])
+        .exits(3)
+        .complains("neither Slurm, sacct nor the history");
+    failed.sh("printf '#!/bin/sh\\necho r2n1,r2n2\\n' >sacct; chmod +x sacct");
+    lab.run(CTL, &[&netcheck_bin(), "--config", &config, "--job", "43"]).exits(0);
+}
+
+#[test]
+fn a_refused_identity_is_logged_with_its_reason() {
+    let lab = Lab::builder().racks(1, 2).start();
+    lab.sh(CTL, &format!("{} pki init --dir /run/lab/other", netcheck_bin()));
+    Hook::controller(&lab, "r1n[1-2]")
+        .args(&["--pki", "/run/lab/other/operator"])
+        .lets_run("authority");
 }
 
 /// Steps that only wait out the same fault can share the wait.

@@ -1,5 +1,6 @@
 //! netcheck under the real slurmctld, slurmd and munged.
 
+use netcheck_tests::lab::{BROADCASTS, wait_until};
 use netcheck_tests::lab::{CTL, ETH, IB, Lab, Outcome, Report, Slurm, finding};
 
 use crate::{A, B};
@@ -21,9 +22,14 @@ fn prolog_slurmctld_observes_then_drains_and_resume_returns_what_is_repaired() {
     lab.configure(ENFORCE);
     lab.black_hole(B, IB);
     slurm.wait_until_idle(&lab.nodes());
-    let job = complete(&slurm, &["--nodes=5-7", "--exclude=r1n4"]);
+    let job = complete(&slurm, &["--nodes=5-7", "--exclude=r1n4", "--comment=mine"]);
     assert_eq!(slurm.output(&job), "r1n[1,3],r2n[1-2,4] 1\n");
     assert_eq!(drained(&slurm), format!("{A},{B}"));
+    let (comment, own) = (slurm.job_field(&job, "Admin_Comment"), slurm.job_field(&job, "Comment"));
+    assert!(
+        comment.starts_with("netcheck: stopped this job: ") && own == "mine",
+        "{comment}, {own}"
+    );
     for reason in slurm.drained().values() {
         assert!(reason.starts_with("netcheck: unreachable: "), "{reason}");
     }
@@ -172,6 +178,119 @@ fn storm_control_fails_a_wide_srun_but_not_a_narrow_one_and_is_named() {
     assert_eq!(started(launch("--nodes=2")), 2);
     assert_eq!(started(launch("--nodes=16")), 16);
     report(&lab, "--all").passes();
+}
+
+#[test]
+fn a_sleeping_node_is_left_out_and_an_address_set_at_run_time_is_followed() {
+    let lab = Lab::builder().racks(2, 3).start();
+    lab.install_netcheck();
+    let slurm = lab.start_slurm(
+        "SuspendProgram=/bin/true\nResumeProgram=/bin/true\nSuspendTime=3600\nSuspendTimeout=1",
+    );
+    slurm.ask(&format!("scontrol update NodeName={B} State=POWER_DOWN"));
+    wait_until("Slurm powers the node down", || {
+        slurm.ask(&format!("sinfo -h -N -n {B} -p all -o %T")).contains(['~', '%'])
+    });
+    [ETH, IB].into_iter().for_each(|net| lab.unplug(B, net));
+    slurm.ask(&format!("scontrol update NodeName={A} NodeAddr={}", lab.address(A, ETH)));
+    lab.edit_hosts(CTL, A, Some(lab.spare_address(None, ETH)));
+    lab.drop_frames(&format!("udp dport 7818 {BROADCASTS}"));
+
+    let report = report(&lab, "--nodes r[1-2]n[1-3]");
+    notes(report.passes().covers(&[ETH, IB], 5), "powered off or on their way up: r2n3");
+    notes(&report, "where the running controller has them");
+}
+
+#[test]
+fn health_drains_an_idle_node_and_returns_it_but_not_anothers_or_one_that_keeps_failing() {
+    let lab = Lab::builder().racks(2, 4).start();
+    lab.install_netcheck();
+    let slurm = lab.start_slurm("");
+    let health = |node: &str| {
+        lab.write_etc(
+            node,
+            "netcheck/netcheck.toml",
+            "[health]\nenforce = true\npasses = 2\nreturns_per_day = 1",
+        );
+        let outcome = lab.run(
+            node,
+            &["env", "-i", &format!("SLURMD_NODENAME={node}"), "/usr/local/bin/netcheck-health"],
+        );
+        outcome.exits(0).stderr.clone()
+    };
+    let rpcs = lab.count("tcp dport 6817 meta length > 100");
+    assert_eq!((health(A).as_str(), rpcs.frames()), ("", 0));
+
+    slurm.take_out(B, "DRAIN", "a fan has failed");
+    for last_word in ["back in service", "keeps failing"] {
+        lab.black_hole(A, IB);
+        assert!(health(A).contains("drained r1n2"));
+        assert_eq!(health("r1n1"), "");
+        lab.stop_dropping();
+        assert!(health(A).contains("passed 1 of 2") || last_word == "keeps failing");
+        let said = health(A);
+        assert!(said.contains(last_word), "{said}");
+        health(B);
+    }
+    assert_eq!(drained(&slurm), format!("{A},{B}"));
+    assert_eq!(slurm.drained()[B], "a fan has failed");
+}
+
+#[test]
+fn by_hand_a_reservation_is_checked_and_drained_and_resume_keeps_its_report() {
+    let lab = Lab::builder().racks(2, 4).start();
+    lab.install_netcheck();
+    let slurm = lab.start_slurm("");
+    slurm.ask("scontrol create reservation ReservationName=rack StartTime=now Duration=10 Users=root Nodes=r1n[1-4],r2n1");
+    report(&lab, "--reservation rack").passes().covers(&[ETH, IB], 5);
+    netcheck(&lab, "--reservation other").exits(3).complains("no reservation");
+    lab.black_hole(A, IB);
+    netcheck(&lab, "--reservation rack --drain").exits(2).complains("drained r1n2");
+    assert_eq!(drained(&slurm), A);
+    lab.stop_dropping();
+    prints(netcheck(&lab, "resume").exits(0), &format!("see {HISTORY}/resume-r1n2."));
+}
+
+#[test]
+fn the_self_test_passes_a_sound_hook_and_names_what_to_mend() {
+    let lab = Lab::builder().racks(1, 2).start();
+    lab.start_slurm(&format!("PrologSlurmctld={}", lab.install_netcheck()));
+    let self_test = || netcheck(&lab, "prolog --self-test");
+    prints(self_test().exits(0), "It may drain nodes");
+
+    lab.sh(CTL, "/usr/local/bin/netcheck pki init --dir /run/lab/other");
+    lab.configure("operator_identity = '/run/lab/other/operator'");
+    prints(self_test().exits(2), "authority");
+    lab.sh(CTL, "chmod -x /run/lab/bin/netcheck; cp /run/lab/bin/netcheck /run/lab/aside; chmod +x /run/lab/aside");
+    prints(
+        lab.run(CTL, &["/run/lab/aside", "prolog", "--self-test"]).exits(2),
+        "neither /usr/bin nor /usr/local/bin",
+    );
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_self_test_runs_as_slurms_user() {
+    let lab = Lab::builder().racks(1, 2).start();
+    lab.start_slurm(&format!("PrologSlurmctld={}", lab.install_netcheck()));
+    // Only the commands read it again, so to slurmctld this user stays a stranger.
+    lab.sh(CTL, "sed -i s/^SlurmUser=root/SlurmUser=daemon/ /etc/slurm/slurm.conf");
+    let outcome = netcheck(&lab, "prolog --self-test");
+    ["It cannot drain a node", "No report can be kept"]
+        .into_iter()
+        .for_each(|words| prints(outcome.exits(2), words));
+}
+
+#[test]
+fn srun_launches_across_partitions_and_limits_and_past_busy_nodes() {
+    let lab = Lab::builder().racks(2, 3).start();
+    lab.install_netcheck();
+    let slurm = lab.start_slurm("EnforcePartLimits=ALL\nSelectType=select/cons_tres");
+    slurm.ask("scontrol update PartitionName=all State=INACTIVE; scontrol update PartitionName=leaf1 MaxTime=2");
+    let job = slurm.sbatch(&["--partition=leaf2", "--nodelist=r2n3"], "sleep 600");
+    slurm.wait_for(&job, "RUNNING");
+    let report = report(&lab, "--launch srun --nodes r[1-2]n[1-3]");
+    report.covers(&[ETH, IB], 5).says("a job fills it");
 }
 
 /// Runs a batch job, which prints its nodes and how often it was requeued, and returns its id.

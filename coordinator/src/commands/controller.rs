@@ -9,9 +9,11 @@ use super::job_options::duration;
 use super::output::PlainOptions;
 use crate::config::Config;
 use crate::model::Verdict;
-use crate::review::controller::review;
+use crate::review::controller::review_with;
+use crate::review::tuning::Parameters;
 use crate::slurm::Site;
 use crate::slurm::sdiag::Statistics;
+use crate::slurm::version::{SERVER_THREADS, Version};
 
 const MAX_BYTES: u64 = 16 << 20;
 
@@ -21,6 +23,9 @@ pub struct Args {
     /// Saved output of sdiag [default: take two samples now]
     #[arg(long, value_name = "FILE")]
     sdiag: Option<PathBuf>,
+    /// The release of Slurm, which decides how many RPCs it serves at once [default: that of its commands here, if live]
+    #[arg(long, value_name = "RELEASE")]
+    slurm_version: Option<Version>,
     /// The time between the two samples
     #[arg(long, value_name = "TIME", value_parser = duration, default_value = "5s", conflicts_with = "sdiag")]
     interval: Duration,
@@ -38,8 +43,24 @@ pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
             .with_context(|| path.display().to_string())?,
         None => live(&site, args.interval)?,
     };
-    let mut review = review(&statistics, &site.conf, args.sdiag.is_none());
+    let version = args.slurm_version.or_else(|| site.version().filter(|_| args.sdiag.is_none()));
+    let configured =
+        Parameters::parse(site.conf.setting("slurmctldparameters").unwrap_or_default())
+            .number("conmgr_threads");
+    let is_here = args.sdiag.is_none()
+        && site.conf.controllers.iter().any(|host| host.name == netcheck_agent::hostname());
+    let processors = std::thread::available_parallelism()
+        .ok()
+        .filter(|_| is_here)
+        .map(|count| count.get() as u64);
+    let pool = version.map_or(configured.unwrap_or(SERVER_THREADS), |it| {
+        it.server_threads(configured, processors)
+    });
+    let mut review = review_with(&statistics, &site.conf, args.sdiag.is_none(), pool);
     review.notes = site.conf.warnings;
+    if version.is_none() && configured.is_none() && statistics.server_threads >= 8 {
+        review.notes.push("Slurm 24.11 and later serve far fewer than 256 RPCs at once; name the release with --slurm-version.".into());
+    }
     if site.path.is_none() && !review.findings.is_empty() {
         review.notes.push(
             "No slurm.conf was read, so Slurm's defaults were assumed; name it with --slurm-conf."

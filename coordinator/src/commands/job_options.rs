@@ -86,7 +86,7 @@ impl JobOptions {
     /// With `offline`, nothing is sent to find it out.
     pub fn job(&self, config: &Config, offline: bool) -> Result<Job> {
         let (site, mut notes) = (self.selection.site(config)?, Vec::new());
-        let hosts = self.selection.hosts(&site, offline, &mut notes)?;
+        let hosts = self.selection.hosts(config, &site, offline, &mut notes)?;
         let mut job = self.job_of(hosts, config, &site, notes)?;
         if job.runs(Probe::Bandwidth) && !self.force && !offline && site.path.is_some() {
             spare_others_jobs(&site, &mut job)?;
@@ -102,7 +102,10 @@ impl JobOptions {
         mut notes: Vec<String>,
     ) -> Result<Job> {
         let mut job = Job::new(hosts);
-        let mut slurm = site.conf.limits.clone();
+        let is_listed = self.selection.all || !self.selection.partition.is_empty();
+        job.slurm = (site.path.is_some() && self.launch.is_none() && !is_listed)
+            .then(|| site.client(SLURM_TIMEOUT));
+        let mut slurm = site.limits(job.hosts.len());
         slurm.message_timeout = self.message_timeout.unwrap_or(slurm.message_timeout);
         slurm.tcp_timeout = self.tcp_timeout.unwrap_or(slurm.tcp_timeout);
         job.policy = Policy {
@@ -150,7 +153,10 @@ impl JobOptions {
     ) -> Result<Vec<(Option<&'a str>, Topology)>> {
         let named = if self.topology.is_empty() { &config.topology } else { &self.topology };
         if let Some(path) = site.topology_path().filter(|_| named.is_empty()) {
-            let read = Topology::read(&path).inspect_err(|error| {
+            notes.extend(
+                site.ignores_topology(&path).map(|why| format!("{why}, so it may be out of date.")),
+            );
+            let read = Topology::read_for(&path, None, &site.conf).inspect_err(|error| {
                 notes.push(format!("The site's topology was not used: {error:#}."))
             });
             return Ok(read.into_iter().map(|topology| (None, topology)).collect());
@@ -158,7 +164,7 @@ impl JobOptions {
         named
             .iter()
             .map(|entry| tied_file(entry))
-            .map(|(network, path)| Ok((network, Topology::read(path)?)))
+            .map(|(network, path)| Ok((network, Topology::read_for(path, None, &site.conf)?)))
             .collect()
     }
 
@@ -203,8 +209,14 @@ impl JobOptions {
         let is_fixed = self.deadline.or(config.deadline).is_some();
         let until =
             *started + if is_fixed { job.deadline / 2 } else { launch::allowance(job.hosts.len()) };
-        let (identity, mut launched) =
-            launch::start(launcher, job, config, &self.selection.site(config)?, until)?;
+        let (identity, mut launched) = launch::start(
+            launcher,
+            job,
+            config,
+            &self.selection.site(config)?,
+            self.selection.reservation.as_deref(),
+            until,
+        )?;
         if is_fixed {
             launched.parting = launched.parting.min(job.deadline / 8);
             job.deadline = job.deadline.saturating_sub(started.elapsed() + launched.parting);

@@ -4,6 +4,7 @@ mod agent;
 mod check;
 mod controller;
 mod dry_run;
+mod health;
 mod history;
 mod inventory;
 mod job_options;
@@ -55,7 +56,9 @@ enum Command {
     Report(report::Args),
     Diff(report::DiffArgs),
     History(history::Args),
+    #[command(visible_alias = "epilog")]
     Prolog(prolog::Args),
+    Health(health::Args),
     Resume(resume::Args),
     Topology(topology::Args),
     Controller(controller::Args),
@@ -109,7 +112,7 @@ fn is_run_as_prolog() -> bool {
     let lenient = Cli::command().ignore_errors(true).try_get_matches();
     lenient.is_ok_and(|matches| matches.subcommand_name() == Some("prolog"))
         || std::env::var_os("SLURM_SCRIPT_CONTEXT").is_some()
-            && std::env::args_os().any(|argument| argument == "prolog")
+            && std::env::args_os().any(|argument| argument == "prolog" || argument == "epilog")
 }
 
 /// Returns the exit status.
@@ -117,7 +120,11 @@ fn run(cli: Cli) -> Result<u8> {
     let config = || Config::load(cli.config.as_deref());
     let verdict = match cli.command {
         None => check::run(&cli.check, &config()?)?,
-        Some(Command::Prolog(args)) => return Ok(prolog::run(args, cli.config).into()),
+        Some(Command::Prolog(args)) => return prolog::run(args, cli.config),
+        Some(Command::Health(args)) => {
+            health::run(&args, config());
+            Verdict::Pass
+        }
         Some(Command::Watch(args)) => watch::run(&args, &config()?)?,
         Some(Command::Report(args)) => report::run(&args)?,
         Some(Command::Diff(args)) => report::diff(&args)?,

@@ -1,29 +1,34 @@
 //! `netcheck prolog`: the check before a job. Whatever goes wrong with netcheck itself, the job runs.
 
-mod enforce;
-mod inquiry;
+pub mod enforce;
+mod environment;
+pub mod inquiry;
+mod self_test;
 
 use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
+use enforce::Enforcer;
+use environment::{Hook, Moment};
 use inquiry::Inquiry;
 use tokio::time::Instant;
 
 use super::job_options::{self, JobOptions};
-use super::{output, selection};
+use super::output;
 use crate::config::Config;
 use crate::model::Verdict;
-use crate::prolog::decision::{Decision, decide};
-use crate::prolog::{Settings, Start};
+use crate::prolog::Settings;
+use crate::prolog::decision::plain;
+use crate::report::Report;
 use crate::slurm::Site;
 use crate::words;
 
 /// The share of the deadline that checking may take; the rest is for slurmctld.
 const CHECKING_SHARE: f64 = 0.85;
 
-/// Check a starting job's nodes, as Slurm's PrologSlurmctld or Prolog
+/// Check a starting job's nodes, as Slurm's PrologSlurmctld or Prolog, or a failed one's, as an epilog
 ///
 /// Exits 0 unless it means to stop the job.
 #[derive(Debug, clap::Args)]
@@ -31,6 +36,9 @@ pub struct Args {
     /// Drain nodes that are at fault, and have the job requeued [default: only log and keep the report]
     #[arg(long)]
     enforce: bool,
+    /// Try the hook as Slurm would run it, through to the right to drain, and say what to mend
+    #[arg(long)]
+    self_test: bool,
     /// The identity folder [default: /etc/netcheck/pki/operator, else /etc/netcheck/node]
     #[arg(long, value_name = "DIR")]
     pki: Option<PathBuf>,
@@ -48,13 +56,23 @@ pub struct Args {
 /// What the worker tells the thread that holds it to the deadline.
 enum News {
     Deadline(Duration),
+    /// netcheck could do what it was there for.
+    Works,
     /// The line to log so far, and whether the job is to be stopped.
     Outcome(String, bool),
 }
 
+pub fn run(args: Args, config: Option<PathBuf>) -> Result<u8> {
+    match std::env::var_os(self_test::INSIDE) {
+        _ if args.self_test => self_test::run(&args, config.as_deref()),
+        Some(_) => self_test::inside(&args, config.as_deref()),
+        None => Ok(guarded(args, config).into()),
+    }
+}
+
 /// Returns whether the job is to be stopped. The work has its own thread, so that neither a panic
 /// nor a file system that hangs can keep the answer from Slurm.
-pub fn run(args: Args, config: Option<PathBuf>) -> bool {
+fn guarded(args: Args, config: Option<PathBuf>) -> bool {
     let started = Instant::now();
     let mut deadline = args.deadline.unwrap_or(Settings::default().deadline);
     let (sender, news) = mpsc::channel();
@@ -65,9 +83,11 @@ pub fn run(args: Args, config: Option<PathBuf>) -> bool {
         }
     });
     let mut outcome = None;
+    let mut is_sound = false;
     let (line, stop) = loop {
         match news.recv_timeout(deadline.saturating_sub(started.elapsed())) {
             Ok(News::Deadline(configured)) => deadline = configured,
+            Ok(News::Works) => is_sound = true,
             Ok(News::Outcome(line, stop)) => outcome = Some((line, stop)),
             Err(RecvTimeoutError::Timeout) => {
                 break outcome
@@ -79,7 +99,7 @@ pub fn run(args: Args, config: Option<PathBuf>) -> bool {
         }
     };
     drop(worker);
-    log(&line, stop);
+    log(&line, stop || !is_sound);
     stop
 }
 
@@ -107,87 +127,101 @@ fn work(args: &Args, config: Option<PathBuf>, started: Instant, news: &Sender<Ne
     let _ = news.send(News::Deadline(deadline));
     let kill_switch = &config.prolog.kill_switch;
     ensure!(!kill_switch.exists(), "{} turns netcheck off", kill_switch.display());
-    let start = start_from_environment()?;
-    if start.nodes.len() == 1 {
-        tell("one node, so no network to check".into(), false);
+    let Hook { mut start, partition, moment, whole_job } = Hook::from_environment()?;
+    let skipped = match moment {
+        Moment::AfterSuccess => Some("the job did not fail, so nothing was checked"),
+        _ => (start.nodes.len() == 1 && whole_job.is_none())
+            .then_some("one node, so no network to check"),
+    };
+    if let Some(why) = skipped {
+        let _ = news.send(News::Works);
+        tell(why.into(), false);
         return Ok(());
     }
-
     let site = Site::load(args.slurm_conf.as_deref(), &config.slurm)?;
+    let slurm = || site.client((deadline - deadline / 50).saturating_sub(started.elapsed()));
+    let is_first = start.node.as_ref().is_none_or(|node| *node == start.nodes[0]);
+    if let Some(whole) = whole_job.and_then(|id| site.client(deadline / 5).job(&id).ok()) {
+        let others: Vec<String> =
+            whole.nodes.into_iter().filter(|node| !start.nodes.contains(node)).collect();
+        start.nodes.extend(others);
+    }
     let options = JobOptions { pki: args.pki.clone(), ..Default::default() };
     let inquiry = Inquiry {
         options,
         config: &config,
         site: &site,
         start: &start,
+        is_launch: moment == Moment::Before,
         until: started + deadline.mul_f64(CHECKING_SHARE),
     };
-    let enforces = args.enforce || config.prolog.enforce;
+    let enforces = config.prolog.enforces(args.enforce, partition.as_deref());
     let report = inquiry.check(enforces)?;
-    let found = format!(
-        "{} in {}: {}",
-        report.verdict,
-        words::duration(started.elapsed().as_micros() as u64),
-        report.summary
-    );
-    let (action, stop) = match enforces {
-        true => {
-            tell(
-                format!("{found}; slurmctld did not answer by the deadline, so the job runs"),
-                false,
-            );
-            let timeout = (deadline - deadline / 50).saturating_sub(started.elapsed());
-            enforce::act(&report, &start, &config.prolog, &site, timeout)
+    if report.verdict != Verdict::Incomplete {
+        let _ = news.send(News::Works);
+    }
+    let mut found = sum_up(&report, started.elapsed());
+    let asleep = start.nodes.len().saturating_sub(report.nodes_total);
+    if start.node.is_none() && asleep > 0 {
+        found +=
+            &format!("; left out {} that Slurm is still bringing up", words::count(asleep, "node"));
+    }
+
+    let history = config.history.or_in(args.history.as_deref());
+    let enforcer =
+        Enforcer { settings: &config.prolog, history: &history, site: &site, slurm: slurm() };
+    tell(format!("{found}; slurmctld did not answer by the deadline, so the job runs"), false);
+    let (mut action, stop) = match (enforces, moment) {
+        (true, Moment::Before) => enforcer.before_job(&report, &start),
+        // An epilog that fails has Slurm drain its node, whatever was found.
+        (true, _) if report.verdict == Verdict::Fail => {
+            (format!("; {}", enforcer.without_job(&report, &start).0), false)
         }
-        false => match decide(&report, &start, &config.prolog) {
-            Decision::Drain(drains) => (
-                format!(
-                    "; --enforce would drain {}",
-                    words::nodes(drains.iter().flat_map(|drain| &drain.nodes))
-                ),
-                false,
-            ),
-            _ => (String::new(), false),
-        },
+        _ => (enforce::what_it_would_do(&report, &start, &config.prolog), false),
     };
     tell(format!("{found}{action}"), stop);
-    let label = format!(
-        "job-{}{}",
-        start.job,
-        start.node.as_ref().map_or(String::new(), |node| format!(".{node}"))
-    );
-    match config.history.or_in(args.history.as_deref()).keep(&label, &report) {
+    let place = [start.node.as_deref(), (moment != Moment::Before).then_some("epilog")];
+    let label: String = place.into_iter().flatten().map(|part| format!(".{part}")).collect();
+    match history.keep(&format!("job-{}{label}", start.job), &report) {
         Ok(path) if report.verdict != Verdict::Pass => {
-            tell(format!("{found}{action}; see {}", path.display()), stop)
+            action += &format!("; see {}", path.display())
         }
         Ok(_) => {}
-        Err(error) => tell(format!("{found}{action}; the report was not kept: {error:#}"), stop),
+        Err(error) => action += &format!("; the report was not kept: {error:#}"),
+    }
+    tell(format!("{found}{action}"), stop);
+
+    let concerns_owner =
+        moment == Moment::Before && report.leading_finding().is_some() && (stop || is_first);
+    if concerns_owner && config.prolog.tell_owner.unwrap_or(enforces) {
+        let sentence = plain(&format!(
+            "{}: {}",
+            if stop { "stopped this job" } else { "this job started despite a fault" },
+            report.summary
+        ));
+        let told = slurm().comment(&start.job, &sentence);
+        if stop {
+            // Only an interactive job has anyone listening.
+            let _ = slurm().notify(&start.job, &sentence);
+        }
+        if let Err(error) = told {
+            tell(format!("{found}{action}; its owner was not told: {error:#}"), stop);
+        }
     }
     Ok(())
 }
 
-fn start_from_environment() -> Result<Start> {
-    let variable = |key: &str| std::env::var(key).ok().filter(|value| !value.is_empty());
-    let job = variable("SLURM_JOB_ID")
-        .context("SLURM_JOB_ID is not set: this command is for Slurm to run")?;
-    let node = match variable("SLURM_SCRIPT_CONTEXT").as_deref() {
-        Some("prolog_slurmctld") => None,
-        Some("prolog_slurmd") => {
-            Some(variable("SLURMD_NODENAME").context("SLURMD_NODENAME is not set")?)
-        }
-        None => variable("SLURMD_NODENAME"),
-        Some(other) => anyhow::bail!("it runs as Prolog or PrologSlurmctld, not as {other}"),
-    };
-    let nodes = selection::allocation()?;
-    ensure!(!nodes.is_empty(), "SLURM_JOB_NODELIST is not set");
-    ensure!(
-        node.as_ref().is_none_or(|node| nodes.contains(node)),
-        "this node is not among the job's"
-    );
-    Ok(Start {
-        job: selection::job_id(&job)?,
-        nodes,
-        node,
-        restarts: variable("SLURM_JOB_RESTART_COUNT").and_then(|count| count.parse().ok()),
-    })
+/// An incomplete check says why, as a hook can otherwise do nothing for months.
+pub fn sum_up(report: &Report, took: Duration) -> String {
+    let why = report
+        .findings
+        .first()
+        .filter(|_| report.verdict == Verdict::Incomplete && report.record.unconfirmed.is_none());
+    let why = why.map(|finding| format!(": {}", finding.summary)).unwrap_or_default();
+    format!(
+        "{} in {}: {}{why}",
+        report.verdict,
+        words::duration(took.as_micros() as u64),
+        report.summary
+    )
 }

@@ -10,10 +10,10 @@ use super::job_options::{self, JobOptions};
 use super::selection::{self, SLURM_TIMEOUT};
 use super::{check, output};
 use crate::config::Config;
-use crate::model::{Kind, Severity, Verdict};
-use crate::prolog::decision::{is_ours, kind_of_reason};
+use crate::model::Verdict;
+use crate::prolog::decision::is_ours;
 use crate::prolog::peers::{Leaves, WITNESSES};
-use crate::report::Finding;
+use crate::prolog::resumption::obstacle;
 use crate::report::Report;
 use crate::slurm::Site;
 use crate::slurm::client::NodeState;
@@ -37,6 +37,9 @@ pub struct Args {
     /// The identity folder [default: /etc/netcheck/pki/operator]
     #[arg(long, value_name = "DIR")]
     pki: Option<PathBuf>,
+    /// Where the reports that cleared a node are kept [default: /var/lib/netcheck/history]
+    #[arg(long, value_name = "DIR")]
+    history: Option<PathBuf>,
     /// [default: found as Slurm finds it]
     #[arg(long, value_name = "FILE")]
     slurm_conf: Option<PathBuf>,
@@ -44,6 +47,7 @@ pub struct Args {
 
 pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
     let site = Site::load(args.slurm_conf.as_deref(), &config.slurm)?;
+    let history = config.history.or_in(args.history.as_deref());
     let only = selection::names("--nodes", &args.nodes)?;
     let cluster = site.client(SLURM_TIMEOUT).nodes()?;
     let drained: Vec<&NodeState> = cluster
@@ -81,7 +85,15 @@ pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
                     continue;
                 }
                 None if args.check_only => "passes".into(),
-                None => resume(node, &site)?.into(),
+                None if resume(node, &site)? => match history
+                    .keep(&format!("resume-{}", node.host.name), &report)
+                {
+                    Ok(path) => format!("passes, and is back in service; see {}", path.display()),
+                    Err(error) => format!(
+                        "passes, and is back in service; the report was not kept: {error:#}"
+                    ),
+                },
+                None => "passes, but its state has changed meanwhile, so it was left alone".into(),
             };
             say(format!("{} {outcome}.", node.host.name))?;
         }
@@ -121,45 +133,8 @@ fn recheck(
     check::measure(identity, &job, Instant::now(), &output::progress)
 }
 
-/// Why a node must stay drained, if it must.
-fn obstacle(node: &NodeState, report: &Report) -> Option<String> {
-    let name = &node.host.name;
-    let drained_for = node.reason.as_deref().and_then(kind_of_reason);
-    let was_checked =
-        report.record.nodes().any(|(_, host)| host.name == *name && host.agent.is_some())
-            || report.nodes_checked == report.nodes_total;
-    match report.findings.iter().find(|finding| keeps_drained(finding, name, drained_for)) {
-        Some(finding) => Some(finding.summary.clone()),
-        None if report.nodes_checked < 2 => {
-            Some("no healthy peer could be reached to check it against".into())
-        }
-        None if report.verdict == Verdict::Incomplete
-            || report.record.unfinished
-            || !was_checked =>
-        {
-            Some("its check could not be finished".into())
-        }
-        None => node
-            .awaits_reboot()
-            .then(|| "it passes, but resuming it would cancel its reboot".into()),
-    }
-}
-
-fn keeps_drained(finding: &Finding, node: &str, drained_for: Option<Kind>) -> bool {
-    let names_it = finding.nodes.iter().any(|name| name == node);
-    // A link that comes and goes passes whenever it happens to be up.
-    if names_it && finding.kind == Kind::Flapping {
-        return true;
-    }
-    let is_unchecked = matches!(finding.kind, Kind::AgentDown | Kind::ProbeBlocked);
-    let is_grave = finding.severity == Severity::Fail
-        || finding.severity == Severity::Warn
-            && (is_unchecked || drained_for == Some(finding.kind));
-    // A finding without nodes lies between pairs, or in the whole fabric, and may be this node's.
-    is_grave && (names_it || finding.nodes.is_empty() && finding.kind != Kind::StormControl)
-}
-
-fn resume(node: &NodeState, site: &Site) -> Result<&'static str> {
+/// Says whether it did.
+pub fn resume(node: &NodeState, site: &Site) -> Result<bool> {
     let slurm = site.client(SLURM_TIMEOUT);
     // Someone may have taken the node over during the check.
     if !slurm
@@ -167,34 +142,8 @@ fn resume(node: &NodeState, site: &Site) -> Result<&'static str> {
         .iter()
         .any(|now| now.host.name == node.host.name && is_ours(now) && !now.awaits_reboot())
     {
-        return Ok("passes, but its state has changed meanwhile, so it was left alone");
+        return Ok(false);
     }
     slurm.resume(std::slice::from_ref(&node.host.name))?;
-    Ok("passes, and is back in service")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn warning(kind: Kind, nodes: &[&str]) -> Finding {
-        let nodes = nodes.iter().map(|node| node.to_string()).collect();
-        Finding { nodes, ..Finding::new(kind, Severity::Warn, "", "") }
-    }
-
-    #[test]
-    fn flapping_keeps_only_the_nodes_that_it_names() {
-        let keeps = |nodes| keeps_drained(&warning(Kind::Flapping, nodes), "n1", Some(Kind::Mtu));
-        assert!(keeps(&["n1", "n2"]));
-        assert!(!keeps(&["n2"]));
-        assert!(!keeps(&[]));
-    }
-
-    #[test]
-    fn a_warning_keeps_a_node_that_was_drained_for_its_kind() {
-        let loss = warning(Kind::Loss, &["n1"]);
-        assert!(keeps_drained(&loss, "n1", Some(Kind::Loss)));
-        assert!(!keeps_drained(&loss, "n1", Some(Kind::Mtu)));
-        assert!(!keeps_drained(&loss, "n1", None));
-    }
+    Ok(true)
 }

@@ -28,9 +28,12 @@ pub struct Selection {
     /// The nodes of these partitions, likewise
     #[arg(long, short, value_name = "NAMES", value_delimiter = ',', group = "chosen")]
     pub partition: Vec<String>,
-    /// The nodes of a running job
+    /// The nodes of a job, running or finished
     #[arg(long, short, value_name = "ID", value_parser = job_id, group = "chosen")]
     pub job: Option<String>,
+    /// The nodes of a reservation
+    #[arg(long, value_name = "NAME", group = "chosen")]
+    pub reservation: Option<String>,
     /// Nodes to leave out
     #[arg(long, short = 'x', value_name = "HOSTLIST")]
     pub exclude: Vec<String>,
@@ -75,11 +78,17 @@ impl Selection {
     }
 
     /// The hosts that are meant. With `offline`, slurmctld is not asked.
-    pub fn hosts(&self, site: &Site, offline: bool, notes: &mut Vec<String>) -> Result<Vec<Host>> {
+    pub fn hosts(
+        &self,
+        config: &Config,
+        site: &Site,
+        offline: bool,
+        notes: &mut Vec<String>,
+    ) -> Result<Vec<Host>> {
         let mut hosts = if self.all || !self.partition.is_empty() {
             self.in_service(site, offline, notes)?
         } else {
-            self.listed(site, offline)?.iter().map(|name| site.host(name)).collect()
+            self.listed(config, site, offline)?.iter().map(|name| site.host(name)).collect()
         };
         let excluded: HashSet<String> = names("--exclude", &self.exclude)?.into_iter().collect();
         let mut seen = HashSet::new();
@@ -88,18 +97,16 @@ impl Selection {
         Ok(hosts)
     }
 
-    fn listed(&self, site: &Site, offline: bool) -> Result<Vec<String>> {
-        let nodes = match &self.job {
-            Some(_) if offline => {
-                bail!("--dry-run sends nothing, so it cannot ask Slurm about a job: use --nodes")
-            }
-            Some(id) => {
-                let nodes = site.client(SLURM_TIMEOUT).job(id)?.nodes;
-                ensure!(!nodes.is_empty(), "the job {id} has no nodes yet");
-                nodes
-            }
-            None if self.nodes.is_empty() => allocation()?,
-            None => names("--nodes", &self.nodes)?,
+    fn listed(&self, config: &Config, site: &Site, offline: bool) -> Result<Vec<String>> {
+        ensure!(
+            !offline || self.job.is_none() && self.reservation.is_none(),
+            "--dry-run sends nothing, so it cannot ask Slurm about a job or a reservation: use --nodes"
+        );
+        let nodes = match (&self.job, &self.reservation) {
+            (Some(id), _) => nodes_of_job(id, config, site)?,
+            (_, Some(name)) => site.client(SLURM_TIMEOUT).reservation(name)?,
+            _ if self.nodes.is_empty() => allocation()?,
+            _ => names("--nodes", &self.nodes)?,
         };
         ensure!(
             !nodes.is_empty(),
@@ -161,13 +168,33 @@ impl Selection {
         );
         ensure!(
             !present.is_empty(),
-            "Slurm has no such nodes: name a slurm.conf that lists \
-             them with --slurm-conf, or use --nodes"
+            "Slurm has no such nodes{}: name a slurm.conf that lists them with --slurm-conf, or use --nodes",
+            site.conf.caveat()
         );
         notes.extend(
             (!absent.is_empty())
                 .then(|| format!("Set aside, as Slurm has them down or powered off: {absent}.")),
         );
         Ok(present.into_iter().map(|(_, host)| host).collect())
+    }
+}
+
+/// slurmctld forgets a job minutes after its end. Then the accounting may know it, or the prolog's report.
+fn nodes_of_job(id: &str, config: &Config, site: &Site) -> Result<Vec<String>> {
+    let live = site.client(SLURM_TIMEOUT).job(id).map(|job| job.nodes);
+    let some = |nodes: &Vec<String>| !nodes.is_empty();
+    let past = || {
+        site.client(SLURM_TIMEOUT)
+            .past_nodes(id)
+            .ok()
+            .filter(some)
+            .or_else(|| Some(config.history.nodes_of_job(id)).filter(some))
+    };
+    match (live.as_ref().ok().cloned().filter(some).or_else(past), live) {
+        (Some(nodes), _) => Ok(nodes),
+        (None, Ok(_)) => bail!("the job {id} has no nodes yet"),
+        (None, Err(error)) => {
+            Err(error.context(format!("neither Slurm, sacct nor the history knows the job {id}")))
+        }
     }
 }

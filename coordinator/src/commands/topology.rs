@@ -9,6 +9,8 @@ use super::output::PlainOptions;
 use super::selection::{self, SLURM_TIMEOUT};
 use crate::config::Config;
 use crate::model::Verdict;
+use crate::model::{Kind, Severity};
+use crate::report::Finding;
 use crate::review::placement::Placement;
 use crate::review::tuning::Parameters;
 use crate::review::{Review, switches, tree};
@@ -62,7 +64,7 @@ pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
     let path = path.context(
         "found no topology.conf or topology.yaml beside slurm.conf: name one with --topology",
     )?;
-    let topology = Topology::read_named(&path, args.name.as_deref())?;
+    let topology = Topology::read_for(&path, args.name.as_deref(), &site.conf)?;
     let spans = topology.spans();
     if args.inventory {
         return super::output::print(&format!(
@@ -80,6 +82,16 @@ pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
         .map(|placement| placement.findings(&spans, &parameters))
         .unwrap_or_default();
     findings.extend(switches::findings(&topology, &spans, &site.conf));
+    if let Some(why) = site.ignores_topology(&path) {
+        // Nothing that is wrong with it holds a job up.
+        findings.iter_mut().for_each(|finding| finding.severity = Severity::Info);
+        findings.push(Finding::new(
+            Kind::Topology,
+            Severity::Warn,
+            why,
+            "Set TopologyPlugin=topology/tree or topology/block if jobs are to be placed by it",
+        ));
+    }
     let nodes: std::collections::HashSet<_> = spans.iter().flat_map(|span| &span.nodes).collect();
     let all_well = match &placement {
         Some(placement) => placement.sentence(),

@@ -26,6 +26,8 @@ use crate::report::{Report, prometheus};
 use crate::runtime::block_on;
 use crate::watch::Timeline;
 
+/// The time limit of a job that `--launch srun` makes, if its partition allows as much.
+const LONGEST_LAUNCH: Duration = Duration::from_secs(12 * 3600);
 /// Between checks, however long they take.
 const REST: Duration = Duration::from_millis(100);
 /// The nodes look names up this seldom, to spare the name servers.
@@ -70,6 +72,7 @@ pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
         "bandwidth fills every link, so it is measured once and not watched"
     );
     let mut job = args.job.job(config, false)?;
+    job.lifetime = LONGEST_LAUNCH;
     let listener = args.listen.map(listen::bind).transpose()?;
     let (identity, _launched) =
         args.job.agents(config, &mut job, &mut std::time::Instant::now())?;

@@ -41,6 +41,9 @@ pub trait Fleet {
 
     /// Says that a link served a check well, so that a fleet which lasts may use it again.
     fn keep(&self, _address: SocketAddr, _link: &Self::Link) {}
+
+    /// Says that some node has been silent for longer than a sound one is.
+    fn on_silence(&self) {}
 }
 
 /// A connection to one agent. It closes with its last clone.

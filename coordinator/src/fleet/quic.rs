@@ -11,6 +11,7 @@ use netcheck_proto::calls::{Call, Refusal, Relay};
 use netcheck_proto::identity::{AGENT_NAME, Holder, Identity};
 use netcheck_proto::transport;
 use quinn::{Connection, ConnectionError, Endpoint, RecvStream, SendStream};
+use tokio::sync::Notify;
 use tokio::sync::{Semaphore, oneshot};
 
 use super::{CallError, Fleet, Link, broken};
@@ -36,6 +37,7 @@ pub struct QuicFleet {
     dials: Cell<usize>,
     identity: Identity,
     lookups: Semaphore,
+    silence: Notify,
     kept: RefCell<HashMap<SocketAddr, QuicLink>>,
     resolved: RefCell<HashMap<String, (IpAddr, Instant)>>,
 }
@@ -68,9 +70,15 @@ impl QuicFleet {
             dials: Cell::new(0),
             identity,
             lookups: Semaphore::new(LOOKUPS),
+            silence: Notify::new(),
             kept: RefCell::default(),
             resolved: RefCell::default(),
         })
+    }
+
+    /// Ends once a check has met a silent node.
+    pub(crate) async fn silence(&self) {
+        self.silence.notified().await;
     }
 
     /// Tells every agent that its run is over. Waiting for QUIC to go idle would take seconds.
@@ -151,6 +159,10 @@ impl Fleet for QuicFleet {
         };
         let (connection, holder) = self.connect(address).await?;
         Ok(QuicLink(Rc::new(Established { connection, holder, _tunnel: tunnel })))
+    }
+
+    fn on_silence(&self) {
+        self.silence.notify_one();
     }
 
     fn keep(&self, address: SocketAddr, link: &QuicLink) {

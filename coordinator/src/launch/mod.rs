@@ -1,6 +1,7 @@
 //! Short-lived agents, started through ssh or srun for one command. They end when their standard input does.
 
 pub mod guest;
+mod own_jobs;
 mod session;
 mod srun;
 mod ssh;
@@ -50,6 +51,7 @@ pub fn start(
     job: &mut Job,
     config: &Config,
     site: &Site,
+    reservation: Option<&str>,
     until: Instant,
 ) -> Result<(Identity, Launched)> {
     let files = getrlimit(Resource::Nofile);
@@ -84,14 +86,17 @@ pub fn start(
         .collect();
     for host in &hosts {
         ensure!(
-            !host.dial.starts_with('-') && !host.name.contains('/'),
+            ![&host.dial, &host.name, host.hostname.as_ref().unwrap_or(&host.name)]
+                .iter()
+                .any(|it| it.starts_with('-'))
+                && !host.name.contains('/'),
             "{:?} is not a host's name",
             host.dial
         );
     }
     let (mut outcomes, sessions) = match launcher {
         Launcher::Ssh => ssh::launch(&hosts, &kit, until)?,
-        Launcher::Srun => srun::launch(&hosts, job.slurm_job.as_deref(), site, &kit, until)?,
+        Launcher::Srun => srun::launch(&hosts, job, reservation, site, &kit, until)?,
     };
     name_lone_failures(&mut outcomes);
     let outcomes: Vec<_> = job

@@ -1,19 +1,21 @@
 //! Launches agents as one job step, so that Slurm does the fan-out.
 
-use std::collections::HashSet;
+use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use anyhow::anyhow;
 
+use super::own_jobs;
 use super::session::{Kit, Outcomes, Session, script};
+use crate::job::Job;
 use crate::model::Host;
 use crate::slurm::Site;
-use crate::slurm::client::NodeState;
 
-/// How long a job of netcheck's own may wait for its nodes.
-const QUEUE_SECONDS: u32 = 10;
+/// The partitions that a job is tried in.
+const PARTITIONS: usize = 4;
 /// Inherited from an allocation, these would shape the step like the user's own.
 const STEP_SHAPES: [&str; 10] = [
     "SLURM_NTASKS",
@@ -30,7 +32,8 @@ const STEP_SHAPES: [&str; 10] = [
 
 pub fn launch(
     hosts: &[&Host],
-    job: Option<&str>,
+    job: &Job,
+    reservation: Option<&str>,
     site: &Site,
     kit: &Arc<Kit>,
     until: Instant,
@@ -42,22 +45,78 @@ pub fn launch(
     outcomes.extend(
         others.iter().map(|host| (host.name.clone(), Err("srun reaches only nodes".into()))),
     );
-    let mut nodes: Vec<&str> = nodes.iter().map(|host| host.name.as_str()).collect();
-    let place = match job.map(str::to_owned).or_else(|| std::env::var("SLURM_JOB_ID").ok()) {
-        Some(id) => vec![format!("--jobid={id}"), "--overlap".into()],
-        None => own_job(&slurm.nodes().unwrap_or_default(), &mut nodes, &mut outcomes),
+    let nodes: Vec<&str> = nodes.iter().map(|host| host.name.as_str()).collect();
+    let places = match job.slurm_job.clone().or_else(|| std::env::var("SLURM_JOB_ID").ok()) {
+        Some(id) => vec![(nodes, vec![vec![format!("--jobid={id}"), "--overlap".into()]])],
+        None => {
+            let (cluster, offers) =
+                (slurm.nodes().unwrap_or_default(), slurm.offers().unwrap_or_default());
+            let named = reservation.map(|name| format!("--reservation={name}"));
+            let jobs = own_jobs::plan(
+                &cluster,
+                &offers,
+                nodes,
+                job.deadline + job.lifetime,
+                &mut outcomes,
+            )
+            .into_iter();
+            jobs.map(|(nodes, options)| {
+                (
+                    nodes,
+                    options
+                        .into_iter()
+                        .map(|own| own.into_iter().chain(named.clone()).collect())
+                        .collect(),
+                )
+            })
+            .collect()
+        }
     };
+    let started = std::thread::scope(|scope| {
+        let program = &program;
+        let steps: Vec<_> = places
+            .into_iter()
+            .map(|(nodes, place)| {
+                scope.spawn(move || {
+                    let mut tried = (Outcomes::new(), Vec::new());
+                    for options in place.iter().take(PARTITIONS) {
+                        if tried.0.values().all(Result::is_err) && Instant::now() < until {
+                            tried = step(program, nodes.clone(), options, site, kit, until)?;
+                        }
+                    }
+                    Ok(tried)
+                })
+            })
+            .collect();
+        steps
+            .into_iter()
+            .map(|step| step.join().map_err(|_| anyhow!("a launch failed"))?)
+            .collect::<Result<Vec<_>>>()
+    })?;
+    let (found, sessions): (Vec<_>, Vec<_>) = started.into_iter().unzip();
+    outcomes.extend(found.into_iter().flatten());
+    Ok((outcomes, sessions.into_iter().flatten().collect()))
+}
 
+fn step(
+    program: &Path,
+    mut nodes: Vec<&str>,
+    place: &[String],
+    site: &Site,
+    kit: &Arc<Kit>,
+    until: Instant,
+) -> Result<(Outcomes, Vec<Session>)> {
+    let mut outcomes = Outcomes::new();
     // One node that srun cannot reach aborts the whole step, so the rest get another.
     let mut sessions = Vec::new();
     while !nodes.is_empty() && sessions.len() < 2 && Instant::now() < until {
-        let mut command = Command::new(&program);
+        let mut command = Command::new(program);
         for (key, _) in std::env::vars_os().filter(|(key, _)| {
             STEP_SHAPES.iter().any(|prefix| key.to_string_lossy().starts_with(prefix))
         }) {
             command.env_remove(key);
         }
-        command.envs(site.path.as_ref().map(|path| ("SLURM_CONF", path))).args(&place);
+        command.envs(site.path.as_ref().map(|path| ("SLURM_CONF", path))).args(place);
         command.args([
             format!("--nodelist={}", nodes.join(",")),
             format!("--nodes={}", nodes.len()),
@@ -94,35 +153,4 @@ pub fn launch(
         }
     }
     Ok((outcomes, sessions))
-}
-
-/// The options for a job of netcheck's own. Nodes that Slurm would never give it are taken out of `nodes`.
-fn own_job(cluster: &[NodeState], nodes: &mut Vec<&str>, outcomes: &mut Outcomes) -> Vec<String> {
-    let wanted: HashSet<&str> = nodes.iter().copied().collect();
-    let wanted = cluster.iter().filter(|node| wanted.contains(node.host.name.as_str()));
-    let (unfit, fit): (Vec<_>, Vec<_>) =
-        wanted.partition(|node| node.is_absent() || node.is_out_of_service());
-    outcomes.extend(unfit.iter().map(|node| {
-        (
-            node.host.name.clone(),
-            Err(format!("Slurm has it as {}; --launch ssh does not ask Slurm", node.state)),
-        )
-    }));
-    // One unknown name would have Slurm refuse the whole job. An empty list means that Slurm gave no answer.
-    let known: HashSet<&str> = cluster.iter().map(|node| node.host.name.as_str()).collect();
-    let unknown = nodes.iter().filter(|node| !known.is_empty() && !known.contains(**node));
-    outcomes.extend(unknown.map(|node| (node.to_string(), Err("Slurm has no such node".into()))));
-    nodes.retain(|node| !outcomes.contains_key(*node));
-    let common = fit
-        .first()
-        .into_iter()
-        .flat_map(|node| &node.partitions)
-        .filter(|name| fit.iter().all(|node| node.partitions.contains(name)));
-    let partitions = common.map(String::as_str).collect::<Vec<_>>().join(",");
-    let partition = (!partitions.is_empty() && std::env::var_os("SLURM_PARTITION").is_none())
-        .then(|| format!("--partition={partitions}"));
-    partition
-        .into_iter()
-        .chain([format!("--immediate={QUEUE_SECONDS}"), "--oversubscribe".into()])
-        .collect()
 }

@@ -22,9 +22,7 @@ pub fn launch(hosts: &[&Host], kit: &Arc<Kit>, until: Instant) -> Result<(Outcom
     let queue = Mutex::new(hosts.iter());
     let next = || queue.lock().ok()?.next().filter(|_| Instant::now() < until);
     let work = || {
-        std::iter::from_fn(next)
-            .map(|host| Session::start(command(host, until), &[&host.name], kit, until))
-            .collect::<Result<Vec<_>>>()
+        std::iter::from_fn(next).map(|host| log_in(host, kit, until)).collect::<Result<Vec<_>>>()
     };
     let started = std::thread::scope(|scope| {
         let workers: Vec<_> = (0..FAN_OUT.min(hosts.len())).map(|_| scope.spawn(work)).collect();
@@ -37,7 +35,18 @@ pub fn launch(hosts: &[&Host], kit: &Arc<Kit>, until: Instant) -> Result<(Outcom
     Ok((outcomes.into_iter().flatten().collect(), sessions))
 }
 
-fn command(host: &Host, until: Instant) -> Command {
+/// By name, as the user would type it, so that ssh's settings for that host apply. Then at Slurm's address.
+fn log_in(host: &Host, kit: &Arc<Kit>, until: Instant) -> Result<(Session, Outcomes)> {
+    let name = host.hostname.as_ref().unwrap_or(&host.name);
+    let start = |address| Session::start(command(name, address, until), &[&host.name], kit, until);
+    let first = start(None)?;
+    if *name == host.dial || first.1.values().any(Result::is_ok) || Instant::now() >= until {
+        return Ok(first);
+    }
+    start(Some(&host.dial))
+}
+
+fn command(name: &str, address: Option<&String>, until: Instant) -> Command {
     // Short enough for ssh to give its own reason; long enough for two lost SYNs.
     let timeout = (until.saturating_duration_since(Instant::now()).as_secs() / 2).clamp(1, 5);
     let mut command = Command::new("ssh");
@@ -51,7 +60,8 @@ fn command(host: &Host, until: Instant) -> Command {
     ]);
     command
         .arg(format!("-oConnectTimeout={timeout}"))
-        .arg(&host.dial)
+        .args(address.map(|address| format!("-oHostName={}", address.replace('%', "%%"))))
+        .arg(name)
         .arg(format!("sh -c '{}'", script()));
     command
 }

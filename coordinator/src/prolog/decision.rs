@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
+use serde::Serialize;
 use serde::de::value::{self, StrDeserializer};
 
 use super::{REASON_PREFIX, Settings, Start};
@@ -81,12 +82,18 @@ pub fn decide(report: &Report, start: &Start, settings: &Settings) -> Decision {
     if may_requeue { Decision::Requeue } else { let_run(why) }
 }
 
-/// "netcheck: KIND: SUMMARY", in characters that Slurm and its logs pass unchanged.
+/// "netcheck: KIND: SUMMARY"
 fn reason(finding: &Finding) -> String {
-    let whole = format!("{REASON_PREFIX} {}: {}", finding.kind, finding.summary.replace('µ', "u"));
-    whole
+    let whole = format!("{REASON_PREFIX} {}: {}", finding.kind, finding.summary);
+    plain(&whole)
+}
+
+/// In characters that Slurm and its logs pass unchanged.
+pub(crate) fn plain(text: &str) -> String {
+    let is_safe = |c: char| c == ' ' || c.is_ascii_graphic() && !"\"'\\|=".contains(c);
+    text.replace('µ', "u")
         .chars()
-        .map(|c| if c == ' ' || c.is_ascii_graphic() && !"\"'\\|=".contains(c) { c } else { '?' })
+        .map(|c| if is_safe(c) { c } else { '?' })
         .take(REASON_CHARS)
         .collect()
 }
@@ -103,31 +110,69 @@ pub fn is_ours(node: &NodeState) -> bool {
 
 /// Leaves out the nodes that are out of service already, whoever took them out. Fails over the hourly limit.
 pub fn within_limits(
-    mut drains: Vec<Drain>,
+    drains: Vec<Drain>,
     cluster: &[NodeState],
     settings: &Settings,
     now: SystemTime,
 ) -> Result<Vec<Drain>, String> {
-    let is_out = |name: &String| {
-        cluster.iter().any(|node| node.host.name == *name && node.is_out_of_service())
-    };
-    drains.iter_mut().for_each(|drain| drain.nodes.retain(|name| !is_out(name)));
-    drains.retain(|drain| !drain.nodes.is_empty());
-    let is_recent = |node: &&NodeState| {
-        node.reason_since.is_none_or(|since| {
-            now.duration_since(since).unwrap_or_default() < Duration::from_secs(3600)
-        })
-    };
-    let recent = cluster.iter().filter(|node| is_ours(node)).filter(is_recent).count();
-    let wanted: usize = drains.iter().map(|drain| drain.nodes.len()).sum();
-    if wanted > 0 && recent + wanted > settings.drains_per_hour {
-        return Err(format!(
-            "{} drained in the last hour, and `drains_per_hour` is {}",
-            words::count(recent, "node"),
-            settings.drains_per_hour
-        ));
+    Ledger::default().admit(drains, cluster, settings, now)
+}
+
+/// The drains of the last hour that were made on this host. Slurm forgets one when its node is resumed.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Ledger(Vec<(String, SystemTime)>);
+
+fn is_recent(since: SystemTime, now: SystemTime) -> bool {
+    now.duration_since(since).unwrap_or_default() < Duration::from_secs(3600)
+}
+
+impl Ledger {
+    pub fn add(&mut self, nodes: &[String], now: SystemTime) {
+        self.0.retain(|(_, since)| is_recent(*since, now));
+        self.0.extend(nodes.iter().map(|node| (node.clone(), now)));
     }
-    Ok(drains)
+
+    /// See [`within_limits`].
+    pub fn admit(
+        &self,
+        mut drains: Vec<Drain>,
+        cluster: &[NodeState],
+        settings: &Settings,
+        now: SystemTime,
+    ) -> Result<Vec<Drain>, String> {
+        // A booting node's agent can answer before its fabric is up.
+        let is_named =
+            |node: &&NodeState| drains.iter().any(|drain| drain.nodes.contains(&node.host.name));
+        if let Some(node) = cluster.iter().filter(|node| node.is_asleep()).find(is_named) {
+            return Err(format!("Slurm has {} powered off or on its way up", node.host.name));
+        }
+        let is_out = |name: &String| {
+            cluster.iter().any(|node| node.host.name == *name && node.is_out_of_service())
+        };
+        drains.iter_mut().for_each(|drain| drain.nodes.retain(|name| !is_out(name)));
+        drains.retain(|drain| !drain.nodes.is_empty());
+        let known: Vec<&String> = self
+            .0
+            .iter()
+            .filter(|(_, since)| is_recent(*since, now))
+            .map(|(node, _)| node)
+            .collect();
+        let elsewhere =
+            cluster.iter().filter(|node| is_ours(node) && !known.contains(&&node.host.name));
+        let recent = known.len()
+            + elsewhere
+                .filter(|node| node.reason_since.is_none_or(|since| is_recent(since, now)))
+                .count();
+        let wanted: usize = drains.iter().map(|drain| drain.nodes.len()).sum();
+        if wanted > 0 && recent + wanted > settings.drains_per_hour {
+            return Err(format!(
+                "{} drained in the last hour, and `drains_per_hour` is {}",
+                words::count(recent, "node"),
+                settings.drains_per_hour
+            ));
+        }
+        Ok(drains)
+    }
 }
 
 #[cfg(test)]

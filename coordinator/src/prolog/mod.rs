@@ -1,7 +1,9 @@
 //! What a prolog checks, and what it does about the answer. Nothing here does IO.
 
 pub mod decision;
+pub mod health;
 pub mod peers;
+pub(crate) mod resumption;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -18,6 +20,11 @@ pub const REASON_PREFIX: &str = "netcheck:";
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub enforce: bool,
+    /// Patterns of partitions in which it enforces, or does not, whatever `enforce` says.
+    pub enforce_partitions: Vec<String>,
+    pub observe_partitions: Vec<String>,
+    /// By default, wherever it enforces.
+    pub tell_owner: Option<bool>,
     #[serde(with = "humantime_serde")]
     pub deadline: Duration,
     pub drain_kinds: Vec<Kind>,
@@ -32,6 +39,9 @@ impl Default for Settings {
         use Kind::*;
         Self {
             enforce: false,
+            enforce_partitions: Vec::new(),
+            observe_partitions: Vec::new(),
+            tell_owner: None,
             deadline: Duration::from_secs(5),
             drain_kinds: vec![
                 NodeDown,
@@ -49,6 +59,16 @@ impl Default for Settings {
             requeues: 0,
             kill_switch: "/etc/netcheck/disabled".into(),
         }
+    }
+}
+
+impl Settings {
+    pub(crate) fn enforces(&self, by_flag: bool, partition: Option<&str>) -> bool {
+        let is_in = |patterns| {
+            partition.is_some_and(|name| crate::model::matches_any::<String>(patterns, name))
+        };
+        (by_flag || self.enforce || is_in(&self.enforce_partitions))
+            && !is_in(&self.observe_partitions)
     }
 }
 

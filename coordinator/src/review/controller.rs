@@ -8,10 +8,13 @@ use crate::model::{Kind, Severity};
 use crate::report::Finding;
 use crate::slurm::conf::Conf;
 use crate::slurm::sdiag::{Backfill, Rpcs, Statistics};
+use crate::slurm::version::SERVER_THREADS;
 use crate::words::{self, duration, percent};
 
-/// slurmctld stops taking connections at 256 threads. The first of each pair warns, the second fails.
+/// Of 256 threads, and in proportion for a smaller pool. The first of each pair warns, the second fails.
 const THREADS: (u64, u64) = (64, 200);
+/// An idle controller has a few busy too.
+const IDLE_THREADS: u64 = 8;
 /// Messages waiting to go out to nodes; a controller that keeps up has next to none.
 const AGENT_QUEUE: (u64, u64) = (100, 1000);
 /// Polls matter when they take this share of the time, or come at this rate whatever they take.
@@ -24,13 +27,23 @@ const LONG_QUEUE: u64 = 100;
 
 /// `is_live` says that the RPC counts are those of the window alone.
 pub fn review(statistics: &Statistics, conf: &Conf, is_live: bool) -> Review {
+    review_with(statistics, conf, is_live, SERVER_THREADS)
+}
+
+/// For a slurmctld that serves `pool` RPCs at once.
+pub(crate) fn review_with(
+    statistics: &Statistics,
+    conf: &Conf,
+    is_live: bool,
+    pool: u64,
+) -> Review {
     let parameters = Parameters::parse(&conf.scheduler_parameters);
     let judged = [
-        backlog(statistics, &parameters),
+        backlog(statistics, &parameters, pool),
         dbd_backlog(statistics, conf),
         slow_rpcs(statistics, conf),
-        polling(statistics, &parameters, is_live),
-        long_cycles(&statistics.backfill, &parameters),
+        polling(statistics, &parameters, is_live, pool),
+        long_cycles(&statistics.backfill, &parameters, pool),
         shallow_cycles(&statistics.backfill, &parameters),
     ];
     let (findings, changes): (Vec<Finding>, Vec<Vec<Change>>) =
@@ -46,7 +59,7 @@ pub fn review(statistics: &Statistics, conf: &Conf, is_live: bool) -> Review {
          neither polling nor backfill holds it up"
             .into(),
     );
-    review.body = figures(statistics, is_live);
+    review.body = figures(statistics, is_live, pool);
     if let Some(line) = &line {
         review.body.extend([
             String::new(),
@@ -64,14 +77,15 @@ pub fn review(statistics: &Statistics, conf: &Conf, is_live: bool) -> Review {
 
 type Judged = Option<(Finding, Vec<Change>)>;
 
-fn yield_to_rpcs(parameters: &Parameters) -> Option<Change> {
-    parameters.set(
-        "max_rpc_cnt",
-        0,
-        150,
-        |count| (1..256).contains(&count),
-        "the schedulers step aside while 150 threads are busy, so that commands are answered",
-    )
+fn yield_to_rpcs(parameters: &Parameters, pool: u64) -> Option<Change> {
+    // Slurm's advice is 150 of 256, and at least 10.
+    let count = (pool.min(SERVER_THREADS) * 150 / SERVER_THREADS).max(10);
+    let reason = format!(
+        "the schedulers step aside while {count} threads are busy, so that commands are answered"
+    );
+    parameters
+        .set("max_rpc_cnt", 0, count, |own| (1..pool).contains(&own), &reason)
+        .filter(|_| count < pool)
 }
 
 /// Whatever the cause, a command whose RPC takes this long is about to time out.
@@ -95,20 +109,19 @@ fn slow_rpcs(statistics: &Statistics, conf: &Conf) -> Judged {
     Some((Finding::new(Kind::RpcLoad, severity, summary, advice), Vec::new()))
 }
 
-fn backlog(statistics: &Statistics, parameters: &Parameters) -> Judged {
+fn backlog(statistics: &Statistics, parameters: &Parameters, pool: u64) -> Judged {
+    let [busy, full] = [THREADS.0, THREADS.1]
+        .map(|line| (line.saturating_mul(pool) / SERVER_THREADS).max(IDLE_THREADS.min(pool)));
     let (threads, queue) = (statistics.server_threads, statistics.agent_queue);
     let parts = [
-        (threads >= THREADS.0).then(|| format!("{threads} of its 256 threads are busy")),
+        (threads >= busy).then(|| format!("{threads} of its {pool} threads are busy")),
         (queue >= AGENT_QUEUE.0).then(|| {
             format!("{} wait to go out to nodes", words::count(queue as usize, "message"))
         }),
     ];
     parts.iter().flatten().next()?;
-    let severity = if threads >= THREADS.1 || queue >= AGENT_QUEUE.1 {
-        Severity::Fail
-    } else {
-        Severity::Warn
-    };
+    let severity =
+        if threads >= full || queue >= AGENT_QUEUE.1 { Severity::Fail } else { Severity::Warn };
     let summary = format!(
         "slurmctld is overloaded, which times commands out as a bad network would: {}",
         words::list(parts.iter().flatten())
@@ -117,13 +130,13 @@ fn backlog(statistics: &Statistics, parameters: &Parameters) -> Judged {
         .rpcs_by_user
         .iter()
         .max_by_key(|user| user.total_us)
-        .filter(|_| threads >= THREADS.0)
+        .filter(|_| threads >= busy)
     {
         Some(user) => format!(
             "Most RPC time goes to {}: slow down what it runs, and tune as proposed",
             user.name
         ),
-        None if threads >= THREADS.0 => "Find who sends so many RPCs, and tune as proposed".into(),
+        None if threads >= busy => "Find who sends so many RPCs, and tune as proposed".into(),
         None => {
             "Look for nodes that do not answer, with `sinfo --dead` and `netcheck --all`".into()
         }
@@ -132,7 +145,7 @@ fn backlog(statistics: &Statistics, parameters: &Parameters) -> Judged {
         .with("server_threads", threads)
         .with("agent_queue", queue);
     let changes = [
-        yield_to_rpcs(parameters),
+        yield_to_rpcs(parameters, pool),
         parameters.set(
             "sched_min_interval",
             2,
@@ -183,7 +196,7 @@ fn total(rows: &[Rpcs]) -> f64 {
     rows.iter().map(|row| row.count as f64).sum::<f64>().max(1.0)
 }
 
-fn polling(statistics: &Statistics, parameters: &Parameters, is_live: bool) -> Judged {
+fn polling(statistics: &Statistics, parameters: &Parameters, is_live: bool, pool: u64) -> Judged {
     let mut polls: Vec<Rpcs> = statistics
         .rpcs_by_type
         .iter()
@@ -236,7 +249,7 @@ fn polling(statistics: &Statistics, parameters: &Parameters, is_live: bool) -> J
         .with("rpcs_per_second", all / seconds)
         .with("top_user", sender.map(|user| &user.name))
         .with("top_user_percent", sender.map(|user| (100.0 * share(user)).round()));
-    Some((finding, yield_to_rpcs(parameters).into_iter().collect()))
+    Some((finding, yield_to_rpcs(parameters, pool).into_iter().collect()))
 }
 
 fn go_on(parameters: &Parameters) -> Option<Change> {
@@ -247,7 +260,7 @@ fn go_on(parameters: &Parameters) -> Option<Change> {
     )
 }
 
-fn long_cycles(backfill: &Backfill, parameters: &Parameters) -> Judged {
+fn long_cycles(backfill: &Backfill, parameters: &Parameters, pool: u64) -> Judged {
     let interval = parameters.number("bf_interval").unwrap_or(30);
     // Half of each interval at work keeps RPCs waiting for the locks.
     if backfill.mean_us / 500_000 < interval.max(2) {
@@ -279,7 +292,7 @@ fn long_cycles(backfill: &Backfill, parameters: &Parameters) -> Judged {
             "backfill lets RPCs in every second",
         ),
         go_on(parameters),
-        yield_to_rpcs(parameters),
+        yield_to_rpcs(parameters, pool),
     ];
     Some((finding, changes.into_iter().flatten().collect()))
 }
@@ -333,9 +346,9 @@ fn shallow_cycles(backfill: &Backfill, parameters: &Parameters) -> Judged {
     Some((finding, changes.into_iter().flatten().collect()))
 }
 
-fn figures(statistics: &Statistics, is_live: bool) -> Vec<String> {
+fn figures(statistics: &Statistics, is_live: bool, pool: u64) -> Vec<String> {
     let mut lines = vec![format!(
-        "Threads {} of 256, agent queue {}, DBD queue {}.",
+        "Threads {} of {pool}, agent queue {}, DBD queue {}.",
         statistics.server_threads, statistics.agent_queue, statistics.dbd_queue
     )];
     let backfill = &statistics.backfill;

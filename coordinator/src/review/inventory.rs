@@ -16,7 +16,9 @@ pub fn racks(spans: &[Span], conf: &Conf) -> Result<Value> {
         .flat_map(|leaf| leaf.nodes.iter().map(|node| (leaf.name.as_str(), node)));
     let rest = conf.nodes.iter().map(|node| ("unplaced", &node.host.name));
     let (mut hosts, mut seen) = (Map::new(), HashSet::new());
-    for (rack, name) in placed.chain(rest) {
+    for (rack, name) in
+        placed.chain(rest).filter(|(_, name)| conf.node(name).is_none_or(|node| !node.is_virtual))
+    {
         let dial = conf.node(name).map_or(name, |node| &node.host.dial);
         // Ansible would evaluate a template in a variable.
         ensure!(

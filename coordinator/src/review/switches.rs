@@ -18,7 +18,9 @@ pub fn findings(topology: &Topology, spans: &[Span], conf: &Conf) -> Vec<Finding
             .flatten()
             .collect();
     if topology.is_tree {
-        findings.extend(islands(topology, spans));
+        // With it, only a job that asks for switches is kept to one tree.
+        let is_optional = conf.has_flag("topologyparam", "topooptional");
+        findings.extend(islands(topology, spans, is_optional));
     }
     findings.extend(under_two_leaves(spans));
     if !conf.nodes.is_empty() && !spans.is_empty() {
@@ -120,7 +122,7 @@ fn loops(topology: &Topology, spans: &[Span]) -> Option<Finding> {
 }
 
 /// Whatever the widest switch does not reach, grouped under the widest switches that do.
-fn islands(topology: &Topology, spans: &[Span]) -> Vec<Finding> {
+fn islands(topology: &Topology, spans: &[Span], is_optional: bool) -> Vec<Finding> {
     let mut widest: Vec<&Span> = spans.iter().collect();
     widest.sort_by_key(|span| std::cmp::Reverse((span.nodes.len(), span.level)));
     let (mut reached, mut tops) = (HashSet::new(), Vec::new());
@@ -143,14 +145,21 @@ fn islands(topology: &Topology, spans: &[Span]) -> Vec<Finding> {
             islands.iter().flat_map(|(_, nodes)| nodes).copied().collect(),
         );
         let summary = format!(
-            "{} {}: no switch joins {} {} to those of {}, so no job can use both",
+            "{} {}: no switch joins {} {} to those of {}, so no job{} can use both",
             words::nodes(&switches),
             agree(switches.len(), "is an island", "are islands"),
             agree(switches.len(), "its", "their"),
             words::count(nodes.len(), "node"),
-            mainland.name
+            mainland.name,
+            if is_optional { " with --switches" } else { "" }
         );
-        finding(Severity::Warn, summary, &advice, switches, nodes)
+        finding(
+            if is_optional { Severity::Info } else { Severity::Warn },
+            summary,
+            &advice,
+            switches,
+            nodes,
+        )
     };
     islands
         .chunks(if islands.len() > LISTED_ISLANDS { islands.len() } else { 1 })
@@ -183,12 +192,18 @@ fn under_two_leaves(spans: &[Span]) -> Option<Finding> {
 
 fn against_conf(spans: &[Span], conf: &Conf) -> Vec<Finding> {
     let placed = distinct(spans.iter().flat_map(|span| &span.nodes));
-    let unknown: Vec<&String> =
-        placed.iter().copied().filter(|node| conf.node(node).is_none()).collect();
+    let unknown: Vec<&String> = placed
+        .iter()
+        .copied()
+        .filter(|node| conf.node(node).is_none() && conf.caveat().is_empty())
+        .collect();
     let placed: HashSet<&String> = placed.into_iter().collect();
+    let must_be_placed =
+        !conf.has_several_topologies && !conf.has_flag("topologyparam", "topooptional");
     let unplaced: Vec<&String> = conf
         .nodes
         .iter()
+        .filter(|node| must_be_placed && !node.is_virtual)
         .map(|node| &node.host.name)
         .filter(|name| !placed.contains(name))
         .collect();

@@ -1,6 +1,5 @@
 //! Slurm's commands, run without a shell and never past a time limit.
 
-use std::collections::HashSet;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::{Duration, Instant, SystemTime};
@@ -8,14 +7,17 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, Result, anyhow, ensure};
 use netcheck_proto::hostlist;
 
+use super::version::Version;
 use crate::model::Host;
 
 /// A prolog has no PATH.
 const USUAL_FOLDERS: [&str; 4] =
     ["/usr/bin", "/usr/local/bin", "/opt/slurm/bin", "/cm/shared/apps/slurm/current/bin"];
 /// Variables by which a user narrows or reshapes the commands' output.
-const OVERRIDES: [&str; 5] = ["SINFO_", "SQUEUE_", "SCONTROL_", "SDIAG_", "SLURM_CLUSTERS"];
+const OVERRIDES: [&str; 6] =
+    ["SACCT_", "SINFO_", "SQUEUE_", "SCONTROL_", "SDIAG_", "SLURM_CLUSTERS"];
 
+#[derive(Clone, Debug)]
 pub struct Client {
     bin: Option<PathBuf>,
     conf: Option<PathBuf>,
@@ -53,6 +55,12 @@ impl NodeState {
                 .any(|word| state.starts_with(word))
     }
 
+    /// Slurm itself has it off or booting, so its silence is no fault.
+    pub(crate) fn is_asleep(&self) -> bool {
+        self.state.contains(['~', '#', '%', '^'])
+            || ["future", "power", "reboot_issued"].iter().any(|word| self.state.starts_with(word))
+    }
+
     pub fn is_out_of_service(&self) -> bool {
         self.reason.is_some()
             || ["down", "drain", "fail"].iter().any(|word| self.state.starts_with(word))
@@ -69,6 +77,37 @@ impl Client {
         Self { bin, conf, until: Instant::now() + timeout }
     }
 
+    /// The same commands, with a new time limit.
+    pub(crate) fn within(&self, timeout: Duration) -> Self {
+        Self { until: Instant::now() + timeout, ..self.clone() }
+    }
+
+    pub(crate) fn version(&self) -> Result<Version> {
+        self.run("sinfo", &["--version"])?.parse()
+    }
+
+    /// Slurm checks the caller's rights before it looks for the node, so this changes nothing.
+    pub(crate) fn may_drain(&self) -> Result<()> {
+        match self.drain(&["netcheck-self-test".into()], "netcheck: self-test") {
+            Err(error) if error.to_string().contains("Invalid node name") => Ok(()),
+            other => other,
+        }
+    }
+
+    pub(crate) fn reservation(&self, name: &str) -> Result<Vec<String>> {
+        let text = self.run("scontrol", &["--oneliner", "show", "reservation"])?;
+        let field = |line: &'_ str, key: &str| {
+            line.split(' ').find_map(|word| word.strip_prefix(key).map(str::to_owned))
+        };
+        let own =
+            text.lines().find(|line| field(line, "ReservationName=").as_deref() == Some(name));
+        let nodes =
+            field(own.with_context(|| format!("Slurm has no reservation {name:?}"))?, "Nodes=")
+                .filter(|nodes| nodes != "(null)");
+        hostlist::expand(&nodes.with_context(|| format!("the reservation {name:?} has no nodes"))?)
+            .context("in scontrol's answer")
+    }
+
     /// Every node that is in a partition, in Slurm's order.
     pub fn nodes(&self) -> Result<Vec<NodeState>> {
         // The reason goes last, as it may hold anything.
@@ -82,8 +121,11 @@ impl Client {
 
     pub fn job(&self, id: &str) -> Result<JobState> {
         let format = "--Format=BatchFlag:8,Requeue:8,ReqSwitch:16,NodeList:0";
-        let text = self.run("squeue", &["--noheader", "--all", &format!("--jobs={id}"), format])?;
-        ensure!(!text.trim().is_empty(), "Slurm has no job {id} that is pending or running");
+        let text = self.run(
+            "squeue",
+            &["--noheader", "--all", "--states=all", &format!("--jobs={id}"), format],
+        )?;
+        ensure!(!text.trim().is_empty(), "slurmctld has no job {id}");
         let mut job = JobState::default();
         for line in text.lines() {
             let [batch, requeue, switches, nodes @ ..] =
@@ -96,24 +138,6 @@ impl Client {
             job.nodes.extend(hostlist::expand(&nodes.join(",")).context("in squeue's answer")?);
         }
         Ok(job)
-    }
-
-    /// The nodes that run jobs of any user but this one.
-    pub(crate) fn nodes_of_others(&self) -> Result<HashSet<String>> {
-        let text = self.run(
-            "squeue",
-            &["--noheader", "--all", "--states=RUNNING,SUSPENDED,CONFIGURING", "--format=%U %N"],
-        )?;
-        let own = rustix::process::getuid().as_raw().to_string();
-        let others = text
-            .lines()
-            .filter_map(|line| line.trim().split_once(' '))
-            .filter(|(user, _)| *user != own);
-        let mut nodes = HashSet::new();
-        for (_, listed) in others {
-            nodes.extend(hostlist::expand(listed).context("in squeue's answer")?);
-        }
-        Ok(nodes)
     }
 
     pub fn drain(&self, nodes: &[String], reason: &str) -> Result<()> {
@@ -149,7 +173,7 @@ impl Client {
         found.with_context(|| format!("cannot find {name}: set `bin` under [slurm] in the config"))
     }
 
-    fn run(&self, name: &str, arguments: &[&str]) -> Result<String> {
+    pub(super) fn run(&self, name: &str, arguments: &[&str]) -> Result<String> {
         let mut command = tokio::process::Command::new(self.program(name)?);
         for (key, _) in std::env::vars_os().filter(|(key, _)| {
             OVERRIDES.iter().any(|prefix| key.to_string_lossy().starts_with(prefix))

@@ -13,12 +13,28 @@ use crate::model::{Host, SlurmLimits};
 use crate::words;
 
 const SLURMCTLD_PORT: u16 = 6817;
+const KEPT: [&str; 12] = [
+    "treewidth",
+    "topologyplugin",
+    "topologyparam",
+    "slurmctldparameters",
+    "slurmuser",
+    "slurmduser",
+    "prolog",
+    "prologslurmctld",
+    "epilog",
+    "epilogslurmctld",
+    "prologflags",
+    "healthcheckprogram",
+];
 
 #[derive(Clone, Debug, Default)]
 pub struct Conf {
     /// In the file's order.
     pub nodes: Vec<Node>,
     places: HashMap<String, usize>,
+    /// The includes that could not be opened.
+    skipped: Vec<String>,
     /// The primary first.
     pub controllers: Vec<Host>,
     pub limits: SlurmLimits,
@@ -27,6 +43,10 @@ pub struct Conf {
     node_sets: HashMap<String, Line>,
     pub scheduler_parameters: String,
     pub max_dbd_messages: Option<u64>,
+    /// Every value of the keys in [`KEPT`], in order.
+    kept: HashMap<String, Vec<String>>,
+    /// Some partition has a topology of its own.
+    pub(crate) has_several_topologies: bool,
     /// What could not be read, but leaves the rest true.
     pub warnings: Vec<String>,
 }
@@ -37,6 +57,10 @@ pub struct Node {
     features: String,
     /// Its `State=` says that it is not in service.
     pub is_absent: bool,
+    /// It is CLOUD or FUTURE, so there may be no such machine.
+    pub(crate) is_virtual: bool,
+    /// Its `Topology=`, as written.
+    pub(super) topology: String,
 }
 
 /// What earlier lines have set for later ones.
@@ -57,7 +81,8 @@ impl Conf {
             .take(8)
             .map(|why| format!("An include was passed over: {why}."))
             .collect();
-        let (mut conf, mut reading) = (Self { warnings, ..Self::default() }, Reading::default());
+        let (mut conf, mut reading) =
+            (Self { warnings, skipped, ..Self::default() }, Reading::default());
         for line in &lines {
             conf.take_line(line, &mut reading).with_context(|| line.place.to_string())?;
         }
@@ -89,13 +114,36 @@ impl Conf {
         self.places.get(name).map(|place| &self.nodes[*place])
     }
 
+    /// Each value that was given to a key, which is in lower case.
+    pub(crate) fn settings(&self, key: &str) -> &[String] {
+        self.kept.get(key).map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn setting(&self, key: &str) -> Option<&str> {
+        self.settings(key).last().map(String::as_str)
+    }
+
+    /// Whether a list such as `PrologFlags=` holds a flag.
+    pub(crate) fn has_flag(&self, key: &str, flag: &str) -> bool {
+        self.setting(key)
+            .is_some_and(|flags| flags.split(',').any(|own| own.eq_ignore_ascii_case(flag)))
+    }
+
+    /// What to add to an error that a missing include may have caused.
+    pub(crate) fn caveat(&self) -> String {
+        self.skipped
+            .first()
+            .map_or(String::new(), |why| format!(" (an Include was passed over: {why})"))
+    }
+
     /// The nodes of a partition, without repeats.
     pub fn partition(&self, name: &str) -> Result<Vec<String>> {
         let Some((_, nodes, place)) = self.partitions.iter().rfind(|(known, ..)| known == name)
         else {
             let known = words::list(self.partitions.iter().map(|(name, ..)| name));
             bail!(
-                "slurm.conf has no partition {name:?}; it has {}",
+                "slurm.conf has no partition {name:?}{}; it has {}",
+                self.caveat(),
                 if known.is_empty() { "none" } else { &known }
             );
         };
@@ -111,8 +159,8 @@ impl Conf {
         Ok(names)
     }
 
-    /// The nodes that a name in a partition stands for: all, a node set's, or itself.
-    fn members(&self, item: String, allowance: &mut Allowance) -> Result<Vec<String>> {
+    /// The nodes that a name in a list stands for: all, a node set's, those with a feature, or itself.
+    pub(super) fn members(&self, item: String, allowance: &mut Allowance) -> Result<Vec<String>> {
         let having = |wanted: &dyn Fn(&Node) -> bool| {
             self.nodes
                 .iter()
@@ -120,6 +168,14 @@ impl Conf {
                 .map(|node| node.host.name.clone())
                 .collect::<Vec<_>>()
         };
+        let featuring =
+            |feature: &str| having(&|node| node.features.split(',').any(|own| own == feature));
+        if let Some(feature) = item.strip_prefix("feature{").and_then(|rest| rest.strip_suffix('}'))
+        {
+            self.nodes.iter().try_for_each(|node| allowance.spend(&node.features))?;
+            return Ok(featuring(feature));
+        }
+        ensure!(!item.contains('{'), "only slurmctld can say which nodes {item} stands for");
         let Some(set) = self.node_sets.get(&item) else {
             return Ok(if item.eq_ignore_ascii_case("all") {
                 having(&|_| true)
@@ -134,7 +190,7 @@ impl Conf {
             listed => allowance.expand(listed).with_context(|| set.place.to_string())?,
         };
         if let Some(feature) = set.value("Feature") {
-            names.extend(having(&|node| node.features.split(',').any(|own| own == feature)));
+            names.extend(featuring(feature));
         }
         Ok(names)
     }
@@ -150,6 +206,7 @@ impl Conf {
             "partitionname" => {
                 let nodes = line.value("Nodes").unwrap_or(&reading.partition_default).to_owned();
                 reading.allowance.spend(&nodes)?;
+                self.has_several_topologies |= line.value("Topology").is_some();
                 if is_default {
                     reading.partition_default = nodes;
                 } else {
@@ -166,6 +223,9 @@ impl Conf {
     }
 
     fn take_setting(&mut self, key: &str, value: &str, reading: &mut Reading) -> Result<()> {
+        if KEPT.contains(&key) {
+            self.kept.entry(key.into()).or_default().push(value.into());
+        }
         let number = |name: &str| match value.to_ascii_lowercase().as_str() {
             "unlimited" | "infinite" => Ok(u16::MAX),
             digits => digits.parse().ok().with_context(|| {
@@ -254,9 +314,10 @@ impl Conf {
             .filter(|it| !it.is_empty())
             .map(Into::into)
             .collect();
-        let is_absent = value("State").is_some_and(|state| {
-            ["future", "cloud", "down"].iter().any(|absent| state.eq_ignore_ascii_case(absent))
-        });
+        let is = |state| value("State").is_some_and(|own| own.eq_ignore_ascii_case(state));
+        let (is_virtual, topology) =
+            (is("future") || is("cloud"), value("Topology").unwrap_or_default());
+        let is_absent = is_virtual || is("down");
         for (place, name) in names.into_iter().enumerate() {
             // One value serves all, where several slurmd share a host.
             let own = |values: &[String]| values.get(place).or(values.first()).cloned();
@@ -272,7 +333,14 @@ impl Conf {
                 self.places.insert(name.clone(), self.nodes.len()).is_none(),
                 "the node {name} is defined twice; remove one"
             );
-            self.nodes.push(Node { host, features: features.clone(), is_absent });
+            allowance.spend(topology)?;
+            self.nodes.push(Node {
+                host,
+                features: features.clone(),
+                is_absent,
+                is_virtual,
+                topology: topology.into(),
+            });
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 pub mod client;
 pub mod conf;
+pub(crate) mod jobs;
 pub mod lexer;
 #[cfg(test)]
 mod properties;
@@ -11,5 +12,6 @@ mod spans;
 mod switch;
 pub mod topology;
 mod topology_yaml;
+pub(crate) mod version;
 
 pub use site::{Settings, Site};

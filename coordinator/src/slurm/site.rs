@@ -1,13 +1,18 @@
 //! Finds the site's Slurm files the way Slurm does, so that nothing is configured twice.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::Result;
 use serde::Deserialize;
 
 use super::client::Client;
+use super::client::NodeState;
 use super::conf::Conf;
+use super::version::Version;
 use crate::model::Host;
+use crate::model::SlurmLimits;
 
 /// Where builds of Slurm keep it, and then where a configless slurmd caches it.
 const USUAL_PATHS: [&str; 5] = [
@@ -34,6 +39,9 @@ pub struct Site {
     /// Empty without a slurm.conf.
     pub conf: Conf,
     bin: Option<PathBuf>,
+    version: OnceLock<Option<Version>>,
+    /// Nodes as slurmctld has them, where it was asked.
+    live: HashMap<String, Host>,
 }
 
 impl Site {
@@ -49,7 +57,7 @@ impl Site {
         };
         let path = named.map(Path::to_owned).or(settings.conf.clone()).or_else(found);
         let conf = path.as_deref().map(Conf::read).transpose()?.unwrap_or_default();
-        Ok(Self { path, conf, bin: settings.bin.clone() })
+        Ok(Self { path, conf, bin: settings.bin.clone(), ..Self::default() })
     }
 
     /// For work that can do without slurm.conf: a bad one that nobody named is only a warning.
@@ -78,12 +86,48 @@ impl Site {
             .find(|path| path.exists())
     }
 
+    /// Why Slurm makes no use of this file, if it lies beside slurm.conf and looks as if it did.
+    pub(crate) fn ignores_topology(&self, path: &Path) -> Option<String> {
+        let is_flat = self.conf.setting("topologyplugin").is_none_or(|plugin| {
+            ["none", "default", "flat"].iter().any(|flat| plugin.ends_with(flat))
+        });
+        (is_flat
+            && path.ends_with("topology.conf")
+            && self.topology_path().as_deref() == Some(path))
+        .then(|| {
+            format!(
+                "Slurm does not use {}, as slurm.conf sets no TopologyPlugin that reads it{}",
+                path.display(),
+                self.conf.caveat()
+            )
+        })
+    }
+
+    /// That of Slurm's commands here. It costs no RPC.
+    pub(crate) fn version(&self) -> Option<Version> {
+        *self.version.get_or_init(|| self.client(std::time::Duration::from_secs(1)).version().ok())
+    }
+
+    /// The limits for a launch on so many nodes. The version is asked for only where it matters.
+    pub(crate) fn limits(&self, nodes: usize) -> SlurmLimits {
+        let mut limits = self.conf.limits.clone();
+        let is_default =
+            self.path.is_some() && self.conf.setting("treewidth").is_none_or(|width| width == "0");
+        if is_default
+            && nodes > limits.tree_width + 1
+            && let Some(version) = self.version()
+        {
+            limits.tree_width = version.tree_width();
+        }
+        limits
+    }
+
     /// A node as slurm.conf has it, or else under its own name.
     pub fn host(&self, name: &str) -> Host {
         let controller = || self.conf.controllers.iter().find(|host| host.name == name);
-        self.conf
-            .node(name)
-            .map(|node| &node.host)
+        self.live
+            .get(name)
+            .or(self.conf.node(name).map(|node| &node.host))
             .or_else(controller)
             .cloned()
             .unwrap_or_else(|| Host::node(name))
@@ -93,6 +137,12 @@ impl Site {
     pub(crate) fn with_settings(&self, host: Host) -> Host {
         let Host { features, slurmd_port, .. } = self.host(&host.name);
         Host { features, slurmd_port, ..host }
+    }
+
+    pub(crate) fn with_live(&self, nodes: Vec<NodeState>) -> Self {
+        let live =
+            nodes.into_iter().map(|node| (node.host.name.clone(), self.with_settings(node.host)));
+        Self { live: live.collect(), ..self.clone() }
     }
 
     pub fn client(&self, timeout: std::time::Duration) -> Client {

@@ -1,9 +1,11 @@
 //! topology.conf: which nodes hang under which switch.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use super::conf::{Conf, Node};
 use super::lexer::{self, Line};
 use super::spans::{Allowance, Graph};
 pub use super::switch::{Span, Switch};
@@ -27,6 +29,11 @@ impl Topology {
 
     /// `name` picks one of the topologies in a topology.yaml.
     pub fn read_named(path: &Path, name: Option<&str>) -> Result<Self> {
+        Self::read_for(path, name, &Conf::default())
+    }
+
+    /// As Slurm has it once slurm.conf has had its say: node sets, features and nodes that place themselves.
+    pub(crate) fn read_for(path: &Path, name: Option<&str>, conf: &Conf) -> Result<Self> {
         let is_yaml = path.extension().is_some_and(|extension| {
             ["yaml", "yml"].iter().any(|known| extension.eq_ignore_ascii_case(known))
         });
@@ -35,14 +42,59 @@ impl Topology {
             "{} holds one topology; only a topology.yaml names several",
             path.display()
         );
-        let topology = if is_yaml { Self::read_yaml(path, name)? } else { Self::read_conf(path)? };
+        let (name, mut topology) = if is_yaml {
+            Self::read_yaml(path, name)?
+        } else {
+            ("default".into(), Self::read_conf(path)?)
+        };
+        topology.follow(conf, &name).with_context(|| path.display().to_string())?;
         Graph::new(&topology.switches).check_size().with_context(|| path.display().to_string())?;
         Ok(topology)
     }
 
-    fn read_yaml(path: &Path, name: Option<&str>) -> Result<Self> {
-        let Chosen { switches, is_tree } = topology_yaml::read(path, name)?;
-        Ok(Self { switches, is_tree })
+    fn follow(&mut self, conf: &Conf, name: &str) -> Result<()> {
+        // "NAME:LEAF", or "NAME:SPINE:LEAF" where the switches are made as they are named.
+        let path_of = |node: &'_ Node| -> Option<Vec<String>> {
+            let own = node
+                .topology
+                .split(',')
+                .find_map(|entry| entry.strip_prefix(name)?.strip_prefix(':'))?;
+            Some(own.split(':').map(Into::into).collect())
+        };
+        let mut allowance = Allowance::default();
+        for switch in self.switches.iter_mut().filter(|_| !conf.nodes.is_empty()) {
+            for item in std::mem::take(&mut switch.nodes) {
+                switch.nodes.extend(conf.members(item, &mut allowance)?);
+            }
+            switch.nodes.retain(|node| conf.node(node).and_then(path_of).is_none());
+        }
+        let mut places: HashMap<String, usize> =
+            self.switches.iter().map(|it| it.name.clone()).zip(0..).collect();
+        for (node, path) in conf.nodes.iter().filter_map(|node| Some((node, path_of(node)?))) {
+            for (depth, unit) in path.iter().enumerate() {
+                let place = *places.entry(unit.clone()).or_insert_with(|| {
+                    self.switches.push(Switch {
+                        name: unit.clone(),
+                        nodes: Vec::new(),
+                        children: Vec::new(),
+                    });
+                    self.switches.len() - 1
+                });
+                match (path.get(depth + 1), &mut self.switches[place]) {
+                    (None, leaf) => leaf.nodes.push(node.host.name.clone()),
+                    (Some(child), above) if !above.children.contains(child) => {
+                        above.children.push(child.clone())
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn read_yaml(path: &Path, name: Option<&str>) -> Result<(String, Self)> {
+        let Chosen { name, switches, is_tree } = topology_yaml::read(path, name)?;
+        Ok((name, Self { switches, is_tree }))
     }
 
     fn read_conf(path: &Path) -> Result<Self> {

@@ -13,6 +13,7 @@ const MAX_BYTES: u64 = 16 << 20;
 
 /// The one topology of the file that applies.
 pub(super) struct Chosen {
+    pub name: String,
     pub switches: Vec<Switch>,
     pub is_tree: bool,
 }
@@ -80,6 +81,7 @@ fn parse(text: &str, name: Option<&str>) -> Result<Chosen> {
         .flat_map(|units| &units.switches)
         .map(|unit| switch(unit, &mut allowance).with_context(|| format!("in {:?}", unit.switch)));
     Ok(Chosen {
+        name: entry.map(|entry| entry.topology.clone()).unwrap_or_default(),
         switches: switches.collect::<Result<_>>()?,
         is_tree: entry.is_some_and(|entry| entry.tree.is_some()),
     })

@@ -45,7 +45,10 @@ impl<'a> Hook<'a> {
             .config("")
             .out_of_service(&[])
             .program("scontrol", "")
-            .program("squeue", "echo 1 1 0 r1n1")
+            .program(
+                "squeue",
+                "case $* in *Admin_Comment*) echo ticket 7 ;; *) echo 1 1 0 r1n1 ;; esac",
+            )
     }
 
     pub fn variable(mut self, assignment: &str) -> Self {
@@ -110,7 +113,7 @@ impl<'a> Hook<'a> {
     pub fn lets_run(&self, words: &str) -> &Self {
         let outcome = self.run();
         assert_eq!(outcome.exits(0).complains(words).stderr.lines().count(), 1, "{outcome}");
-        assert!(!self.calls().contains("scontrol"), "{}{outcome}", self.calls());
+        assert!(!self.calls().contains("NodeName="), "{}{outcome}", self.calls());
         self
     }
 
@@ -136,6 +139,13 @@ impl<'a> Hook<'a> {
         self
     }
 
+    /// It may tell the job's owner, and ask about silent nodes.
+    #[track_caller]
+    pub fn changes_no_node(&self) -> &Self {
+        assert!(!self.calls().contains("NodeName="), "{}", self.calls());
+        self
+    }
+
     /// The one report that it kept.
     #[track_caller]
     pub fn report(&self) -> Report {
@@ -143,7 +153,7 @@ impl<'a> Hook<'a> {
         Report { json: serde_json::from_str(&text).expect("one whole report") }
     }
 
-    fn calls(&self) -> String {
+    pub fn calls(&self) -> String {
         self.lab.read(&format!("{}/calls", self.folder))
     }
 }

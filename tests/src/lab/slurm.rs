@@ -39,7 +39,11 @@ impl Lab {
         self.write("/run/lab/slurm/slurm.conf", &(self.slurm_conf() + extra_conf + "\n"));
         self.write("/run/lab/slurm/topology.conf", &self.read(TOPOLOGY));
         // Hosts have no cgroup mounts, which only this plugin puts up with.
-        self.write("/run/lab/slurm/cgroup.conf", "CgroupPlugin=cgroup/v1\n");
+        let is_recent = self.sh(CTL, "slurmd -V").split_whitespace().last() >= Some("24.05");
+        self.write(
+            "/run/lab/slurm/cgroup.conf",
+            if is_recent { "CgroupPlugin=disabled\n" } else { "CgroupPlugin=cgroup/v1\n" },
+        );
         self.start_munge();
 
         let preload = self.keep_groups(STATE);
@@ -61,6 +65,10 @@ impl Lab {
         self.write(
             "/run/lab/bin/netcheck-prolog",
             include_str!("../../../packaging/netcheck-prolog"),
+        );
+        self.write(
+            "/run/lab/bin/netcheck-health",
+            include_str!("../../../packaging/netcheck-health"),
         );
         self.run(CTL, &["cp", &netcheck_bin(), "/run/lab/bin/netcheck"]).exits(0);
         self.sh(CTL, "chmod 755 /run/lab/bin/*");

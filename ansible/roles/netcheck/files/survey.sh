@@ -23,7 +23,7 @@ else
 fi
 
 # Slurm fails a prolog that is missing, and also a glob that matches nothing.
-needed=netcheck-prolog
+needed='netcheck-prolog|netcheck-health'
 if [ $prolog = ours ]; then
     needed="$needed|$link"
     [ "$(ls "${link%/*}")" != "${link##*/}" ] || needed="$needed|${link%/*}/"

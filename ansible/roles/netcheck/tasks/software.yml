@@ -47,6 +47,7 @@
       loop:
         - { source: "{{ netcheck_source }}", path: /usr/bin/netcheck, mode: "0755" }
         - { source: netcheck-prolog, path: "{{ netcheck_wrapper }}", mode: "0755" }
+        - { source: netcheck-health, path: /usr/libexec/netcheck/netcheck-health, mode: "0755" }
         - { source: netcheck-agent.service, path: "{{ netcheck_unit }}", mode: "0644" }
       loop_control:
         label: "{{ item.path }}"

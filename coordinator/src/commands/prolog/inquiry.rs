@@ -25,6 +25,8 @@ pub struct Inquiry<'a> {
     pub config: &'a Config,
     pub site: &'a Site,
     pub start: &'a Start,
+    /// A job is about to start, so its broadcasts and its way to the controller are rehearsed.
+    pub is_launch: bool,
     pub until: Instant,
 }
 
@@ -38,14 +40,18 @@ impl Inquiry<'_> {
             let witnesses = leaves.witnesses(node, nodes, peers);
             nodes.iter().filter(|name| *name == node || witnesses.contains(name)).cloned().collect()
         };
-        let launch =
-            bursts::width(usize::MAX, self.site.conf.limits.tree_width, true).max(WITNESSES);
+        let leads = self.is_launch && self.start.node.as_ref().is_none_or(|node| *node == nodes[0]);
+        let launch = bursts::width(
+            usize::MAX,
+            self.site.limits(if leads { nodes.len() } else { 0 }).tree_width,
+            true,
+        )
+        .max(WITNESSES);
         let mut checked = match &self.start.node {
-            Some(node) => circle(node, if *node == nodes[0] { launch } else { WITNESSES }),
+            Some(node) => circle(node, if leads { launch } else { WITNESSES }),
             None => nodes.clone(),
         };
-        let first =
-            self.look_at(&checked, self.start.node.as_ref().is_none_or(|node| *node == nodes[0]))?;
+        let first = self.look_at(&checked, leads)?;
         if !enforces || first.verdict != Verdict::Fail {
             return Ok(first);
         }
@@ -109,7 +115,9 @@ impl Inquiry<'_> {
         let hosts = nodes.iter().map(|name| self.site.host(name)).collect();
         let mut job: Job = self.options.job_of(hosts, self.config, self.site, Vec::new())?;
         (job.prolog_grade, job.controller_required, job.slurm_job) =
-            (true, false, Some(self.start.job.clone()));
+            (true, false, Some(self.start.job.clone()).filter(|id| !id.is_empty()));
+        // Where no job is concerned, a dead witness must not cost the controller a call from each of its peers.
+        job.slurm = job.slurm.filter(|_| job.slurm_job.is_some());
         if !leads {
             job.probes.retain(|probe| *probe != Probe::ArpBurst);
             job.forget_controller();

@@ -18,6 +18,8 @@ use crate::session::pace::{Pace, SLOT_UNDER_LOAD};
 
 /// Handshakes at once. With all at once, 256 took 21 s for lost packets; with 32, a third of a second.
 pub const HANDSHAKES: usize = 32;
+/// A sound node answers sooner than this, even under load.
+const SILENCE: Duration = Duration::from_millis(500);
 /// How long a controller that the user did not name is waited for, once the nodes are there.
 const CONTROLLER_WAIT: Duration = Duration::from_millis(50);
 
@@ -59,6 +61,9 @@ pub async fn connect<'a, F: Fleet>(
         record,
     };
     call.wait(until).await;
+    if call.missing.iter().any(|host| job.hosts[*host].in_job) {
+        fleet.on_silence();
+    }
     for (host, handshake) in std::mem::take(&mut call.aliases) {
         if call.missing.remove(&host) {
             call.record.hosts[host].answered_by = None;
@@ -75,16 +80,22 @@ pub async fn connect<'a, F: Fleet>(
 
 impl<'a, F: Fleet> Dialler<'a, F> {
     async fn wait(&mut self, until: Instant) {
+        let mut has_told = false;
         while !(self.missing.is_empty() && self.unresolved.is_empty()) {
             let (next_search, give_up) = self.schedule(until);
+            let alarm = if has_told { until + SILENCE } else { self.last_news + SILENCE };
             let next = async {
                 match self.events.next().await {
                     Some(event) => event,
                     None => std::future::pending().await,
                 }
             };
-            match timeout_at(next_search.min(give_up), next).await {
+            match timeout_at(next_search.min(give_up).min(alarm), next).await {
                 Ok(event) => self.handle(event),
+                Err(_) if Instant::now() >= alarm => {
+                    self.fleet.on_silence();
+                    has_told = true;
+                }
                 // More dials may have had their turn meanwhile.
                 Err(_) => match self.schedule(until) {
                     (_, give_up) if Instant::now() >= give_up => return,
