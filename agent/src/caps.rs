@@ -196,6 +196,6 @@ mod tests {
         let caps = Caps::new(&Settings::default());
         let prologs: Vec<_> = std::iter::from_fn(|| caps.claim_rdma(true).ok()).collect();
         let operators: Vec<_> = std::iter::from_fn(|| caps.claim_rdma(false).ok()).collect();
-        assert_eq!((prologs.len(), operators.len()), (6, 2));
+        assert_eq!((prologs.len(), operators.len()), (14, 2));
     }
 }

@@ -201,7 +201,7 @@ fn srun_says_why_a_node_was_not_launched_and_checks_the_others() {
 
     let job = slurm.sbatch(&["--nodes=4"], "sleep 1000");
     slurm.wait_for(&job, "RUNNING");
-    check(&lab, &format!("{command} --deadline 3s")).verdict("incomplete").says("srun: ");
+    check(&lab, &format!("{command} --deadline 3s")).verdict("incomplete").says("a job fills it");
     wait_until("netcheck's job is gone", || {
         slurm.ask("squeue --noheader --name=netcheck").is_empty()
     });

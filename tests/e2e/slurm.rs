@@ -276,7 +276,7 @@ fn the_self_test_runs_as_slurms_user() {
     // Only the commands read it again, so to slurmctld this user stays a stranger.
     lab.sh(CTL, "sed -i s/^SlurmUser=root/SlurmUser=daemon/ /etc/slurm/slurm.conf");
     let outcome = netcheck(&lab, "prolog --self-test");
-    ["It cannot drain a node", "No report can be kept"]
+    ["It cannot drain a node", "Permission denied"]
         .into_iter()
         .for_each(|words| prints(outcome.exits(2), words));
 }

@@ -1,6 +1,6 @@
 //! Slurm's files as recent releases write them.
 
-use netcheck_tests::lab::{CTL, Lab, Outcome, Report, finding, netcheck_bin};
+use netcheck_tests::lab::{CTL, Lab, Outcome, Report, netcheck_bin};
 
 const NODES: &str = "NodeName=g[1-2] Features=gpu\nNodeName=c[1-2]\n";
 const TREE: &str = "TopologyPlugin=topology/tree\n";
@@ -38,9 +38,7 @@ fn islands_and_unplaced_nodes_are_no_fault_where_the_topology_is_optional() {
 
 #[test]
 fn a_file_that_slurm_does_not_use_is_said_to_be_unused() {
-    review("", "SwitchName=a Switches=missing\n")
-        .findings(&[finding("topology")])
-        .says("no TopologyPlugin");
+    review("", "SwitchName=a Switches=missing\n").passes().says("no TopologyPlugin");
 }
 
 #[test]

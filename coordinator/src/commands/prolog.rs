@@ -1,5 +1,6 @@
 //! `netcheck prolog`: the check before a job. Whatever goes wrong with netcheck itself, the job runs.
 
+mod args;
 pub mod enforce;
 mod environment;
 pub mod inquiry;
@@ -10,6 +11,7 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+pub use args::Args;
 use enforce::Enforcer;
 use environment::{Hook, Moment};
 use inquiry::Inquiry;
@@ -27,31 +29,6 @@ use crate::words;
 
 /// The share of the deadline that checking may take; the rest is for slurmctld.
 const CHECKING_SHARE: f64 = 0.85;
-
-/// Check a starting job's nodes, as Slurm's PrologSlurmctld or Prolog, or a failed one's, as an epilog
-///
-/// Exits 0 unless it means to stop the job.
-#[derive(Debug, clap::Args)]
-pub struct Args {
-    /// Drain nodes that are at fault, and have the job requeued [default: only log and keep the report]
-    #[arg(long)]
-    enforce: bool,
-    /// Try the hook as Slurm would run it, through to the right to drain, and say what to mend
-    #[arg(long)]
-    self_test: bool,
-    /// The identity folder [default: /etc/netcheck/pki/operator, else /etc/netcheck/node]
-    #[arg(long, value_name = "DIR")]
-    pki: Option<PathBuf>,
-    /// Where reports are kept [default: /var/lib/netcheck/history]
-    #[arg(long, value_name = "DIR")]
-    history: Option<PathBuf>,
-    /// The job is let run by then, whatever is known [default: 5s]
-    #[arg(long, value_name = "TIME", value_parser = job_options::duration)]
-    deadline: Option<Duration>,
-    /// [default: found as Slurm finds it]
-    #[arg(long, value_name = "FILE")]
-    slurm_conf: Option<PathBuf>,
-}
 
 /// What the worker tells the thread that holds it to the deadline.
 enum News {

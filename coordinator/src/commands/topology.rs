@@ -82,12 +82,16 @@ pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
         .map(|placement| placement.findings(&spans, &parameters))
         .unwrap_or_default();
     findings.extend(switches::findings(&topology, &spans, &site.conf));
-    if let Some(why) = site.ignores_topology(&path) {
-        // Nothing that is wrong with it holds a job up.
-        findings.iter_mut().for_each(|finding| finding.severity = Severity::Info);
+    let unused = site.ignores_topology(&path);
+    if let Some(why) = &unused {
+        // Nothing that is wrong with it holds a job up, unless it is asked about because it is to be used.
+        findings
+            .iter_mut()
+            .filter(|_| args.topology.is_none())
+            .for_each(|finding| finding.severity = Severity::Info);
         findings.push(Finding::new(
             Kind::Topology,
-            Severity::Warn,
+            Severity::Info,
             why,
             "Set TopologyPlugin=topology/tree or topology/block if jobs are to be placed by it",
         ));
@@ -107,7 +111,8 @@ pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
             words::count(spans.len(), "block")
         ),
     };
-    let mut review = Review::new(findings, all_well);
+    let mut review =
+        Review::new(findings, unused.filter(|_| args.topology.is_none()).unwrap_or(all_well));
     let marked = placement.as_ref().map_or(&[][..], |placement| &placement.leaves);
     review.body =
         tree::draw(&topology, &spans, marked, if args.verbose { usize::MAX } else { TREE_LINES });

@@ -114,6 +114,16 @@ impl<'a> Fabric<'a> {
                 pingable.extend((direction.knock == Some(true)).then_some(to));
             }
         }
+        if net >= record.networks.len() {
+            working.extend(
+                record
+                    .rdma
+                    .trains
+                    .iter()
+                    .filter(|it| it.net == net && it.echoed > 0)
+                    .flat_map(|it| [it.from, it.to]),
+            );
+        }
         let is_unique =
             record.networks.iter().filter(|other| other.interface == network.interface).count()
                 == 1;

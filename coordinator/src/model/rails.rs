@@ -5,7 +5,7 @@ use std::net::Ipv6Addr;
 use netcheck_proto::calls::Written;
 use serde::{Deserialize, Serialize};
 
-use super::{HostId, NetId, Network, Record, saved};
+use super::{HostId, NetId, Network, saved};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -94,20 +94,5 @@ impl RailEnd {
     /// "mlx5_0:1"
     pub fn label(&self) -> String {
         format!("{}:{}", self.device, self.port)
-    }
-}
-
-impl Record {
-    /// An IP network, or one that has only RDMA.
-    pub fn network(&self, net: NetId) -> &Network {
-        self.networks.get(net).unwrap_or_else(|| &self.rdma.networks[net - self.networks.len()])
-    }
-
-    pub(crate) fn all_networks(&self) -> impl Iterator<Item = &Network> {
-        self.networks.iter().chain(&self.rdma.networks)
-    }
-
-    pub(crate) fn rail(&self, net: NetId) -> Option<&Rail> {
-        self.rdma.rails.iter().find(|rail| rail.net == net)
     }
 }

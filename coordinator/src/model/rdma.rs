@@ -6,6 +6,7 @@ use netcheck_proto::inventory::RdmaPort;
 use super::ids::HostId;
 use super::patterns::matches_any;
 use super::record::Record;
+use super::{NetId, Network, Rail};
 
 #[derive(Clone, Copy)]
 pub struct Rdma<'a> {
@@ -53,5 +54,20 @@ impl Record {
 
     pub(crate) fn active_rdma_ports(&self, host: HostId) -> impl Iterator<Item = Rdma<'_>> + Clone {
         self.rdma_ports(host).filter(|it| it.port.is_active())
+    }
+}
+
+impl Record {
+    /// An IP network, or one that has only RDMA.
+    pub fn network(&self, net: NetId) -> &Network {
+        self.networks.get(net).unwrap_or_else(|| &self.rdma.networks[net - self.networks.len()])
+    }
+
+    pub(crate) fn all_networks(&self) -> impl Iterator<Item = &Network> {
+        self.networks.iter().chain(&self.rdma.networks)
+    }
+
+    pub(crate) fn rail(&self, net: NetId) -> Option<&Rail> {
+        self.rdma.rails.iter().find(|rail| rail.net == net)
     }
 }

@@ -176,12 +176,17 @@ impl Work<'_> {
         Written::Lost
     }
 
-    /// Whoever leaves a leaf is taken to do so along with all its mates, as in the rounds that fill uplinks.
+    /// Whoever leaves a leaf is taken to do so along with all its sound mates, as in the rounds that fill uplinks.
     fn fill(&mut self, net: usize, peer: usize, millis: u32) -> Throughput {
         let cluster = &self.world.cluster;
         let leaves = [self.host, peer].map(|host| cluster.leaf(host));
-        let width =
-            leaves.map(|leaf| cluster.members(leaf).len()).into_iter().min().unwrap_or(1) as f64;
+        let is_sound =
+            |host: &usize| self.world.faults_of(*host).all(|fault| fault.net != Some(net));
+        let width = leaves
+            .map(|leaf| cluster.members(leaf).filter(is_sound).count().max(1))
+            .into_iter()
+            .min()
+            .unwrap_or(1) as f64;
         let uplink = if leaves[0] == leaves[1] {
             f64::INFINITY
         } else {

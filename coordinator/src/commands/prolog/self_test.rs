@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result, anyhow, ensure};
 use tokio::time::Instant;
 
-use super::Args;
+use super::args::Args;
 use crate::commands::job_options::JobOptions;
 use crate::commands::selection::SLURM_TIMEOUT;
 use crate::commands::{check, output};

@@ -194,7 +194,8 @@ impl Fault for RdmaPath {
                 "a failing adapter, or failing memory",
             ),
         };
-        let has_ip = blame.pairs.iter().all(|(a, b)| fabric.works(*a) && fabric.works(*b));
+        let has_ip = !fabric.pairs.is_empty()
+            && blame.pairs.iter().all(|(a, b)| fabric.works(*a) && fabric.works(*b));
         let summary =
             format!("{what} on {}{}", fabric.label, if has_ip { ", where IP works" } else { "" });
         let mut advice = format!("Check {}: look for {look_for}", blame.suspect(fabric));
