@@ -18,7 +18,6 @@
   serial: "{{ hostvars['localhost'].netcheck_batches | default(0) }}"
   gather_facts: false
   any_errors_fatal: true
-  become: true
   tasks:
     # After an unreachable host, any_errors_fatal ends that batch but lets the next one start.
     - name: Require that earlier racks are complete
@@ -28,7 +27,16 @@
         that: hostvars['localhost'].netcheck_done | int == hostvars['localhost'].netcheck_order.index(ansible_play_batch[0])
         fail_msg: Stopped, because a host of the previous rack was unreachable.
 
+    # Many clusters log in as root and have no sudo.
+    - name: See who is logged in
+      ansible.builtin.raw: id -u
+      become: false
+      register: netcheck_login
+      check_mode: false
+      changed_when: false
+
     - name: Install or remove
+      become: "{{ netcheck_login.stdout_lines | last != '0' }}"
       ansible.builtin.import_role:
         name: netcheck
 

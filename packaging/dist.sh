@@ -48,13 +48,13 @@ link_binary() {
 }
 
 stage() {
-    install -D -m 644 -t "$tree/usr/lib/systemd/system" packaging/netcheck-agent.service
+    install -D -m 644 -t "$tree/usr/lib/systemd/system" packaging/netcheck-agent.service packaging/netcheck-watch.service
     install -D -m 755 -t "$tree/usr/libexec/netcheck" packaging/netcheck-prolog packaging/netcheck-health
     install -D -m 644 -t "$tree/etc/netcheck" coordinator/netcheck.toml
-    install -D -m 644 -t "$tree/usr/share/netcheck" packaging/netcheck.rules.yml
+    install -D -m 644 -t "$tree/usr/share/netcheck" packaging/netcheck.rules.yml packaging/netcheck.grafana.json
     install -D -m 644 LICENSE "$tree/usr/share/doc/netcheck/copyright"
     "$release/netcheck-manuals" "$tree/usr/share"
-    gzip -9n "$tree"/usr/share/man/man1/*.1
+    gzip -9n "$tree"/usr/share/man/man?/*
 }
 
 # Writes the maintainer script $1, which calls the hook $3 when dpkg's action is $2.

@@ -2,8 +2,6 @@
 # What the .deb, the .rpm and the tarball all do to a host. Each has these functions pasted into
 # its own scripts. In an image's chroot no systemd runs, and only files change.
 
-unit=netcheck-agent.service
-
 if_booted() {
     [ ! -d /run/systemd/system ] || systemctl "$@" || true
 }
@@ -25,13 +23,13 @@ after_install() {
     fi
 
     if_booted daemon-reload
-    if_booted try-restart $unit
+    if_booted try-restart netcheck-agent.service netcheck-watch.service
 }
 
 # Identities, reports and the user that can read them all stay.
 before_removal() {
-    if_booted stop $unit
-    systemctl --no-reload --quiet disable $unit 2>/dev/null || true
+    if_booted stop netcheck-agent.service netcheck-watch.service
+    systemctl --no-reload --quiet disable netcheck-agent.service netcheck-watch.service 2>/dev/null || true
 }
 
 # Slurm drains every node whose prolog is missing, so a hook that it still runs becomes a harmless one.

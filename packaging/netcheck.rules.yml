@@ -41,6 +41,14 @@ groups:
         annotations:
           summary: "The last check was {{ $value | humanizeDuration }} ago"
 
+      # A watch that has stopped serves nothing, not even the time of its last check.
+      - alert: NetcheckStopped
+        expr: last_over_time(netcheck_verdict[1d]) unless netcheck_verdict
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "netcheck has stopped reporting from {{ $labels.instance }}"
+
       - alert: NetcheckIncomplete
         expr: netcheck_verdict == 3
         for: 10m

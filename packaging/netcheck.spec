@@ -38,12 +38,14 @@ after_install
 %defattr(-,root,root,-)
 /usr/bin/netcheck
 /usr/lib/systemd/system/netcheck-agent.service
+/usr/lib/systemd/system/netcheck-watch.service
 /usr/libexec/netcheck
 /usr/share/bash-completion/completions/netcheck
 /usr/share/fish/vendor_completions.d/netcheck.fish
 /usr/share/netcheck
 /usr/share/zsh/site-functions/_netcheck
 %doc /usr/share/man/man1/*
+%doc /usr/share/man/man5/*
 %dir /usr/share/doc/netcheck
 %license /usr/share/doc/netcheck/copyright
 %dir /etc/netcheck

@@ -6,6 +6,7 @@
 mod caps;
 mod control;
 mod host;
+pub mod lldp;
 mod net;
 pub mod packet;
 mod probes;
@@ -73,6 +74,7 @@ struct Agent {
     /// Absent without CAP_NET_RAW.
     arp: Option<net::arp::Sender>,
     mishaps: host::mishaps::Journal,
+    cables: host::cables::Cables,
 }
 
 /// Serves until SIGTERM or SIGINT, or until the future that `ready` returns ends.
@@ -83,8 +85,9 @@ pub fn serve<F: Future<Output = ()>>(
     settings: Settings,
     ready: impl FnOnce(Ports) -> F,
 ) -> Result<(), StartError> {
+    let neighbours = host::cables::ask_lldpd();
     host::privileges::confine()?;
-    serve_trusting(control::Trust::load(identity)?, settings, ready)
+    serve_trusting(control::Trust::load(identity)?, settings, neighbours, ready)
 }
 
 /// Like [`serve`], with an identity that is in no folder.
@@ -93,13 +96,15 @@ pub fn serve_with<F: Future<Output = ()>>(
     settings: Settings,
     ready: impl FnOnce(Ports) -> F,
 ) -> Result<(), StartError> {
+    let neighbours = host::cables::ask_lldpd();
     host::privileges::confine()?;
-    serve_trusting(control::Trust::new(identity)?, settings, ready)
+    serve_trusting(control::Trust::new(identity)?, settings, neighbours, ready)
 }
 
 fn serve_trusting<F: Future<Output = ()>>(
     trust: control::Trust,
     settings: Settings,
+    neighbours: Vec<(String, lldp::Neighbour)>,
     ready: impl FnOnce(Ports) -> F,
 ) -> Result<(), StartError> {
     let runtime = tokio::runtime::Builder::new_current_thread()
@@ -130,6 +135,7 @@ fn serve_trusting<F: Future<Output = ()>>(
             responder,
             arp,
             mishaps: Default::default(),
+            cables: host::cables::Cables::new(neighbours),
         });
 
         let (mut terminate, mut interrupt) =
@@ -137,7 +143,8 @@ fn serve_trusting<F: Future<Output = ()>>(
         sd_notify::notify(&[sd_notify::NotifyState::Ready])?;
         tokio::select! {
             () = listener.accept(agent.clone()) => {}
-            () = agent.mishaps.follow_links() => {}
+            () = agent.mishaps.follow_links(|interface| agent.cables.listen_on(interface)) => {}
+            () = agent.cables.follow() => {}
             () = ready(ports) => {}
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use crate::job::{Job, Pairs, Probe};
 use crate::model::{Group, Kind, Silence, Thresholds};
 use crate::networks::{Named, Naming};
+use crate::silences::{self, Silences};
 
 pub const DEFAULT_PATH: &str = "/etc/netcheck/netcheck.toml";
 const MAX_BYTES: u64 = 1 << 20;
@@ -39,6 +40,9 @@ pub struct Config {
     pub network: Vec<Named>,
     pub group: Vec<Group>,
     silence: Vec<SilenceEntry>,
+    /// Where `netcheck silence` keeps its own.
+    #[serde(skip)]
+    pub(crate) silence_file: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -75,6 +79,7 @@ impl Default for Config {
             network: Vec::new(),
             group: Vec::new(),
             silence: Vec::new(),
+            silence_file: None,
         }
     }
 }
@@ -83,15 +88,23 @@ impl Config {
     /// Reads the file that was named, or the default one if it exists.
     pub fn load(named: Option<&Path>) -> Result<Self> {
         let path = named.unwrap_or(DEFAULT_PATH.as_ref());
-        if named.is_none() && !path.exists() {
-            return Ok(Self::default());
-        }
-        Self::parse(&crate::files::read_text(path, MAX_BYTES)?)
-            .with_context(|| format!("in {}", path.display()))
+        let config = match named.is_none() && !path.exists() {
+            true => Self::default(),
+            false => Self::parse(&crate::files::read_text(path, MAX_BYTES)?)
+                .with_context(|| format!("in {}", path.display()))?,
+        };
+        Ok(Self { silence_file: Some(path.with_file_name(silences::FILE)), ..config })
+    }
+
+    /// The config's own, and those of `netcheck silence` as they are now.
+    pub(crate) fn all_silences(&self) -> Result<Vec<Silence>> {
+        let added =
+            self.silence_file.as_deref().map(Silences::read).transpose()?.unwrap_or_default();
+        Ok([self.silences()?, added.in_force()?].concat())
     }
 
     pub fn parse(text: &str) -> Result<Self> {
-        let config: Self = toml::from_str(text)?;
+        let config: Self = crate::files::from_toml(text)?;
         config.silences()?;
         config.group_members()?;
         for network in &config.network {

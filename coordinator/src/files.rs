@@ -40,3 +40,19 @@ pub fn replace(path: &Path, mode: u32, contents: &[u8]) -> Result<()> {
     };
     write().with_context(|| format!("cannot write {}", path.display()))
 }
+
+/// An error names the line and quotes only its start, as a line can be a megabyte long.
+pub fn from_toml<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
+    toml::from_str(text).map_err(|error| {
+        let at = text.floor_char_boundary(error.span().map_or(0, |span| span.start));
+        let (number, line) = (
+            text[..at].split('\n').count(),
+            text[text[..at].rfind('\n').map_or(0, |end| end + 1)..]
+                .lines()
+                .next()
+                .unwrap_or_default(),
+        );
+        let cut = |text: &str, most| text.chars().take(most).collect::<String>();
+        anyhow::anyhow!("line {number}, `{}`: {}", cut(line, 80), cut(error.message(), 600))
+    })
+}

@@ -220,7 +220,7 @@ impl Job {
         (asleep.len() + moved.len() > 0).then_some(job)
     }
 
-    fn leave_out(&mut self, gone: &BTreeSet<HostId>) {
+    pub(crate) fn leave_out(&mut self, gone: &BTreeSet<HostId>) {
         let kept: Vec<HostId> = (0..self.hosts.len()).filter(|id| !gone.contains(id)).collect();
         let new = |id: &HostId| kept.binary_search(id).ok();
         self.hosts = kept.iter().map(|id| self.hosts[*id].clone()).collect();

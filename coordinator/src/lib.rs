@@ -28,6 +28,7 @@ pub mod report;
 pub mod review;
 mod runtime;
 mod session;
+mod silences;
 pub mod slurm;
 pub mod watch;
 mod words;

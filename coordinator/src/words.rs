@@ -152,6 +152,17 @@ pub fn nodes<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
     }
 }
 
+/// "; did you mean r1u03n1?", where some name is near enough.
+pub(crate) fn suggestion<'a>(typed: &str, known: impl IntoIterator<Item = &'a String>) -> String {
+    let typed = typed.to_lowercase();
+    let distances =
+        known.into_iter().map(|name| (strsim::osa_distance(&typed, &name.to_lowercase()), name));
+    let nearest = distances
+        .min_by_key(|(distance, _)| *distance)
+        .filter(|(distance, _)| *distance <= 2.min(typed.len() / 2));
+    nearest.map_or(String::new(), |(_, name)| format!("; did you mean {name}?"))
+}
+
 /// `singular` for one thing, `plural` for several.
 pub fn agree<'a>(number: usize, singular: &'a str, plural: &'a str) -> &'a str {
     if number == 1 { singular } else { plural }

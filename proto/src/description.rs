@@ -16,6 +16,19 @@ pub struct Description {
     /// The range of ephemeral TCP ports, if none of them is free.
     pub ports_used_up: Option<(u16, u16)>,
     pub last_hour: Vec<Mishaps>,
+    pub cables: Vec<Cable>,
+}
+
+/// What the far end of a port last said of itself by LLDP. It is a stranger's word.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Cable {
+    pub interface: String,
+    pub chassis: String,
+    /// Empty if it gave no name.
+    pub switch: String,
+    pub port: String,
+    /// The frame has outlived the time that it gave itself.
+    pub is_stale: bool,
 }
 
 /// What one port has counted in the last hour, as far as its agent has seen.

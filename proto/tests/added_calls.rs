@@ -50,6 +50,13 @@ fn description() -> Description {
         rdma_ports: vec![port],
         ports_used_up: Some((1, 2)),
         last_hour: vec![Mishaps { port: "e".into(), counter: None, count: 3, seconds_ago: 4 }],
+        cables: vec![Cable {
+            interface: "e".into(),
+            chassis: "c".into(),
+            switch: "s".into(),
+            port: "p".into(),
+            is_stale: true,
+        }],
     }
 }
 
@@ -150,6 +157,7 @@ fn every_added_call_and_reply_keeps_its_bytes() {
             FillTcp { source, target: ([192, 0, 2, 2], 1).into(), streams: 2, millis: 3 },
             None,
         ),
+        bytes_of(AddedRequest::ListFlows, ListFlows(source), vec![7]),
     ];
     let frozen = [
         [
@@ -158,7 +166,8 @@ fn every_added_call_and_reply_keeps_its_bytes() {
                 "000000000000090001017001",
                 "010105010200000000010165030100c000020100c000020908",
                 "01016401010101670173016d01660110c8",
-                "010102010165000304"
+                "010102010165000304",
+                "01016501630173017001"
             ),
         ],
         ["100005fba21a", "0000"],
@@ -175,6 +184,7 @@ fn every_added_call_and_reply_keeps_its_bytes() {
         ["1b010102", "000400010203"],
         ["1c0102", "0001030405"],
         ["1d0200c00002010000c0000202010203", "0000"],
+        ["1e0200c000020100", "000107"],
     ];
     assert_eq!(now, frozen);
     assert_eq!(now.len(), AddedRequest::NUMBERS.len());

@@ -49,7 +49,7 @@ fn play(lab: &Lab, variables: &Value, arguments: &[&str]) -> Outcome {
     argv.extend(["ANSIBLE_REMOTE_TMP=/dev/shm/ansible", "ANSIBLE_SSH_TRANSFER_METHOD=piped"]);
     argv.extend(["ansible-playbook", &playbook, "-i", "/run/lab/racks.json"]);
     // Logins are root's already, and the machine need not have sudo.
-    argv.extend(["-i", "/run/lab/more.ini", "-e", "ansible_become=false"]);
+    argv.extend(["-i", "/run/lab/more.ini", "-e", "ansible_become_exe=/no/sudo"]);
     argv.extend(["-e", "ansible_python_interpreter=/usr/bin/python3"]);
     argv.extend(["-e", &command, "-e", &variables]);
     argv.extend(arguments);

@@ -2,9 +2,11 @@
 
 mod ansible;
 mod bandwidth;
+mod cabling;
 mod cli;
 mod doubt;
 mod faults;
+mod first_use;
 mod grey;
 mod guards;
 mod hardware;

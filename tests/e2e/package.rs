@@ -10,7 +10,11 @@ use machine::Machine;
 use netcheck_tests::lab::{ETH, IB, Lab, PKI, Report, finding, wait_until};
 
 const NODE: &str = "r1n2";
-const FILES: [&str; 11] = [
+const FILES: [&str; 15] = [
+    "/usr/lib/systemd/system/netcheck-watch.service",
+    "/usr/libexec/netcheck/netcheck-health",
+    "/usr/share/man/man5/netcheck.toml.5.gz",
+    "/usr/share/netcheck/netcheck.grafana.json",
     "/etc/netcheck/netcheck.toml",
     "/usr/bin/netcheck",
     "/usr/lib/systemd/system/netcheck-agent.service",
@@ -83,9 +87,9 @@ fn the_binary_needs_no_more_than_el8_has() {
 #[test]
 fn man_pages_render_and_completions_know_the_commands() {
     let render = "MANWIDTH=100 man --warnings -l";
-    unpacked(&format!(r#"for page in usr/share/man/man1/*; do {render} "$page"; done"#));
+    unpacked(&format!(r#"for page in usr/share/man/man?/*; do {render} "$page"; done"#));
     let page = unpacked(&format!("{render} usr/share/man/man1/netcheck.1.gz"));
-    for words in ["--nodes", "netcheck-prolog(1)", "Exit status"] {
+    for words in ["--nodes", "netcheck-prolog(1)", "Exit status", "\nEXAMPLES", "\nFILES"] {
         assert!(page.contains(words), "{page}");
     }
     let offered = unpacked(
@@ -94,6 +98,10 @@ fn man_pages_render_and_completions_know_the_commands() {
             echo $COMPREPLY'",
     );
     assert_eq!(offered, "topology\n");
+    let offered = unpacked(
+        "echo NodeName=a[1-2],b1 >slurm.conf; SLURM_CONF=slurm.conf bash -c '. usr/share/bash-completion/completions/netcheck; _netcheck_with_names usr/bin/netcheck b1,a --nodes; echo ${COMPREPLY[@]}'",
+    );
+    assert_eq!(offered, "b1,a1 b1,a2\n");
     unpacked("grep -q topology usr/share/zsh/*/*; grep -q topology usr/share/fish/*/*");
 }
 
@@ -177,6 +185,11 @@ fn lives_on_a_host(ending: &str, install: &str, upgrade: &str, remove: &str) {
         wait_until("systemd has restarted the agent", || {
             machine.unit("NRestarts") == "1" && machine.unit("ActiveState") == "active"
         });
+        machine.sh(&format!("mkdir /etc/netcheck/pki; cp -a {PKI}/operator /etc/netcheck/pki; echo 'NETCHECK_WATCH=--nodes r1n[1-2] --listen 127.0.0.1:9817' >/etc/netcheck/watch.env; systemctl start netcheck-watch"));
+        wait_until("the watch has kept a report", || {
+            !machine.sh("ls /var/lib/netcheck/history").is_empty()
+        });
+        machine.sh("systemctl reload netcheck-watch; systemctl is-active netcheck-watch; systemctl stop netcheck-watch");
         lab.unplug("r2n1", IB);
         check().verdict("fail").findings(&[finding("unreachable").on(IB).nodes(&["r2n1"])]);
     }

@@ -79,7 +79,9 @@ fn the_alert_rules_fire_and_use_metrics_that_exist() {
     let folder = Folder::new("rules");
     folder.write("a.json", fixture());
     let metrics = folder.run("report a.json --format prometheus", 2);
-    let rules = include_str!("../../packaging/netcheck.rules.yml");
+    let dashboard: serde_json::Value =
+        serde_json::from_str(include_str!("../../packaging/netcheck.grafana.json")).unwrap();
+    let rules = format!("{} {dashboard}", include_str!("../../packaging/netcheck.rules.yml"));
     let words = rules.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     // Only a watch knows of flapping.
     for name in words.filter(|word| word.starts_with("netcheck_") && !word.ends_with("_flapping")) {

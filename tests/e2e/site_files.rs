@@ -86,7 +86,10 @@ fn large_files_take_no_quadratic_time() {
     let lines = |line: &str| {
         (0..60_000).map(|n| line.replace('@', &n.to_string()) + "\n").collect::<String>()
     };
-    site.write("slurm.conf", &lines("NodeName=DEFAULT CPUs=1\nNodeName=n@"));
+    site.write(
+        "slurm.conf",
+        &(lines("NodeName=DEFAULT CPUs=1\nNodeName=n@") + "\nTopologyPlugin=topology/tree"),
+    );
     site.write(
         "topology.conf",
         &(lines("SwitchName=s@ Nodes=n@") + "SwitchName=top Switches=s[0-59999]"),
@@ -109,7 +112,7 @@ fn each_fault_of_a_topology_is_found() {
         assert!(site.json("topology", status)["findings"].to_string().contains(words), "{line}");
     }
     site.write("topology.conf", TREE);
-    site.write("slurm.conf", "NodeName=n[2-5]");
+    site.write("slurm.conf", "TopologyPlugin=topology/tree\nNodeName=n[2-5]");
     let findings = &site.json("topology", 1)["findings"];
     assert_eq!([&findings[0]["nodes"], &findings[1]["nodes"]], [&json!(["n5"]), &json!(["n1"])]);
 }
@@ -124,7 +127,10 @@ fn the_output_of_scontrol_reads_as_a_topology() {
 #[test]
 fn a_placement_is_held_to_its_switches() {
     let site = Site::new();
-    site.write("slurm.conf", "SchedulerParameters=max_switch_wait=77");
+    site.write(
+        "slurm.conf",
+        "TopologyPlugin=topology/tree\nSchedulerParameters=max_switch_wait=77",
+    );
     site.write("topology.conf", TREE);
     assert_eq!(
         site.json("topology -w n[1-2] --switches 1", 0)["placement"]["leaves"],

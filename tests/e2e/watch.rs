@@ -194,3 +194,87 @@ fn a_watch_suits_a_pipe_and_a_terminal_and_broadcasts_when_asked() {
     let (once, twice) = (sent("--count 2"), sent("--count 2 --probes latency,arp-burst"));
     assert!(once > 0 && 2 * twice > 3 * once, "{once} unasked, {twice} asked");
 }
+
+fn netcheck(lab: &Lab, args: &str) -> String {
+    lab.sh(CTL, &format!("{} {args}", netcheck_bin()))
+}
+
+fn wait_for_checks(lab: &Lab, watch: &Process, count: usize) {
+    let mut starts = HashSet::new();
+    until(watch, "more checks have run", || {
+        starts.insert(series(&get(lab, "/metrics"), "netcheck_check_timestamp_seconds").concat());
+        starts.len() > count
+    });
+}
+
+#[test]
+fn a_watch_follows_slurm_and_silences_and_takes_restarts_and_sighup_quietly() {
+    let lab = Lab::builder().racks(2, 3).start();
+    lab.install_netcheck();
+    let slurm = lab.start_slurm("");
+    slurm.take_out("r2n3", "DOWN", "not delivered yet");
+    let args = format!(
+        "watch --all --format json --interval 300ms --history {HISTORY} --listen 127.0.0.1:9817"
+    );
+    let watch = lab.spawn(
+        CTL,
+        &[netcheck_bin().as_str()].into_iter().chain(args.split(' ')).collect::<Vec<_>>(),
+    );
+    until(&watch, "the first check has passed", || watch.log().contains("All 5 nodes"));
+
+    lab.restart_agent("r1n2", &AgentOptions::default());
+    slurm.take_out("r1n1", "DOWN", "maintenance");
+    [ETH, IB].into_iter().for_each(|net| lab.unplug("r1n1", net));
+    slurm.ask("scontrol update NodeName=r2n3 State=RESUME");
+    until(&watch, "the nodes are those in service", || {
+        let checked = series(&get(&lab, "/metrics"), "netcheck_node_checked").concat();
+        checked.contains("r2n3") && !checked.contains("r1n1")
+    });
+    lab.configure("ignore_interfaces = ['eth0']");
+    watch.signal("HUP");
+    until(&watch, "the config is read again", || !get(&lab, "/metrics").contains(ETH.subnet));
+    wait_for_checks(&lab, &watch, 2);
+    assert_eq!(events(&watch).len(), 1, "{}", watch.log());
+
+    lab.unplug("r2n1", IB);
+    until(&watch, "it has appeared", || !events_of(&watch, "r2n1").is_empty());
+    assert!(
+        netcheck(&lab, "silence add --switch leaf2 --for 1h --reason swap").contains("r2n[1-3]")
+    );
+    until(&watch, "it is silenced", || has_cleared(&watch, "r2n1", 1));
+    assert_eq!(netcheck(&lab, "silence lift 1"), "Nothing is silenced.\n");
+    until(&watch, "it is back", || !has_cleared(&watch, "r2n1", 1));
+    interrupt(&watch);
+}
+
+#[test]
+fn history_counts_one_outage_once_and_a_flapping_link_each_time() {
+    let lab = Lab::builder().racks(2, 3).start();
+    lab.unplug("r2n1", IB);
+    let watch = lab.spawn(
+        CTL,
+        &argv(&lab, "--format json --interval 300ms")
+            .iter()
+            .map(String::as_str)
+            .collect::<Vec<_>>(),
+    );
+    until(&watch, "the outage has appeared", || !events_of(&watch, "r2n1").is_empty());
+    for times in 1..=2 {
+        lab.unplug("r1n2", IB);
+        until(&watch, "the drop is seen", || {
+            events_of(&watch, "r1n2").last().is_some_and(|it| it["times"] == times)
+        });
+        lab.replug("r1n2", IB);
+        until(&watch, "it is over", || has_cleared(&watch, "r1n2", times));
+    }
+    interrupt(&watch);
+    let history: Value = serde_json::from_str(&netcheck(
+        &lab,
+        &format!("history --history {HISTORY} --format json"),
+    ))
+    .unwrap();
+    assert_eq!(
+        history["recurring"].as_array().unwrap().iter().map(|it| &it["node"]).collect::<Vec<_>>(),
+        ["r1n2"]
+    );
+}

@@ -179,6 +179,10 @@ impl Session<'_> {
             AddedRequest::FillLink(call) => {
                 call.answer(rdma::fill(agent, &*self.run()?, call.clone()).await)
             }
+            AddedRequest::ListFlows(call) => {
+                let run = self.run()?;
+                call.answer(Ok(run.flows.ports(run.vrf_of(&call.0), call.0.address.is_ipv6())))
+            }
             AddedRequest::FillTcp(call) => {
                 call.answer(fill::run(agent, &*self.run()?, &call).await)
             }
@@ -237,6 +241,7 @@ impl Session<'_> {
         admit()?;
         let mut host = host::inventory::take(&settings.sysfs).await?;
         host.description.last_hour = self.agent.mishaps.sum_up(&host);
+        host.description.cables = self.agent.cables.of(&host.inventory.interfaces);
         // Other calls were served meanwhile.
         if let Some(run) = runs.get(call.token) {
             return Ok(run);

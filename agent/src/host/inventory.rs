@@ -71,6 +71,7 @@ pub async fn take(sysfs: &Path) -> Result<Snapshot, Refusal> {
         rdma_ports: rdma_details,
         ports_used_up: ports_used_up(),
         last_hour: Vec::new(),
+        cables: Vec::new(),
     };
     Ok(Snapshot { inventory, description, neighbours, gateways })
 }

@@ -34,13 +34,16 @@ struct Counter {
 
 impl Journal {
     /// Never returns. Where events cannot be had, drops are still counted from one check to the next.
-    pub async fn follow_links(&self) {
+    pub async fn follow_links(&self, on_change: impl Fn(&Interface)) {
         if let Ok(events) = LinkEvents::open() {
             let known = netlink::interfaces().map(|links| links.finish()).unwrap_or_default();
             known.iter().for_each(|(interface, _)| self.read_carrier(interface, true));
             loop {
                 match events.next().await {
-                    Some(interface) => self.read_carrier(&interface, true),
+                    Some(interface) => {
+                        self.read_carrier(&interface, true);
+                        on_change(&interface);
+                    }
                     None => tokio::task::yield_now().await,
                 }
             }

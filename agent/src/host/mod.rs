@@ -1,6 +1,7 @@
 //! What the agent reads from its own host. It changes nothing there.
 
 mod adapter;
+pub mod cables;
 pub mod inventory;
 mod links;
 pub mod mishaps;

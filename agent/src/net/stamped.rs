@@ -175,6 +175,10 @@ impl Stamped {
         self.read(DRAIN_LIMIT, &mut handle);
     }
 
+    pub fn local_port(&self) -> Option<u16> {
+        Some(self.socket.get_ref().local_addr().ok()?.as_socket()?.port())
+    }
+
     pub fn drops(&self) -> u32 {
         super::sys::drops(self.socket.as_fd())
     }

@@ -37,7 +37,7 @@ pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
     let mut started = std::time::Instant::now();
     let mut job = args.job.job(config, args.dry_run)?;
     if args.dry_run {
-        return dry_run::show(&job, args.output.format).map(|()| Verdict::Pass);
+        return dry_run::show(&job, args.output.format()).map(|()| Verdict::Pass);
     }
     job = witnesses::borrow(&args.job, config, job)?;
     let (identity, _launched) = args.job.agents(config, &mut job, &mut started)?;

@@ -64,6 +64,8 @@ struct Regular<'a> {
     node: &'a str,
     /// The runs for one job count once.
     runs: usize,
+    /// The times that it went wrong after a run had found it sound, or that its link was seen to drop.
+    episodes: usize,
     kinds: BTreeSet<Kind>,
     last: String,
 }
@@ -117,10 +119,12 @@ pub fn run(args: &Args, config: &Config) -> Result<()> {
     }
 }
 
-/// The nodes that were named in more than one run, other than for their switch; the most frequent first.
+/// The nodes that went wrong more than once, other than for their switch; the most frequent first.
 fn regulars(runs: &[Run]) -> Vec<Regular<'_>> {
     let (mut seen, mut nodes) = (HashSet::new(), BTreeMap::<&str, Regular>::new());
+    let mut failing = HashSet::<&str>::new();
     for run in runs {
+        let mut still = HashSet::new();
         for finding in run
             .findings
             .iter()
@@ -130,18 +134,29 @@ fn regulars(runs: &[Run]) -> Vec<Regular<'_>> {
                 let regular = nodes.entry(node).or_insert(Regular {
                     node,
                     runs: 0,
+                    episodes: 0,
                     kinds: BTreeSet::new(),
                     last: String::new(),
                 });
                 regular.runs +=
                     usize::from(seen.insert((node, run.job.as_ref().unwrap_or(&run.file))));
                 regular.kinds.insert(finding.kind);
+                regular.episodes += usize::from(failing.insert(node));
+                let drops =
+                    finding.evidence.get("drops").and_then(serde_json::Value::as_u64).unwrap_or(0);
+                regular.episodes = regular.episodes.max(drops as usize);
+                still.insert(node.as_str());
                 regular.last = words::time(run.started);
             }
         }
+        if run.verdict != Verdict::Incomplete && !failing.is_empty() {
+            let checked: HashSet<String> =
+                hostlist::expand(&run.hostlist).unwrap_or_default().into_iter().collect();
+            failing.retain(|node| still.contains(node) || !checked.contains(*node));
+        }
     }
-    let mut regulars: Vec<_> = nodes.into_values().filter(|regular| regular.runs > 1).collect();
-    regulars.sort_by_key(|regular| std::cmp::Reverse(regular.runs));
+    let mut regulars: Vec<_> = nodes.into_values().filter(|regular| regular.episodes > 1).collect();
+    regulars.sort_by_key(|regular| std::cmp::Reverse(regular.episodes));
     regulars
 }
 
@@ -180,10 +195,10 @@ fn text(runs: &[Run], regulars: &[Regular], notes: &[String], rows: usize) -> St
                 it.node.into(),
                 words::list(it.kinds.iter().map(Kind::to_string)),
                 it.last.clone(),
-                it.runs.to_string(),
+                it.episodes.to_string(),
             ]
         };
-        let header = ["KEEPS COMING UP", "FOR", "LAST", "RUNS"].map(String::from).to_vec();
+        let header = ["KEEPS COMING UP", "FOR", "LAST", "TIMES"].map(String::from).to_vec();
         page.gap();
         page.table(
             3,

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use netcheck_proto::identity::IdentityError;
 use netcheck_proto::identity::{Identity, Role};
 
 use super::selection::SLURM_TIMEOUT;
@@ -110,7 +111,7 @@ impl JobOptions {
         slurm.tcp_timeout = self.tcp_timeout.unwrap_or(slurm.tcp_timeout);
         job.policy = Policy {
             thresholds: config.thresholds.clone(),
-            silences: config.silences()?,
+            silences: config.all_silences()?,
             slurm,
             groups: config.group.clone(),
             ignored_rdma_ports: config.ignore_rdma_ports.clone(),
@@ -233,7 +234,12 @@ impl JobOptions {
         } else {
             &config.operator_identity
         });
-        let identity = Identity::load(dir)?;
+        let identity = Identity::load(dir).map_err(|error| match error {
+            IdentityError::Missing { .. } => {
+                anyhow::anyhow!("{error}; or, with no agents installed, check with `--launch ssh`")
+            }
+            error => error.into(),
+        })?;
         ensure!(
             identity.holder.role == Role::Operator || !job.runs(Probe::Storm),
             "only an operator's identity may run the storm, and {} is a node's",

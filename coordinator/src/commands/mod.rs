@@ -1,10 +1,12 @@
 //! The command line: one module for each command.
 
 mod agent;
+mod cabling;
 mod check;
 mod controller;
 mod dry_run;
 mod health;
+mod help;
 mod history;
 mod inventory;
 mod job_options;
@@ -14,6 +16,7 @@ mod prolog;
 mod report;
 mod resume;
 mod selection;
+mod silence;
 mod status;
 mod topology;
 mod watch;
@@ -23,6 +26,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::FromArgMatches;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 
@@ -33,7 +37,6 @@ use crate::model::Verdict;
 /// they have, and if not, what is to blame?
 #[derive(Debug, Parser)]
 #[command(name = "netcheck", version, max_term_width = 100)]
-#[command(after_help = "Exit status: 0 pass, 1 warn, 2 fail, 3 incomplete or bad input.")]
 struct Cli {
     #[command(flatten)]
     check: check::Args,
@@ -60,17 +63,21 @@ enum Command {
     Prolog(prolog::Args),
     Health(health::Args),
     Resume(resume::Args),
+    Silence(silence::Args),
     Topology(topology::Args),
+    Cabling(cabling::Args),
     Controller(controller::Args),
     Inventory(inventory::Args),
     Status(status::Args),
     Agent(agent::Args),
     Pki(pki::Args),
+    #[command(hide = true)]
+    Complete(help::Names),
 }
 
 /// The whole command line, from which man pages and completions are made.
 pub fn definition() -> clap::Command {
-    Cli::command()
+    help::add_to(Cli::command())
 }
 
 pub fn main() -> ExitCode {
@@ -100,7 +107,7 @@ pub fn main() -> ExitCode {
 }
 
 fn parse() -> Result<Cli, clap::Error> {
-    let cli = Cli::try_parse()?;
+    let cli = Cli::from_arg_matches(&definition().try_get_matches()?)?;
     if cli.command.is_some() && cli.check != check::Args::default() {
         return Err(Cli::command()
             .error(ErrorKind::ArgumentConflict, "a command's options go after its name"));
@@ -125,7 +132,7 @@ fn run(cli: Cli) -> Result<u8> {
             health::run(&args, config());
             Verdict::Pass
         }
-        Some(Command::Watch(args)) => watch::run(&args, &config()?)?,
+        Some(Command::Watch(args)) => watch::run(&args, cli.config.as_deref())?,
         Some(Command::Report(args)) => report::run(&args)?,
         Some(Command::Diff(args)) => report::diff(&args)?,
         Some(Command::History(args)) => history::run(&args, &config()?).map(|()| Verdict::Pass)?,
@@ -135,7 +142,34 @@ fn run(cli: Cli) -> Result<u8> {
         Some(Command::Inventory(args)) => inventory::run(args, &config()?)?,
         Some(Command::Status(args)) => status::run(args, &config()?)?,
         Some(Command::Agent(args)) => agent::run(args, config()?).map(|()| Verdict::Pass)?,
-        Some(Command::Pki(args)) => pki::run(args).map(|()| Verdict::Pass)?,
+        Some(Command::Pki(args)) => pki::run(args, config).map(|()| Verdict::Pass)?,
+        Some(Command::Cabling(args)) => cabling::run(args, &config()?)?,
+        Some(Command::Silence(args)) => silence::run(args, &config()?).map(|()| Verdict::Pass)?,
+        Some(Command::Complete(args)) => {
+            help::complete(&args, &config()?).map(|()| Verdict::Pass)?
+        }
     };
     Ok(verdict.exit_status())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_example_parses() {
+        let all = definition();
+        let helps = all
+            .get_subcommands()
+            .filter_map(|it| it.get_after_help())
+            .chain(all.get_after_long_help())
+            .map(|it| it.to_string());
+        let text = helps.collect::<Vec<_>>().join("\n").replace("'switch swap'", "swap");
+        let examples: Vec<&str> =
+            text.lines().filter(|line| line.starts_with("  netcheck ")).collect();
+        assert!(examples.len() > 25);
+        examples.iter().for_each(|line| {
+            drop(definition().try_get_matches_from(line.split_whitespace()).expect(line))
+        });
+    }
 }

@@ -25,8 +25,9 @@ pub enum Format {
 #[derive(Debug, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "Output")]
 pub struct Options {
-    #[arg(long, value_enum, default_value_t)]
-    pub format: Format,
+    /// [default: text, or what the ending of --output says: .html, .json, .prom]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
     /// Leave nothing out of the text report to make it fit a screen
     #[arg(long, short)]
     pub verbose: bool,
@@ -39,6 +40,21 @@ pub struct Options {
 }
 
 impl Options {
+    pub fn format(&self) -> Format {
+        let ending = self
+            .output
+            .as_ref()
+            .and_then(|path| path.extension())
+            .unwrap_or_default()
+            .to_ascii_lowercase();
+        self.format.unwrap_or(match ending.to_str() {
+            Some("html" | "htm") => Format::Html,
+            Some("json") => Format::Json,
+            Some("prom") => Format::Prometheus,
+            _ => Format::Text,
+        })
+    }
+
     pub fn show(&self, report: &Report) -> Result<()> {
         // A file that cannot be written must not cost the report, nor a closed pipe the file.
         let saved = self
@@ -46,13 +62,13 @@ impl Options {
             .as_ref()
             .map(|path| files::replace(path, 0o644, json::render(report)?.as_bytes()));
         let width = width().filter(|_| self.output.is_none());
-        let text = match self.format {
+        let text = match self.format() {
             Format::Text => text::render(report, text::Options { width, verbose: self.verbose }),
             Format::Json => json::render(report)?,
             Format::Html => html::render(report),
             Format::Prometheus => prometheus::metrics(report).render(),
         };
-        match (&self.output, self.format) {
+        match (&self.output, self.format()) {
             (None, Format::Text) => print_styled(&text)?,
             (None, _) => print(&text)?,
             (Some(path), Format::Text) => files::replace(

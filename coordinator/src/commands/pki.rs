@@ -8,7 +8,9 @@ use anyhow::{Context, Result};
 use netcheck_proto::hostlist::{expand, fold};
 use netcheck_proto::identity::Role;
 
+use crate::config::Config;
 use crate::pki::{self, Target};
+use crate::slurm::Site;
 
 /// Make, renew and deny identities, and change their authority
 #[derive(Debug, clap::Args)]
@@ -26,7 +28,7 @@ enum Action {
     Init(Lifetime),
     /// Make identities in DIR/nodes, or renew the operator's
     #[command(group(
-        clap::ArgGroup::new("whom").args(["nodes", "shared", "operator", "renew"]).required(true).multiple(true)
+        clap::ArgGroup::new("whom").args(["all", "nodes", "shared", "operator", "renew"]).required(true).multiple(true)
     ))]
     Issue {
         #[command(flatten)]
@@ -62,6 +64,9 @@ struct Lifetime {
 #[derive(Debug, clap::Args)]
 #[group(multiple = false)]
 struct Recipient {
+    /// One identity for each node and each controller of slurm.conf
+    #[arg(long)]
+    all: bool,
     /// One identity for each of these nodes
     #[arg(long, value_name = "HOSTLIST")]
     nodes: Option<String>,
@@ -88,11 +93,16 @@ struct Denial {
 }
 
 /// Runs the subcommand and says what it did.
-pub fn run(args: Args) -> Result<()> {
+pub fn run(args: Args, config: impl FnOnce() -> Result<Config>) -> Result<()> {
     let dir = &args.dir;
     let lines = match args.action {
         Action::Init(lifetime) => init(dir, &lifetime)?,
-        Action::Issue { recipient, renew, lifetime } => issue(dir, recipient, renew, &lifetime)?,
+        Action::Issue { mut recipient, renew, lifetime } => {
+            if recipient.all {
+                recipient.nodes = Some(every_host(&config()?)?);
+            }
+            issue(dir, recipient, renew, &lifetime)?
+        }
         Action::Deny(denial) => deny(dir, &denial)?,
         Action::Rotate(Rotate::Start) => start_rotation(dir)?,
         Action::Rotate(Rotate::Finish) => finish_rotation(dir)?,
@@ -114,8 +124,19 @@ fn init(dir: &Path, lifetime: &Lifetime) -> Result<Vec<String>> {
     let operator = dir.join("operator");
     Ok(vec![
         format!("Made an authority, and the operator's identity in {}.", operator.display()),
-        format!("Next: netcheck pki issue --dir {} --nodes HOSTLIST", dir.display()),
+        format!("Next: netcheck pki issue --dir {} --all, or --nodes HOSTLIST", dir.display()),
     ])
+}
+
+fn every_host(config: &Config) -> Result<String> {
+    let conf = Site::load(None, &config.slurm)?.conf;
+    let hosts = conf.nodes.iter().map(|node| &node.host).chain(&conf.controllers);
+    anyhow::ensure!(
+        !conf.nodes.is_empty(),
+        "no slurm.conf lists any node{}: use --nodes",
+        conf.caveat()
+    );
+    Ok(fold(hosts.map(|host| &host.name)))
 }
 
 fn issue(dir: &Path, to: Recipient, renew: bool, lifetime: &Lifetime) -> Result<Vec<String>> {
@@ -213,7 +234,9 @@ mod tests {
 
     fn pki(dir: &Path, words: &str) -> Result<()> {
         let words = words.split(' ').chain(["--dir", dir.to_str().unwrap()]);
-        run(Command::try_parse_from(["pki"].into_iter().chain(words))?.args)
+        run(Command::try_parse_from(["pki"].into_iter().chain(words))?.args, || {
+            Ok(Config::default())
+        })
     }
 
     #[test]

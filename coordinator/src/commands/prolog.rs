@@ -17,7 +17,7 @@ use environment::{Hook, Moment};
 use inquiry::Inquiry;
 use tokio::time::Instant;
 
-use super::job_options::{self, JobOptions};
+use super::job_options::JobOptions;
 use super::output;
 use crate::config::Config;
 use crate::model::Verdict;

@@ -1,5 +1,6 @@
 //! The flags that say which nodes are meant, and what Slurm has to say about them.
 
+use std::collections::BTreeSet;
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -15,7 +16,10 @@ use crate::words;
 /// How long slurmctld is waited for when nothing else can say what it knows.
 pub const SLURM_TIMEOUT: Duration = Duration::from_secs(8);
 /// And when slurm.conf will do.
-const SLURM_BRIEF_TIMEOUT: Duration = Duration::from_millis(1500);
+pub const SLURM_BRIEF_TIMEOUT: Duration = Duration::from_millis(1500);
+
+/// The unknown names that get a suggestion.
+const TYPOS: usize = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, clap::Args)]
 pub struct Selection {
@@ -40,6 +44,9 @@ pub struct Selection {
     /// [default: found as Slurm finds it]
     #[arg(long, value_name = "FILE")]
     pub slurm_conf: Option<PathBuf>,
+    /// A watch decides for itself which nodes are out of service.
+    #[arg(skip)]
+    pub keeps_absent: bool,
 }
 
 /// "123", an array task "123_4", or part of a heterogeneous job "123+1".
@@ -90,8 +97,41 @@ impl Selection {
         } else {
             self.listed(config, site, offline)?.iter().map(|name| site.host(name)).collect()
         };
-        let excluded: HashSet<String> = names("--exclude", &self.exclude)?.into_iter().collect();
+        let excluded: BTreeSet<String> = names("--exclude", &self.exclude)?.into_iter().collect();
         let mut seen = HashSet::new();
+        let listed = site
+            .conf
+            .nodes
+            .iter()
+            .map(|node| &node.host.name)
+            .chain(site.conf.controllers.iter().map(|host| &host.name));
+        let chosen: HashSet<&String> = hosts.iter().map(|host| &host.name).collect();
+        let is_unknown = |name: &&String| {
+            site.conf.node(name).is_none()
+                && site.conf.controllers.iter().all(|host| host.name != **name)
+        };
+        for name in hosts
+            .iter()
+            .map(|host| &host.name)
+            .filter(is_unknown)
+            .take(if self.nodes.is_empty() { 0 } else { TYPOS })
+        {
+            let suggestion =
+                words::suggestion(name, listed.clone().filter(|it| !chosen.contains(it)));
+            notes.extend(
+                (!suggestion.is_empty())
+                    .then(|| format!("slurm.conf has no node {name}{suggestion}")),
+            );
+        }
+        for name in
+            excluded.iter().filter(is_unknown).filter(|name| !chosen.contains(name)).take(TYPOS)
+        {
+            let suggestion = words::suggestion(name, hosts.iter().map(|host| &host.name));
+            notes.extend(
+                (!suggestion.is_empty())
+                    .then(|| format!("--exclude left nothing out for {name}{suggestion}")),
+            );
+        }
         hosts.retain(|host| !excluded.contains(&host.name) && seen.insert(host.name.clone()));
         ensure!(!hosts.is_empty(), "--exclude leaves no nodes to check");
         Ok(hosts)
@@ -153,7 +193,9 @@ impl Selection {
         states.retain(|node| {
             self.all || node.partitions.iter().any(|name| self.partition.contains(name))
         });
-        let live = states.into_iter().map(|node| (node.is_absent(), site.with_settings(node.host)));
+        let live = states
+            .into_iter()
+            .map(|node| (node.is_absent() && !self.keeps_absent, site.with_settings(node.host)));
         let rest = listed.iter().filter(|name| !known.contains(*name));
         let rest = rest.map(|name| {
             (site.conf.node(name).is_some_and(|node| node.is_absent && !offline), site.host(name))

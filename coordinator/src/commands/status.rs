@@ -42,7 +42,7 @@ pub fn run(args: Args, config: &Config) -> Result<Verdict> {
 /// What the agents of the job's nodes say of themselves, and who asked them.
 pub fn reach(options: &JobOptions, config: &Config, mut job: Job) -> Result<(Record, Holder)> {
     job.forget_controller();
-    let identity = options.identity(config, &mut job)?;
+    let (identity, _launched) = options.agents(config, &mut job, &mut std::time::Instant::now())?;
     block_on(async {
         let fleet = QuicFleet::new(identity, job.hosts.len())?;
         let record = session::reach_agents(&fleet, &job, Instant::now()).await;

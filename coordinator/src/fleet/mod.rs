@@ -42,6 +42,11 @@ pub trait Fleet {
     /// Says that a link served a check well, so that a fleet which lasts may use it again.
     fn keep(&self, _address: SocketAddr, _link: &Self::Link) {}
 
+    /// Whether the next dial would take a link that was kept.
+    fn has_kept(&self, _address: SocketAddr) -> bool {
+        false
+    }
+
     /// Says that some node has been silent for longer than a sound one is.
     fn on_silence(&self) {}
 }

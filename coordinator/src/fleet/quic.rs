@@ -161,6 +161,10 @@ impl Fleet for QuicFleet {
         Ok(QuicLink(Rc::new(Established { connection, holder, _tunnel: tunnel })))
     }
 
+    fn has_kept(&self, address: SocketAddr) -> bool {
+        self.kept.borrow().contains_key(&address)
+    }
+
     fn on_silence(&self) {
         self.silence.notify_one();
     }

@@ -178,9 +178,10 @@ impl<'a> Fabric<'a> {
     }
 
     fn shares_cables(&self, other: &Self) -> bool {
+        let key = |it: &&'a crate::model::Switch| (&it.name, &it.members);
         let host = self.network.hosts().find(|host| other.end(*host).is_some());
         host.is_some_and(|host| self.cable(host) == other.cable(host))
-            && self.layout.switches == other.layout.switches
+            && self.layout.switches.iter().map(key).eq(other.layout.switches.iter().map(key))
     }
 
     /// The interface that the host's cable plugs into. VLANs and second addresses share one.

@@ -1,5 +1,6 @@
 //! Hosts, networks, switches and measurements: plain data that imports nothing above it.
 
+mod cabling;
 mod groups;
 mod hosts;
 mod ids;
@@ -22,6 +23,8 @@ mod transfers;
 mod validate;
 mod ways;
 
+pub(crate) use cabling::Cabling;
+pub use cabling::Plug;
 pub use groups::{ExpectedInterface, ExpectedPorts, Group};
 pub use hosts::{Agent, Contact, Hailed, Host, LaterInventory, Lookup, Resolution, WitnessPing};
 pub(crate) use ids::pair_key;
@@ -35,7 +38,9 @@ pub use policy::{Policy, Silence, SlurmLimits};
 pub use rails::{Rail, RailEnd, RdmaAddress, RdmaPurpose, RdmaRecord, RdmaTrain, RdmaWrite};
 pub(crate) use rdma::Rdma;
 pub use record::{Recheck, Record};
-pub use samples::{Burst, Message, PairPing, Port, Purpose, Ramp, Sample, Step, WrongEntry};
+pub use samples::{
+    Burst, FlowPorts, Message, PairPing, Port, Purpose, Ramp, Sample, Step, WrongEntry,
+};
 pub use thresholds::Thresholds;
 pub use transfers::{Load, Transfer, Transport};
 pub use ways::{RouteAnswer, Service, Try, Way};

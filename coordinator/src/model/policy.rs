@@ -1,6 +1,7 @@
 //! The limits that measurements are judged against.
 
 use std::time::Duration;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
@@ -51,7 +52,14 @@ pub struct Silence {
     /// It applies only if all of the finding's nodes are among these.
     pub nodes: Option<Vec<String>>,
     pub network: Option<String>,
-    /// The last day on which it applies, as YYYY-MM-DD in UTC.
+    /// The last day on which it applies, as YYYY-MM-DD, or the last second; in UTC.
     pub until: String,
     pub reason: String,
+}
+
+impl Silence {
+    pub(crate) fn holds_at(&self, time: SystemTime) -> bool {
+        let now = humantime::format_rfc3339_seconds(time).to_string();
+        now[..self.until.len().min(now.len())] <= *self.until
+    }
 }

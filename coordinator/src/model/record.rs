@@ -6,6 +6,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use super::FlowPorts;
 use super::hosts::{Agent, Contact, Host, Lookup};
 use super::ids::{HostId, NetId};
 use super::kind::Kind;
@@ -48,6 +49,8 @@ pub struct Record {
     pub rdma: RdmaRecord,
     #[serde(default)]
     pub transfers: Vec<Transfer>,
+    #[serde(default)]
+    pub flow_ports: Vec<FlowPorts>,
     /// What was left out, or done another way, and why.
     pub notes: Vec<String>,
     /// Something that was asked for could not be measured, so the check cannot pass.
@@ -97,6 +100,7 @@ impl Record {
             routes: Vec::new(),
             rdma: RdmaRecord::default(),
             transfers: Vec::new(),
+            flow_ports: Vec::new(),
             notes: Vec::new(),
             unfinished: false,
             timed: false,

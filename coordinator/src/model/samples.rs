@@ -186,3 +186,11 @@ pub struct Step {
     /// The number of the first broadcast that did not arrive.
     pub first_lost: Option<u32>,
 }
+
+/// The source port of each flow that a host's probes took, by number.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FlowPorts {
+    pub net: NetId,
+    pub host: HostId,
+    pub ports: Vec<u16>,
+}

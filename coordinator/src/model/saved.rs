@@ -42,10 +42,10 @@ macro_rules! saved_as_is {
 }
 
 macro_rules! saved_structs {
-    ($($module:ident::$name:ident { $($field:ident: $type:ty,)* })*) => {$(
+    ($($module:ident::$name:ident { $($(#[$note:meta])* $field:ident: $type:ty,)* })*) => {$(
         #[derive(Serialize, Deserialize)]
         pub struct $name {
-            $($field: <$type as Saved>::Form,)*
+            $($(#[$note])* $field: <$type as Saved>::Form,)*
         }
 
         impl Saved for $module::$name {
@@ -114,6 +114,15 @@ saved_structs! {
         rdma_ports: Vec<description::RdmaDetail>,
         ports_used_up: Option<(u16, u16)>,
         last_hour: Vec<description::Mishaps>,
+        #[serde(default)]
+        cables: Vec<description::Cable>,
+    }
+    description::Cable {
+        interface: String,
+        chassis: String,
+        switch: String,
+        port: String,
+        is_stale: bool,
     }
     description::Mishaps {
         port: String,

@@ -2,6 +2,7 @@
 
 mod addresses;
 mod group;
+pub(crate) mod leaves;
 mod left_out;
 mod naming;
 mod rails;

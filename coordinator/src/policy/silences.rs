@@ -6,10 +6,14 @@ use crate::model::{Record, Severity, Silence};
 /// The silence that lowers a cause to `info` on the day of the check.
 pub fn covering<'a>(record: &'a Record, cause: &Cause) -> Option<&'a Silence> {
     let applies = |silence: &&Silence| {
-        let today = humantime::format_rfc3339_seconds(record.started).to_string();
         let named = |nodes: &Vec<String>| {
-            !cause.hosts.is_empty()
-                && record.node_names(&cause.hosts).iter().all(|node| nodes.contains(node))
+            let holds = |hosts: &[usize]| {
+                !hosts.is_empty()
+                    && record.node_names(hosts).iter().all(|node| nodes.contains(node))
+            };
+            let pairs = cause.lone_pairs();
+            holds(&cause.hosts)
+                || !pairs.is_empty() && pairs.iter().all(|(a, b)| holds(&[*a]) || holds(&[*b]))
         };
         let is_its_network = |name: &String| {
             cause.network().is_some_and(|net| {
@@ -17,7 +21,7 @@ pub fn covering<'a>(record: &'a Record, cause: &Cause) -> Option<&'a Silence> {
             })
         };
         silence.kind == cause.kind
-            && today[..10] <= *silence.until
+            && silence.holds_at(record.started)
             && silence.nodes.as_ref().is_none_or(named)
             && silence.network.as_ref().is_none_or(is_its_network)
     };

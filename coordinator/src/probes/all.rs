@@ -3,6 +3,7 @@
 use super::agents::Agents;
 use super::bandwidth::Bandwidth;
 use super::broadcasts::Broadcasts;
+use super::flow_ports::Flows;
 use super::inventory::Inventories;
 use super::latency::Latency;
 use super::messages::Messages;
@@ -18,7 +19,7 @@ use crate::model::Record;
 pub const PHASES: [&[&dyn Probe]; 3] = [
     &[&Agents, &Latency],
     &[&Messages, &Broadcasts, &Names, &SlurmPorts, &Rdma, &Inventories],
-    &[&Bandwidth],
+    &[&Flows, &Bandwidth],
 ];
 
 pub fn all() -> impl Iterator<Item = &'static dyn Probe> {

@@ -6,6 +6,7 @@ mod all;
 pub mod bandwidth;
 pub mod broadcasts;
 mod flapping;
+mod flow_ports;
 pub mod inventory;
 pub mod latency;
 pub mod messages;

@@ -9,6 +9,7 @@ use super::finding::Finding;
 use super::networks::{self, NetworkSummary};
 use super::schema::SCHEMA;
 use super::wording;
+use crate::model::Cabling;
 use crate::model::{Host, Kind, Record, Severity, Verdict};
 use crate::policy::asymmetry::{Asymmetry, Health};
 use crate::policy::verdict::{Outcome, conclude};
@@ -59,10 +60,11 @@ impl Report {
         let diagnosis = diagnose(&record);
         let (evidence, outcome) = (&diagnosis.evidence, conclude(&diagnosis));
         let health = Health::new(evidence, outcome.rulings.iter().map(|ruling| &ruling.cause));
+        let cabling = Cabling::of(&record);
         let findings = outcome
             .rulings
             .iter()
-            .map(|ruling| wording::finding(evidence, &outcome, &health, ruling));
+            .map(|ruling| wording::finding(evidence, &outcome, &health, &cabling, ruling));
         let drained = outcome
             .rulings
             .iter()

@@ -1,5 +1,6 @@
 //! What differs between two checks, beyond noise.
 
+use std::collections::BTreeMap;
 use std::collections::HashMap;
 use std::collections::HashSet;
 
@@ -12,6 +13,7 @@ use super::text::page::{BOLD, PLAIN, Page, severity_style};
 use crate::infer::evidence::Evidence;
 use crate::model::Severity;
 use crate::model::thresholds::BANDWIDTH_SHARES;
+use crate::model::{Cabling, Plug, Record};
 use crate::report::Finding;
 use crate::words::{self, duration, percent};
 
@@ -30,6 +32,7 @@ pub struct Diff<'a> {
     /// Gone from the report, but only because the later check did not look.
     unchecked: Vec<&'a Finding>,
     changes: Vec<Change>,
+    moved: Vec<Moved>,
 }
 
 #[derive(Debug, Serialize)]
@@ -42,6 +45,13 @@ struct Change {
     figure: &'static str,
     before: f64,
     after: f64,
+}
+
+#[derive(Debug, Serialize)]
+struct Moved {
+    node: String,
+    before: Plug,
+    after: Plug,
 }
 
 impl<'a> Diff<'a> {
@@ -58,7 +68,15 @@ impl<'a> Diff<'a> {
         let places: HashSet<_> = appeared.iter().map(|new| new.place()).collect();
         let gone = only_in(before, after).into_iter().filter(|old| !places.contains(&old.place()));
         let (cleared, unchecked) = gone.partition(|finding| after.could_show(finding));
-        Self { before, after, changes: changes(before, after), appeared, cleared, unchecked }
+        Self {
+            before,
+            after,
+            changes: changes(before, after),
+            moved: moved(&before.record, &after.record),
+            appeared,
+            cleared,
+            unchecked,
+        }
     }
 
     fn summary(&self) -> String {
@@ -66,6 +84,7 @@ impl<'a> Diff<'a> {
             (self.appeared.len(), "finding", "came"),
             (self.cleared.len(), "finding", "went"),
             (self.changes.len(), "figure", "changed"),
+            (self.moved.len(), "cable", "moved"),
         ];
         let parts: Vec<_> = parts
             .iter()
@@ -88,6 +107,7 @@ impl<'a> Diff<'a> {
             json!({"verdict": self.before.verdict, "started": words::time(self.before.started)});
         (whole["appeared"], whole["cleared"], whole["unchecked"], whole["changes"]) =
             (json!(self.appeared), json!(self.cleared), json!(self.unchecked), json!(self.changes));
+        whole["moved"] = json!(self.moved);
         Ok(whole)
     }
 
@@ -110,6 +130,16 @@ impl<'a> Diff<'a> {
         stayed.for_each(|finding| {
             page.item(severity_style(finding.severity), "same", &format!("{}.", finding.summary))
         });
+        for Moved { node, before, after } in &self.moved {
+            page.item(
+                BOLD,
+                "moved",
+                &format!(
+                    "{} on {node}: from {} port {} to {} port {}.",
+                    after.interface, before.switch, before.port, after.switch, after.port
+                ),
+            );
+        }
         if !self.changes.is_empty() {
             let header =
                 ["NETWORK", "WHERE", "FIGURE", "BEFORE", "AFTER"].map(String::from).to_vec();
@@ -228,4 +258,34 @@ fn beyond_noise(old: &Figures, new: &Figures) -> impl Iterator<Item = (&'static 
 fn bandwidth(old: &Figures, new: &Figures) -> Option<(&'static str, f64, f64)> {
     let (a, b) = old.bandwidth_mbit.zip(new.bandwidth_mbit)?;
     (a.min(b) < BANDWIDTH_SHARES[0] * a.max(b)).then_some(("bandwidth_mbit", a, b))
+}
+
+fn moved(before: &Record, after: &Record) -> Vec<Moved> {
+    let cables = |record: &Record| -> BTreeMap<(String, String), (String, Plug)> {
+        let (cabling, mut all) = (Cabling::of(record), BTreeMap::new());
+        for (host, agent) in record.agents() {
+            for socket in &agent.inventory.interfaces {
+                let chassis = agent
+                    .description
+                    .cables
+                    .iter()
+                    .find(|it| it.interface == socket.name)
+                    .map(|it| it.chassis.clone());
+                all.extend(
+                    chassis
+                        .zip(cabling.plug(host, socket))
+                        .map(|it| ((record.name(host).into(), socket.name.clone()), it)),
+                );
+            }
+        }
+        all
+    };
+    let mut earlier = cables(before);
+    // A switch that was renamed or replaced has not moved the cable.
+    let has_moved = |(key, (chassis, after)): ((String, String), (String, Plug))| {
+        let (old_chassis, before) = earlier.remove(&key)?;
+        (before.port != after.port || before.switch != after.switch && old_chassis != chassis)
+            .then_some(Moved { node: key.0, before, after })
+    };
+    cables(after).into_iter().filter_map(has_moved).collect()
 }

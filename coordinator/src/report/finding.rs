@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::ticket::{Command, Culprit};
 use crate::infer::cause::Cause;
 use crate::model::{Kind, Severity, Verdict};
 
@@ -29,6 +30,11 @@ pub struct Finding {
     /// The pairs that it lies between, if it lies in no node or switch.
     #[serde(default)]
     pub pairs: Vec<[String; 2]>,
+    /// For a fault of the wire: its nodes as the network team knows them, and how to see it without netcheck.
+    #[serde(default)]
+    pub culprits: Vec<Culprit>,
+    #[serde(default)]
+    pub command: Option<Command>,
     /// What it was worded from. Findings about Slurm's own files have none.
     #[serde(skip)]
     pub cause: Option<Arc<Cause>>,
@@ -109,6 +115,8 @@ impl Finding {
             drain: false,
             candidates: Vec::new(),
             pairs: Vec::new(),
+            culprits: Vec::new(),
+            command: None,
             cause: None,
         }
     }

@@ -14,11 +14,13 @@ mod schema;
 #[cfg(test)]
 pub(crate) mod tests;
 pub mod text;
+mod ticket;
 mod wording;
 
 pub use conclusions::{Report, SlurmNetwork, UnreachablePair};
 pub use finding::{Candidate, Finding, PartKind, Place};
 pub use networks::NetworkSummary;
 pub use schema::SCHEMA;
+pub use ticket::{Command, Culprit};
 
 pub use crate::policy::asymmetry::Asymmetry;

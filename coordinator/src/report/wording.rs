@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use super::finding::{Candidate, Finding, PartKind};
+use super::ticket;
 use crate::infer::blame::Explanation;
 use crate::infer::cause::{Cause, Scope};
 use crate::infer::evidence::{Evidence, Fabric};
 use crate::infer::part::Part;
+use crate::model::Cabling;
 use crate::model::{HostId, Kind, Record};
 use crate::policy::asymmetry::{Health, is_impairment};
 use crate::policy::verdict::{Outcome, Ruling};
@@ -20,6 +22,7 @@ pub fn finding(
     evidence: &Evidence,
     outcome: &Outcome,
     health: &Health,
+    cabling: &Cabling,
     ruling: &Ruling,
 ) -> Finding {
     let (record, cause) = (evidence.record, &ruling.cause);
@@ -41,6 +44,15 @@ pub fn finding(
             ". {better} would serve Slurm better: move every NodeAddr there, not just some"
         );
     }
+    let culprits = ticket::culprits(evidence, cabling, cause);
+    let cables = culprits.iter().flat_map(|it| {
+        it.cables.iter().map(move |plug| {
+            format!("{} on {} leads to {} port {}", plug.interface, it.node, plug.switch, plug.port)
+        })
+    });
+    if cables.clone().next().is_some() {
+        wording.advice += &format!("; {}", words::list(cables));
+    }
     if let Some(silence) = ruling.silence {
         let reason =
             if silence.reason.is_empty() { String::new() } else { format!(": {}", silence.reason) };
@@ -55,6 +67,8 @@ pub fn finding(
         drain: ruling.drain.is_ok(),
         candidates: candidates(evidence, cause),
         pairs: pair_names(record, cause.lone_pairs()),
+        culprits,
+        command: ticket::command(evidence, cause),
         cause: Some(Arc::new(cause.clone())),
         ..Finding::new(cause.kind, ruling.severity(), wording.summary, wording.advice)
     }

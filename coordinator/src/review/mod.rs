@@ -2,6 +2,7 @@
 
 pub mod agents;
 pub(crate) mod beliefs;
+pub(crate) mod cabling;
 pub mod controller;
 pub(crate) mod expectation;
 pub mod inventory;
@@ -27,16 +28,25 @@ pub struct Review {
     /// JSON keys besides the usual ones.
     pub details: Value,
     pub notes: Vec<String>,
+    /// There was nothing to judge by.
+    pub is_incomplete: bool,
 }
 
 impl Review {
     pub fn new(mut findings: Vec<Finding>, all_well: String) -> Self {
         findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
-        Self { findings, all_well, body: Vec::new(), details: json!({}), notes: Vec::new() }
+        Self {
+            findings,
+            all_well,
+            body: Vec::new(),
+            details: json!({}),
+            notes: Vec::new(),
+            is_incomplete: false,
+        }
     }
 
     pub fn verdict(&self) -> Verdict {
-        Verdict::of(&self.findings)
+        if self.is_incomplete { Verdict::Incomplete } else { Verdict::of(&self.findings) }
     }
 
     fn leading(&self) -> Option<&Finding> {

@@ -56,6 +56,7 @@ impl<'a> Session<'a> {
         let mut agents = connect(fleet, job, &begin, &mut record, [started, until, end]).await;
         record.connected_ms = agents.stamp();
         networks::survey(&mut record, &job.naming);
+        record.switches.extend(networks::leaves::heard(&record));
         notes::at_start(job, fleet.holder(), &mut record);
         Self { job, record, agents, trains: Trains::default(), begin, progress }
     }

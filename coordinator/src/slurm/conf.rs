@@ -136,6 +136,10 @@ impl Conf {
             .map_or(String::new(), |why| format!(" (an Include was passed over: {why})"))
     }
 
+    pub(crate) fn partition_names(&self) -> impl Iterator<Item = &String> {
+        self.partitions.iter().map(|(name, ..)| name)
+    }
+
     /// The nodes of a partition, without repeats.
     pub fn partition(&self, name: &str) -> Result<Vec<String>> {
         let Some((_, nodes, place)) = self.partitions.iter().rfind(|(known, ..)| known == name)

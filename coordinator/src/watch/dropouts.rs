@@ -1,6 +1,7 @@
 //! Links that dropped between two checks, or under the control connection alone.
 
 use std::collections::{BTreeMap, HashMap};
+use std::time::{Duration, SystemTime};
 
 use crate::model::statistics::quantile;
 use crate::model::{HostId, Kind, NetId, Record, Severity};
@@ -12,26 +13,92 @@ pub const MOST: usize = 64;
 /// An answer this late, while the others came ten times sooner, waited for a link or a host.
 const STALL_US: u32 = 700_000;
 
+/// systemd brings an agent back within this time.
+const RESTART: Duration = Duration::from_secs(10);
+
 type Link = (NetId, HostId);
 
 /// What the last check showed.
 #[derive(Default)]
 pub struct Dropouts {
-    /// By host and interface index.
-    carrier_changes: HashMap<(HostId, u32), u32>,
+    /// By node and interface index.
+    carrier_changes: HashMap<(String, u32), u32>,
+    /// Each node's agent, and since when each of the others has had none.
+    instances: HashMap<String, u64>,
+    missed: HashMap<String, SystemTime>,
 }
 
 impl Dropouts {
-    /// The report's findings above `info`, then the dropouts.
-    pub fn findings(&mut self, report: &Report) -> Vec<Finding> {
-        let grave = report.findings.iter().filter(|finding| finding.severity > Severity::Info);
-        grave.cloned().chain(self.find(report)).collect()
+    /// The report's findings above `info`, then the dropouts. An agent that is only being restarted is no fault.
+    pub fn findings(&mut self, report: &Report, is_first: bool) -> Vec<Finding> {
+        let (now, before) = (report.started, std::mem::take(&mut self.missed));
+        let down =
+            report.findings.iter().filter(|it| it.kind == Kind::AgentDown).flat_map(|it| &it.nodes);
+        self.missed = down
+            .map(|node| {
+                (
+                    node.clone(),
+                    before.get(node).copied().unwrap_or(if is_first {
+                        SystemTime::UNIX_EPOCH
+                    } else {
+                        now
+                    }),
+                )
+            })
+            .collect();
+        let is_restarting = |node: &String| {
+            self.missed
+                .get(node)
+                .is_some_and(|since| now.duration_since(*since).unwrap_or_default() < RESTART)
+        };
+        let is_restart = |it: &Finding| {
+            it.severity == Severity::Warn
+                && !it.nodes.is_empty()
+                && it.nodes.iter().all(is_restarting)
+        };
+        let grave: Vec<Finding> = report
+            .findings
+            .iter()
+            .filter(|it| it.severity > Severity::Info && !is_restart(it))
+            .cloned()
+            .collect();
+        let is_silenced = |it: &Finding| {
+            report.record.policy.silences.iter().any(|silence| {
+                matches!(silence.kind, Kind::Unreachable | Kind::Flapping)
+                    && silence.holds_at(now)
+                    && silence.nodes.as_ref().is_none_or(|nodes| nodes.contains(&it.nodes[0]))
+                    && silence.network.as_ref().is_none_or(|name| {
+                        report.networks.iter().any(|own| {
+                            Some(&own.id) == it.network.as_ref()
+                                && [&own.id, &own.interface].contains(&name)
+                        })
+                    })
+            })
+        };
+        grave
+            .into_iter()
+            .chain(self.find(report).into_iter().filter(|it| !is_silenced(it)))
+            .collect()
     }
 
     fn find(&mut self, report: &Report) -> Vec<Finding> {
         let record = &report.record;
         let mut signs = BTreeMap::new();
-        signs.extend(stalled(record).map(|link| (link, "stopped answering for a moment")));
+        let before = std::mem::replace(
+            &mut self.instances,
+            record
+                .agents()
+                .map(|(host, agent)| (record.name(host).into(), agent.greeting.instance))
+                .collect(),
+        );
+        let is_same_agent = |(_, host): &Link| {
+            before.get(record.name(*host)) == self.instances.get(record.name(*host))
+        };
+        signs.extend(
+            stalled(record)
+                .filter(is_same_agent)
+                .map(|link| (link, "stopped answering for a moment")),
+        );
         let dropped = self.carrier_dropped(report).into_iter();
         signs.extend(dropped.map(|link| (link, "lost its carrier for a moment")));
         let is_named = |name: &String| {
@@ -83,10 +150,11 @@ impl Dropouts {
                 else {
                     continue;
                 };
-                self.carrier_changes.insert((end.host, end.index), interface.carrier_changes);
+                let key = (record.name(end.host).to_owned(), end.index);
                 let changes = before
-                    .get(&(end.host, end.index))
+                    .get(&key)
                     .map_or(0, |before| interface.carrier_changes.saturating_sub(*before));
+                self.carrier_changes.insert(key, interface.carrier_changes);
                 // One that was down as the check began may have been back before its end.
                 let dropped = if interface.carrier {
                     changes >= 2

@@ -113,6 +113,7 @@ impl Incident {
             return differs.then_some(Change::Changed);
         }
         let is_back = self.times > 0 && self.is_recent(now);
+        let is_back = is_back && self.finding.kind != Kind::AgentDown;
         self.flapped |= is_back;
         self.times += 1;
         self.episodes.drain(..(self.episodes.len() + 1).saturating_sub(EPISODES));
@@ -133,7 +134,7 @@ impl Timeline {
         self.incomplete_checks += u64::from(is_incomplete);
 
         let mut seen = BTreeMap::new();
-        for finding in self.dropouts.findings(report) {
+        for finding in self.dropouts.findings(report, self.checks == 1) {
             self.worst = self.worst.max(Some(finding.severity));
             seen.entry(place(&finding, report)).or_insert(finding);
         }
@@ -144,7 +145,12 @@ impl Timeline {
             .filter(|(place, incident)| incident.is_active && !seen.contains_key(place))
         {
             incident.last_until(now);
-            if report.could_show(&incident.finding) {
+            let has_left = !incident.finding.nodes.is_empty()
+                && !report
+                    .record
+                    .nodes()
+                    .any(|(_, host)| incident.finding.nodes.contains(&host.name));
+            if has_left || report.could_show(&incident.finding) {
                 incident.is_active = false;
                 news.changes.push((Change::Cleared, incident.clone()));
             }

@@ -129,4 +129,5 @@ calls! {
     27 WriteLinks(WriteLinks) -> Vec<Written>,
     28 FillLink(FillLink) -> Option<Throughput>,
     29 FillTcp(FillTcp) -> Option<Throughput>,
+    30 ListFlows(ListFlows) -> Vec<u16>,
 }

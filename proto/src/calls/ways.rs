@@ -36,3 +36,7 @@ pub struct Routing {
     /// A packet from the peer would be taken in on the source's interface.
     pub accepts_reply: bool,
 }
+
+/// Asks for the source port of each flow that probes from this address take.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ListFlows(pub Source);

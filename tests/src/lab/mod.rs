@@ -11,6 +11,7 @@ mod hardware;
 mod hosts;
 mod layout;
 mod limits;
+mod lldp;
 mod machines;
 mod process;
 mod report;

@@ -154,6 +154,10 @@ impl Work<'_> {
             AddedRequest::Hail(call) => call.answer(Ok(self.hail(&call))),
             // No simulated fault lies in a route that the inventory does not show.
             AddedRequest::AskRoutes(call) => call.answer(Ok(vec![None; call.0.len()])),
+            AddedRequest::ListFlows(call) => call
+                .answer(Ok((0..netcheck_proto::limits::FLOWS.into())
+                    .map(|flow: u16| 50_000 + flow)
+                    .collect())),
             other => self.answer_rdma(other),
         }
     }

@@ -43,6 +43,41 @@ pub fn send_frame(
     if sent < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
+fn set_packet_option<T>(socket: BorrowedFd, option: libc::c_int, value: &T) -> io::Result<()> {
+    // SAFETY: the pointer is valid for the length passed with it, and the kernel only reads.
+    let status = unsafe {
+        libc::setsockopt(
+            socket.as_raw_fd(),
+            libc::SOL_PACKET,
+            option,
+            std::ptr::from_ref(value).cast(),
+            size_of::<T>() as libc::socklen_t,
+        )
+    };
+    if status < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// Has a packet socket name the port that a frame came in by, and not the bond above it.
+pub fn report_physical_port(socket: BorrowedFd) -> io::Result<()> {
+    const PACKET_ORIGDEV: libc::c_int = 9;
+    set_packet_option(socket, PACKET_ORIGDEV, &1i32)
+}
+
+/// The membership ends with the socket.
+pub fn join_group(
+    socket: BorrowedFd,
+    interface: u32,
+    [a, b, c, d, e, f]: [u8; 6],
+) -> io::Result<()> {
+    let request = libc::packet_mreq {
+        mr_ifindex: interface as i32,
+        mr_type: libc::PACKET_MR_MULTICAST as u16,
+        mr_alen: 6,
+        mr_address: [a, b, c, d, e, f, 0, 0],
+    };
+    set_packet_option(socket, libc::PACKET_ADD_MEMBERSHIP, &request)
+}
+
 /// How many packets the socket has dropped, mostly for want of buffer.
 pub fn drops(socket: BorrowedFd) -> u32 {
     let mut info = [0u32; libc::SK_MEMINFO_DROPS as usize + 1];

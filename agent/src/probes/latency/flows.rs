@@ -43,6 +43,14 @@ impl Flows {
         Ok(socket)
     }
 
+    /// By number; 0 for a flow that has not been used.
+    pub fn ports(&self, vrf: Vrf, ipv6: bool) -> Vec<u16> {
+        let port = |number| self.open.borrow().get(&(vrf, ipv6, number))?.socket.local_port();
+        (0..usize::from(netcheck_proto::limits::FLOWS))
+            .map(|number| port(number).unwrap_or(0))
+            .collect()
+    }
+
     /// Records every echo that is waiting.
     pub fn catch_up(&self) {
         for flow in self.open.borrow().values() {

@@ -20,6 +20,9 @@ netcheck_controller: "{{ 'netcheck_controllers' in group_names }}"
 # SlurmUser, who owns that identity and the controller's history folder.
 netcheck_slurm_user: slurm
 
+# Whether this host runs `netcheck watch` as a service. It must be a controller, which has the identity.
+netcheck_watch: false
+
 # Where to link the prolog wrapper, such as /etc/slurm/prolog.d/50-netcheck. The folder must
 # exist, and another file of that name stops the run. slurm.conf is never edited.
 netcheck_prolog_link: ""

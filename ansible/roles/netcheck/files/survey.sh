@@ -40,8 +40,8 @@ separator=
 for path in /etc/netcheck /etc/netcheck/netcheck.toml /etc/netcheck/node /etc/netcheck/node/* \
     /etc/netcheck/operator /etc/netcheck/operator/* /var/lib/netcheck /var/lib/netcheck/history \
     /usr/libexec/netcheck /usr/libexec/netcheck/netcheck-prolog /usr/bin/netcheck "$record" \
-    /usr/lib/systemd/system/netcheck-agent.service \
-    /etc/systemd/system/multi-user.target.wants/netcheck-agent.service; do
+    /usr/lib/systemd/system/netcheck-*.service \
+    /etc/systemd/system/multi-user.target.wants/netcheck-*.service; do
     [ -e "$path" ] || continue
     sum=$(sha "$path")
     echo "$separator\"$path\": \"0$(stat -L -c '%a %u %g' "$path")${sum:+ $sum}\""

@@ -5,6 +5,13 @@
     state: absent
   when: netcheck_found.prolog == 'ours'
 
+- name: Stop and disable the watch
+  ansible.builtin.systemd:
+    name: netcheck-watch.service
+    enabled: false
+    state: stopped
+  when: not netcheck_image and netcheck_watch_link in netcheck_found.paths
+
 - name: Stop and disable the agent
   ansible.builtin.systemd:
     name: netcheck-agent.service
@@ -32,7 +39,7 @@
   loop: "{{ (netcheck_own + ([] if netcheck_found.package else netcheck_software)) | select('in', netcheck_found.paths) | list }}"
   vars:
     netcheck_own: [/etc/netcheck/node, /etc/netcheck/operator, /etc/netcheck/netcheck.toml, "{{ netcheck_record }}"]
-    netcheck_software: ["{{ netcheck_wrapper | dirname }}", /usr/bin/netcheck, "{{ netcheck_unit }}"]
+    netcheck_software: ["{{ netcheck_wrapper | dirname }}", /usr/bin/netcheck, "{{ netcheck_unit }}", "{{ netcheck_watch_unit }}"]
 
 - name: Have systemd forget the unit
   ansible.builtin.systemd:

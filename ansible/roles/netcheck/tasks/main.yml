@@ -22,6 +22,8 @@
       {{ netcheck_prolog_link }} is the site's own. Give netcheck_prolog_link another name.
       {% elif found.package and netcheck_format == 'binary' %}
       netcheck is installed from a package here. Name a package in netcheck_source, or uninstall first.
+      {% elif netcheck_watch | bool and not netcheck_controller | bool %}
+      netcheck_watch needs the operator's identity. Put this host in netcheck_controllers.
       {% elif netcheck_controller | bool and not found.slurm_uid %}
       There is no user {{ netcheck_slurm_user }}. Set netcheck_slurm_user to SlurmUser.
       {% endif %}

@@ -72,6 +72,13 @@
       # In check mode the unit may not be there yet.
       when: not netcheck_image and (netcheck_found.binary | length > 0 or not ansible_check_mode)
 
+    - name: Enable and start the watch
+      ansible.builtin.systemd:
+        name: netcheck-watch.service
+        enabled: true
+        state: "{{ 'restarted' if netcheck_restart | bool else 'started' }}"
+      when: netcheck_watch | bool and not netcheck_image and netcheck_watch_unit in netcheck_found.paths
+
     - name: Enable the agent in the image # noqa: command-instead-of-module
       ansible.builtin.command:
         argv: [systemctl, "--root={{ netcheck_root }}", enable, netcheck-agent.service]

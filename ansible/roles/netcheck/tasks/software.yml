@@ -49,6 +49,7 @@
         - { source: netcheck-prolog, path: "{{ netcheck_wrapper }}", mode: "0755" }
         - { source: netcheck-health, path: /usr/libexec/netcheck/netcheck-health, mode: "0755" }
         - { source: netcheck-agent.service, path: "{{ netcheck_unit }}", mode: "0644" }
+        - { source: netcheck-watch.service, path: "{{ netcheck_watch_unit }}", mode: "0644" }
       loop_control:
         label: "{{ item.path }}"
 

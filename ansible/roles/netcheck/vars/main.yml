@@ -6,6 +6,8 @@ netcheck_chroot: "{{ ['chroot', netcheck_root] if netcheck_image else [] }}"
 netcheck_format: "{{ netcheck_source[-3:] if netcheck_source[-4:] in ['.deb', '.rpm'] else 'binary' }}"
 netcheck_wrapper: /usr/libexec/netcheck/netcheck-prolog
 netcheck_unit: /usr/lib/systemd/system/netcheck-agent.service
+netcheck_watch_unit: /usr/lib/systemd/system/netcheck-watch.service
+netcheck_watch_link: /etc/systemd/system/multi-user.target.wants/netcheck-watch.service
 # What the last complete run installed and started, so that the next can finish one that broke off.
 netcheck_record: /etc/netcheck/.rollout
 

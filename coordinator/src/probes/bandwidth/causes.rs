@@ -7,7 +7,7 @@ use crate::infer::causes::Causes;
 use crate::infer::evidence::{Evidence, Fabric};
 use crate::infer::part::Part;
 use crate::model::thresholds::{BANDWIDTH_SHARES, STARVED_PERCENT};
-use crate::model::{Kind, Record, Severity, Transport};
+use crate::model::{Kind, Record, Severity};
 use crate::words::{Wording, rate};
 
 #[derive(Debug)]
@@ -75,7 +75,7 @@ impl Fault for Slow {
     }
 
     fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
-        let (fabric, Rate { mbit, is_inbound, best, .. }) = (cause.fabric(evidence), self.rate);
+        let (fabric, Rate { mbit, is_inbound, .. }) = (cause.fabric(evidence), self.rate);
         let expected = self.rate.expected.unwrap_or(mbit);
         let verb = match (self.is_both_ways, is_inbound) {
             (true, _) => "carries",
@@ -107,21 +107,6 @@ impl Fault for Slow {
             ),
             _ => Wording::new(summary, format!("Check {}, and {look_at}", self.part.name(fabric))),
         };
-        let command = match best.over {
-            Transport::Tcp => {
-                fabric.end(best.to).map(|end| format!("iperf3 -P 4 -c {}", end.address.addr()))
-            }
-            Transport::Rdma => {
-                evidence.record.rail(fabric.net).and_then(|rail| rail.end(best.from)).map(|end| {
-                    format!(
-                        "ib_write_bw -d {} -i {} {}",
-                        end.device,
-                        end.port,
-                        evidence.record.name(best.to)
-                    )
-                })
-            }
-        };
         let direction = if self.is_both_ways {
             "both"
         } else if is_inbound {
@@ -133,7 +118,5 @@ impl Fault for Slow {
             .with("mbit", mbit.round())
             .with("expected_mbit", expected.round())
             .with("direction", direction)
-            .with("command", command)
-            .with("command_on", evidence.record.name(best.from))
     }
 }

@@ -11,7 +11,7 @@ use crate::infer::localise::localise;
 use crate::infer::part::{Part, Side};
 use crate::infer::symptom::Symptom;
 use crate::model::statistics::Count;
-use crate::model::{HostId, Kind, Rail, RdmaAddress, Record, Severity};
+use crate::model::{HostId, Kind, RdmaAddress, Record, Severity};
 use crate::words::{Wording, percent, thousands};
 
 #[derive(Debug)]
@@ -133,18 +133,6 @@ fn cause(fabric: &Fabric, pairs: &Pairs, blame: Blame) -> Cause {
     Cause::of_blame(fault, Kind::RdmaPath, severity, fabric, blame).against(congestion)
 }
 
-/// perftest's command for one end; the other end's is the same without the name.
-fn command(record: &Record, rail: &Rail, (from, to): (HostId, HostId)) -> Option<String> {
-    let own = rail.end(from)?;
-    let address = match own.address {
-        RdmaAddress::Roce { gid_index, .. } => format!("-x {gid_index}"),
-        RdmaAddress::Infiniband { partition_index, .. } => {
-            format!("--pkey_index={partition_index}")
-        }
-    };
-    Some(format!("ib_write_lat -d {} -i {} {address} {}", own.device, own.port, record.name(to)))
-}
-
 impl Fault for RdmaPath {
     fn scope(&self) -> Scope {
         Scope::Network
@@ -205,9 +193,7 @@ impl Fault for RdmaPath {
         {
             advice += "; if no job uses RDMA there, list its ports in `ignore_rdma_ports`";
         }
-        let wording = Wording::new(summary, advice)
-            .with("command", rail.and_then(|rail| command(record, rail, blame.pairs[0])))
-            .with("command_on", record.name(blame.pairs[0].0));
+        let wording = Wording::new(summary, advice);
         match self {
             Self::Lossy(_, count) => {
                 wording.with("loss_percent", (count.share() * 1000.0).round() / 10.0)

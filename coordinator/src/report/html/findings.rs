@@ -18,6 +18,8 @@ pub fn section(findings: &[Finding]) -> Markup {
             article {
                 p { (badge(finding.severity)) " " (finding.summary) ". " span.faint { "[" (finding.kind) "]" } }
                 p { b { "Next: " } (finding.advice) "." }
+                @for culprit in &finding.culprits { p.faint { (culprit.describe()) } }
+                @if let Some(command) = &finding.command { p.faint { "See it on " (command.on) ": " code { (command.line) } } }
             }
         }
         @if findings.len() > FINDINGS { p { "And " (findings.len() - FINDINGS) " more, which the JSON report has." } }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use maud::{Markup, html};
 
+use crate::infer::cause::Cause;
 use crate::infer::evidence::Evidence;
 use crate::infer::evidence::Fabric;
 use crate::infer::symptom::Symptom;
@@ -13,6 +14,7 @@ use crate::model::statistics::quantile;
 use crate::model::{HostId, Record};
 use crate::report::Finding;
 use crate::report::Report;
+use crate::words::duration;
 
 /// Rows of one square, and cells of all together. Past either, a row is a leaf, or several.
 const ROWS: usize = 128;
@@ -28,14 +30,13 @@ pub enum Shade {
     Cut,
 }
 
-const DELAYS_US: [u32; 3] = [100, 1000, 10_000];
-const SHADES: [(Shade, &str, &str); 6] = [
-    (Shade::Delay(0), "d0", "under 100 µs"),
-    (Shade::Delay(1), "d1", "under 1 ms"),
-    (Shade::Delay(2), "d2", "under 10 ms"),
-    (Shade::Delay(3), "d3", "10 ms or more"),
-    (Shade::Lossy, "lossy", "loses packets"),
-    (Shade::Cut, "cut", "unreachable"),
+const SHADES: [(Shade, &str); 6] = [
+    (Shade::Delay(0), "d0"),
+    (Shade::Delay(1), "d1"),
+    (Shade::Delay(2), "d2"),
+    (Shade::Delay(3), "d3"),
+    (Shade::Lossy, "lossy"),
+    (Shade::Cut, "cut"),
 ];
 
 struct Row {
@@ -64,14 +65,29 @@ pub fn section(report: &Report, evidence: &Evidence) -> Markup {
             @if is_grouped { "Each row is a group of nodes, and each cell shows what most of its probed pairs do. " }
             "Names in bold have a finding on that network."
         }
-        (legend(&SHADES.map(|(shade, _, meaning)| (shade, meaning)), is_grouped))
         div.side-by-side {
             @for fabric in &evidence.fabrics {
                 @let culprits = culprits(report, fabric);
-                figure { figcaption { (fabric.label) } (square(fabric, &rows, &cells(report, fabric, &rows, &culprits), &culprits)) }
+                @let steps = steps_us(fabric);
+                @let [a, b, c] = steps.map(|step| duration(step.into()));
+                div {
+                    figure { figcaption { (fabric.label) } (square(fabric, &rows, &cells(report, fabric, &rows, &culprits, steps), &culprits)) }
+                    (legend(&[(Shade::Delay(0), &format!("under {a}")), (Shade::Delay(1), &format!("under {b}")), (Shade::Delay(2), &format!("under {c}")), (Shade::Delay(3), "slower"), (Shade::Lossy, "loses packets"), (Shade::Cut, "unreachable")], is_grouped))
+                }
             }
         }
     }
+}
+
+/// Round trips that part the blues. They span each network's own range, so that a healthy one shows its leaves.
+fn steps_us(fabric: &Fabric) -> [u32; 3] {
+    let mut rtts: Vec<u32> = fabric.pairs.values().filter_map(|pair| pair.rtt_us).collect();
+    let [low, high] =
+        [0.02, 0.98].map(|share| f64::from(quantile(&mut rtts, share).unwrap_or(0).max(1)));
+    [1, 2, 3].map(|step| {
+        ((low * (high / low).max(2.0).powf(f64::from(step) / 4.0)).round() as u32)
+            .max((low as u32).saturating_add(step))
+    })
 }
 
 pub fn legend(meanings: &[(Shade, &str)], is_grouped: bool) -> Markup {
@@ -110,17 +126,21 @@ fn places(rows: &[Row]) -> HashMap<HostId, usize> {
         .collect()
 }
 
-/// The nodes that a finding names on this network, or for a cause that is tied to none.
-fn culprits(report: &Report, fabric: &Fabric) -> HashSet<HostId> {
-    let is_here = |finding: &&Finding| {
-        finding
-            .cause
-            .as_ref()
-            .is_none_or(|cause| cause.network().is_none() || cause.nets.contains(&fabric.net))
+/// The faults of one network: a dead host is one on all, and a wrong clock on none.
+pub fn faults_on<'a>(report: &'a Report, fabric: &Fabric) -> Vec<&'a Finding> {
+    let is_here = |cause: &Cause| {
+        cause.nets.contains(&fabric.net) || cause.claims.iter().any(|(net, _)| *net == fabric.net)
     };
-    let grave = report.findings.iter().filter(|finding| finding.severity > Severity::Info);
+    report
+        .findings
+        .iter()
+        .filter(|it| it.severity > Severity::Info && it.cause.as_deref().is_some_and(is_here))
+        .collect()
+}
+
+fn culprits(report: &Report, fabric: &Fabric) -> HashSet<HostId> {
     let named: HashSet<&String> =
-        grave.filter(is_here).flat_map(|finding| &finding.nodes).collect();
+        faults_on(report, fabric).into_iter().flat_map(|finding| &finding.nodes).collect();
     report.record.nodes().filter(|(_, host)| named.contains(&host.name)).map(|(id, _)| id).collect()
 }
 
@@ -162,7 +182,13 @@ fn rows(report: &Report, most: usize) -> Vec<Row> {
 }
 
 /// Each probed cell, by row and column.
-fn cells(report: &Report, fabric: &Fabric, rows: &[Row], culprits: &HashSet<HostId>) -> Cells {
+fn cells(
+    report: &Report,
+    fabric: &Fabric,
+    rows: &[Row],
+    culprits: &HashSet<HostId>,
+    steps_us: [u32; 3],
+) -> Cells {
     let row_of = places(rows);
     let on_it = report.unreachable_pairs.iter().filter(|pair| pair.network == fabric.network.id);
     let cut: HashSet<(&str, &str)> =
@@ -177,7 +203,7 @@ fn cells(report: &Report, fabric: &Fabric, rows: &[Row], culprits: &HashSet<Host
             if loses {
                 Shade::Lossy
             } else {
-                Shade::Delay(DELAYS_US.partition_point(|limit| *limit <= rtt))
+                Shade::Delay(steps_us.partition_point(|limit| *limit <= rtt))
             }
         });
         for (from, to) in [(a, b), (b, a)] {
@@ -269,7 +295,7 @@ fn paths(cells: &Cells) -> Markup {
     let hiding = cells.iter().filter(|(_, cell)| cell.hides_fault);
     let dots = hiding.map(|((row, column), _)| format!("M{column}.5 {row}.5h0"));
     html! {
-        @for (shade, class, _) in SHADES { path class=(class) d=(area(shade)) {} }
+        @for (shade, class) in SHADES { path class=(class) d=(area(shade)) {} }
         path.few d=(dots.collect::<String>()) {}
         path.mark d=(slashes.chain(crosses).collect::<String>()) {}
     }

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use maud::{Markup, html};
 
 use super::findings::{FINDINGS, badge};
+use super::heat_map::faults_on;
 use crate::infer::evidence::Evidence;
 use crate::model::Layout;
-use crate::model::Severity;
 use crate::report::Finding;
 use crate::report::Report;
 use crate::words;
@@ -19,27 +19,32 @@ const DEPTH: usize = 12;
 struct Tree<'a> {
     report: &'a Report,
     layout: &'a Layout<'a>,
+    faults: Vec<&'a Finding>,
     /// By parent; `None` for the tops.
     children: BTreeMap<Option<usize>, BTreeSet<usize>>,
 }
 
 pub fn section(report: &Report, evidence: &Evidence) -> Markup {
-    // Networks that share a topology share a drawing.
-    let layouts: BTreeMap<_, _> = evidence
-        .fabrics
-        .iter()
-        .filter_map(|fabric| Some((&fabric.layout.switches.first()?.network, &fabric.layout)))
-        .collect();
+    // Networks without a fault share the drawing of their topology.
+    let mut drawings = BTreeMap::<_, (Vec<&str>, &Layout, Vec<&Finding>)>::new();
+    for fabric in evidence.all_fabrics() {
+        let (Some(first), faults) = (fabric.layout.switches.first(), faults_on(report, fabric))
+        else {
+            continue;
+        };
+        let key = (faults.is_empty(), (!faults.is_empty()).then_some(fabric.net), &first.network);
+        drawings.entry(key).or_insert((Vec::new(), &fabric.layout, faults)).0.push(&fabric.label);
+    }
     html! {
-        @for (network, layout) in layouts {
-            h2 { "Switches" @if let Some(network) = network { " of " (network) } }
-            ul.tree { (Tree::new(report, layout).below(None, 0)) }
+        @for (labels, layout, faults) in drawings.into_values() {
+            h2 { "Switches of " (words::list(labels)) }
+            ul.tree { (Tree::new(report, layout, faults).below(None, 0)) }
         }
     }
 }
 
 impl<'a> Tree<'a> {
-    fn new(report: &'a Report, layout: &'a Layout<'a>) -> Self {
+    fn new(report: &'a Report, layout: &'a Layout<'a>, faults: Vec<&'a Finding>) -> Self {
         let mut children = BTreeMap::<_, BTreeSet<_>>::new();
         for (index, switch) in layout.switches.iter().enumerate() {
             let above =
@@ -52,11 +57,11 @@ impl<'a> Tree<'a> {
             });
             children.entry(holding.next()).or_default().insert(index);
         }
-        Self { report, layout, children }
+        Self { report, layout, faults, children }
     }
 
     fn findings(&self) -> impl Iterator<Item = &'a Finding> {
-        self.report.findings.iter().filter(|finding| finding.severity > Severity::Info)
+        self.faults.iter().copied()
     }
 
     fn names(&self, switch: usize) -> impl Iterator<Item = &'a String> {
@@ -93,12 +98,11 @@ impl<'a> Tree<'a> {
             b { (switch.name) } " "
             span.faint { @if switch.level == 0 { (words::nodes(&own)) } @else { (words::count(switch.members.len(), "node")) } }
             @for finding in self.findings().take(FINDINGS) {
-                @let place = finding.network.as_ref().map_or(String::new(), |id| format!(" on {}", self.report.label_of(id)));
                 @let nodes: Vec<_> = finding.nodes.iter().filter(|node| finding.switches.is_empty() && own.contains(node)).collect();
                 @if finding.switches.contains(&switch.name) {
-                    " " (badge(finding.severity)) " " b class=(finding.severity) { "◀ " (finding.kind) (place) }
+                    " " (badge(finding.severity)) " " b class=(finding.severity) { "◀ " (finding.kind) }
                 } @else if !nodes.is_empty() {
-                    " " (badge(finding.severity)) " " (words::nodes(nodes)) ": " (finding.kind) (place)
+                    " " (badge(finding.severity)) " " (words::nodes(nodes)) ": " (finding.kind)
                 }
             }
         }

@@ -33,6 +33,7 @@ pub fn render(report: &Report, options: Options) -> String {
     page.verdict(report.verdict, &report.summary);
     if let Some(finding) = report.leading_finding() {
         page.advice(finding);
+        page.ticket(finding, options.rows(1));
     }
     other_findings(&mut page, report, options);
     networks(&mut page, report, options);
@@ -75,6 +76,9 @@ fn other_findings(page: &mut Page, report: &Report, options: Options) {
     let mut findings = report.findings.iter().skip(usize::from(report.leading_finding().is_some()));
     for finding in findings.by_ref().take(options.rows(ROWS - 1)) {
         page.finding(finding);
+        if options.verbose {
+            page.ticket(finding, usize::MAX);
+        }
     }
     let mut rest = BTreeMap::<_, (usize, Vec<&String>)>::new();
     for finding in findings {

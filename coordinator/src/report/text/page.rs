@@ -94,6 +94,18 @@ impl Page {
         self.item(PLAIN, "", &format!("Next: {}. [{}]", finding.advice, finding.kind));
     }
 
+    /// Up to `most` culprits, and the command on one line, so that it can be copied.
+    pub(super) fn ticket(&mut self, finding: &Finding, most: usize) {
+        finding
+            .culprits
+            .iter()
+            .take(most)
+            .for_each(|it| self.item(PLAIN, "", &format!("{}.", it.describe())));
+        if let Some(command) = &finding.command {
+            self.line(PLAIN, &format!("      See it on {}: {}", command.on, command.line));
+        }
+    }
+
     /// Columns under a header; the first `left` are flush left and the rest flush right.
     pub fn table(&mut self, left: usize, rows: &[Vec<String>]) {
         for (index, line) in columns(left, rows).iter().enumerate() {

@@ -167,6 +167,17 @@ impl<'a, F: Fleet> Dialler<'a, F> {
                 if likeness == Likeness::Same {
                     self.missing.remove(&host);
                     self.enrol(host, handshake);
+                } else if likeness == Likeness::Other
+                    && via.is_none()
+                    && handshake.agent.greeting.hostname.split('.').next()
+                        == Some(&self.job.hosts[host].name)
+                {
+                    self.missing.remove(&host);
+                    let why = format!(
+                        "it was given the certificate of {}, and needs its own in /etc/netcheck/node",
+                        handshake.agent.greeting.name
+                    );
+                    self.record.hosts[host].contact = Contact::Refused(why);
                 } else if via.is_none() {
                     self.record.hosts[host].answered_by =
                         Some(handshake.agent.greeting.name.clone());

@@ -16,6 +16,7 @@ use crate::session::agents::micros;
 /// Far beyond any real host's, and small enough that a lying agent cannot make work for the coordinator.
 const INVENTORY_ITEMS: usize = 50_000;
 const NAME_BYTES: usize = 255;
+const KEPT_WAIT: Duration = Duration::from_millis(300);
 
 pub struct Handshake<L> {
     pub link: L,
@@ -24,7 +25,28 @@ pub struct Handshake<L> {
     pub took: Duration,
 }
 
+/// An agent that was restarted knows nothing of a kept connection and says nothing, so a new one is tried beside it.
 pub async fn meet<F: Fleet>(
+    fleet: &F,
+    begin: &Begin,
+    address: SocketAddr,
+    via: Option<(HostId, F::Link)>,
+) -> Result<Handshake<F::Link>, CallError> {
+    if via.is_some() || !fleet.has_kept(address) {
+        return greet(fleet, begin, address, via).await;
+    }
+    let anew = async {
+        tokio::time::sleep(KEPT_WAIT).await;
+        Box::pin(greet(fleet, begin, address, None)).await
+    };
+    tokio::select! {
+     biased;
+     Ok(met) = greet(fleet, begin, address, None) => Ok(met),
+     met = anew => met,
+    }
+}
+
+async fn greet<F: Fleet>(
     fleet: &F,
     begin: &Begin,
     address: SocketAddr,
@@ -94,18 +116,19 @@ pub fn is_plausible(inventory: &Inventory) -> bool {
 }
 
 fn is_plausible_description(description: &Description) -> bool {
-    let Description { product, links, rdma_ports, last_hour, .. } = description;
+    let Description { product, links, rdma_ports, last_hour, cables, .. } = description;
     let adapters =
         links.iter().map(|it| &it.adapter).chain(rdma_ports.iter().map(|it| &it.adapter));
     let mut names = adapters
         .flat_map(|it| [&it.slot, &it.model, &it.firmware])
         .chain(product)
+        .chain(cables.iter().flat_map(|it| [&it.interface, &it.chassis, &it.switch, &it.port]))
         .chain(last_hour.iter().flat_map(|it| it.counter.iter().chain([&it.port])))
         .chain(rdma_ports.iter().flat_map(|it| [&it.device, &it.guid]))
         .chain(links.iter().flat_map(|it| &it.errors).map(|(name, _)| name));
     let items =
         links.iter().map(|it| it.uplinks.len() + it.errors.len() + it.static_neighbours.len());
-    links.len() + rdma_ports.len() + last_hour.len() <= 512
+    links.len() + rdma_ports.len() + last_hour.len() + cables.len() <= 768
         && items.sum::<usize>() <= INVENTORY_ITEMS / 4
         && names.all(|name| name.len() <= NAME_BYTES)
 }

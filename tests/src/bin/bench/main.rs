@@ -3,6 +3,7 @@
 mod bandwidth;
 mod footprint;
 mod scale;
+mod soak;
 mod speed;
 
 use std::time::{Duration, Instant};
@@ -38,6 +39,8 @@ enum Part {
     AllPairs,
     /// 1,000 and 10,000 stand-in agents
     Scale,
+    /// Half an hour of `watch`
+    Watch,
 }
 
 fn main() {
@@ -53,6 +56,7 @@ fn main() {
             Part::Prolog => speed::prolog(),
             Part::Agent => footprint::agent(),
             Part::AllPairs => scale::all_pairs(),
+            Part::Watch => soak::watch(),
             Part::Scale => scale::stand_ins(),
         }
     }
