@@ -7,7 +7,7 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),-- --include-ignored)
 # Labs mostly wait, so more of them than there are cores can run at once.
 export RUST_TEST_THREADS ?= 4
 
-.PHONY: bench build dist demo fuzz kernel recent-slurm released simulate test lint
+.PHONY: bench build dist demo from-git fuzz kernel recent-slurm released simulate test lint
 
 build:
 	@tests/install-packages.sh build
@@ -18,9 +18,15 @@ dist: build
 	@tests/install-packages.sh dist
 	@packaging/dist.sh
 
-demo: build
+demo:
+	@tests/install-packages.sh build lab
+	$(CARGO) build --profile demo --locked --bin netcheck --bin demo --bin lab-traffic
+	@$(or $(CARGO_TARGET_DIR),target)/demo/demo
+
+# `cargo install --git`, and a check with what it installed.
+from-git: build
 	@tests/install-packages.sh lab
-	@$(or $(CARGO_TARGET_DIR),target)/release/demo
+	@CARGO="$(CARGO)" tests/from-git.sh
 
 # `make bench ARGS=scale` runs one part.
 bench: build

@@ -27,8 +27,8 @@ for target in $targets; do
         ;;
     *) cp "seeds/$target" "$corpus/seed" ;;
     esac
-    # Sanitizers need a nightly compiler. A debug build also stops at an overflow.
-    cargo fuzz run --dev --sanitizer none "$target" -- \
+    # Sanitizers need a nightly compiler. Debug assertions also stop at an overflow.
+    cargo fuzz run --release --debug-assertions --sanitizer none "$target" -- \
         -max_total_time="$seconds" -max_len=$longest -timeout=30 -print_final_stats=1 || status=1
 done
 exit $status

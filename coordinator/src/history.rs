@@ -60,7 +60,7 @@ impl History {
             humantime::format_rfc3339_millis(report.started).to_string().replace([':', '-'], "");
         let label = file_name(label);
         let path = self.dir.join(format!("{label}.{time}{SUFFIX}"));
-        crate::files::replace(&path, 0o644, text.as_bytes())?;
+        self.write(&path, text.as_bytes())?;
         Ok(path)
     }
 
@@ -94,7 +94,26 @@ impl History {
     pub(crate) fn remember(&self, name: &str, state: &impl Serialize) -> Result<()> {
         fs::create_dir_all(&self.dir)
             .with_context(|| format!("cannot create {}", self.dir.display()))?;
-        crate::files::replace(&self.state_path(name), 0o644, &serde_json::to_vec(state)?)
+        self.write(&self.state_path(name), &serde_json::to_vec(state)?)
+    }
+
+    /// On a full disk the oldest reports make way, unless all of them together are too small to help.
+    fn write(&self, path: &Path, contents: &[u8]) -> Result<()> {
+        let write = || crate::files::replace(path, 0o644, contents);
+        let mut outcome = write();
+        let mut old = if outcome.is_ok() { Vec::new() } else { self.list(SUFFIX)? };
+        let free =
+            rustix::fs::statvfs(&self.dir).map_or(0, |it| it.f_bavail.saturating_mul(it.f_frsize));
+        let can_help =
+            free.saturating_add(old.iter().map(|it| it.bytes).sum()) >= contents.len() as u64;
+        while can_help
+            && outcome.as_ref().is_err_and(crate::files::is_out_of_room)
+            && let Some(oldest) = old.pop()
+        {
+            let _ = fs::remove_file(oldest.path);
+            outcome = write();
+        }
+        outcome
     }
 
     /// `None` while another process holds it.
@@ -133,12 +152,6 @@ impl History {
 
     /// Touches no file that netcheck did not keep.
     fn prune(&self, mut bytes: u64, now: SystemTime) -> Result<()> {
-        // A prolog that its deadline ended in the middle of a write leaves one of these.
-        let abandoned = self
-            .list(crate::files::UNFINISHED)?
-            .into_iter()
-            .filter(|part| now.duration_since(part.written).is_ok_and(|age| age.as_secs() > 3600));
-        abandoned.for_each(|part| drop(fs::remove_file(part.path)));
         for (kept, count) in self.list(SUFFIX)?.into_iter().zip(2..) {
             bytes += kept.bytes;
             let is_old = now.duration_since(kept.written).is_ok_and(|age| age > self.max_age);

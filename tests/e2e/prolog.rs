@@ -37,6 +37,17 @@ fn a_healthy_job_costs_slurm_nothing_and_is_logged_and_kept() {
 }
 
 #[test]
+fn on_a_full_disk_the_oldest_report_makes_way_for_the_new_one() {
+    let lab = Lab::builder().racks(1, 4).start();
+    let hook = Hook::controller(&lab, "r1n[1-4]");
+    hook.sh("mkdir history; mount -t tmpfs -o size=512k full history; cd history
+         head -c 256K /dev/zero | tee earlier.netcheck.json >later.netcheck.json
+         touch -d '2 days ago' earlier.netcheck.json");
+    hook.lets_run("pass").report().passes();
+    assert_eq!(hook.sh("ls history | grep -v ^job-"), "later.netcheck.json\n");
+}
+
+#[test]
 fn kept_reports_are_pruned_and_a_full_disk_changes_no_decision() {
     let lab = Lab::builder().racks(1, 4).start();
     let hook = Hook::controller(&lab, "r1n[1-4]").config("history.max_megabytes = 1");

@@ -82,8 +82,10 @@ fn saved_runs_say_what_the_live_ones_did_and_how_they_differ() {
     let live = save("ill.json", 2);
     let unwritable =
         lab.run(CTL, &[&netcheck_bin(), "report", "/run/lab/saved.json", "--save", "/run/no/x"]);
-    assert_eq!(unwritable.exits(3).complains("cannot write /run/no/x").stdout, live);
+    assert_eq!(unwritable.exits(2).complains("cannot write /run/no/x").stdout, live);
     drop(lab);
+    says(&folder.run("report ill.json -o no/such.html", 2), &["r1n2", "cannot write no/such.html"]);
+    says(&folder.run("report well.json --save no/such", 3), &["PASS", "cannot write no/such"]);
 
     assert_eq!(folder.run("report ill.json", 2), live);
     assert_eq!(folder.json("report ill.json", 2), parse(&folder.read("ill.json")));

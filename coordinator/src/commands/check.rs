@@ -49,8 +49,7 @@ pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
     if args.drain {
         output::complain(&enforce::by_hand(&report, config, &args.job.selection.site(config)?));
     }
-    shown?;
-    Ok(report.verdict)
+    shown
 }
 
 /// Checks a job over connections of its own.

@@ -55,7 +55,16 @@ impl Options {
         })
     }
 
-    pub fn show(&self, report: &Report) -> Result<()> {
+    /// A fault outranks the failure to write it down, so the verdict then still sets the exit status.
+    pub fn show(&self, report: &Report) -> Result<Verdict> {
+        match self.write(report) {
+            Err(error) if report.verdict == Verdict::Fail => complain(&format!("{error:#}")),
+            written => written?,
+        }
+        Ok(report.verdict)
+    }
+
+    fn write(&self, report: &Report) -> Result<()> {
         // A file that cannot be written must not cost the report, nor a closed pipe the file.
         let saved = self
             .save
@@ -71,12 +80,20 @@ impl Options {
         match (&self.output, self.format()) {
             (None, Format::Text) => print_styled(&text)?,
             (None, _) => print(&text)?,
-            (Some(path), Format::Text) => files::replace(
-                path,
-                0o644,
-                anstream::adapter::strip_str(&text).to_string().as_bytes(),
-            )?,
-            (Some(path), _) => files::replace(path, 0o644, text.as_bytes())?,
+            (Some(path), format) => {
+                let text = if format == Format::Text {
+                    anstream::adapter::strip_str(&text).to_string()
+                } else {
+                    text
+                };
+                if let Err(error) = files::replace(path, 0o644, text.as_bytes()) {
+                    print_styled(&text::render(
+                        report,
+                        text::Options { width: None, verbose: self.verbose },
+                    ))?;
+                    return Err(error);
+                }
+            }
         }
         saved.unwrap_or(Ok(()))
     }

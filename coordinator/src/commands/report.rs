@@ -37,7 +37,7 @@ pub struct DiffArgs {
 pub fn run(args: &Args) -> Result<Verdict> {
     let report = Report::new(saved::read(&args.saved)?);
     match (&args.explain, args.output.format()) {
-        (None, _) => args.output.show(&report)?,
+        (None, _) => return args.output.show(&report),
         (Some(node), Format::Text) => {
             output::print_styled(&Explained::new(&report, node)?.text(output::width()))?
         }

@@ -57,7 +57,10 @@ pub fn read(path: &Path, name: Option<&str>) -> Result<Chosen> {
 }
 
 fn parse(text: &str, name: Option<&str>) -> Result<Chosen> {
-    let entries: Vec<Entry> = serde_saphyr::from_str::<Option<_>>(text)
+    // The limit on bytes bounds what is written out. Aliases keep the library's limits.
+    let most = MAX_BYTES as usize;
+    let options = serde_saphyr::options! { budget: serde_saphyr::budget! { max_nodes: most, max_events: 2 * most } };
+    let entries: Vec<Entry> = serde_saphyr::from_str_with_options::<Option<_>>(text, options)
         .map_err(|error| anyhow::anyhow!("{error}"))?
         .unwrap_or_default();
     let entry = match name {
@@ -94,4 +97,18 @@ fn switch(unit: &Unit, allowance: &mut Allowance) -> Result<Switch> {
     let nodes =
         expand(&mut unit.nodes.iter().chain(unit.regions.iter().flat_map(|region| &region.nodes)))?;
     Ok(Switch { name: unit.switch.clone(), nodes, children: expand(&mut unit.children.iter())? })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_with_a_leaf_for_each_of_100_000_nodes_is_read() {
+        let leaves =
+            (0..100_000).map(|number| format!("    - switch: s{number}\n      nodes: n{number}\n"));
+        let text =
+            format!("- topology: all\n  tree:\n    switches:\n{}", leaves.collect::<String>());
+        assert_eq!(parse(&text, None).unwrap().switches.len(), 100_000);
+    }
 }

@@ -14,10 +14,16 @@ pub struct Ping {
 }
 
 /// A [`Ping`] that also tries slurmd's port on the hosts that stay silent: no firewall of a working node drops that.
+/// It waits only for [`Self::ARP_WAIT`] where the agent hears ARP, and nothing answers that.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PingSlurmd {
     pub ping: Ping,
     pub port: u16,
+}
+
+impl PingSlurmd {
+    /// Just past the kernel's second request.
+    pub const ARP_WAIT: std::time::Duration = std::time::Duration::from_millis(1060);
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

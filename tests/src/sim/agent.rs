@@ -147,7 +147,7 @@ impl Work<'_> {
                 }))
             }
             // No simulated firewall drops pings, so slurmd's port shows nothing more.
-            AddedRequest::PingSlurmd(call) => call.answer(Ok(self.ping_all(&call.ping))),
+            AddedRequest::PingSlurmd(call) => call.answer(Ok(self.ping_briefly(&call.ping))),
             AddedRequest::PatientBurst(call) => {
                 call.answer(self.arp_burst(&call.burst, call.extra_ms))
             }

@@ -25,6 +25,27 @@ impl Work<'_> {
         call.doors.iter().map(|target_host| self.ping(target_host, call.wait_ms)).collect()
     }
 
+    /// Gives up early where every host is asked by ARP, and none answers.
+    pub fn ping_briefly(&mut self, call: &Ping) -> Vec<PingResult> {
+        let brief_ms = netcheck_proto::calls::PingSlurmd::ARP_WAIT.as_millis() as u32;
+        let (world, host, now) = (self.world, self.host, self.started);
+        let hears_arp = |target: &PingTarget| {
+            world
+                .path(host, None, target.target, now)
+                .is_some_and(|path| world.cluster.can_send_arp(host, path.net))
+        };
+        if call.doors.iter().all(hears_arp) {
+            let early =
+                self.ping_all(&Ping { wait_ms: brief_ms.min(call.wait_ms), ..call.clone() });
+            if early.iter().all(|it| {
+                it.link_asked == Some(true) && it.answered_us.is_none() || it.agent || it.closed
+            }) {
+                return early;
+            }
+        }
+        self.ping_all(call)
+    }
+
     pub fn hail(&mut self, call: &Hail) -> u8 {
         let (world, wait) = (self.world, MILLISECOND * Moment::from(call.wait_ms));
         self.lasts_until(self.started + wait);

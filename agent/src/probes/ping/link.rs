@@ -35,13 +35,20 @@ impl Claims {
     }
 }
 
+pub fn listen(agent: &Agent, attempts: &[&Attempt<'_>]) -> Option<arp::Listener> {
+    let is_wanted = agent.arp.is_some() && attempts.iter().any(|attempt| attempt.source.is_none());
+    is_wanted.then(arp::Listener::open)?.ok()
+}
+
 /// Never returns.
-pub async fn ask_by_arp(agent: &Agent, run: &Run, attempts: &[&Attempt<'_>]) {
+pub async fn ask_by_arp(
+    agent: &Agent,
+    run: &Run,
+    listener: Option<&arp::Listener>,
+    attempts: &[&Attempt<'_>],
+) {
     let attempts: Vec<_> = attempts.iter().filter(|attempt| attempt.source.is_none()).collect();
-    if agent.arp.is_some()
-        && !attempts.is_empty()
-        && let Ok(listener) = arp::Listener::open()
-    {
+    if let Some(listener) = listener {
         for attempt in &attempts {
             // With a cold cache the kernel asks, and its answer is heard here just the same.
             let mut interfaces = run.inventory.interfaces.iter().map(|it| it.index);

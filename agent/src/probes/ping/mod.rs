@@ -9,7 +9,7 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use netcheck_proto::calls::{Ping, PingResult, PingTarget, Refusal, Source};
+use netcheck_proto::calls::{Ping, PingResult, PingSlurmd, PingTarget, Refusal, Source};
 use netcheck_proto::limits;
 use socket2::{Protocol, Type};
 use tokio::net::UdpSocket;
@@ -33,6 +33,9 @@ struct Attempt<'a> {
     heard: RefCell<PingResult>,
     /// Something has answered ARP for it, which may not have been the host.
     arp_answered: Cell<bool>,
+    is_on_ethernet: bool,
+    /// The caps let it begin at once.
+    was_prompt: Cell<bool>,
 }
 
 pub async fn run(
@@ -49,9 +52,18 @@ pub async fn run(
     let allowed: Vec<_> =
         attempts.iter().filter(|attempt| run.may_target(attempt.host.target)).collect();
     let wait = caps::wait(call.wait_ms);
+    let listener = link::listen(agent, &allowed);
+    // A host on the link that is alive, however slow, has answered ARP by then.
+    let all_are_gone = async {
+        sleep(PingSlurmd::ARP_WAIT).await;
+        slurmd_port.is_some()
+            && listener.is_some()
+            && allowed.iter().all(|it| it.has_ignored_arp() || it.is_settled())
+    };
     tokio::select! {
+        true = all_are_gone => {}
         _ = join_all(allowed.iter().map(|attempt| timeout_at(started + wait, attempt.try_all(agent, wait, slurmd_port)))) => {}
-        () = link::ask_by_arp(agent, run, &allowed) => {}
+        () = link::ask_by_arp(agent, run, listener.as_ref(), &allowed) => {}
     }
     link::credit_kernel_resolutions(run, &allowed);
     Ok(attempts.iter().map(|attempt| attempt.heard.take()).collect())
@@ -69,7 +81,23 @@ impl<'a> Attempt<'a> {
             started,
             heard: PingResult { link_asked, ..Default::default() }.into(),
             arp_answered: Cell::new(false),
+            is_on_ethernet: link.is_some_and(|it| it.mac.ethernet().is_some()),
+            was_prompt: Cell::new(false),
         }
+    }
+
+    fn is_settled(&self) -> bool {
+        self.heard.borrow().agent || self.heard.borrow().closed
+    }
+
+    fn has_ignored_arp(&self) -> bool {
+        let heard = self.heard.borrow();
+        self.was_prompt.get()
+            && self.host.target.is_ipv4()
+            && self.is_on_ethernet
+            && heard.link_asked == Some(true)
+            && heard.answered_us.is_none()
+            && !self.arp_answered.get()
     }
 
     fn answered(&self) {
@@ -81,6 +109,7 @@ impl<'a> Attempt<'a> {
     async fn try_all(&self, agent: &Agent, wait: Duration, slurmd_port: Option<u16>) {
         let Ok(socket) = self.connect(Type::DGRAM, None, self.host.probe_port) else { return };
         agent.caps.resolutions.take(1).await;
+        self.was_prompt.set(self.started.elapsed() < REPEAT / 5);
         // An attempt that was kept waiting for its turn leaves the host too little time to answer.
         self.heard.borrow_mut().tried |= self.started.elapsed() <= wait / 2;
         let slurmd = async {

@@ -1,6 +1,6 @@
 //! The switches above the checked nodes, with the culprits marked.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use maud::{Markup, html};
 
@@ -20,6 +20,8 @@ struct Tree<'a> {
     report: &'a Report,
     layout: &'a Layout<'a>,
     faults: Vec<&'a Finding>,
+    /// The places in `faults` of the findings that name each node or switch.
+    naming: HashMap<&'a String, Vec<usize>>,
     /// By parent; `None` for the tops.
     children: BTreeMap<Option<usize>, BTreeSet<usize>>,
 }
@@ -57,11 +59,15 @@ impl<'a> Tree<'a> {
             });
             children.entry(holding.next()).or_default().insert(index);
         }
-        Self { report, layout, faults, children }
-    }
-
-    fn findings(&self) -> impl Iterator<Item = &'a Finding> {
-        self.faults.iter().copied()
+        let mut naming = HashMap::<_, Vec<_>>::new();
+        for (place, finding) in faults.iter().enumerate() {
+            finding
+                .nodes
+                .iter()
+                .chain(&finding.switches)
+                .for_each(|name| naming.entry(name).or_default().push(place));
+        }
+        Self { report, layout, faults, naming, children }
     }
 
     fn names(&self, switch: usize) -> impl Iterator<Item = &'a String> {
@@ -81,9 +87,8 @@ impl<'a> Tree<'a> {
             .filter(|_| depth < DEPTH)
             .collect();
         all.sort_by_key(|switch| self.layout.switches[*switch].members[0]);
-        let named: BTreeSet<&String> = self.findings().flat_map(|finding| &finding.nodes).collect();
         let (shown, quiet): (Vec<usize>, Vec<usize>) = all.iter().partition(|switch| {
-            all.len() <= LISTED || self.names(**switch).any(|name| named.contains(name))
+            all.len() <= LISTED || self.names(**switch).any(|name| self.naming.contains_key(name))
         });
         html! {
             @for switch in shown { li { (self.line(switch)) ul { (self.below(Some(switch), depth + 1)) } } }
@@ -94,10 +99,13 @@ impl<'a> Tree<'a> {
     fn line(&self, index: usize) -> Markup {
         let switch = self.layout.switches[index];
         let own: BTreeSet<&String> = self.names(index).filter(|_| switch.level == 0).collect();
+        let places =
+            own.iter().copied().chain([&switch.name]).filter_map(|name| self.naming.get(name));
+        let places: BTreeSet<usize> = places.flatten().copied().collect();
         html! {
             b { (switch.name) } " "
             span.faint { @if switch.level == 0 { (words::nodes(&own)) } @else { (words::count(switch.members.len(), "node")) } }
-            @for finding in self.findings().take(FINDINGS) {
+            @for finding in places.range(..FINDINGS).map(|place| self.faults[*place]) {
                 @let nodes: Vec<_> = finding.nodes.iter().filter(|node| finding.switches.is_empty() && own.contains(node)).collect();
                 @if finding.switches.contains(&switch.name) {
                     " " (badge(finding.severity)) " " b class=(finding.severity) { "◀ " (finding.kind) }

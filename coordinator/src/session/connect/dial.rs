@@ -117,11 +117,14 @@ impl<'a, F: Fleet> Dialler<'a, F> {
             if !self.missing.iter().chain(&self.unresolved).any(is_required) {
                 (never, last_news + CONTROLLER_WAIT)
             } else if self.unresolved.is_empty() && self.missing.iter().all(is_settled) {
-                (never, last_news + QUIET + timeout / 5)
+                // Another network may still lead to the agent, as the search would show at once.
+                (never, last_news + 2 * QUIET)
             } else if self.instances.is_empty() {
                 (never, last_news + 2 * timeout)
             } else {
-                self.search.schedule(last_news + QUIET, timeout, never)
+                let are_gone = self.unresolved.is_empty()
+                    && self.missing.iter().all(|host| is_settled(host) || self.is_gone(*host));
+                self.search.schedule(last_news + QUIET, timeout, are_gone, never)
             };
         // Where those that answered were slow to, so may the rest be.
         (next_search, give_up.max(self.last_news + 3 * self.slowest).min(never))

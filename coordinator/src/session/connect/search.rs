@@ -107,6 +107,14 @@ impl<F: Fleet> Dialler<'_, F> {
         self.events.push(pinging.boxed_local());
     }
 
+    pub(super) fn is_gone(&self, host: HostId) -> bool {
+        let pings = &self.record.hosts[host].testimony;
+        let asked = self.search.witnesses.get(&host).map(|witnesses| witnesses.len());
+        !pings.is_empty()
+            && asked == Some(pings.len())
+            && pings.iter().all(|ping| !ping.host_answered)
+    }
+
     fn tries_slurmd(&self, witness: HostId) -> bool {
         self.record.hosts[witness].agent.as_ref().is_some_and(Agent::takes::<PingSlurmd>)
     }

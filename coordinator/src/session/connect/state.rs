@@ -17,7 +17,10 @@ use crate::model::{HostId, Record, Resolution};
 use crate::session::pace::Pace;
 
 /// Peers start looking for the missing once nobody new has answered for this long.
-pub const QUIET: Duration = Duration::from_millis(150);
+/// It is time for one lost packet of a handshake to be sent again.
+pub const QUIET: Duration = Duration::from_millis(100);
+/// For the witnesses to report back.
+const MARGIN: Duration = Duration::from_millis(150);
 const ROUNDS: u32 = 3;
 
 pub enum Event<L> {
@@ -64,17 +67,19 @@ pub struct Search {
 
 impl Search {
     /// When to search next, and when to give up. `quiet` is when the last news will have grown old.
+    /// The missing `are_gone` once every witness has reported that nothing answers.
     pub fn schedule(
         &self,
         quiet: Instant,
         timeout: Duration,
+        are_gone: bool,
         never: Instant,
     ) -> (Instant, Instant) {
         let Some(began) = self.began else { return (quiet, never) };
         let next =
             if self.rounds < ROUNDS { began + timeout * self.rounds / ROUNDS } else { never };
-        // The margin lets the witnesses, who wait for `timeout`, report back.
-        let give_up = (began + timeout + QUIET).max(quiet + timeout / 4);
+        let reported = if are_gone { began } else { began + timeout + MARGIN };
+        let give_up = reported.max(quiet + timeout / 4);
         (next, give_up.max(self.extended.unwrap_or(give_up)))
     }
 

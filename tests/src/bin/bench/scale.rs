@@ -46,12 +46,18 @@ pub fn all_pairs() {
 }
 
 pub fn stand_ins() {
-    let [(small_cpu, small_memory), (cpu, memory)] = [1000, 10_000].map(cost);
+    let [(small_cpu, small_memory, _), (cpu, memory, round)] = [1000, 10_000].map(cost);
     row(
         "10,000 nodes, sampled",
         &format!("{cpu:.1} s of CPU, {memory:.0} MiB"),
-        "15 s, 1 GiB",
-        cpu <= 15.0 && memory <= 1024.0,
+        "8 s, 300 MiB",
+        cpu <= 8.0 && memory <= 300.0,
+    );
+    row(
+        "10,000 nodes, a later round of watch",
+        &format!("{round:.1} s of CPU"),
+        "2 s",
+        round <= 2.0,
     );
     let growth = [cpu / small_cpu, memory / small_memory];
     row(
@@ -62,8 +68,9 @@ pub fn stand_ins() {
     );
 }
 
-/// The coordinator's CPU seconds and peak MiB, for a check that must find both faults.
-fn cost(nodes: usize) -> (f64, f64) {
+/// The coordinator's CPU seconds and peak MiB, for a check that must find both faults, and its CPU
+/// seconds for the second round of a watch.
+fn cost(nodes: usize) -> (f64, f64, f64) {
     let lab = Lab::builder().racks(1, 1).without_agents().start();
     let (world, netcheck) = (World::with_bad_node_and_leaf(nodes), netcheck_bin());
     let [slurm_conf, topology] = world.slurm_files();
@@ -104,7 +111,22 @@ fn cost(nodes: usize) -> (f64, f64) {
         user + system,
         kibibytes / 1024.0
     );
-    (user + system, kibibytes / 1024.0)
+    let watch = |count: usize| {
+        let watch = check.replacen(
+            " --nodes",
+            &format!(" watch --count {count} --history /run/lab/history --nodes"),
+            1,
+        );
+        let command =
+            format!("time --quiet --output=/run/lab/cost --format=%U,%S {limits} {watch}");
+        lab.run(CTL, &command.split(' ').collect::<Vec<_>>()).exits(2);
+        lab.read("/run/lab/cost")
+            .trim()
+            .split(',')
+            .filter_map(|it| it.parse::<f64>().ok())
+            .sum::<f64>()
+    };
+    (user + system, kibibytes / 1024.0, watch(2) - watch(1))
 }
 
 pub fn stand_in(nodes: usize) {

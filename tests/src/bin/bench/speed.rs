@@ -49,7 +49,7 @@ pub fn compare(nodes: usize) {
         bare.push(baseline(&|| lab.on_every_node(FPING)));
     }
     let [own, clush, bare] = [own, clush, bare].map(median_seconds);
-    let factor = if nodes == 64 { 5.0 } else { 4.0 };
+    let factor = if nodes >= 64 { 5.0 } else { 4.0 };
     let measured = format!(
         "{own:.3} s; clush with fping {clush:.2} s, {:.1} times as long; bare fping {bare:.2} s",
         clush / own
@@ -83,17 +83,24 @@ pub fn faults() {
         )
     };
     let idle = rtt_us(lab.check().passes());
-    let verdict = |what: &str, kind: &str| {
+    let median = |status| median_seconds((0..RUNS).map(|_| check(&lab, status)).collect());
+    let healthy = median(0);
+    let verdict = |what: &str, kind: &str, most: f64| {
         lab.check().includes(&finding(kind).nodes(&[node])).drain(&[node]);
-        let took = median_seconds((0..RUNS).map(|_| check(&lab, 2)).collect());
-        row(&format!("64 nodes, one {what}"), &format!("{took:.2} s"), "3 s", took <= 3.0);
+        let took = median(2);
+        row(
+            &format!("64 nodes, one {what}"),
+            &format!("{took:.2} s, against {healthy:.2} s"),
+            &format!("{most:.2} s"),
+            took <= most,
+        );
     };
     lab.unplug(node, IB);
-    verdict("unplugged from the second network", "unreachable");
+    verdict("unplugged from the second network", "unreachable", 3.0);
     lab.unplug(node, ETH);
-    verdict("dead", "node-down");
+    verdict("dead", "node-down", healthy + 1.2);
     lab.replug(node, IB);
-    verdict("unplugged from the network of its name", "unreachable");
+    verdict("unplugged from the network of its name", "unreachable", 3.0);
     lab.replug(node, ETH);
     lab.flush_neighbours();
 
@@ -104,6 +111,17 @@ pub fn faults() {
         &format!("{starved:.0} µs, against {idle:.0} µs idle"),
         "within 500 µs",
         (starved - idle).abs() <= 500.0,
+    );
+
+    lab.agent(node).kill();
+    let status = lab.netcheck().run().status.expect("the check exits");
+    lab.check().includes(&finding("agent-down").nodes(&[node]));
+    let took = median(status);
+    row(
+        "64 nodes, one without an agent",
+        &format!("{took:.2} s, {:.2} times the healthy check", took / healthy),
+        "1.5 times",
+        took <= 1.5 * healthy,
     );
 }
 
