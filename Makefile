@@ -49,7 +49,7 @@ released:
 
 # Bonds, VLANs, VRFs, netem and tunnels, under Debian's kernel in QEMU. `make kernel ONLY=vrf` runs one test.
 kernel: build
-	@tests/install-packages.sh lab kernel
+	@tests/install-packages.sh lab test kernel
 	@CARGO="$(CARGO)" tests/kernel/boot.sh $(ONLY)
 
 # The tests that need a real Slurm, under a recent one.

@@ -29,7 +29,7 @@
 
     # Many clusters log in as root and have no sudo.
     - name: See who is logged in
-      ansible.builtin.raw: id -u
+      ansible.builtin.command: id -u
       become: false
       register: netcheck_login
       check_mode: false

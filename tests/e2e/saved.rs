@@ -183,13 +183,18 @@ fn history_lists_runs_by_job_node_and_time() {
     ] {
         assert_eq!(column(&history(args)["runs"], "job"), jobs, "{args}");
     }
+    assert_eq!(history("")["recurring"], json!([]), "one long outage is one time");
+    let mut mended = parse(&folder.read("8.json"));
+    (mended["findings"], mended["started"]) = (json!([]), json!("2020-03-01T12:00:00Z"));
+    folder.write("mended.json", mended.to_string());
     // A job counts once, and the nodes under a slow switch do not count.
     let recurring = &history("")["recurring"];
     assert_eq!(column(recurring, "node"), json!(["r3n3", "r1n2"]));
     assert_eq!(column(recurring, "runs"), json!([3, 2]));
+    assert_eq!(column(recurring, "episodes"), json!([2, 2]));
     let text = folder.run("history --history .", 0);
     println!("{text}");
-    says(&text, &["4 kept runs", "job 13", "KEEPS COMING UP", "torn.json: the file is cut short"]);
+    says(&text, &["5 kept runs", "job 13", "KEEPS COMING UP", "torn.json: the file is cut short"]);
     says(&folder.run("history --since soon", 3), &["such as 2h"]);
     says(&folder.run("history --history absent", 3), &["cannot read absent"]);
 }

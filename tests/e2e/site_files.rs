@@ -100,6 +100,7 @@ fn large_files_take_no_quadratic_time() {
 #[test]
 fn each_fault_of_a_topology_is_found() {
     let site = Site::new();
+    site.write("slurm.conf", "TopologyPlugin=topology/tree");
     for (line, status, words) in [
         ("SwitchName=far Nodes=n5", 1, "far is an island"),
         ("SwitchName=l1 Nodes=n1", 2, "l1 is defined more than once"),
@@ -120,6 +121,7 @@ fn each_fault_of_a_topology_is_found() {
 #[test]
 fn the_output_of_scontrol_reads_as_a_topology() {
     let site = Site::new();
+    site.write("slurm.conf", "TopologyPlugin=topology/tree");
     site.write("topology.conf", "SwitchName=l Level=0 LinkSpeed=1 Nodes=n[1-2]\nSwitchName=s Level=1 LinkSpeed=1 Nodes=n[1-2] Switches=l");
     assert_eq!(site.json("topology", 0)["summary"], "One tree joins all 2 nodes");
 }

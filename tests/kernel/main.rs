@@ -27,7 +27,7 @@ fn on_every_node(lab: &Lab, script: impl Fn(usize, &str) -> String) {
 }
 
 #[test]
-fn a_bond_passes_and_a_lost_member_is_a_warning() {
+fn a_bond_passes_hears_its_switch_and_a_lost_member_is_a_warning() {
     let (lab, spare) = (lab(), IB.via("spare"));
     lab.nodes().into_iter().for_each(|node| lab.add_nic(node, spare, lab.spare_address(None, IB)));
     on_every_node(&lab, |_, node| {
@@ -40,6 +40,9 @@ fn a_bond_passes_and_a_lost_member_is_a_warning() {
         )
     });
     lab.check().passes().covers(&[ETH, IB], 6);
+    lab.start_lldp(IB);
+    lab.wait_for_cables(6);
+    assert!(lab.cabling(&[]).stdout.contains(&lab.port(ODD, IB)));
 
     lab.unplug(ODD, spare);
     let member = finding("config-drift").on(IB).nodes(&[ODD]);

@@ -156,7 +156,7 @@ fn regulars(runs: &[Run]) -> Vec<Regular<'_>> {
         }
     }
     let mut regulars: Vec<_> = nodes.into_values().filter(|regular| regular.episodes > 1).collect();
-    regulars.sort_by_key(|regular| std::cmp::Reverse(regular.episodes));
+    regulars.sort_by_key(|regular| std::cmp::Reverse((regular.episodes, regular.runs)));
     regulars
 }
 

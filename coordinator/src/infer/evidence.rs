@@ -1,13 +1,16 @@
 //! A record, arranged by network, and what counts as a symptom of the UDP probes on each pair.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::OnceLock;
 
 use netcheck_proto::inventory::Interface;
 
 use super::pair::Pair;
 use super::symptom::Symptom;
 use crate::model::statistics::{commonest, quantile};
-use crate::model::{Endpoint, HostId, Layout, Likes, NetId, Network, Purpose, Record, pair_key};
+use crate::model::{
+    Endpoint, HostId, Layout, Likes, NetId, Network, Purpose, Record, Sample, pair_key,
+};
 
 type Pairs = BTreeMap<(HostId, HostId), Pair>;
 
@@ -33,6 +36,8 @@ pub struct Fabric<'a> {
     pub pairs: Pairs,
     /// Those with a controller that is no node, and only a witness.
     controller_pairs: Pairs,
+    /// The pairs at each host, once they are asked for.
+    pairs_at: OnceLock<HashMap<HostId, Vec<(HostId, HostId)>>>,
     /// The networks that use the same cables and switches, itself among them.
     pub(crate) on_same_cables: Vec<NetId>,
     /// The round trip of its quicker pairs, and of its slowest.
@@ -49,10 +54,21 @@ pub struct Fabric<'a> {
 
 impl<'a> Evidence<'a> {
     pub fn new(record: &'a Record) -> Self {
-        let mut pairs = vec![BTreeMap::<_, Pair>::new(); record.networks.len()];
+        let mut samples = vec![Vec::new(); record.networks.len()];
         for sample in &record.samples {
-            pairs[sample.net].entry(pair_key(sample.from, sample.to)).or_default().add(sample);
+            samples[sample.net].push((pair_key(sample.from, sample.to), sample));
         }
+        // A map that is made in order is full, and moves no pair twice.
+        let by_pair = |mut samples: Vec<((HostId, HostId), &Sample)>| {
+            samples.sort_by_key(|(ends, _)| *ends);
+            let pairs = samples.chunk_by(|a, b| a.0 == b.0).map(|own| {
+                let mut pair = Pair::default();
+                own.iter().for_each(|(_, sample)| pair.add(sample));
+                (own[0].0, pair)
+            });
+            pairs.collect()
+        };
+        let mut pairs: Vec<Pairs> = samples.into_iter().map(by_pair).collect();
         for ping in &record.knocks {
             let pair = pairs[ping.net].entry(pair_key(ping.from, ping.to)).or_default();
             let known = &mut pair.directions[usize::from(ping.from > ping.to)].knock;
@@ -143,6 +159,7 @@ impl<'a> Fabric<'a> {
             label,
             pairs,
             controller_pairs,
+            pairs_at: OnceLock::new(),
             on_same_cables: Vec::new(),
             usual_rtt_us,
             working,
@@ -159,6 +176,22 @@ impl<'a> Fabric<'a> {
     /// The controller's pairs too.
     pub(crate) fn all_pairs(&self) -> impl Iterator<Item = ((HostId, HostId), &Pair)> {
         self.pairs.iter().chain(&self.controller_pairs).map(|(ends, pair)| (*ends, pair))
+    }
+
+    /// Those of [`Self::all_pairs`] that have this host at one end.
+    pub(crate) fn pairs_at(&self, host: HostId) -> impl Iterator<Item = ((HostId, HostId), &Pair)> {
+        let index = self.pairs_at.get_or_init(|| {
+            let mut index = HashMap::<_, Vec<_>>::new();
+            for ((a, b), _) in self.all_pairs() {
+                [a, b].into_iter().for_each(|end| index.entry(end).or_default().push((a, b)));
+            }
+            index
+        });
+        index
+            .get(&host)
+            .into_iter()
+            .flatten()
+            .filter_map(|&(a, b)| Some(((a, b), self.pair(a, b)?)))
     }
 
     /// The interface as it was last read, unless it has gone.

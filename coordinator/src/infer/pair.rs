@@ -180,6 +180,8 @@ impl Pair {
         }
         let early = sample.lost.iter().filter(|number| **number < STRIDE).count();
         let late = sample.sent().saturating_sub(STRIDE.into());
+        // Most pairs only ever have one.
+        self.trains.reserve_exact(usize::from(self.trains.is_empty()));
         self.trains.push(Train {
             at_ms: sample.at_ms,
             way,

@@ -93,6 +93,14 @@ impl Part {
 }
 
 impl Fabric<'_> {
+    /// Those of [`Self::all_pairs`] that pass `part`.
+    pub(crate) fn pairs_through(&self, part: &Part) -> Vec<((HostId, HostId), &Pair)> {
+        match part {
+            Part::Port(host) => self.pairs_at(*host).collect(),
+            _ => self.all_pairs().filter(|((a, b), _)| part.covers(&self.layout, *a, *b)).collect(),
+        }
+    }
+
     /// The pairs through `part` that share an end with this one, and have had a round trip.
     pub(crate) fn working_beside(
         &self,

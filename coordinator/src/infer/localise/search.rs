@@ -2,7 +2,7 @@
 //! better is taken instead, and what does worse is that part's rival.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap};
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
 use super::parts::Parts;
 use super::score::{Candidate, Score};
@@ -18,6 +18,10 @@ const RIVALS_OF_PAIRS: usize = 24;
 /// Times that hidden uplinks are proposed, and that every faulty part is challenged in between.
 const PROPOSALS: usize = 3;
 const CHALLENGES: usize = 4;
+/// Among many faults, a part with this many observations is tried as a rival once for them all.
+/// It would take the place of each alike, and a trial for each costs the square of the cluster's size.
+const WIDE: usize = 2048;
+const MANY_FAULTS: usize = 8;
 /// Scores closer than this are equal.
 const ROUNDING: f64 = 1e-4;
 
@@ -28,6 +32,8 @@ struct Search<'a> {
     on_path: Vec<Vec<usize>>,
     /// What to set, in reverse, to undo a trial.
     journal: Vec<(usize, Option<f64>)>,
+    /// The margin over each wide part, while the faulty ones stay as they are.
+    wide_margins: BTreeMap<usize, f64>,
 }
 
 /// Accounts for every observation that chance does not. The pairs that no part explains come last.
@@ -41,6 +47,7 @@ pub fn localise(fabric: &Fabric, symptom: Symptom, observations: &[Observation])
         proposed: BTreeSet::new(),
         on_path: vec![Vec::new(); observations.len()],
         journal: Vec::new(),
+        wide_margins: BTreeMap::new(),
     };
     search.propose(&parts, parts.known());
     search.improve();
@@ -86,6 +93,7 @@ impl Search<'_> {
         for _ in 0..CHALLENGES {
             self.add_greedily((0..self.score.candidates.len()).collect());
             let mut has_changed = false;
+            self.wide_margins.clear();
             for index in self.faulty() {
                 if !self.score.faulty.contains_key(&index) {
                     continue;
@@ -96,6 +104,7 @@ impl Search<'_> {
                     self.rivals(index).into_iter().find(|(_, margin)| *margin < -ROUNDING)
                 {
                     self.replace(index, better);
+                    self.wide_margins.clear();
                     has_changed = true;
                 }
             }
@@ -181,6 +190,11 @@ impl Search<'_> {
     fn rivals(&mut self, index: usize) -> Vec<(Option<usize>, f64)> {
         let mut others = self.overlapping(index);
         others.retain(|other| !self.score.faulty.contains_key(other));
+        let is_wide = |other: &usize| {
+            self.score.faulty.len() > MANY_FAULTS
+                && self.score.candidates[*other].observations.len() > WIDE
+        };
+        let (wide, others): (BTreeSet<usize>, _) = others.into_iter().partition(is_wide);
         let likeliest = self.trial(|search| {
             search.set(index, None);
             search.likeliest(others, RIVALS)
@@ -188,6 +202,13 @@ impl Search<'_> {
         let choices = likeliest.into_iter().map(|(other, _)| Some(other)).chain([None]);
         let mut rivals: Vec<_> =
             choices.map(|by| (by, -self.trial(|search| search.replace(index, by)))).collect();
+        for by in wide {
+            let known = self.wide_margins.get(&by).copied();
+            let margin =
+                known.unwrap_or_else(|| -self.trial(|search| search.replace(index, Some(by))));
+            self.wide_margins.insert(by, margin);
+            rivals.push((Some(by), margin));
+        }
         rivals.sort_by(|a, b| a.1.total_cmp(&b.1));
         rivals
     }

@@ -54,16 +54,19 @@ impl<F: Fleet> Dialler<'_, F> {
                 continue;
             }
             let far = (present.len() / 2 + turn) as isize;
-            for (rank, witness) in
-                [-1, 0, far, 1, -2].map(|step| near(host, step)).into_iter().enumerate()
-            {
+            // A host that lives may lie behind a dead LAG member, which other peers' flows miss.
+            let is_alive = known.testimony.iter().any(|ping| ping.host_answered)
+                && !self.search.closed.contains(&host);
+            let most = if is_alive { WITNESSES * (round + 1) } else { WITNESSES };
+            let steps = [-1, 0, far, 1, -2, 2, -3, far + 1, 3].into_iter().take(most.max(5));
+            for (rank, witness) in steps.map(|step| near(host, step)).enumerate() {
                 let (asked, load) = (
                     self.search.witnesses.entry(host).or_default(),
                     asks.entry(witness).or_default(),
                 );
                 // A neighbour that has turned up since may be the only one on the host's side of a cut.
                 let is_neighbour = rank < 2;
-                if (is_neighbour || asked.len() < WITNESSES)
+                if (is_neighbour || asked.len() < most)
                     && load.len() < limits::PINGS_PER_CALL
                     && asked.insert(witness)
                 {

@@ -2,6 +2,7 @@
 
 mod bandwidth;
 mod footprint;
+mod page;
 mod scale;
 mod soak;
 mod speed;
@@ -27,7 +28,7 @@ struct Options {
 enum Part {
     /// A healthy check, against fping through clush and bare
     Compare,
-    /// A dead node, an unplugged one and a starved one
+    /// A dead node, an unplugged one, a starved one and one without an agent
     Faults,
     /// The bandwidth probe, against iperf3
     Bandwidth,
@@ -39,6 +40,8 @@ enum Part {
     AllPairs,
     /// 1,000 and 10,000 stand-in agents
     Scale,
+    /// The HTML page of 1,000 and 10,000 simulated nodes
+    Page,
     /// Half an hour of `watch`
     Watch,
 }
@@ -56,6 +59,7 @@ fn main() {
             Part::Prolog => speed::prolog(),
             Part::Agent => footprint::agent(),
             Part::AllPairs => scale::all_pairs(),
+            Part::Page => page::growth(),
             Part::Watch => soak::watch(),
             Part::Scale => scale::stand_ins(),
         }

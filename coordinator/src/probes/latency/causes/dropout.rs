@@ -27,8 +27,7 @@ pub struct Dropout {
 
 impl Dropout {
     pub fn of(fabric: &Fabric, causes: &Causes, blame: &Blame) -> Self {
-        let covered =
-            fabric.all_pairs().filter(|((a, b), _)| blame.part.covers(&fabric.layout, *a, *b));
+        let covered = fabric.pairs_through(&blame.part).into_iter();
         let covered = covered.filter(|(ends, pair)| {
             blame.pairs.binary_search(ends).is_ok()
                 || pair.stray_loss().lost == 0.0

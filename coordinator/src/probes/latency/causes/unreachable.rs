@@ -50,7 +50,10 @@ impl Fault for NothingGetsThrough {
         let summary = match (&blame.part, &blame.pairs[..]) {
             (Part::Port(host), pairs) => {
                 let (name, interface) = (record.name(*host), fabric.interface_of(*host));
-                let peers = fabric.pairs.keys().filter(|(a, b)| a == host || b == host).count();
+                let peers = fabric
+                    .pairs_at(*host)
+                    .filter(|(ends, _)| fabric.pairs.contains_key(ends))
+                    .count();
                 let mut others = pairs.iter().map(|(a, b)| if a == host { *b } else { *a });
                 if fabric.record.is_present(*host) {
                     advice = link_advice(fabric, *host)
