@@ -18,7 +18,7 @@ struct Options {
     #[arg(long, default_value_t = 2000)]
     count: u64,
     /// The seed of the first; the others follow it
-    #[arg(long, default_value_t = 8_000_000, value_name = "SEED")]
+    #[arg(long, default_value_t = 10_000_000, value_name = "SEED")]
     first: u64,
     /// Draw at most 16 hosts and 3 networks, with more faults
     #[arg(long)]
