@@ -224,7 +224,8 @@ fn health_drains_an_idle_node_and_returns_it_but_not_anothers_or_one_that_keeps_
     slurm.take_out(B, "DRAIN", "a fan has failed");
     for last_word in ["back in service", "keeps failing"] {
         lab.black_hole(A, IB);
-        assert!(health(A).contains("drained r1n2"));
+        let said = health(A);
+        assert!(said.contains("drained r1n2"), "{said}");
         assert_eq!(health("r1n1"), "");
         lab.stop_dropping();
         assert!(health(A).contains("passed 1 of 2") || last_word == "keeps failing");

@@ -214,10 +214,15 @@ fn parse_nodes(text: &str) -> Vec<NodeState> {
             Some(value.to_owned()).filter(|value| !["", "none", "(null)"].contains(&value.as_str()))
         };
         let place = *places.entry(name).or_insert_with(|| {
+            let state = state.to_ascii_lowercase();
+            // Without accounting, Slurm 24.11 leaves the old reason on a node that has been resumed.
+            let serves = ["idle", "alloc", "mix", "comp", "plan", "reserved"]
+                .iter()
+                .any(|word| state.starts_with(word));
             nodes.push(NodeState {
                 host: Host::slurm_node(name, given(hostname), given(address)),
-                state: state.to_ascii_lowercase(),
-                reason: given(reason),
+                state,
+                reason: given(reason).filter(|_| !serves),
                 reason_since: since.parse().ok().and_then(|seconds| {
                     SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(seconds))
                 }),
@@ -247,5 +252,14 @@ mod tests {
         assert_eq!(first.partitions, ["a", "b"]);
         assert!(first.is_absent() && first.is_out_of_service());
         assert!(!second.is_absent() && !second.is_out_of_service() && second.awaits_reboot());
+    }
+
+    #[test]
+    fn a_resumed_node_is_in_service_whatever_reason_it_still_shows() {
+        let nodes = parse_nodes("a|a|a|p|idle|1|netcheck: loss\nb|b|b|p|drained|1|netcheck: loss");
+        assert_eq!(
+            nodes.iter().map(NodeState::is_out_of_service).collect::<Vec<_>>(),
+            [false, true]
+        );
     }
 }
