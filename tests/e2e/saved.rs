@@ -183,7 +183,8 @@ fn history_lists_runs_by_job_node_and_time() {
     ] {
         assert_eq!(column(&history(args)["runs"], "job"), jobs, "{args}");
     }
-    assert_eq!(history("")["recurring"], json!([]), "one long outage is one time");
+    assert_eq!(column(&history("")["recurring"], "episodes"), json!([1, 1]), "one long outage");
+    assert!(!folder.run("history --history .", 0).contains("KEEPS COMING UP"));
     let mut mended = parse(&folder.read("8.json"));
     (mended["findings"], mended["started"]) = (json!([]), json!("2020-03-01T12:00:00Z"));
     folder.write("mended.json", mended.to_string());

@@ -119,10 +119,11 @@ pub fn run(args: &Args, config: &Config) -> Result<()> {
     }
 }
 
-/// The nodes that went wrong more than once, other than for their switch; the most frequent first.
+/// The nodes that went wrong more than once or in several jobs, other than for their switch; the most frequent first.
 fn regulars(runs: &[Run]) -> Vec<Regular<'_>> {
     let (mut seen, mut nodes) = (HashSet::new(), BTreeMap::<&str, Regular>::new());
-    let mut failing = HashSet::<&str>::new();
+    let (mut failing, mut jobs) =
+        (HashSet::<&str>::new(), BTreeMap::<&str, BTreeSet<&String>>::new());
     for run in runs {
         let mut still = HashSet::new();
         for finding in run
@@ -141,6 +142,7 @@ fn regulars(runs: &[Run]) -> Vec<Regular<'_>> {
                 regular.runs +=
                     usize::from(seen.insert((node, run.job.as_ref().unwrap_or(&run.file))));
                 regular.kinds.insert(finding.kind);
+                jobs.entry(node).or_default().extend(&run.job);
                 regular.episodes += usize::from(failing.insert(node));
                 let drops =
                     finding.evidence.get("drops").and_then(serde_json::Value::as_u64).unwrap_or(0);
@@ -155,7 +157,8 @@ fn regulars(runs: &[Run]) -> Vec<Regular<'_>> {
             failing.retain(|node| still.contains(node) || !checked.contains(*node));
         }
     }
-    let mut regulars: Vec<_> = nodes.into_values().filter(|regular| regular.episodes > 1).collect();
+    let mut regulars: Vec<_> =
+        nodes.into_values().filter(|it| it.episodes > 1 || jobs[it.node].len() > 1).collect();
     regulars.sort_by_key(|regular| std::cmp::Reverse((regular.episodes, regular.runs)));
     regulars
 }
@@ -189,6 +192,7 @@ fn text(runs: &[Run], regulars: &[Regular], notes: &[String], rows: usize) -> St
             page.item(PLAIN, "", &run.file);
         }
     }
+    let regulars: Vec<_> = regulars.iter().filter(|it| it.episodes > 1).collect();
     if !regulars.is_empty() {
         let row = |it: &Regular| {
             vec![
@@ -202,7 +206,10 @@ fn text(runs: &[Run], regulars: &[Regular], notes: &[String], rows: usize) -> St
         page.gap();
         page.table(
             3,
-            &[header].into_iter().chain(regulars.iter().take(rows).map(row)).collect::<Vec<_>>(),
+            &[header]
+                .into_iter()
+                .chain(regulars.into_iter().take(rows).map(row))
+                .collect::<Vec<_>>(),
         );
     }
     notes.iter().take(rows).for_each(|note| page.item(PLAIN, "note", note));
