@@ -63,11 +63,12 @@ fuzz:
 	@fuzz/run.sh $(or $(FUZZ_SECONDS),20) $(ONLY)
 
 lint:
-	@tests/install-packages.sh build lint
+	@tests/install-packages.sh build lint fuzz
 	$(CARGO) fmt --all --check
 	$(CARGO) fmt --manifest-path fuzz/Cargo.toml --check
 	rustfmt --edition 2024 --check tests/released/api-user/main.rs tests/released/libfuzzer-stand-in/lib.rs
 	$(CARGO) clippy $(FLAGS) --all-targets -- -D warnings
 	$(CARGO) clippy $(FLAGS) --test released --test kernel -- -D warnings
+	$(CARGO) clippy --manifest-path fuzz/Cargo.toml --locked -- -D warnings
 	git grep -lzE '^#!.*[/ ](ba)?sh$$' -- ':!*.md' ':!*.rs' | xargs -0 shellcheck --external-sources
 	cd ansible && ansible-lint </dev/null

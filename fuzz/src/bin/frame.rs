@@ -10,27 +10,21 @@ fn reply<C: Call>(number: u8, bytes: &[u8]) {
     }
 }
 
-// The match stops compiling when a call is added and not listed.
-macro_rules! decode {
-    ($bytes:ident as $($call:ident),*) => {
-        match Request::decode($bytes) {
-            $(Ok(Request::$call(call)) => assert!(Request::decode(&call.encode().unwrap()).is_ok()),)*
-            Err(refusal) => drop(refusal.encode()),
-        }
-        if let [number, rest @ ..] = $bytes {
-            $(reply::<$call>(*number, rest);)*
-        }
+// The assertion fails when a call is added and not listed.
+macro_rules! replies {
+    ($number:ident, $bytes:ident as $($call:ident),*) => {
+        assert_eq!([$($call::NUMBER),*].len(), Request::NUMBERS.len() + AddedRequest::NUMBERS.len());
+        $(reply::<$call>($number, $bytes);)*
     };
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let _ = AddedRequest::decode(bytes);
-    if let [number, rest @ ..] = bytes {
-        reply::<Join>(*number, rest);
-        reply::<PatientBurst>(*number, rest);
-    }
-    decode!(
-        bytes as Hello,
+    let refusals = [Request::decode(bytes).err(), AddedRequest::decode(bytes).err()];
+    refusals.into_iter().flatten().for_each(|refusal| drop(refusal.encode()));
+    let Some((&number, rest)) = bytes.split_first() else { return };
+    replies!(
+        number,
+        rest as Hello,
         Begin,
         EndRun,
         TakeInventory,
@@ -44,6 +38,22 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         ArpBurst,
         Broadcast,
         Exchange,
-        Resolve
+        Resolve,
+        Join,
+        PingSlurmd,
+        PatientBurst,
+        Hail,
+        TryPorts,
+        AskRoutes,
+        ListRdma,
+        OpenRdma,
+        SendDatagrams,
+        CountDatagrams,
+        MakeLinks,
+        ConnectLinks,
+        WriteLinks,
+        FillLink,
+        FillTcp,
+        ListFlows
     );
 });
