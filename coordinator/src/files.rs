@@ -1,7 +1,7 @@
 //! Reading files within a limit, and replacing them in one step.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, Read, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -30,22 +30,37 @@ pub fn read_text(path: &Path, max_bytes: u64) -> Result<String> {
 
 /// A reader sees the old file or the new one, never a part. `mode` is for a file that is new.
 pub fn replace(path: &Path, mode: u32, contents: &[u8]) -> Result<()> {
+    replace_by(path, mode, |file| file.write_all(contents))
+}
+
+/// The same, with contents that are made as they are written.
+pub(crate) fn replace_by(
+    path: &Path,
+    mode: u32,
+    fill: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
+) -> Result<()> {
+    let fill = |file: &File| {
+        let mut out = BufWriter::new(file);
+        fill(&mut out)?;
+        out.flush()
+    };
+
     let write = || {
         let old = fs::metadata(path).ok();
         let Some(target) = follow(path).filter(|_| old.as_ref().is_none_or(|it| it.is_file()))
         else {
-            return fs::write(path, contents);
+            return fill(&File::create(path)?);
         };
         let dir = target.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(".".as_ref());
         sweep(dir);
         let permissions = old.as_ref().map_or(Permissions::from_mode(mode), |it| it.permissions());
-        let mut file = tempfile::Builder::new()
+        let file = tempfile::Builder::new()
             .suffix(UNFINISHED)
             .permissions(permissions.clone())
             .tempfile_in(dir)?;
         // Some network file systems have no locks, and there nothing is swept.
         let _ = file.as_file().try_lock();
-        file.write_all(contents)?;
+        fill(file.as_file())?;
         if let Some(old) = old {
             // Only root can give a file away.
             let _ = fchown(&file, Some(old.uid()), Some(old.gid()));

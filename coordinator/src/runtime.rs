@@ -1,13 +1,33 @@
 //! The one way in which commands run asynchronous work.
 
 use anyhow::Result;
+use tokio::runtime::Builder;
+
+/// With fewer agents, waking another thread costs more than it saves.
+const AGENTS_PER_THREAD: usize = 512;
+/// The coordinator often shares its host with slurmctld.
+const THREADS: usize = 8;
 
 /// Runs `work` on this thread, and does not wait for a resolver or a child that still hangs afterwards.
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .thread_stack_size(512 << 10)
-        .build()?;
+    run(Builder::new_current_thread(), work)
+}
+
+/// The same for work with that many `agents`. In a large cluster their connections get threads of
+/// their own, which share out the handshakes and keep answering while this one diagnoses.
+pub fn block_on_agents<T>(agents: usize, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let threads = (agents / AGENTS_PER_THREAD).min(cores).min(THREADS);
+    if threads == 0 {
+        return block_on(work);
+    }
+    let mut builder = Builder::new_multi_thread();
+    builder.worker_threads(threads);
+    run(builder, work)
+}
+
+fn run<T>(mut builder: Builder, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = builder.enable_all().thread_stack_size(512 << 10).build()?;
     let outcome = runtime.block_on(work);
     runtime.shutdown_background();
     outcome

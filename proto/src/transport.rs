@@ -1,5 +1,6 @@
 //! QUIC with mutual TLS, and frames on its streams.
 
+use rustls::CipherSuite;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::num::NonZeroU32;
@@ -84,14 +85,17 @@ pub fn client_config(identity: &Identity, agents: usize) -> Result<quinn::Client
     Ok(config)
 }
 
-/// X25519 costs half of what P-384, the provider's first choice, does.
+/// X25519 costs half of what P-384, the provider's first choice, does. SHA-256 has instructions of
+/// its own on most processors, and SHA-384 has none.
 #[expect(
     deprecated,
     reason = "ring has no post-quantum exchange, but probe results are no long-lived secret"
 )]
 fn provider() -> Arc<CryptoProvider> {
     let kx_groups = vec![rustls::crypto::ring::kx_group::X25519];
-    Arc::new(CryptoProvider { kx_groups, ..rustls::crypto::ring::default_provider() })
+    let mut provider = CryptoProvider { kx_groups, ..rustls::crypto::ring::default_provider() };
+    provider.cipher_suites.sort_by_key(|it| it.suite() != CipherSuite::TLS13_AES_128_GCM_SHA256);
+    Arc::new(provider)
 }
 
 /// quinn's defaults suit the internet; these suit a machine room.

@@ -16,7 +16,7 @@ use crate::job::{Job, Probe};
 use crate::model::Record;
 use crate::model::Verdict;
 use crate::report::Report;
-use crate::runtime::block_on;
+use crate::runtime::block_on_agents;
 
 #[derive(Debug, Default, PartialEq, clap::Args)]
 #[group(id = "check")]
@@ -59,7 +59,7 @@ pub fn measure(
     started: Instant,
     progress: &dyn Fn(&str),
 ) -> Result<Report> {
-    let record = block_on(async {
+    let record = block_on_agents(job.hosts.len(), async {
         let fleet = QuicFleet::new(identity, job.hosts.len())?;
         let record =
             checked(&fleet, job, started, &Options { progress, ..Default::default() }).await.0;

@@ -1,6 +1,6 @@
 //! Standard output and standard error.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -69,10 +69,17 @@ impl Options {
         let saved = self
             .save
             .as_ref()
-            .map(|path| files::replace(path, 0o644, json::render(report)?.as_bytes()));
+            .map(|path| files::replace_by(path, 0o644, |file| json::write(report, file)));
         let width = width().filter(|_| self.output.is_none());
         let text = match self.format() {
             Format::Text => text::render(report, text::Options { width, verbose: self.verbose }),
+            Format::Json if self.output.is_none() => {
+                printed(json::write(
+                    report,
+                    BufWriter::with_capacity(1 << 16, io::stdout().lock()),
+                ))?;
+                return saved.unwrap_or(Ok(()));
+            }
             Format::Json => json::render(report)?,
             Format::Html => html::render(report),
             Format::Prometheus => prometheus::metrics(report).render(),
@@ -153,7 +160,11 @@ pub fn print_styled(text: &str) -> Result<()> {
 }
 
 fn write(mut out: impl Write, text: &str) -> Result<()> {
-    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+    printed(out.write_all(text.as_bytes()).and_then(|()| out.flush()))
+}
+
+fn printed(outcome: io::Result<()>) -> Result<()> {
+    match outcome {
         // The reader, such as `head`, has all that it wants.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write to standard output"),

@@ -31,7 +31,7 @@ use crate::job::{Job, Probe};
 use crate::model::Severity;
 use crate::model::Verdict;
 use crate::report::{Report, prometheus};
-use crate::runtime::block_on;
+use crate::runtime::block_on_agents;
 use crate::watch::Timeline;
 
 /// The time limit of a job that `--launch srun` makes, if its partition allows as much.
@@ -114,7 +114,7 @@ pub fn run(args: &Args, config_path: Option<&Path>) -> Result<Verdict> {
         metrics: &metrics,
         has_complained: false,
     };
-    block_on(async {
+    block_on_agents(watch.job.hosts.len(), async {
         let [mut interrupt, mut terminate, mut hangup] = [
             signal(SignalKind::interrupt())?,
             signal(SignalKind::terminate())?,

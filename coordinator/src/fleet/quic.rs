@@ -85,9 +85,13 @@ impl QuicFleet {
     pub async fn close(&self) {
         self.endpoints.iter().for_each(|endpoint| endpoint.close(0u32.into(), b""));
         let connections: usize = self.endpoints.iter().map(Endpoint::open_connections).sum();
-        for _ in 0..2 + connections / 8 {
-            tokio::task::yield_now().await;
-        }
+        // As a task it takes turns with the connections, on whichever threads they run.
+        let turns = tokio::spawn(async move {
+            for _ in 0..2 + connections / 8 {
+                tokio::task::yield_now().await;
+            }
+        });
+        let _ = turns.await;
     }
 
     async fn connect(&self, address: SocketAddr) -> Result<(Connection, Holder), CallError> {

@@ -1,6 +1,6 @@
 //! A record, arranged by network, and what counts as a symptom of the UDP probes on each pair.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::OnceLock;
 
 use netcheck_proto::inventory::Interface;
@@ -45,17 +45,28 @@ pub struct Fabric<'a> {
     pub slowest_rtt_us: u32,
     pub slow_above_us: u32,
     pub usual_mtu: u32,
-    /// Hosts that completed a round trip with anyone.
-    working: HashSet<HostId>,
-    /// Hosts whose responders have answered, and hosts that answered a ping.
-    responding: HashSet<HostId>,
-    pingable: HashSet<HostId>,
+    /// By host.
+    signs: Vec<SignsOfLife>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct SignsOfLife {
+    /// It completed a round trip with anyone.
+    works: bool,
+    /// Its responder has answered.
+    responds: bool,
+    answers_ping: bool,
 }
 
 impl<'a> Evidence<'a> {
     pub fn new(record: &'a Record) -> Self {
+        Self::with_samples(record, &record.samples)
+    }
+
+    /// For a record whose samples are kept elsewhere.
+    pub(crate) fn with_samples(record: &'a Record, all: &[Sample]) -> Self {
         let mut samples = vec![Vec::new(); record.networks.len()];
-        for sample in &record.samples {
+        for sample in all {
             samples[sample.net].push((pair_key(sample.from, sample.to), sample));
         }
         // A map that is made in order is full, and moves no pair twice.
@@ -119,26 +130,19 @@ impl<'a> Fabric<'a> {
         let slow_above = relative
             .max(limits.latency_floor.as_micros() as f64)
             .min(limits.latency_ceiling.as_micros() as f64);
-        let (mut working, mut responding, mut pingable) =
-            (HashSet::new(), HashSet::new(), HashSet::new());
+        let mut signs = vec![SignsOfLife::default(); record.hosts.len()];
         for (&(a, b), pair) in &pairs {
             for (direction, (from, to)) in pair.directions.iter().zip([(a, b), (b, a)]) {
                 if direction.answered {
-                    working.extend([from, to]);
-                    responding.insert(to);
+                    (signs[from].works, signs[to].works, signs[to].responds) = (true, true, true);
                 }
-                pingable.extend((direction.knock == Some(true)).then_some(to));
+                signs[to].answers_ping |= direction.knock == Some(true);
             }
         }
         if net >= record.networks.len() {
-            working.extend(
-                record
-                    .rdma
-                    .trains
-                    .iter()
-                    .filter(|it| it.net == net && it.echoed > 0)
-                    .flat_map(|it| [it.from, it.to]),
-            );
+            for train in record.rdma.trains.iter().filter(|it| it.net == net && it.echoed > 0) {
+                (signs[train.from].works, signs[train.to].works) = (true, true);
+            }
         }
         let is_unique =
             record.networks.iter().filter(|other| other.interface == network.interface).count()
@@ -162,9 +166,7 @@ impl<'a> Fabric<'a> {
             pairs_at: OnceLock::new(),
             on_same_cables: Vec::new(),
             usual_rtt_us,
-            working,
-            responding,
-            pingable,
+            signs,
         }
     }
 
@@ -245,11 +247,11 @@ impl<'a> Fabric<'a> {
     }
 
     pub fn works(&self, host: HostId) -> bool {
-        self.working.contains(&host)
+        self.signs.get(host).is_some_and(|it| it.works)
     }
 
     pub fn responds(&self, host: HostId) -> bool {
-        self.responding.contains(&host)
+        self.signs.get(host).is_some_and(|it| it.responds)
     }
 
     /// The nodes before and after `host` in the job's order: without a topology, its likeliest rack-mates.
@@ -274,7 +276,8 @@ impl<'a> Fabric<'a> {
         }
         let ping = pair.directions.iter().filter_map(|direction| direction.knock).max();
         // Only a few peers ping each host; what they found goes for the others.
-        let is_filtered = |host| self.pingable.contains(&host) && !self.responds(host);
+        let is_filtered =
+            |host: HostId| self.signs.get(host).is_some_and(|it| it.answers_ping && !it.responds);
         let both_arrive = pair.directions.iter().all(|direction| direction.arrived);
         both_arrive || ping.unwrap_or_else(|| is_filtered(a) || is_filtered(b))
     }
@@ -295,8 +298,10 @@ impl<'a> Fabric<'a> {
             },
             Symptom::Filtered => {
                 let way = usize::from(ends.0 > ends.1);
-                let (direction, is_answered) =
-                    (&pair.directions[way], pair.directions[way].answered);
+                let direction = &pair.directions[way];
+                if direction.answered {
+                    return Some(false);
+                }
                 // The echoes of the other direction count only if they came at the same moment.
                 let mut retests =
                     pair.trains.iter().filter(|it| it.way == way && it.purpose == Purpose::Reach);
@@ -306,11 +311,10 @@ impl<'a> Fabric<'a> {
                     || !pair.has_round_trip()
                     || retests.any(|it| passed_then(it.at_ms));
                 decide(
-                    !is_answered
-                        && direction.retests > self.record.timed.into()
+                    direction.retests > self.record.timed.into()
                         && was_up
                         && self.is_connected(ends, pair),
-                    is_answered,
+                    false,
                 )
             }
             Symptom::Loss => {

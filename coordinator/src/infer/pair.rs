@@ -35,6 +35,7 @@ pub struct Pair {
     /// When full-size probes were lost in a retest.
     pub(crate) full_size_lost_ms: Vec<u32>,
     pub(crate) last_echo_ms: Option<u32>,
+    last_train_ms: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -180,6 +181,7 @@ impl Pair {
         }
         let early = sample.lost.iter().filter(|number| **number < STRIDE).count();
         let late = sample.sent().saturating_sub(STRIDE.into());
+        self.last_train_ms = self.last_train_ms.max(Some(sample.at_ms));
         // Most pairs only ever have one.
         self.trains.reserve_exact(usize::from(self.trains.is_empty()));
         self.trains.push(Train {
@@ -210,6 +212,10 @@ impl Pair {
     }
 
     pub(crate) fn outage(&self) -> Option<Outage> {
+        if self.last_train_ms <= self.last_echo_ms {
+            return None;
+        }
+
         let mut outage = None;
         for train in self.trains.iter().filter(|train| Some(train.at_ms) > self.last_echo_ms) {
             let outage =

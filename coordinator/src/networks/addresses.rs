@@ -1,7 +1,7 @@
 //! Which addresses can be part of a network, and which subnet each belongs in.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::net::IpAddr;
 
 use ipnet::IpNet;
 use netcheck_proto::description::LinkRole;
@@ -117,23 +117,13 @@ pub fn usable<'a>(record: &'a Record, naming: &'a Naming) -> Vec<Address<'a>> {
 
 /// Subnets in which no host has an address of its own: a private bridge, or a link to a BMC.
 fn repeated_subnets(addresses: &[Address]) -> BTreeSet<IpNet> {
-    let mut subnets = HashMap::<IpNet, HashMap<IpAddr, BTreeSet<HostId>>>::new();
-    for address in addresses {
-        subnets
-            .entry(address.subnet)
-            .or_default()
-            .entry(address.own.addr())
-            .or_default()
-            .insert(address.host);
-    }
-    let is_repeated = |holders: &HashMap<IpAddr, BTreeSet<HostId>>| {
-        holders.values().all(|hosts| hosts.len() >= 2)
-    };
-    subnets
-        .into_iter()
-        .filter(|(_, holders)| is_repeated(holders))
-        .map(|(subnet, _)| subnet)
-        .collect()
+    let mut all: Vec<_> = addresses.iter().map(|it| (it.subnet, it.own.addr(), it.host)).collect();
+    all.sort_unstable();
+    all.dedup();
+    let subnets = all.chunk_by(|a, b| a.0 == b.0);
+    let repeated =
+        subnets.filter(|own| own.chunk_by(|a, b| a.1 == b.1).all(|hosts| hosts.len() >= 2));
+    repeated.map(|own| own[0].0).collect()
 }
 
 fn repeated_in(record: &Record) -> BTreeSet<IpNet> {
@@ -143,16 +133,16 @@ fn repeated_in(record: &Record) -> BTreeSet<IpNet> {
 
 /// The bridges that lead nowhere but that MPI may still pick, by name, with the nodes that have them.
 pub fn private_bridges(record: &Record) -> BTreeMap<&str, Vec<HostId>> {
-    let repeated = repeated_in(record);
+    let repeated = LazyCell::new(|| repeated_in(record));
     let mut bridges = BTreeMap::<&str, Vec<HostId>>::new();
     for (host, agent) in record.agents() {
         for interface in
             agent.inventory.interfaces.iter().filter(|it| it.up && !it.addresses.is_empty())
         {
             let same_everywhere =
-                interface.addresses.iter().any(|own| repeated.contains(&own.trunc()));
+                || interface.addresses.iter().any(|own| repeated.contains(&own.trunc()));
             if is_host_private(interface)
-                || same_everywhere && interface.kind != InterfaceKind::Other
+                || interface.kind != InterfaceKind::Other && same_everywhere()
             {
                 bridges.entry(&interface.name).or_default().push(host);
             }

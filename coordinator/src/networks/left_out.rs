@@ -1,7 +1,10 @@
 //! Which interfaces are no part of the cluster's networks, and why.
 
+use std::sync::LazyLock;
+
 use netcheck_proto::description::LinkRole;
 use netcheck_proto::inventory::{Interface, InterfaceKind};
+use wildmatch::WildMatch;
 
 use super::naming::{Named, Naming};
 use crate::model::{Agent, Why, matches_any};
@@ -31,7 +34,9 @@ impl Naming {
 }
 
 pub fn is_host_private(interface: &Interface) -> bool {
-    matches_any(&PRIVATE_NAMES, &interface.name)
+    static PATTERNS: LazyLock<[WildMatch; 12]> =
+        LazyLock::new(|| PRIVATE_NAMES.map(WildMatch::new));
+    PATTERNS.iter().any(|pattern| pattern.matches(&interface.name))
 }
 
 /// What can be told from the host alone. Whatever carries Slurm's traffic is a network, be it a tunnel.

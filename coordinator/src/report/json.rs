@@ -1,5 +1,7 @@
 //! The JSON report: the conclusions, indented, and then the raw measurements on one line.
 
+use std::io::{self, Write};
+
 use serde::Serialize;
 
 use super::Report;
@@ -12,12 +14,18 @@ struct Conclusions<'a> {
 }
 
 pub fn render(report: &Report) -> serde_json::Result<String> {
-    let conclusions = Conclusions { report, netcheck_version: env!("CARGO_PKG_VERSION") };
-    let mut text = serde_json::to_vec_pretty(&conclusions)?;
-    // The measurements can be hundreds of megabytes, so they are written in their place and never copied.
-    text.truncate(text.len() - "\n}".len());
-    text.extend(b",\n  \"measurements\": ");
-    serde_json::to_writer(&mut text, &report.record)?;
-    text.extend(b"\n}\n");
+    let mut text = Vec::new();
+    write(report, &mut text).map_err(serde_json::Error::io)?;
     String::from_utf8(text).map_err(serde::ser::Error::custom)
+}
+
+/// The measurements can be hundreds of megabytes, so they are written as they are made.
+pub(crate) fn write(report: &Report, mut out: impl Write) -> io::Result<()> {
+    let conclusions = Conclusions { report, netcheck_version: env!("CARGO_PKG_VERSION") };
+    let text = serde_json::to_vec_pretty(&conclusions)?;
+    out.write_all(&text[..text.len() - "\n}".len()])?;
+    out.write_all(b",\n  \"measurements\": ")?;
+    serde_json::to_writer(&mut out, &report.record)?;
+    out.write_all(b"\n}\n")?;
+    out.flush()
 }

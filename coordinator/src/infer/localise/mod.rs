@@ -4,6 +4,7 @@
 //! set and, for each of its parts, the best sets without it. `cables` does so for all networks.
 
 mod cables;
+mod index;
 mod parts;
 mod score;
 mod search;

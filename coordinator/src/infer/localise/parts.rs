@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::index::Index;
 use super::score::Candidate;
 use crate::infer::blame::Observation;
 use crate::infer::evidence::Fabric;
@@ -17,9 +18,9 @@ pub struct Parts<'a> {
     fabric: &'a Fabric<'a>,
     symptom: Symptom,
     observations: &'a [Observation],
-    /// The observations at each host.
-    at: BTreeMap<HostId, Vec<usize>>,
-    /// The checked nodes among those.
+
+    at: Index<'a>,
+    /// The checked nodes that have any.
     nodes: BTreeSet<HostId>,
     /// On a routed network, the nodes of each subnet, which are behind one router port.
     subnets: Vec<Vec<HostId>>,
@@ -27,14 +28,10 @@ pub struct Parts<'a> {
 
 impl<'a> Parts<'a> {
     pub fn new(fabric: &'a Fabric<'a>, symptom: Symptom, observations: &'a [Observation]) -> Self {
-        let mut at = BTreeMap::<HostId, Vec<usize>>::new();
-        for (place, observation) in observations.iter().enumerate() {
-            at.entry(observation.from).or_default().push(place);
-            at.entry(observation.to).or_default().push(place);
-        }
+        let at = Index::new(observations);
         let is_node =
             |host: &HostId| fabric.record.hosts.get(*host).is_some_and(|host| host.in_job);
-        let nodes = at.keys().copied().filter(is_node).collect();
+        let nodes = at.hosts().filter(is_node).collect();
         let mut subnets = BTreeMap::<_, Vec<HostId>>::new();
         for end in fabric.network.ends.iter().filter(|_| fabric.network.subnets.len() > 1) {
             subnets.entry(end.subnet).or_default().push(end.host);
@@ -72,7 +69,7 @@ impl<'a> Parts<'a> {
     /// the `faulty` parts, alone and together, and to all the others.
     pub fn hidden(&self, faulty: &[&Part]) -> BTreeSet<Part> {
         let hosts_of = |part: &&Part| -> BTreeSet<HostId> {
-            self.held_by(part).filter(|host| self.nodes.contains(host)).collect()
+            self.held_by(part).filter(|host| self.is_node(*host)).collect()
         };
         let sets: Vec<BTreeSet<HostId>> =
             faulty.iter().filter(|part| ***part != Part::Network).map(hosts_of).collect();
@@ -108,10 +105,8 @@ impl<'a> Parts<'a> {
         } else {
             &[Side::Both]
         };
-        let mut near: Vec<usize> =
-            self.held_by(part).flat_map(|host| &self.at[&host]).copied().collect();
-        near.sort_unstable();
-        near.dedup();
+        let is_an_uplink = matches!(part, Part::Uplink(_) | Part::HiddenUplink(_));
+        let near = self.at.near(&self.held_by(part).collect::<Vec<_>>(), is_an_uplink);
         let candidate = |side: &Side| {
             let passes = |place: &usize| {
                 let Observation { from, to, .. } = self.observations[*place];
@@ -124,14 +119,20 @@ impl<'a> Parts<'a> {
         sides.iter().filter_map(candidate).collect()
     }
 
+    /// Whether it is one of [`Self::nodes`].
+    fn is_node(&self, host: HostId) -> bool {
+        !self.at.of(host).is_empty()
+            && self.fabric.record.hosts.get(host).is_some_and(|it| it.in_job)
+    }
+
     /// The observed hosts that a part lies in or cuts off.
     fn held_by(&self, part: &Part) -> impl Iterator<Item = HostId> {
         let hosts = if *part == Part::Network {
-            self.at.keys().copied().collect()
+            self.at.hosts().collect()
         } else {
             part.hosts(self.fabric)
         };
-        hosts.into_iter().filter(|host| self.at.contains_key(host))
+        hosts.into_iter().filter(|host| !self.at.of(*host).is_empty())
     }
 
     /// `None` for a hidden uplink that is only a known one over again.
@@ -171,13 +172,14 @@ impl<'a> Parts<'a> {
         } else {
             two + further * (hosts.len() - 2) as f64
         };
-        let switches: BTreeSet<usize> =
-            hosts.iter().flat_map(|host| layout.chain(*host)).copied().collect();
+        let mut switches = BTreeSet::new();
+        switches.extend(hosts.iter().flat_map(|host| layout.chain(*host)).copied());
+        let mut is_held = vec![false; self.fabric.record.hosts.len()];
+        hosts.iter().for_each(|host| is_held[*host] = true);
         let misplaced = |switch: &usize| {
-            let is_known =
-                |host: &&HostId| self.nodes.contains(host) || hosts.binary_search(host).is_ok();
+            let is_known = |host: &&HostId| self.is_node(**host) || is_held[**host];
             let members = layout.switches[*switch].members.iter().filter(is_known);
-            let shared = members.clone().filter(|host| hosts.binary_search(host).is_ok()).count();
+            let shared = members.clone().filter(|host| is_held[**host]).count();
             members.count() + hosts.len() - 2 * shared
         };
         match switches.iter().map(misplaced).min() {
@@ -189,21 +191,25 @@ impl<'a> Parts<'a> {
 
     /// The largest set of nodes that good pairs hold together, and all such sets.
     fn islands(&self) -> (Option<BTreeSet<HostId>>, Vec<BTreeSet<HostId>>) {
-        let mut unseen: BTreeSet<HostId> = self.at.keys().copied().collect();
-        let mut islands = Vec::new();
-        while let Some(first) = unseen.pop_first() {
-            let (mut island, mut frontier) = (BTreeSet::new(), vec![first]);
-            while let Some(host) = frontier.pop() {
-                island.insert(host);
-                let good = self.at[&host]
-                    .iter()
-                    .map(|place| &self.observations[*place])
-                    .filter(|it| it.is_good());
-                frontier.extend(
-                    good.flat_map(|it| [it.from, it.to]).filter(|other| unseen.remove(other)),
-                );
+        let mut is_seen = vec![false; self.at.len()];
+        let mut islands = Vec::<BTreeSet<HostId>>::new();
+        for first in self.at.hosts() {
+            let mut island = Vec::new();
+            let mut visit = |host: HostId, island: &mut Vec<HostId>| {
+                island.extend((!std::mem::replace(&mut is_seen[host], true)).then_some(host))
+            };
+            visit(first, &mut island);
+            let mut next = 0;
+            while let Some(&host) = island.get(next) {
+                let own = self.at.of(host).iter().map(|place| &self.observations[*place]);
+                for good in own.filter(|it| it.is_good()) {
+                    [good.from, good.to].into_iter().for_each(|end| visit(end, &mut island));
+                }
+                next += 1;
             }
-            islands.extend((island.len() >= 2).then(|| &island & &self.nodes));
+            if island.len() >= 2 {
+                islands.push(island.into_iter().filter(|host| self.is_node(*host)).collect());
+            }
         }
         islands.sort_by_key(|island| std::cmp::Reverse(island.len()));
         islands.truncate(COMBINED);

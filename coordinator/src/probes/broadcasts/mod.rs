@@ -30,8 +30,11 @@ impl Probe for Broadcasts {
             [job::Probe::ArpBurst, job::Probe::Storm].map(|probe| job.runs(probe));
         let causes = (bursts || storm).then(|| known.causes.clone())?;
         Some(Step::new("rehearsing a job's broadcasts", async move |session: &mut Session<'_>| {
+            // The samples are most of a record, and the plans need only their sums.
+            let samples = std::mem::take(&mut session.record.samples);
             let before = session.record.clone();
-            let evidence = Evidence::new(&before);
+            let evidence = Evidence::with_samples(&before, &samples);
+            session.record.samples = samples;
             let mut broadcaster = send::Broadcaster {
                 session,
                 evidence: &evidence,

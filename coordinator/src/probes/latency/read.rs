@@ -1,6 +1,6 @@
 //! Turns the pairs' trains into observations, and has the localiser place them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use crate::infer::blame::{Blame, Observation, Span};
 use crate::infer::causes::Causes;
@@ -60,19 +60,14 @@ pub fn observations(fabric: &Fabric, symptom: Symptom) -> Vec<Observation> {
                     if is_bad { seen(fabric, symptom, pair) } else { Span::NEVER },
                 ))
             };
-            let back = fabric
-                .pairs
-                .iter()
-                .filter(|_| symptom.is_directed())
-                .map(|((a, b), pair)| ((*b, *a), pair));
-            let is_node_pair =
-                |(ends, _): &(_, _)| !symptom.is_directed() || fabric.pairs.contains_key(ends);
-            fabric
-                .all_pairs()
-                .filter(is_node_pair)
-                .chain(back)
-                .filter_map(|(ends, pair)| look(ends, pair))
-                .collect()
+            if symptom.is_directed() {
+                let pairs = fabric.pairs.iter();
+                let back = pairs.clone().map(|((a, b), pair)| ((*b, *a), pair));
+                let both = pairs.map(|(ends, pair)| (*ends, pair)).chain(back);
+                both.filter_map(|(ends, pair)| look(ends, pair)).collect()
+            } else {
+                fabric.all_pairs().filter_map(|(ends, pair)| look(ends, pair)).collect()
+            }
         }
     }
 }
@@ -132,7 +127,7 @@ fn losses(fabric: &Fabric) -> Vec<Observation> {
 fn dropouts(fabric: &Fabric) -> Vec<Observation> {
     let lossy =
         fabric.all_pairs().filter(|(_, pair)| pair.stray_losses > 0 || pair.stopped.is_some());
-    let (mut lost_at, mut moments) = (HashMap::<HostId, f64>::new(), HashSet::new());
+    let (mut lost_at, mut moments) = (HashMap::<HostId, f64>::new(), BTreeSet::new());
     for ((a, b), pair) in lossy {
         [a, b]
             .into_iter()

@@ -118,7 +118,12 @@ impl<'a, F: Fleet> Dialler<'a, F> {
                 (never, last_news + CONTROLLER_WAIT)
             } else if self.unresolved.is_empty() && self.missing.iter().all(is_settled) {
                 // Another network may still lead to the agent, as the search would show at once.
-                (never, last_news + 2 * QUIET)
+                let give_up = last_news + 2 * QUIET;
+                if self.search.extended.is_none() {
+                    // With no handshake under way, what is awaited is one call.
+                    return (never, give_up.max(self.last_news + QUIET + self.slowest).min(never));
+                }
+                (never, give_up)
             } else if self.instances.is_empty() {
                 (never, last_news + 2 * timeout)
             } else {
