@@ -216,6 +216,14 @@ fn arp_can_be_turned_off() {
     assert!(arp.frames() > 0, "the counter misses ARP frames");
 }
 
+#[test]
+fn under_a_low_arp_cap_the_bursts_are_of_udp() {
+    let lab = small_lab(ETH, AgentOptions::default().config("[agent]\narp_per_second = 8\n"));
+    let report = lab.check();
+    let bursts = report.passes().json["measurements"]["bursts"].as_array().unwrap();
+    assert!(!bursts.is_empty() && bursts.iter().all(|it| it["arp"] == false), "{bursts:?}");
+}
+
 /// Four nodes on one network, since every network takes a ramp of its own.
 fn small_lab(net: Network, agents: AgentOptions) -> Lab {
     Lab::builder().racks(2, 2).networks(&[net]).agents(agents).start()

@@ -392,4 +392,18 @@ mod tests {
         let mistaken = tests.filter(|deep| deep.dead_flows >= 2).count();
         assert!(mistaken < 40, "{mistaken} of 2,000");
     }
+
+    #[test]
+    fn one_echo_does_not_time_a_pair() {
+        for echoes in [1, 2] {
+            let mut pair = Pair::default();
+            pair.add(&Sample {
+                to: 1,
+                purpose: Purpose::Timing,
+                rtt_us: vec![20_000; echoes],
+                ..Default::default()
+            });
+            assert_eq!(pair.was_tested(Purpose::Timing), echoes == 2);
+        }
+    }
 }

@@ -1,8 +1,11 @@
 use super::drain::Spared;
+use super::slurm_network;
 use super::verdict::conclude;
+use crate::infer::blame::Explanation;
+use crate::infer::cause::Cause;
 use crate::model::Purpose::Deep;
 use crate::model::testing::Path::{Clear, Cut, Lossy, Untried};
-use crate::model::testing::{Check, Pairs, everyone, pair, port, uplink};
+use crate::model::testing::{Check, Pairs, everyone, interface, pair, port, uplink};
 use crate::model::{Contact, Host, Kind, Silence, Verdict, WitnessPing};
 use crate::probes::diagnose;
 use crate::report::tests::{found, report};
@@ -222,4 +225,49 @@ fn the_headline_counts_the_faults_and_calls_no_network_fine_that_has_one() {
     let report = report(&check);
     assert!(report.summary.ends_with("(the worst of 2 faults)"), "{}", report.summary);
     assert!(report.findings.iter().all(|it| !it.summary.contains("fine")), "{:?}", report.findings);
+}
+
+#[test]
+fn a_silent_host_is_not_drained_on_the_word_of_one_peer() {
+    let doubts_it = |witnesses: &[usize]| {
+        let mut check =
+            Check::three_racks().sweep(port(5).are(Untried)).rechecked(5, Kind::NodeDown);
+        let ping = |witness: &usize| WitnessPing {
+            witness: *witness,
+            host_answered: false,
+            agent_answered: false,
+            link_asked: Some(true),
+            slurmd_tried: true,
+            at_ms: 1100,
+        };
+        let host = &mut check.record.hosts[4];
+        (host.contact, host.agent, host.testimony) =
+            (Contact::Silent, None, witnesses.iter().map(ping).collect());
+        check.record.networks = crate::networks::find(&check.record, &Default::default());
+        let diagnosis = diagnose(&check.record);
+        let mut rivals = diagnosis.causes.0.iter().flat_map(|cause| &cause.rivals);
+        (rivals.any(|it| it.explanation == Explanation::StoppedAgent), decision(&check).is_ok())
+    };
+    assert_eq!(doubts_it(&[3]), (true, false));
+    assert_eq!(doubts_it(&[3, 5, 0]), (false, true));
+}
+
+#[test]
+fn a_slow_host_does_not_rule_out_its_network_for_slurm() {
+    let two = |n| {
+        vec![
+            interface("eth0", &[&format!("10.0.0.{n}/24")]),
+            interface("ib0", &[&format!("10.1.0.{n}/24")]),
+        ]
+    };
+    let check = Check::with(9, two).racks(&[3, 3, 3]).sweep(everyone().are(Clear));
+    let mut check = check.trains(100, Deep, uplink(&[4, 5, 6]).are(Lossy(10)));
+    check.record.samples.retain(|it| it.net == 0 || it.purpose != Deep);
+    let diagnosis = diagnose(&check.record);
+    let best = |kind| {
+        let lossy = diagnosis.causes.0[0].clone();
+        let other = Cause { kind, nets: vec![1], ..lossy.clone() };
+        slurm_network::best(&diagnosis.evidence, &[lossy, other])
+    };
+    assert_eq!([Kind::SlowHost, Kind::Mtu].map(best), [Some(1), Some(0)]);
 }

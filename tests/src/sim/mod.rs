@@ -20,6 +20,8 @@ mod probes;
 #[cfg(test)]
 mod properties;
 mod rdma;
+#[cfg(test)]
+mod scenarios;
 mod search;
 mod site;
 pub mod stand_ins;

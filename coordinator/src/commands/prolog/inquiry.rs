@@ -82,12 +82,7 @@ impl Inquiry<'_> {
         if checked.len() == before {
             return Ok(first);
         }
-        let second = self.look_at(&checked, false).and_then(|second| {
-            // It would read as if no fault had been seen.
-            let is_blank = second.findings.iter().all(|finding| finding.severity < Severity::Fail);
-            ensure!(!(is_blank && second.record.unfinished), "a second look could not be finished");
-            Ok(second)
-        });
+        let second = self.look_at(&checked, false).and_then(unless_blank);
         Ok(second.unwrap_or_else(|error| unconfirmed(first, &error)))
     }
 
@@ -134,4 +129,28 @@ impl Inquiry<'_> {
 /// A first look that needed a second is worth logging and keeping, but not acting on.
 fn unconfirmed(report: Report, why: &anyhow::Error) -> Report {
     Report::new(Record { unconfirmed: Some(why.to_string()), ..report.record })
+}
+
+/// A second look that was cut short before it found anything would read as if no fault had been seen.
+fn unless_blank(second: Report) -> Result<Report> {
+    let is_blank = second.findings.iter().all(|finding| finding.severity < Severity::Fail);
+    ensure!(!(is_blank && second.record.unfinished), "a second look could not be finished");
+    Ok(second)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::testing::Path::Clear;
+    use crate::model::testing::{Check, Pairs, everyone, port};
+
+    #[test]
+    fn a_second_look_that_is_cut_short_counts_only_if_it_found_a_fault() {
+        let counts = |check: Check, unfinished| {
+            unless_blank(Report::new(Record { unfinished, ..check.record })).is_ok()
+        };
+        let clean = Check::three_racks().sweep(everyone().are(Clear));
+        assert!(counts(clean.clone(), false) && !counts(clean, true));
+        assert!(counts(Check::three_racks().cut(port(5)), true));
+    }
 }

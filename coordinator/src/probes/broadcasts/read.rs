@@ -163,4 +163,11 @@ mod tests {
         assert!(!is_cut(&[&burst(&[15, 16, 17, 18, 19], 0), &burst(&[], 0)]));
         assert!(is_cut(&[&burst(&[19], 0), &burst(&[17, 18, 19], 0)]));
     }
+
+    #[test]
+    fn a_sender_that_fell_short_is_credited_with_the_rate_that_it_reached() {
+        let step =
+            |elapsed_us| Step { per_second: 1000, sent: 100, elapsed_us, ..Default::default() };
+        assert_eq!([100_000, 105_000, 200_000].map(|us| step(us).rate()), [1000, 1000, 500]);
+    }
 }

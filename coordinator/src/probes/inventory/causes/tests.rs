@@ -152,3 +152,15 @@ fn a_tunnel_that_only_the_newer_agent_knows_for_one_is_not_missed_there() {
     assert_eq!(check.record.networks[1].ends.len(), 7);
     assert_eq!(found(&check), ["info config-drift"]);
 }
+
+#[test]
+fn a_netmask_that_leaves_out_only_the_controller_fails() {
+    let address = |n| match n {
+        2 => "10.0.0.2/25".into(),
+        7 => "10.0.0.200/24".into(),
+        _ => format!("10.0.0.{n}/24"),
+    };
+    let check = Check::with(7, |n| vec![interface("eth0", &[&address(n)])]).with_controller();
+    let check = check.sweep((|a, b| a != 7 && b != 7).alone(Clear));
+    assert_eq!(found(&check), ["fail config-drift n2"]);
+}

@@ -192,3 +192,17 @@ fn a_pair_that_stays_silent_beside_plain_traffic_is_no_part_of_a_dropout() {
     let check = [300, 1400].into_iter().fold(check, beside);
     assert_eq!(found(&check), ["fail unreachable n1-n4", "warn flapping r2"]);
 }
+
+#[test]
+fn full_size_probes_that_meet_a_filtered_port_are_no_mtu() {
+    let inward = |_, to| to == 5;
+    let check = Check::three_racks().sweep(inward.are(Cut));
+    let check = [100, 1200].into_iter().fold(check, |check, at_ms| {
+        check.trains(at_ms, FullSizeAgain, inward.alone(Cut)).trains(
+            at_ms,
+            Control,
+            (|from, _| from == 5).alone(Clear),
+        )
+    });
+    assert!(report(&check).findings.iter().all(|it| it.kind != Kind::Mtu), "{:?}", found(&check));
+}

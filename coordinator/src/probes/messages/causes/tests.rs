@@ -44,3 +44,19 @@ fn connections_that_time_out_once_and_then_work_are_flapping() {
         .messages(300, |_, _| false);
     assert_eq!(found(&check), ["warn flapping r2"]);
 }
+
+#[test]
+fn slow_exchanges_are_excused_only_where_the_agent_was_late_for_other_checks() {
+    let is_named = |dwell_us| {
+        let check = Check::three_racks().sweep(everyone().are(Clear));
+        let mut check = check.messages(100, |_, _| false).messages(300, |_, _| false);
+        for message in check.record.messages.iter_mut().filter(|it| it.to == 4) {
+            message.result.total_us = 8_000_000;
+        }
+        for sample in check.record.samples.iter_mut().filter(|it| it.to == 4) {
+            (sample.crowded, sample.dwell_us.max_us) = (true, dwell_us);
+        }
+        report(&check).findings.iter().any(|it| it.kind == Kind::MessageTimeout)
+    };
+    assert_eq!([100, 900_000].map(is_named), [true, false]);
+}
