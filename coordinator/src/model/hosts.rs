@@ -123,6 +123,9 @@ pub struct WitnessPing {
     /// slurmd's port was tried too.
     #[serde(default)]
     pub slurmd_tried: bool,
+    /// netcheck's probe port refused it.
+    #[serde(default)]
+    pub port_closed: bool,
     /// When the witness gave its answer, from the start of the check.
     #[serde(default)]
     pub at_ms: u32,

@@ -189,6 +189,7 @@ fn a_lossy_port_is_spared_while_an_agent_is_heard_and_out_of_reach() {
         agent_answered: true,
         link_asked: None,
         slurmd_tried: false,
+        port_closed: false,
         at_ms: 0,
     };
     check.record.hosts.push(Host { testimony: vec![heard], ..Host::node("n10") });
@@ -238,6 +239,7 @@ fn a_silent_host_is_not_drained_on_the_word_of_one_peer() {
             agent_answered: false,
             link_asked: Some(true),
             slurmd_tried: true,
+            port_closed: false,
             at_ms: 1100,
         };
         let host = &mut check.record.hosts[4];

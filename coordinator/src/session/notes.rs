@@ -68,6 +68,7 @@ fn note_unheard_launches(job: &Job, record: &mut Record) {
             agent_answered: false,
             link_asked: None,
             slurmd_tried: false,
+            port_closed: false,
             at_ms: 0,
         });
     }

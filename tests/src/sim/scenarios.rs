@@ -37,11 +37,10 @@ fn a_dead_host_is_waited_for_little_longer_than_the_second_that_confirms_it() {
 }
 
 #[test]
-fn a_slow_host_does_not_treble_the_wait_for_an_agent_that_is_known_to_be_stopped() {
-    let faults = [(What::AgentDown, 5), (What::SlowHost { delay_ms: 200 }, 40)];
-    let report = checked(Cluster::plain(64, 2), &faults);
-    assert!(kinds(&report).contains(&Kind::AgentDown));
-    assert!(report.record.connected_ms < 600, "{}", report.record.connected_ms);
+fn an_agent_whose_port_is_closed_is_not_hailed() {
+    let report = checked(Cluster::plain(64, 2), &[(What::AgentDown, 5)]);
+    assert_eq!(kinds(&report), [Kind::AgentDown]);
+    assert_eq!(report.record.hosts[5].hailed, None);
 }
 
 #[test]

@@ -28,10 +28,14 @@ struct LossyPath(Count);
 pub fn plan(job: &Job, known: &Diagnosis) -> Option<Step> {
     let (evidence, record) = (&known.evidence, known.evidence.record);
     let may_be_alive = |(_, host): &(HostId, &Host)| {
-        matches!(
-            state(evidence, host),
-            Some(State::AgentStopped | State::ControlFiltered | State::Lost(_))
-        )
+        // No query can be answered at a port that refuses every witness.
+        let is_closed =
+            !host.testimony.is_empty() && host.testimony.iter().all(|it| it.port_closed);
+        !is_closed
+            && matches!(
+                state(evidence, host),
+                Some(State::AgentStopped | State::ControlFiltered | State::Lost(_))
+            )
     };
     let calls_for = |(id, host): (HostId, &Host)| {
         let fabric = home(evidence, host)

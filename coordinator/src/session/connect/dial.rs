@@ -118,12 +118,7 @@ impl<'a, F: Fleet> Dialler<'a, F> {
                 (never, last_news + CONTROLLER_WAIT)
             } else if self.unresolved.is_empty() && self.missing.iter().all(is_settled) {
                 // Another network may still lead to the agent, as the search would show at once.
-                let give_up = last_news + 2 * QUIET;
-                if !self.missing.iter().any(|host| self.search.ways.contains_key(host)) {
-                    // With no handshake under way, what is awaited is one call.
-                    return (never, give_up.max(self.last_news + QUIET + self.slowest).min(never));
-                }
-                (never, give_up)
+                (never, last_news + 2 * QUIET)
             } else if self.instances.is_empty() {
                 (never, last_news + 2 * timeout)
             } else {

@@ -164,6 +164,7 @@ impl<F: Fleet> Dialler<'_, F> {
                 agent_answered: result.agent,
                 link_asked: result.link_asked,
                 slurmd_tried: self.tries_slurmd(witness),
+                port_closed: result.closed,
                 at_ms: millis(self.started.elapsed()),
             };
             self.record.hosts[host].testimony.push(ping);
