@@ -199,7 +199,8 @@ fn alone<K: Ord>(rates: &[Rate], remoteness: impl Fn(Unit, Unit) -> K) -> Vec<Ro
     let mut suspects: Vec<&Rate> = rates.iter().filter(|rate| rate.is_slow()).collect();
     suspects.sort_by(|a, b| a.share().total_cmp(&b.share()));
     let mut rounds = vec![(Round::new(), BTreeSet::new()); RETEST_ROUNDS];
-    for _ in 0..WITNESSES {
+    // The way to every sound peer may cross a thin uplink, so the last turn is with a nearer suspect.
+    for wants_sound in (0..=WITNESSES).map(|turn| turn < WITNESSES) {
         for suspect in &suspects {
             let way = |peer: Unit| {
                 if suspect.is_inbound { (peer, suspect.unit) } else { (suspect.unit, peer) }
@@ -210,15 +211,16 @@ fn alone<K: Ord>(rates: &[Rate], remoteness: impl Fn(Unit, Unit) -> K) -> Vec<Ro
             let Some((place, (_, busy))) = free.min_by_key(|(_, (round, _))| round.len()) else {
                 continue;
             };
-            let sound = rates.iter().filter(|it| {
+            let peers = rates.iter().filter(|it| {
                 it.is_inbound != suspect.is_inbound
-                    && !it.is_slow()
+                    && !(wants_sound && it.is_slow())
                     && it.unit != suspect.unit
                     && !busy.contains(&it.unit)
             });
-            if let Some(peer) = sound
-                .map(|it| it.unit)
-                .min_by_key(|peer| (remoteness(suspect.unit, *peer), !is_new(peer)))
+            let nearest = peers.min_by_key(|it| {
+                (remoteness(suspect.unit, it.unit), it.is_slow(), !is_new(&it.unit))
+            });
+            if let Some(&Rate { unit: peer, .. }) = nearest.filter(|it| wants_sound || it.is_slow())
             {
                 rounds[place].0.push(way(peer));
                 rounds[place].1.extend([peer, suspect.unit]);
@@ -245,5 +247,32 @@ mod tests {
                 rounds.concat().into_iter().unzip();
             assert_eq!((senders.len(), receivers.len()), (size + 3, size + 3));
         }
+    }
+
+    #[test]
+    fn two_suspects_alone_under_a_leaf_are_retested_with_each_other_too() {
+        let retested = |slow: &[(Unit, bool)]| {
+            let rate = |(unit, is_inbound)| {
+                let mbit = if slow.contains(&(unit, is_inbound)) { 20.0 } else { 50.0 };
+                let best = crate::model::Transfer {
+                    net: 0,
+                    from: 0,
+                    to: 1,
+                    over: Transport::Tcp,
+                    load: Load::Nodes,
+                    retest: false,
+                    mbit,
+                    sender_idle_percent: 0,
+                    receiver_full_percent: 0,
+                    at_ms: 0,
+                };
+                Rate { unit, is_inbound, mbit, expected: Some(50.0), best, was_retested: false }
+            };
+            let rates: Vec<_> =
+                (0..6).flat_map(|unit| [(unit, false), (unit, true)]).map(rate).collect();
+            alone(&rates, |a, b| a / 2 != b / 2).concat()
+        };
+        assert!(retested(&[(1, false), (0, true)]).contains(&(1, 0)));
+        assert_eq!(retested(&[(1, false)]), [(1, 0); WITNESSES]);
     }
 }
