@@ -18,9 +18,8 @@ const RIVALS_OF_PAIRS: usize = 24;
 /// Times that hidden uplinks are proposed, and that every faulty part is challenged in between.
 const PROPOSALS: usize = 3;
 const CHALLENGES: usize = 4;
-/// Among many faults, a part with this many observations is tried as a rival once for them all.
-/// It would take the place of each alike, and a trial for each costs the square of the cluster's size.
-const WIDE: usize = 2048;
+/// A part is wide if it has the bad observations of this many faults. It is not tried as a rival
+/// for each of them anew, as that costs the square of their number.
 const MANY_FAULTS: usize = 8;
 /// Scores closer than this are equal.
 const ROUNDING: f64 = 1e-4;
@@ -30,10 +29,13 @@ struct Search<'a> {
     proposed: BTreeSet<Part>,
     /// For each bad observation, the candidates on its path.
     on_path: Vec<Vec<usize>>,
+    /// For each candidate, how many of its observations are bad.
+    bad_counts: Vec<usize>,
     /// What to set, in reverse, to undo a trial.
     journal: Vec<(usize, Option<f64>)>,
-    /// The margin over each wide part, while the faulty ones stay as they are.
-    wide_margins: BTreeMap<usize, f64>,
+    /// The margin over each wide part, of the faults that it mostly covers and of the others, while
+    /// the faulty ones stay as they are.
+    wide_margins: BTreeMap<(usize, bool), f64>,
 }
 
 /// Accounts for every observation that chance does not. The pairs that no part explains come last.
@@ -46,6 +48,7 @@ pub fn localise(fabric: &Fabric, symptom: Symptom, observations: &[Observation])
         score: Score::new(observations, symptom),
         proposed: BTreeSet::new(),
         on_path: vec![Vec::new(); observations.len()],
+        bad_counts: Vec::new(),
         journal: Vec::new(),
         wide_margins: BTreeMap::new(),
     };
@@ -77,13 +80,10 @@ impl Search<'_> {
             if self.score.is_hopeless(&candidate) && !matches!(candidate.part, Part::Uplink(_)) {
                 continue;
             }
-            for &place in candidate
-                .observations
-                .iter()
-                .filter(|place| self.score.observations[**place].is_bad())
-            {
-                self.on_path[place].push(self.score.candidates.len());
-            }
+            let is_bad = |place: &&usize| self.score.observations[**place].is_bad();
+            let bad = candidate.observations.iter().filter(is_bad);
+            self.bad_counts.push(bad.clone().count());
+            bad.for_each(|place| self.on_path[*place].push(self.score.candidates.len()));
             self.score.candidates.push(candidate);
         }
         self.score.candidates.len() > before
@@ -156,19 +156,26 @@ impl Search<'_> {
         all.copied().filter(|other| *other != index).collect()
     }
 
+    /// `other` is wide beside the faulty part `index`.
+    fn is_wide(&self, other: usize, index: usize) -> bool {
+        self.score.faulty.len() >= MANY_FAULTS
+            && self.bad_counts[other] > MANY_FAULTS * self.bad_counts[index]
+    }
+
+    fn mostly_covers(&self, by: usize, index: usize) -> bool {
+        let covered =
+            self.bad_observations(index).filter(|place| self.on_path[*place].contains(&by));
+        2 * covered.count() > self.bad_counts[index]
+    }
+
     /// Does without a faulty part. `by` takes its place, and that of the others that it mostly covers.
     fn replace(&mut self, index: usize, by: Option<usize>) -> f64 {
         let mut change = self.set(index, None);
         let Some(by) = by else { return change };
         let mut pool = self.overlapping(index);
+        pool.retain(|other| !self.is_wide(*other, index));
         for other in self.overlapping(by) {
-            let bad = self.bad_observations(other);
-            let is_covered = || {
-                2 * bad.clone().filter(|place| self.on_path[*place].contains(&by)).count()
-                    > bad.clone().count()
-            };
-            if self.score.faulty.contains_key(&other) && is_covered() {
-                drop(bad);
+            if self.score.faulty.contains_key(&other) && self.mostly_covers(by, other) {
                 change += self.set(other, None);
                 pool.insert(other);
             }
@@ -190,11 +197,8 @@ impl Search<'_> {
     fn rivals(&mut self, index: usize) -> Vec<(Option<usize>, f64)> {
         let mut others = self.overlapping(index);
         others.retain(|other| !self.score.faulty.contains_key(other));
-        let is_wide = |other: &usize| {
-            self.score.faulty.len() > MANY_FAULTS
-                && self.score.candidates[*other].observations.len() > WIDE
-        };
-        let (wide, others): (BTreeSet<usize>, _) = others.into_iter().partition(is_wide);
+        let (wide, others): (BTreeSet<usize>, _) =
+            others.into_iter().partition(|other| self.is_wide(*other, index));
         let likeliest = self.trial(|search| {
             search.set(index, None);
             search.likeliest(others, RIVALS)
@@ -203,10 +207,11 @@ impl Search<'_> {
         let mut rivals: Vec<_> =
             choices.map(|by| (by, -self.trial(|search| search.replace(index, by)))).collect();
         for by in wide {
-            let known = self.wide_margins.get(&by).copied();
+            let key = (by, self.mostly_covers(by, index));
+            let known = self.wide_margins.get(&key).copied();
             let margin =
                 known.unwrap_or_else(|| -self.trial(|search| search.replace(index, Some(by))));
-            self.wide_margins.insert(by, margin);
+            self.wide_margins.insert(key, margin);
             rivals.push((Some(by), margin));
         }
         rivals.sort_by(|a, b| a.1.total_cmp(&b.1));
