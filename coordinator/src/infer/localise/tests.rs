@@ -109,18 +109,17 @@ proptest! {
 }
 
 #[test]
-fn many_dead_ports_beside_a_cut_rack_are_each_named_and_weighed_against_the_network() {
+fn many_dead_ports_beside_a_cut_rack_are_each_named_and_weighed_against_one_uplink_for_all() {
     let (check, rack): (_, Vec<usize>) = (Check::of(120).racks(&[10; 12]), (111..=120).collect());
     let is_dead = |node: usize| node % 10 == 5 && node < 111;
     let blames = blames(&check, |a, b| is_dead(a) || is_dead(b) || uplink(&rack)(a, b));
     let ports = (0..11).map(|leaf| Part::Port(10 * leaf + 4));
     let expected: Vec<_> = ports.chain([Part::Uplink(switch(&check, "r12"))]).collect();
     assert_eq!(blames.iter().map(|it| it.part.clone()).collect::<Vec<_>>(), expected);
+    let all = (0..120).filter(|host| is_dead(host + 1) || rack.contains(&(host + 1)));
+    let wide = Part::HiddenUplink(all.collect());
     for blame in &blames {
-        assert!(
-            blame.rivals.iter().any(|it| it.part() == Some(&Part::Network)),
-            "{:?}",
-            blame.part
-        );
+        assert!(blame.rivals.iter().any(|it| it.part() == Some(&wide)), "{:?}", blame.part);
+        assert!(blame.margin() >= DRAIN_MARGIN, "{:?}", blame.part);
     }
 }
