@@ -68,8 +68,9 @@ echo "$@" >"$work/initramfs/lab/chosen"
 
 # No network device, so no packet can leave. This machine's files are the guest's, read-only.
 # With two emulated processors, the kernel now and then crashes as it patches its own code.
+# The guest's clock counts instructions, so that a slow or busy machine runs out none of the agents' waits.
 timeout 1200 qemu-system-x86_64 -nodefaults -display none -no-reboot -serial stdio \
-    -accel tcg -cpu max -smp 1 -m 2G -kernel "$work/vmlinuz" -initrd "$work/initrd" \
+    -accel tcg -icount shift=0 -cpu max -smp 1 -m 2G -kernel "$work/vmlinuz" -initrd "$work/initrd" \
     -append 'console=ttyS0 quiet panic=-1 mitigations=off' \
     -fsdev local,id=machine,path=/,readonly=on,security_model=none,multidevs=remap \
     -device virtio-9p-pci,fsdev=machine,mount_tag=machine </dev/null | tee "$work/log"
