@@ -100,7 +100,7 @@ fn nodes_split_between_networks_are_listed() {
 
 #[test]
 fn a_starved_host_is_not_a_slow_network() {
-    let lab = Lab::start();
+    let lab = Lab::builder().alone().start();
     lab.agent(B).starve(Duration::from_millis(100));
     let report = lab.check();
     report.verdict("warn").findings(&[finding("slow-host").nodes(&[B])]).drain(&[]);
@@ -121,7 +121,7 @@ fn a_host_is_not_blamed_for_a_delay_that_other_checks_may_cause() {
 
 #[test]
 fn a_check_that_came_by_relay_does_not_linger_as_an_excuse() {
-    let lab = Lab::start();
+    let lab = Lab::builder().alone().start();
     lab.hold_runs(B, 2, CTL, &format!("{PKI}/operator"));
     lab.unplug(B, ETH);
     lab.check().includes(&finding("unreachable").nodes(&[B]));

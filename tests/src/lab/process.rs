@@ -131,7 +131,8 @@ impl Process<'_> {
         self.signal("STOP");
     }
 
-    /// Lets it run for only 10 ms after every `stall`, for two minutes.
+    /// Lets it run for only 10 ms after every `stall`, for two minutes. The load of other labs can
+    /// stretch the 10 ms until a check misses the stalls, so a test that expects them found runs `alone`.
     pub fn starve(&self, stall: Duration) {
         let (group, stall) = (self.pid, stall.as_secs_f64());
         let rounds = (120.0 / (stall + 0.01)).ceil();
