@@ -22,7 +22,7 @@ for target in $targets; do
     # With its defaults and examples switched on.
     config) sed -E 's/^# ?(\[|[a-z_]+ = )/\1/; /^#/d' ../coordinator/netcheck.toml >"$corpus/seed" ;;
     report)
-        cp ../tests/fixtures/schema-1.json "$corpus/seed"
+        cp ../tests/fixtures/bde142d/congestion.json "$corpus/seed"
         longest=65536
         ;;
     *) cp "seeds/$target" "$corpus/seed" ;;

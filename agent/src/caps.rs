@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use netcheck_proto::calls::Refusal;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::Settings;
+use crate::settings::Settings;
 
 /// Kernel address resolutions that probes may cause, a second.
 const RESOLUTIONS_PER_SECOND: u32 = 200;

@@ -3,8 +3,10 @@
 //! It has one thread, but for verbs and bandwidth streams. `control` takes calls, `run` holds what a check has sent and
 //! received, `probes` send, `responder` answers, and `caps` bounds them all.
 
+mod agent;
 mod caps;
 mod control;
+mod error;
 mod host;
 pub mod lldp;
 mod net;
@@ -13,69 +15,18 @@ mod probes;
 mod responder;
 mod run;
 mod settings;
+mod task;
 
-use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use agent::Agent;
+pub use agent::Ports;
+pub use error::StartError;
 pub use host::names::{digest_hosts, hostname};
-use netcheck_proto::identity::{Identity, IdentityError};
-use netcheck_proto::transport::TlsError;
+use netcheck_proto::identity::Identity;
 pub use settings::Settings;
 use tokio::signal::unix::{SignalKind, signal};
-
-#[derive(Debug, thiserror::Error)]
-pub enum StartError {
-    #[error(transparent)]
-    Identity(#[from] IdentityError),
-    #[error("{0} is an operator's identity; an agent needs a node's, made by `netcheck pki issue`")]
-    NotANode(PathBuf),
-    #[error(transparent)]
-    Tls(#[from] TlsError),
-    #[error(
-        "{protocol} port {port} is in use: stop the agent that holds it, or set another `{key}` in the config"
-    )]
-    PortInUse { protocol: &'static str, port: u16, key: &'static str },
-    #[error("cannot listen on {protocol} port {port}")]
-    Listen { protocol: &'static str, port: u16, source: io::Error },
-    #[error("cannot start the agent")]
-    System(#[from] io::Error),
-}
-
-impl StartError {
-    fn listening(
-        protocol: &'static str,
-        port: u16,
-        key: &'static str,
-    ) -> impl FnOnce(io::Error) -> Self {
-        move |source| match source.kind() {
-            io::ErrorKind::AddrInUse => Self::PortInUse { protocol, port, key },
-            _ => Self::Listen { protocol, port, source },
-        }
-    }
-}
-
-/// The ports that an agent listens on.
-#[derive(Clone, Copy, Debug)]
-pub struct Ports {
-    pub control: u16,
-    pub probe: u16,
-}
-
-/// What all connections share.
-struct Agent {
-    name: String,
-    instance: u64,
-    ports: Ports,
-    settings: Settings,
-    caps: caps::Caps,
-    runs: Rc<run::Runs>,
-    responder: Rc<responder::udp::Responder>,
-    /// Absent without CAP_NET_RAW.
-    arp: Option<net::arp::Sender>,
-    mishaps: host::mishaps::Journal,
-    cables: host::cables::Cables,
-}
 
 /// Serves until SIGTERM or SIGINT, or until the future that `ready` returns ends.
 ///
@@ -134,7 +85,7 @@ fn serve_trusting<F: Future<Output = ()>>(
             runs,
             responder,
             arp,
-            mishaps: Default::default(),
+            port_events: Default::default(),
             cables: host::cables::Cables::new(neighbours),
         });
 
@@ -143,7 +94,7 @@ fn serve_trusting<F: Future<Output = ()>>(
         sd_notify::notify(&[sd_notify::NotifyState::Ready])?;
         tokio::select! {
             () = listener.accept(agent.clone()) => {}
-            () = agent.mishaps.follow_links(|interface| agent.cables.listen_on(interface)) => {}
+            () = agent.port_events.follow_links(|interface| agent.cables.listen_on(interface)) => {}
             () = agent.cables.follow() => {}
             () = ready(ports) => {}
             _ = terminate.recv() => {}
@@ -155,19 +106,4 @@ fn serve_trusting<F: Future<Output = ()>>(
     // A resolver that hangs must not keep the process alive.
     runtime.shutdown_background();
     served
-}
-
-/// A background task that ends when this is dropped.
-struct Task(tokio::task::JoinHandle<()>);
-
-impl Task {
-    fn spawn(work: impl Future<Output = ()> + 'static) -> Self {
-        Self(tokio::task::spawn_local(work))
-    }
-}
-
-impl Drop for Task {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
 }

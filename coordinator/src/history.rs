@@ -6,12 +6,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use serde::Deserialize;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
-use crate::report::saved;
-use crate::report::{Report, json};
+use crate::report::{Report, json, saved};
 
 /// Every prolog lists the folder, which must stay quick.
 const MOST_FILES: usize = 10_000;

@@ -1,7 +1,6 @@
 //! What to check and how: everything that is settled before a packet is sent.
 
-use std::collections::BTreeSet;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};

@@ -23,7 +23,7 @@ pub mod pki;
 mod policy;
 mod probes;
 pub mod prolog;
-mod released;
+
 pub mod report;
 pub mod review;
 mod runtime;
@@ -32,6 +32,3 @@ mod silences;
 pub mod slurm;
 pub mod watch;
 mod words;
-
-#[allow(deprecated)]
-pub use released::{diagnose, measure, plan, record};

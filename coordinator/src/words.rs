@@ -1,11 +1,11 @@
 //! Numbers and lists as an admin reads them.
 
-use crate::model::Transport;
-use crate::model::Why;
-use netcheck_proto::description::{LinkLayer, Pcie};
 use netcheck_proto::hostlist;
+use netcheck_proto::inventory::{LinkLayer, Pcie};
 use serde::Serialize;
 use serde_json::{Map, Value};
+
+use crate::model::{Transport, Why};
 
 /// A folded hostlist longer than this is cut short in a sentence; the JSON has every name.
 const HOSTLIST_WIDTH: usize = 70;

@@ -1,6 +1,7 @@
 //! Messages to bytes and back: the only place that knows bincode.
 
-use serde::{Serialize, de::DeserializeOwned};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::limits::FRAME_BYTES;
 

@@ -12,15 +12,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+pub use denied::{Denied, parse_serial};
+pub use error::IdentityError;
+pub use holder::{Holder, Role};
 use rustls::RootCertStore;
 use rustls::crypto::ring::sign::any_supported_type;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
-
-pub use denied::{Denied, parse_serial};
-pub use error::IdentityError;
-pub use holder::{Holder, Role};
 
 /// The DNS name in every node's certificate, so that an agent can be dialled at any address.
 pub const AGENT_NAME: &str = "agent.netcheck";

@@ -1,17 +1,28 @@
 //! What a host knows about its own networking.
 
 use std::fmt;
+use std::net::IpAddr;
 
 use ipnet::IpNet;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Inventory {
     pub interfaces: Vec<Interface>,
     pub neighbours_v4: Option<NeighbourTable>,
     pub neighbours_v6: Option<NeighbourTable>,
     pub conntrack: Option<Conntrack>,
     pub rdma_ports: Vec<RdmaPort>,
+    /// The DMI product name.
+    pub product: Option<String>,
+    /// sysfs did not answer in time, so hardware, speeds and RDMA ports are unknown rather than absent.
+    pub sysfs_stalled: bool,
+    /// The range of ephemeral TCP ports, if none of them is free.
+    pub ports_used_up: Option<(u16, u16)>,
+    pub last_hour: Vec<PortEvents>,
+    pub cables: Vec<Cable>,
 }
 
 impl Inventory {
@@ -24,12 +35,13 @@ impl Inventory {
     }
 
     /// The interface that holds `address`.
-    pub fn holder_of(&self, address: std::net::IpAddr) -> Option<&Interface> {
+    pub fn holder_of(&self, address: IpAddr) -> Option<&Interface> {
         self.interfaces.iter().find(|it| it.addresses.iter().any(|own| own.addr() == address))
     }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Interface {
     pub index: u32,
     pub name: String,
@@ -50,11 +62,23 @@ pub struct Interface {
     pub addresses: Vec<IpNet>,
     /// Destinations routed through this interface, in any table.
     pub routes: Vec<IpNet>,
+    pub role: LinkRole,
+    /// The interfaces by which a loopback's traffic leaves.
+    pub uplinks: Vec<u32>,
+    pub adapter: Adapter,
+    /// The error counters that are not zero, by name.
+    pub errors: Vec<(String, u64)>,
+    pub static_neighbours: Vec<StaticRange>,
 }
 
 impl Interface {
     pub fn is_live(&self) -> bool {
         self.up && self.carrier
+    }
+
+    /// A copy to compare with another reading: error counters rise without anything having changed.
+    pub fn without_counters(&self) -> Self {
+        Self { errors: Vec::new(), ..self.clone() }
     }
 }
 
@@ -148,6 +172,7 @@ pub struct Conntrack {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct RdmaPort {
     pub device: String,
     pub port: u32,
@@ -161,9 +186,16 @@ pub struct RdmaPort {
     pub interfaces: Vec<String>,
     /// Error counters by name.
     pub errors: Vec<(String, u64)>,
+    pub link_layer: Option<LinkLayer>,
+    pub guid: String,
+    pub adapter: Adapter,
 }
 
 impl RdmaPort {
+    pub fn may_be_infiniband(&self) -> bool {
+        self.link_layer != Some(LinkLayer::Ethernet)
+    }
+
     pub fn label(&self) -> String {
         format!("{}:{}", self.device, self.port)
     }
@@ -171,4 +203,78 @@ impl RdmaPort {
     pub fn is_active(&self) -> bool {
         self.state.starts_with("ACTIVE")
     }
+}
+
+/// What the far end of a port last said of itself by LLDP. It is a stranger's word.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Cable {
+    pub interface: String,
+    pub chassis: String,
+    /// Empty if it gave no name.
+    pub switch: String,
+    pub port: String,
+    /// The frame has outlived the time that it gave itself.
+    pub is_stale: bool,
+}
+
+/// What one port has counted in the last hour, as far as its agent has seen.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PortEvents {
+    /// An interface, or an RDMA port as `mlx5_0:1`.
+    pub port: String,
+    /// An error counter; `None` for drops of the carrier.
+    pub counter: Option<String>,
+    pub count: u64,
+    /// When the last was seen.
+    pub seconds_ago: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LinkRole {
+    /// A cable, or something that rides on cables: a bond, a VLAN, a bridge.
+    #[default]
+    Wired,
+    /// It holds the host's address, and other interfaces carry its traffic.
+    Loopback,
+    Tunnel,
+    /// On a server, the link to its BMC.
+    Usb,
+    /// It ends inside the host.
+    Internal,
+    Vrf,
+}
+
+/// The card behind an interface or an RDMA port. What sysfs does not say is empty.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Adapter {
+    /// Its PCI address.
+    pub slot: String,
+    /// Its board id, or else its PCI id.
+    pub model: String,
+    pub firmware: String,
+    pub pcie: Option<Pcie>,
+}
+
+/// What a PCIe link has trained to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Pcie {
+    pub lanes: u32,
+    /// A second, on each lane.
+    pub megatransfers: u32,
+}
+
+/// Addresses of which `entries` have a static neighbour entry, the first and the last among them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StaticRange {
+    pub first: IpAddr,
+    pub last: IpAddr,
+    pub entries: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LinkLayer {
+    Infiniband,
+    Ethernet,
 }

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-pub use crate::released::limits::*;
-
 /// The largest request or reply. An all-pairs sweep of eight rails needs about a tenth of it.
 pub const FRAME_BYTES: usize = 1 << 20;
 /// Source ports that probes are spread over. One dead path in eight escapes 64 flows once in 5,000.

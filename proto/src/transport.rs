@@ -1,6 +1,5 @@
 //! QUIC with mutual TLS, and frames on its streams.
 
-use rustls::CipherSuite;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::num::NonZeroU32;
@@ -8,7 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use quinn::crypto::rustls::{QuicClientConfig, QuicServerConfig};
-use quinn::{Connection, Endpoint, RecvStream, SendStream, TransportConfig, VarInt};
+use quinn::{
+    Connection, ConnectionError, Endpoint, RecvStream, SendStream, TransportConfig, VarInt,
+};
+use rustls::CipherSuite;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use socket2::{Domain, Socket, Type};
@@ -17,8 +19,13 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use crate::identity::{Holder, Identity};
 use crate::limits::FRAME_BYTES;
 
-/// Major versions, newest first. A release that adds one keeps the one before.
-const PROTOCOLS: &[&[u8]] = &[b"netcheck/1"];
+/// The one protocol that this release speaks, by its ALPN name.
+pub const PROTOCOL: &[u8] = b"netcheck/2";
+/// Ends with no protocol in common settle on this name. The agent then closes the connection with
+/// [`OTHER_VERSION`], and its version as the reason. Every later release must keep to that.
+pub const VERSION_QUERY: &[u8] = b"netcheck/version";
+/// Release 0.1.0 has no version query, so it is recognised by choosing this name, and left at once.
+const PROTOCOL_OF_0_1: &[u8] = b"netcheck/1";
 /// A run whose coordinator has been silent for this long is over. The coordinator chooses within the range.
 const IDLE_TIMEOUTS: (Duration, Duration) = (Duration::from_secs(6), Duration::from_secs(40));
 /// The longer timeouts keep a coordinator of thousands of agents to this many keep-alives a second.
@@ -27,6 +34,8 @@ const KEEP_ALIVES_PER_SECOND: u32 = 500;
 pub const DENIED: VarInt = VarInt::from_u32(1);
 /// The code with which an agent closes a connection that it has no room for.
 pub const BUSY: VarInt = VarInt::from_u32(2);
+/// The code with which an agent answers a [`VERSION_QUERY`].
+pub const OTHER_VERSION: VarInt = VarInt::from_u32(3);
 /// Calls in progress on one connection, relays included.
 pub const STREAMS: u32 = 48;
 
@@ -49,7 +58,7 @@ pub fn server_config(identity: &Identity) -> Result<quinn::ServerConfig, TlsErro
         .with_client_cert_verifier(verifier.build().map_err(tls_error)?)
         .with_single_cert(identity.chain.clone(), identity.key.clone_key())
         .map_err(tls_error)?;
-    tls.alpn_protocols = PROTOCOLS.iter().map(|name| name.to_vec()).collect();
+    tls.alpn_protocols = [PROTOCOL, VERSION_QUERY].map(Vec::from).into();
     tls.send_tls13_tickets = 0;
 
     let mut transport = transport();
@@ -69,7 +78,7 @@ pub fn client_config(identity: &Identity, agents: usize) -> Result<quinn::Client
         .with_root_certificates(identity.authorities.clone())
         .with_client_auth_cert(identity.chain.clone(), identity.key.clone_key())
         .map_err(tls_error)?;
-    tls.alpn_protocols = PROTOCOLS.iter().map(|name| name.to_vec()).collect();
+    tls.alpn_protocols = [PROTOCOL, VERSION_QUERY, PROTOCOL_OF_0_1].map(Vec::from).into();
     tls.resumption = rustls::client::Resumption::disabled();
 
     let mut transport = transport();
@@ -155,6 +164,34 @@ pub fn endpoint(port: u16, server: Option<quinn::ServerConfig>) -> io::Result<En
 pub fn peer(connection: &Connection) -> Option<Holder> {
     let chain = connection.peer_identity()?.downcast::<Vec<CertificateDer<'static>>>().ok()?;
     Holder::from_der(chain.first()?).ok()
+}
+
+fn protocol(connection: &Connection) -> Option<Vec<u8>> {
+    connection.handshake_data()?.downcast::<quinn::crypto::rustls::HandshakeData>().ok()?.protocol
+}
+
+/// For an agent: tells a coordinator of another protocol its version, and says whether it did.
+pub fn answer_version_query(connection: &Connection) -> bool {
+    let is_query = protocol(connection).as_deref() != Some(PROTOCOL);
+    if is_query {
+        connection.close(OTHER_VERSION, env!("CARGO_PKG_VERSION").as_bytes());
+    }
+    is_query
+}
+
+/// For a coordinator: the version of an agent that speaks another protocol.
+pub async fn other_version(connection: &Connection) -> Result<Option<String>, ConnectionError> {
+    match protocol(connection).as_deref() {
+        Some(PROTOCOL) => Ok(None),
+        Some(PROTOCOL_OF_0_1) => Ok(Some("0.1.0".into())),
+        _ => match connection.closed().await {
+            ConnectionError::ApplicationClosed(close) if close.error_code == OTHER_VERSION => {
+                let version = close.reason.iter().take(32).filter(|byte| byte.is_ascii_graphic());
+                Ok(Some(version.map(|byte| char::from(*byte)).collect()))
+            }
+            error => Err(error),
+        },
+    }
 }
 
 /// Writes `bytes` behind their length.

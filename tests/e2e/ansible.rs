@@ -126,7 +126,8 @@ fn a_site_is_rolled_out_rack_by_rack_and_uninstalled() {
     assert_eq!(lab.sh("r1n1", "cat /etc/ports /etc/ports.permanent"), ports.repeat(2));
     assert_eq!(lab.sh("r1n2", "cat /etc/ports"), ports);
     assert_eq!(lab.sh("r2n2", &format!("cat /etc/prolog.d/10-site; test -x {LINK}")), "site\n");
-    let key = "grep -rlF \"$(sed -n 3p /etc/netcheck/pki/authority-key.pem)\" /run/lab/hosts/*/changes/etc";
+    let key = "grep -rlF \"$(sed -n 3p /etc/netcheck/pki/authority-key.pem)\" \
+               /run/lab/hosts/*/changes/etc";
     assert_eq!(lab.sh(CTL, key), "/run/lab/hosts/ctl/changes/etc/netcheck/pki/authority-key.pem\n");
     // SlurmUser can check the whole cluster, and keep a report.
     let check = "netcheck --nodes 'r[1-2]n[1-2]' >/var/lib/netcheck/history/report || test $? = 1";
@@ -210,8 +211,8 @@ fn nodes_that_boot_an_image_share_an_identity() {
         "cd /run/lab; mkdir -p image/dev
          for folder in usr etc var; do
              mkdir -p image/$folder upper/$folder work/$folder
-             mount -t overlay -o lowerdir=/$folder,upperdir=upper/$folder,workdir=work/$folder \
-                 lab image/$folder
+             mount -t overlay -o lowerdir=/$folder,upperdir=upper/$folder,workdir=work/$folder lab \
+         image/$folder
          done
          for folder in /bin /sbin /lib /lib64; do ln -s usr$folder image; done
          mknod -m 666 image/dev/null c 1 3",
@@ -226,7 +227,8 @@ fn nodes_that_boot_an_image_share_an_identity() {
     assert_eq!(agent(&lab, CTL), "");
 
     for node in lab.nodes() {
-        let boot = "cp -a /run/lab/upper/* /; systemctl is-enabled netcheck-agent; systemctl start netcheck-agent";
+        let boot = "cp -a /run/lab/upper/* /; systemctl is-enabled netcheck-agent; systemctl \
+                    start netcheck-agent";
         lab.sh(node, boot);
     }
     lab.run(CTL, &[BINARY, "--nodes", "r1n[1-2]"]).exits(0);

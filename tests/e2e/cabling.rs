@@ -106,10 +106,15 @@ fn a_wrong_topology_and_swapped_rails_are_named_and_diff_shows_the_move() {
 
     lab.write(TOPOLOGY, &right);
     let (eth, ib) = (lab.address(B, ETH), lab.address(B, IB));
-    lab.sh(B, &format!(
-        "for it in eth0 ib0; do ip address flush $it; ip link set $it down; done
+    lab.sh(
+        B,
+        &format!(
+            "for it in eth0 ib0; do ip address flush $it; ip link set $it down; done
          ip link set eth0 name spare; ip link set ib0 name eth0; ip link set spare name ib0
-         ip address add {eth}/16 dev eth0; ip address add {ib}/16 dev ib0; ip link set eth0 up; ip link set ib0 up"));
+         ip address add {eth}/16 dev eth0; ip address add {ib}/16 dev ib0; ip link set eth0 up; ip \
+             link set ib0 up"
+        ),
+    );
     // The switches bridge the two now, so that its agent can still be reached.
     lab.switch_sh(&format!(
         "ip link set {} master leaf0-1; ip link set {} master leaf1-1",

@@ -60,8 +60,8 @@ fn loss_on_the_control_path_is_not_blamed_on_the_network() {
         for (from, to) in hosts.iter().flat_map(|from| hosts.iter().map(move |to| (from, to))) {
             let (from, to) = (lab.address(from, net), lab.address(to, net));
             lab.drop_frames(&format!(
-                "iifname \"port*\" ip saddr {from} ip daddr {to} \
-                 udp sport . udp dport {{ 7817 . 7818-65535, 7818-65535 . 7817 }} numgen inc mod 5 == 0"
+                "iifname \"port*\" ip saddr {from} ip daddr {to} udp sport . udp dport {{ 7817 . \
+                 7818-65535, 7818-65535 . 7817 }} numgen inc mod 5 == 0"
             ));
         }
     }
@@ -103,17 +103,13 @@ fn a_lying_agent_gets_no_other_node_drained() {
 }
 
 #[test]
-fn older_and_newer_agents_take_part_as_far_as_they_can() {
+fn an_agent_of_another_version_is_named_with_both_versions_and_is_not_drained() {
     let lab = lab_with_rogue();
-    let report = check_with(&lab, &["older"]);
-    report.passes().covers(&[ETH, IB], 4);
-    let is_noted = |note: &&str| note.contains(ROGUE) && note.contains("too old");
-    assert!(report.notes().iter().any(is_noted), "{report}");
-
-    check_with(&lab, &["newer"]).passes().covers(&[ETH, IB], 4);
-
-    let report = check_with(&lab, &["other-protocol"]);
-    report.findings(&[finding("agent-down").nodes(&[ROGUE])]).says("protocol version").drain(&[]);
+    for (vice, version) in [("older", "0.1.0"), ("newer", "7.1.0")] {
+        let report = check_with(&lab, &[vice]);
+        report.verdict("warn").findings(&[finding("agent-down").nodes(&[ROGUE])]).drain(&[]);
+        report.says(version).says(env!("CARGO_PKG_VERSION")).says("Install the same version");
+    }
 }
 
 #[test]

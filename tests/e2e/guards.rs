@@ -4,8 +4,8 @@ use std::fmt::Debug;
 use std::net::{IpAddr, Ipv4Addr};
 
 use netcheck_proto::calls::{
-    ArpBurst, Broadcast, Call, Dial, Exchange, Halt, Hello, Introduce, Neighbour, Outcome, Ping,
-    PingTarget, Probe, Refusal, Relay, Source, Train,
+    ArpBurst, Batch, Broadcast, Call, Dial, Exchange, Halt, Hello, Introduce, Neighbour, Outcome,
+    Ping, PingTarget, Probe, Refusal, Relay, Source,
 };
 use netcheck_proto::inventory::Mac;
 use netcheck_proto::limits::PROLOG_BURST_FRAMES;
@@ -38,10 +38,17 @@ fn a_node_cannot_aim_an_agent_beyond_the_cluster() {
     assert_eq!(ask(&lab, NODE, &Exchange { calls: vec![dial] }).unwrap()[0].outcome, Outcome::Void);
     let host =
         PingTarget { source: None, target, probe_port: PROBE_PORT, control_port: CONTROL_PORT };
-    assert!(!ask(&lab, NODE, &Ping { doors: vec![host], wait_ms: 50 }).unwrap()[0].tried);
+    assert!(
+        !ask(&lab, NODE, &Ping { targets: vec![host], wait_ms: 50, slurmd_port: None }).unwrap()[0]
+            .tried
+    );
     let links = vec![(source, vec![Neighbour { address: target, mac: mac.clone() }])];
     ask(&lab, NODE, &Introduce { links }).unwrap();
-    forbidden(ask(&lab, NODE, &ArpBurst { source, targets: vec![(OUTSIDER, mac)], wait_ms: 50 }));
+    forbidden(ask(
+        &lab,
+        NODE,
+        &ArpBurst { source, targets: vec![(OUTSIDER, mac)], wait_ms: 50, extra_ms: 0 },
+    ));
     let burst = Broadcast { id: 0, source, control: responder, count: 1, per_second: None };
     forbidden(ask(&lab, NODE, &burst));
     assert_eq!((packets.frames(), requests.frames()), (0, 0));
@@ -72,7 +79,7 @@ fn an_agent_holds_each_identity_to_its_grade() {
     over_cap(ask(&lab, NODE, &broadcast(widest + 1, None)));
     let IpAddr::V4(address) = peer else { unreachable!("the network is IPv4") };
     let targets = vec![(address, Mac(vec![2, 0, 0, 0, 0, 9])); PROLOG_BURST_FRAMES + 1];
-    over_cap(ask(&lab, NODE, &ArpBurst { source, targets, wait_ms: 50 }));
+    over_cap(ask(&lab, NODE, &ArpBurst { source, targets, wait_ms: 50, extra_ms: 0 }));
     forbidden(ask(&lab, NODE, &Relay { control }));
     forbidden(ask(&lab, "nodes/ctl", &Hello));
     let forged = Source { address: peer, ..source };
@@ -89,7 +96,10 @@ fn an_agent_holds_each_identity_to_its_grade() {
     assert_eq!(sent.frames(), u64::from(widest));
 
     // As a newer coordinator might ask, and then a broken one.
-    assert_eq!(exchange(&lab, OPERATOR, &[200, 1, 2, 3]), Refusal::Unsupported.encode());
+    assert_eq!(
+        exchange(&lab, OPERATOR, &[200, 1, 2, 3]),
+        Refusal::Failed("there is no call 200".into()).encode()
+    );
     let reply = Probe::decode_reply(&exchange(&lab, OPERATOR, &[Probe::NUMBER as u8, 255]));
     assert!(matches!(reply, Ok(Err(Refusal::Failed(_)))), "{reply:?}");
     lab.check().passes();
@@ -105,8 +115,8 @@ fn start() -> (Lab, Source) {
 
 fn probe(source: Source, target: IpAddr) -> Probe {
     let target = (target, PROBE_PORT).into();
-    let train = Train { id: 0, source, target, count: 1, first_flow: 0, size: 0, gap_ms: 0 };
-    Probe { trains: vec![train], wait_ms: 50, resolutions_per_second: 100 }
+    let batch = Batch { id: 0, source, target, count: 1, first_flow: 0, size: 0, gap_ms: 0 };
+    Probe { batches: vec![batch], wait_ms: 50, resolutions_per_second: 100 }
 }
 
 fn ask<C: Call>(lab: &Lab, identity: &str, call: &C) -> Result<C::Reply, Refusal> {

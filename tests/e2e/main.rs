@@ -15,7 +15,8 @@ mod html;
 mod identities;
 mod lab;
 mod launch;
-mod layout;
+
+mod launch_paths;
 mod package;
 mod prolog;
 mod prometheus;
@@ -32,7 +33,6 @@ mod slurm_today;
 mod storm;
 mod trust;
 mod watch;
-mod ways;
 
 // Nodes of the default lab, one from each rack.
 const A: &str = "r1n2";

@@ -99,7 +99,9 @@ fn man_pages_render_and_completions_know_the_commands() {
     );
     assert_eq!(offered, "topology\n");
     let offered = unpacked(
-        "echo NodeName=a[1-2],b1 >slurm.conf; SLURM_CONF=slurm.conf bash -c '. usr/share/bash-completion/completions/netcheck; _netcheck_with_names usr/bin/netcheck b1,a --nodes; echo ${COMPREPLY[@]}'",
+        "echo NodeName=a[1-2],b1 >slurm.conf; SLURM_CONF=slurm.conf bash -c '. \
+         usr/share/bash-completion/completions/netcheck; _netcheck_with_names usr/bin/netcheck \
+         b1,a --nodes; echo ${COMPREPLY[@]}'",
     );
     assert_eq!(offered, "b1,a1 b1,a2\n");
     unpacked("grep -q topology usr/share/zsh/*/*; grep -q topology usr/share/fish/*/*");
@@ -185,19 +187,26 @@ fn lives_on_a_host(ending: &str, install: &str, upgrade: &str, remove: &str) {
         wait_until("systemd has restarted the agent", || {
             machine.unit("NRestarts") == "1" && machine.unit("ActiveState") == "active"
         });
-        machine.sh(&format!("mkdir /etc/netcheck/pki; cp -a {PKI}/operator /etc/netcheck/pki; echo 'NETCHECK_WATCH=--nodes r1n[1-2] --listen 127.0.0.1:9817' >/etc/netcheck/watch.env; systemctl start netcheck-watch"));
+        machine.sh(&format!(
+            "mkdir /etc/netcheck/pki; cp -a {PKI}/operator /etc/netcheck/pki; echo \
+             'NETCHECK_WATCH=--nodes r1n[1-2] --listen 127.0.0.1:9817' >/etc/netcheck/watch.env; \
+             systemctl start netcheck-watch"
+        ));
         wait_until("the watch has kept a report", || {
             !machine.sh("ls /var/lib/netcheck/history").is_empty()
         });
-        machine.sh("systemctl reload netcheck-watch; systemctl is-active netcheck-watch; systemctl stop netcheck-watch");
+        machine.sh("systemctl reload netcheck-watch; systemctl is-active netcheck-watch; \
+                    systemctl stop netcheck-watch");
         lab.unplug("r2n1", IB);
         check().verdict("fail").findings(&[finding("unreachable").on(IB).nodes(&["r2n1"])]);
     }
 
     if ending != ".tar.gz" {
-        machine.sh("mkdir -p /opt/slurm/etc; echo Prolog=/usr/libexec/netcheck/netcheck-prolog >/opt/slurm/etc/slurm.conf");
+        machine.sh("mkdir -p /opt/slurm/etc; echo Prolog=/usr/libexec/netcheck/netcheck-prolog \
+                    >/opt/slurm/etc/slurm.conf");
         machine.sh(remove);
-        machine.sh("/usr/libexec/netcheck/netcheck-prolog; test ! -e /usr/libexec/netcheck/netcheck-health");
+        machine.sh("/usr/libexec/netcheck/netcheck-prolog; test ! -e \
+                    /usr/libexec/netcheck/netcheck-health");
     } else {
         machine.sh(remove);
     }

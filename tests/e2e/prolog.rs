@@ -237,7 +237,8 @@ fn the_partition_decides_and_the_owner_is_told_after_the_sites_own_comment() {
         .config("prolog.observe_partitions = ['debug*']\nprolog.drain_kinds = ['mtu']")
         .run();
     assert!(excepted.stderr.contains(A) && !excepted.stderr.contains("would drain"), "{excepted}");
-    let told = "scontrol update JobId=42 AdminComment=ticket 7 netcheck: stopped this job: r1n2 reaches none";
+    let told = "scontrol update JobId=42 AdminComment=ticket 7 netcheck: stopped this job: r1n2 \
+                reaches none";
     assert!(enforced.calls().contains(told), "{}", enforced.calls());
 }
 

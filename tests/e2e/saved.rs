@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 /// A report that an early netcheck saved. Every later one must open it, so never rewrite it.
 pub fn fixture() -> &'static str {
-    include_str!("../fixtures/schema-1.json")
+    include_str!("../fixtures/bde142d/congestion.json")
 }
 
 /// A scratch folder to run the commands in that need no cluster.
@@ -158,6 +158,17 @@ fn a_file_that_cannot_be_read_gets_a_clear_error() {
         says(&folder.run("diff good.json bad.json", 3), &["bad.json", words]);
     }
     says(&folder.run("report absent.json", 3), &["cannot read absent.json"]);
+}
+
+#[test]
+fn history_lists_a_report_of_a_later_release_which_report_refuses_as_newer() {
+    let folder = Folder::new("newer");
+    let mut report = parse(fixture());
+    (report["measurements_version"], report["netcheck_version"]) = (json!(99), json!("9.0.0"));
+    (report["findings"][0]["kind"], report["measurements"]) = (json!("gpu-link"), json!({}));
+    folder.write("newer.json", report.to_string());
+    assert_eq!(column(&folder.json("history --history .", 0)["runs"], "verdict"), json!(["fail"]));
+    says(&folder.run("report newer.json", 3), &["a newer netcheck (9.0.0)", "upgrade netcheck"]);
 }
 
 #[test]

@@ -10,14 +10,25 @@ use serde_json::{Value, json};
 
 const TREE: &str =
     "SwitchName=l1 Nodes=n[1-2]\nSwitchName=l2 Nodes=n[3-4]\nSwitchName=s1 Switches=l[1-2]\n";
-const YAML: &str = "- topology: racks\n  block:\n    block_sizes: [2]\n    blocks:\n    - {block: b1, nodes: 'n[1-2]'}\n    - {block: b2, nodes: 'n[3-4]'}\n\
-    - topology: main\n  cluster_default: true\n  tree:\n    switches:\n    - switch: only\n      nodes: n[1-4]\n";
+const YAML: &str = "- topology: racks\n  block:\n    block_sizes: [2]\n    blocks:\n    - {block: \
+                    b1, nodes: 'n[1-2]'}\n    - {block: b2, nodes: 'n[3-4]'}\n- topology: main\n  \
+                    cluster_default: true\n  tree:\n    switches:\n    - switch: only\n      \
+                    nodes: n[1-4]\n";
 
 #[test]
 fn nodes_and_addresses_come_from_slurm_conf_and_its_includes() {
     let site = Site::new();
-    site.write("slurm.conf", "ClusterName = Lab\r\n SlurmctldHost=head(10.0.0.9)\nSlurmctldPort=6817-6820\nNewKey=1\nINCLUDE %c.conf\ninclude gone.conf");
-    site.write("lab.conf", "NodeName=DEFAULT CPUs=2\nnodename=a[1-2]\t\\\n NodeAddr=10.0.0.1[4-5] Port=1701[0-1] # two\nNodeName=b NodeHostname=host-b\nNodeName=c");
+    site.write(
+        "slurm.conf",
+        "ClusterName = Lab\r\n \
+         SlurmctldHost=head(10.0.0.9)\nSlurmctldPort=6817-6820\nNewKey=1\nINCLUDE \
+         %c.conf\ninclude gone.conf",
+    );
+    site.write(
+        "lab.conf",
+        "NodeName=DEFAULT CPUs=2\nnodename=a[1-2]\t\\\n NodeAddr=10.0.0.1[4-5] Port=1701[0-1] # \
+         two\nNodeName=b NodeHostname=host-b\nNodeName=c",
+    );
     let plan = site.json("--dry-run --all", 0);
     assert_eq!(
         plan["addresses"],
@@ -30,8 +41,12 @@ fn nodes_and_addresses_come_from_slurm_conf_and_its_includes() {
 #[test]
 fn a_partition_takes_lists_sets_defaults_and_all() {
     let site = Site::new();
-    site.write("slurm.conf", "ControlMachine=old\nNodeName=n[1-2]\nNodeName=DEFAULT Features=gpu,big\nNodeName=DEFAULT CPUs=4\nNodeName=g1\n\
-        NodeSet=gpus Feature=gpu\nPartitionname=mixed Nodes=n2,gpus\nPartitionName=DEFAULT Nodes=all\nPartitionName=whole");
+    site.write(
+        "slurm.conf",
+        "ControlMachine=old\nNodeName=n[1-2]\nNodeName=DEFAULT Features=gpu,big\nNodeName=DEFAULT \
+         CPUs=4\nNodeName=g1\nNodeSet=gpus Feature=gpu\nPartitionname=mixed \
+         Nodes=n2,gpus\nPartitionName=DEFAULT Nodes=all\nPartitionName=whole",
+    );
     assert_eq!(site.json("--dry-run -p mixed", 0)["nodes"], json!(["n2", "g1"]));
     let plan = site.json("--dry-run -p whole", 0);
     assert_eq!((&plan["nodes"], &plan["controller"]), (&json!(["n1", "n2", "g1"]), &json!("old")));
@@ -122,7 +137,11 @@ fn each_fault_of_a_topology_is_found() {
 fn the_output_of_scontrol_reads_as_a_topology() {
     let site = Site::new();
     site.write("slurm.conf", "TopologyPlugin=topology/tree");
-    site.write("topology.conf", "SwitchName=l Level=0 LinkSpeed=1 Nodes=n[1-2]\nSwitchName=s Level=1 LinkSpeed=1 Nodes=n[1-2] Switches=l");
+    site.write(
+        "topology.conf",
+        "SwitchName=l Level=0 LinkSpeed=1 Nodes=n[1-2]\nSwitchName=s Level=1 LinkSpeed=1 \
+         Nodes=n[1-2] Switches=l",
+    );
     assert_eq!(site.json("topology", 0)["summary"], "One tree joins all 2 nodes");
 }
 
@@ -176,11 +195,12 @@ fn an_idle_controller_passes_and_a_backlog_fails() {
 #[test]
 fn polling_is_traced_to_its_sender_even_in_coloured_text() {
     let site = Site::new();
-    let tables = "Remote Procedure Call statistics by message type\n\
-        \x1b[1mREQUEST_JOB_INFO\x1b[0m ( 2003) count:80000 ave_time:9 total_time:720000\n\
-        REQUEST_SUBMIT_BATCH_JOB( 4003) count:20000 ave_time:9 total_time:180000\n\
-        Remote Procedure Call statistics by user\nann ( 1000) count:90000 ave_time:9 total_time:810000\n\
-        root ( 0) count:10000 ave_time:9 total_time:90000";
+    let tables = "Remote Procedure Call statistics by message \
+                  type\n\x1b[1mREQUEST_JOB_INFO\x1b[0m ( 2003) count:80000 ave_time:9 \
+                  total_time:720000\nREQUEST_SUBMIT_BATCH_JOB( 4003) count:20000 ave_time:9 \
+                  total_time:180000\nRemote Procedure Call statistics by user\nann ( 1000) \
+                  count:90000 ave_time:9 total_time:810000\nroot ( 0) count:10000 ave_time:9 \
+                  total_time:90000";
     site.write("sdiag", &sdiag(3, tables));
     let evidence = &site.json("controller --sdiag sdiag", 1)["findings"][0]["evidence"];
     assert_eq!((&evidence["poll_percent"], &evidence["top_user"]), (&json!(80.0), &json!("ann")));
@@ -191,7 +211,8 @@ fn an_rpc_that_takes_most_of_message_timeout_is_a_bottleneck() {
     let site = Site::new();
     for (count, seconds, status) in [(100, 1, 0), (1, 9, 0), (100, 9, 1), (100, 11, 2)] {
         let row = format!(
-            "REQUEST_SUBMIT_BATCH_JOB ( 4003) count:{count} ave_time:{seconds}000000 total_time:{}000000",
+            "REQUEST_SUBMIT_BATCH_JOB ( 4003) count:{count} ave_time:{seconds}000000 \
+             total_time:{}000000",
             count * seconds
         );
         site.write(
@@ -236,7 +257,8 @@ fn what_is_not_one_sdiag_sample_is_refused() {
 /// An hour's statistics.
 fn sdiag(threads: u32, rest: &str) -> String {
     format!(
-        "sdiag output at one (4600)\nData since noon (1000)\nServer thread count: {threads}\nJobs running: 5\n{rest}"
+        "sdiag output at one (4600)\nData since noon (1000)\nServer thread count: {threads}\nJobs \
+         running: 5\n{rest}"
     )
 }
 

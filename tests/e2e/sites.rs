@@ -12,10 +12,15 @@ fn small_lab() -> Lab {
 fn an_overlay_and_a_link_inside_the_host_are_left_out_unless_named() {
     let lab = small_lab();
     for (number, node) in (1..).zip(&lab.nodes()[1..]) {
-        lab.sh(node, &format!(
-            "ip link add pods up type vxlan id 1 dstport 4789; ip address add 192.0.2.{number}/24 dev pods
-             ip link add svc up type veth peer name svc1; ip link set svc1 up; ip address add 203.0.113.{number}/24 dev svc"
-        ));
+        lab.sh(
+            node,
+            &format!(
+                "ip link add pods up type vxlan id 1 dstport 4789; ip address add \
+                 192.0.2.{number}/24 dev pods
+             ip link add svc up type veth peer name svc1; ip link set svc1 up; ip address add \
+                 203.0.113.{number}/24 dev svc"
+            ),
+        );
     }
     lab.check().passes().covers(&[ETH, IB], 6).says("pods, a tunnel or an overlay, on");
 
@@ -39,7 +44,8 @@ fn a_dead_node_behind_proxy_arp_is_named_from_warm_caches_and_cold() {
     // The switch routes instead, and answers every ARP request itself.
     let lab = Lab::builder().racks(2, 4).networks(&[ETH]).start();
     let mut script = String::from(
-        "cd /proc/sys/net/ipv4; echo 1 >ip_forward; ip link set lo up; ip address add 198.18.255.254/32 dev lo\n",
+        "cd /proc/sys/net/ipv4; echo 1 >ip_forward; ip link set lo up; ip address add \
+         198.18.255.254/32 dev lo\n",
     );
     for host in lab.hosts() {
         let (port, address) = (lab.port(host, ETH), lab.address(host, ETH));
@@ -63,10 +69,12 @@ fn arp_that_is_answered_late_is_no_storm_control() {
     let ports: Vec<String> = lab.nodes().into_iter().map(|node| lab.port(node, ETH)).collect();
     // The leaf keeps the nodes' broadcast requests to itself, and answers each up to 0.6 s later.
     lab.switch_sh(&format!(
-        "leaf=$(basename $(readlink /sys/class/net/{}/master)); ip address add 198.18.255.254/16 dev $leaf
+        "leaf=$(basename $(readlink /sys/class/net/{}/master)); ip address add 198.18.255.254/16 \
+         dev $leaf
          nft 'add chain bridge lab onward {{ type filter hook forward priority 0; }}'
          nft 'add rule bridge lab onward iifname {{ {} }} {BROADCASTS} ether type arp drop'
-         cd /proc/sys/net/ipv4; echo 1 >ip_forward; echo 1 >conf/$leaf/proxy_arp_pvlan; echo 60 >neigh/$leaf/proxy_delay",
+         cd /proc/sys/net/ipv4; echo 1 >ip_forward; echo 1 >conf/$leaf/proxy_arp_pvlan; echo 60 \
+         >neigh/$leaf/proxy_delay",
         ports[0],
         ports.join(", ")
     ));
@@ -115,21 +123,30 @@ fn arp_flux_is_a_warning_and_no_firewall() {
 #[test]
 fn hosts_with_their_address_on_the_loopback_are_checked_over_their_uplinks() {
     let lab = small_lab();
-    lab.switch_sh("echo 1 >/proc/sys/net/ipv4/ip_forward; ip link set lo up; ip address add 192.0.2.1/32 dev lo");
+    lab.switch_sh(
+        "echo 1 >/proc/sys/net/ipv4/ip_forward; ip link set lo up; ip address add 192.0.2.1/32 \
+         dev lo",
+    );
     for host in lab.hosts() {
         let (own, ports) = (lab.address(host, ETH), [ETH, IB].map(|net| lab.port(host, net)));
         let [first, second] = &ports;
         lab.switch_sh(&format!(
             "for port in {first} {second}; do
-                 ip link set $port nomaster mtu 1500; echo 1 >/proc/sys/net/ipv4/conf/$port/ignore_routes_with_linkdown
+                 ip link set $port nomaster mtu 1500; echo 1 \
+             >/proc/sys/net/ipv4/conf/$port/ignore_routes_with_linkdown
              done
              ip route add {own} nexthop dev {first} nexthop dev {second}"
         ));
-        lab.sh(host, &format!(
-            "ip address flush eth0; ip address flush ib0; ip link set ib0 mtu 1500; ip address add {own}/32 dev lo
+        lab.sh(
+            host,
+            &format!(
+                "ip address flush eth0; ip address flush ib0; ip link set ib0 mtu 1500; ip \
+                 address add {own}/32 dev lo
              echo 1 >/proc/sys/net/ipv4/conf/all/ignore_routes_with_linkdown
-             ip route add default nexthop via 192.0.2.1 dev eth0 onlink nexthop via 192.0.2.1 dev ib0 onlink"
-        ));
+             ip route add default nexthop via 192.0.2.1 dev eth0 onlink nexthop via 192.0.2.1 dev \
+                 ib0 onlink"
+            ),
+        );
     }
     let report = lab.check();
     assert_eq!(report.passes().json["networks"][0]["pairs_probed"], 6 * 5, "{report}");
@@ -145,7 +162,11 @@ fn hosts_with_their_address_on_the_loopback_are_checked_over_their_uplinks() {
 fn a_routed_rack_with_another_name_for_its_interface_is_on_the_same_network() {
     let lab = Lab::builder().racks(5, 2).routed().start();
     for node in lab.rack("leaf2") {
-        lab.sh(node, "route=$(ip route show dev ib0 | grep via); ip link set ib0 down; ip link set ib0 name ibp3s0 up; ip route add $route dev ibp3s0");
+        lab.sh(
+            node,
+            "route=$(ip route show dev ib0 | grep via); ip link set ib0 down; ip link set ib0 \
+             name ibp3s0 up; ip route add $route dev ibp3s0",
+        );
     }
     lab.settle();
     lab.check().passes().covers(&[ETH, IB], 10);

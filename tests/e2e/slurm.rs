@@ -1,7 +1,8 @@
 //! netcheck under the real slurmctld, slurmd and munged.
 
-use netcheck_tests::lab::{BROADCASTS, wait_until};
-use netcheck_tests::lab::{CTL, ETH, IB, Lab, Outcome, Report, Slurm, finding};
+use netcheck_tests::lab::{
+    BROADCASTS, CTL, ETH, IB, Lab, Outcome, Report, Slurm, finding, wait_until,
+};
 
 use crate::{A, B};
 
@@ -242,7 +243,10 @@ fn by_hand_a_reservation_is_checked_and_drained_and_resume_keeps_its_report() {
     let lab = Lab::builder().racks(2, 4).start();
     lab.install_netcheck();
     let slurm = lab.start_slurm("");
-    slurm.ask("scontrol create reservation ReservationName=rack StartTime=now Duration=10 Users=root Nodes=r1n[1-4],r2n1");
+    slurm.ask(
+        "scontrol create reservation ReservationName=rack StartTime=now Duration=10 Users=root \
+         Nodes=r1n[1-4],r2n1",
+    );
     report(&lab, "--reservation rack").passes().covers(&[ETH, IB], 5);
     netcheck(&lab, "--reservation other").exits(3).complains("no reservation");
     lab.black_hole(A, IB);
@@ -262,7 +266,11 @@ fn the_self_test_passes_a_sound_hook_and_names_what_to_mend() {
     lab.sh(CTL, "/usr/local/bin/netcheck pki init --dir /run/lab/other");
     lab.configure("operator_identity = '/run/lab/other/operator'");
     prints(self_test().exits(2), "authority");
-    lab.sh(CTL, "chmod -x /run/lab/bin/netcheck; cp /run/lab/bin/netcheck /run/lab/aside; chmod +x /run/lab/aside");
+    lab.sh(
+        CTL,
+        "chmod -x /run/lab/bin/netcheck; cp /run/lab/bin/netcheck /run/lab/aside; chmod +x \
+         /run/lab/aside",
+    );
     prints(
         lab.run(CTL, &["/run/lab/aside", "prolog", "--self-test"]).exits(2),
         "neither /usr/bin nor /usr/local/bin",
@@ -287,7 +295,10 @@ fn srun_launches_across_partitions_and_limits_and_past_busy_nodes() {
     let lab = Lab::builder().racks(2, 3).start();
     lab.install_netcheck();
     let slurm = lab.start_slurm("EnforcePartLimits=ALL\nSelectType=select/cons_tres");
-    slurm.ask("scontrol update PartitionName=all State=INACTIVE; scontrol update PartitionName=leaf1 MaxTime=2");
+    slurm.ask(
+        "scontrol update PartitionName=all State=INACTIVE; scontrol update PartitionName=leaf1 \
+         MaxTime=2",
+    );
     let job = slurm.sbatch(&["--partition=leaf2", "--nodelist=r2n3"], "sleep 600");
     slurm.wait_for(&job, "RUNNING");
     let report = report(&lab, "--launch srun --nodes r[1-2]n[1-3]");

@@ -33,7 +33,8 @@ fn a_bond_passes_hears_its_switch_and_a_lost_member_is_a_warning() {
     on_every_node(&lab, |_, node| {
         format!(
             "ip link add bond0 mtu {} type bond mode active-backup miimon 50
-             for member in ib0 spare; do ip address flush $member; ip link set $member down; ip link set $member master bond0; done
+             for member in ib0 spare; do ip address flush $member; ip link set $member down; ip \
+             link set $member master bond0; done
              ip link set bond0 addrgenmode none up; ip address add {}/16 dev bond0",
             IB.mtu,
             lab.address(node, IB)
@@ -55,7 +56,8 @@ fn a_cable_with_three_vlans_is_one_finding() {
     on_every_node(&lab, |number, _| {
         let vlan = |id| {
             format!(
-                "ip link add v{id} link ib0 type vlan id {id}; ip link set v{id} addrgenmode none up; ip address add 10.{id}.0.{number}/24 dev v{id}\n"
+                "ip link add v{id} link ib0 type vlan id {id}; ip link set v{id} addrgenmode none \
+                 up; ip address add 10.{id}.0.{number}/24 dev v{id}\n"
             )
         };
         [7, 8, 9].map(vlan).concat()
@@ -94,10 +96,12 @@ fn tunnels_of_every_kind_are_left_out() {
     let lab = lab();
     on_every_node(&lab, |number, node| {
         format!(
-            "ip link add t1 type ipip local {}; ip link add t2 type wireguard; ip tuntap add t3 mode tun
+            "ip link add t1 type ipip local {}; ip link add t2 type wireguard; ip tuntap add t3 \
+             mode tun
              ip tuntap add t4 mode tap; ip link add t5 type dummy
-             for n in 1 2 3 4 5; do ip link set t$n up; ip address add 10.$n.0.{number}/24 dev t$n; done",
-lab.address(node, ETH)
+             for n in 1 2 3 4 5; do ip link set t$n up; ip address add 10.$n.0.{number}/24 dev \
+             t$n; done",
+            lab.address(node, ETH)
         )
     });
     lab.check().passes().covers(&[ETH, IB], 6).says("t2, a tunnel or an overlay");

@@ -13,8 +13,9 @@ use netcheck_proto::transport;
 use quinn::{Connection, Endpoint, Incoming};
 pub use trust::Trust;
 
+use crate::agent::Agent;
 use crate::caps::Bucket;
-use crate::{Agent, StartError};
+use crate::error::StartError;
 
 /// Past this many unfinished handshakes a client must prove its address first.
 const HANDSHAKES_BEFORE_RETRY: usize = 16;
@@ -53,7 +54,7 @@ impl Listener {
         let holder = &self.trust.borrow().identity.holder;
         match holder.role {
             Role::Node => holder.name.clone(),
-            _ => crate::hostname().split('.').next().unwrap_or_default().to_owned(),
+            _ => crate::host::names::hostname().split('.').next().unwrap_or_default().to_owned(),
         }
     }
 
@@ -64,7 +65,7 @@ impl Listener {
             connections: Cell::new(0),
             complaints: Bucket::new(1, 10),
         });
-        let mut handshakes = std::collections::VecDeque::<crate::Task>::new();
+        let mut handshakes = std::collections::VecDeque::<crate::task::Task>::new();
         while let Some(incoming) = self.endpoint.accept().await {
             handshakes.retain(|handshake| !handshake.0.is_finished());
             if handshakes.len() >= HANDSHAKES_BEFORE_RETRY && !incoming.remote_address_validated() {
@@ -75,7 +76,7 @@ impl Listener {
                 handshakes.pop_front();
             }
             self.trust.borrow_mut().refresh();
-            handshakes.push_back(crate::Task::spawn(
+            handshakes.push_back(crate::task::Task::spawn(
                 admission.clone().admit(incoming, self.trust.borrow().clone()),
             ));
         }
@@ -101,6 +102,9 @@ impl Admission {
         else {
             return self.refuse(&connection);
         };
+        if transport::answer_version_query(&connection) {
+            return self.complain(format_args!("the netcheck on {from} is of another version"));
+        }
         let limit = if leader.role == Role::Operator { CONNECTIONS } else { PROLOG_CONNECTIONS };
         if self.connections.get() >= limit {
             return connection.close(transport::BUSY, b"too many connections");

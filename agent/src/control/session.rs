@@ -7,19 +7,15 @@ use std::time::SystemTime;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use netcheck_proto::calls::{
-    AddedRequest, Begin, Begun, Call, Greeting, Joined, Refusal, Request, Source, Tally,
-};
+use netcheck_proto::calls::{Begin, Begun, Call, Greeting, Refusal, Request};
 use netcheck_proto::identity::{Holder, Role};
-use netcheck_proto::{hostlist, limits, transport};
+use netcheck_proto::{hostlist, transport};
 use quinn::{Connection, RecvStream, SendStream};
 
-use crate::probes::{
-    arp_burst, broadcast, exchange, fill, hail, introduce, latency, locate, ping, ports, rdma,
-    relay,
-};
+use crate::agent::Agent;
+use crate::probes::{self, relay};
 use crate::run::Run;
-use crate::{Agent, caps, host, responder};
+use crate::{host, responder};
 
 struct Session<'a> {
     agent: &'a Agent,
@@ -68,126 +64,31 @@ impl Session<'_> {
             // A coordinator that gives up on a call stops its probes too.
             request => tokio::select! {
                 biased;
-                reply = Box::pin(self.perform(request, &bytes)) => reply.unwrap_or_else(Refusal::encode),
+                reply = Box::pin(self.perform(request)) => reply.unwrap_or_else(Refusal::encode),
                 _ = send.stopped() => return Ok(()),
             },
         };
         transport::write_frame(&mut send, &reply).await
     }
 
-    async fn perform(
-        &self,
-        request: Result<Request, Refusal>,
-        bytes: &[u8],
-    ) -> Result<Vec<u8>, Refusal> {
+    async fn perform(&self, request: Result<Request, Refusal>) -> Result<Vec<u8>, Refusal> {
         let agent = self.agent;
-        if request == Err(Refusal::Unsupported) {
-            return self.perform_added(AddedRequest::decode(bytes)?).await;
-        }
-        Ok(match request? {
-            Request::Hello(call) => call.answer(Ok(self.greeting())),
-            Request::Begin(call) => call.answer(self.begin(&call).await),
-            Request::End(call) => {
+        let request = match request? {
+            Request::Hello(call) => return Ok(call.answer(Ok(self.greeting()))),
+            Request::Begin(call) => return Ok(call.answer(self.begin(&call).await)),
+            Request::EndRun(call) => {
                 self.run.take();
-                call.answer(Ok(()))
+                return Ok(call.answer(Ok(())));
             }
-            Request::TakeInventory(call) => call
-                .answer(host::inventory::take(&agent.settings.sysfs).await.map(|it| it.inventory)),
-            Request::Resolve(call) => call.answer(host::names::resolve(&agent.caps, &call).await),
-            Request::Introduce(call) => call.answer(introduce::run(agent, &*self.run()?, &call)),
-            Request::Probe(call) => call.answer(latency::run(agent, &*self.run()?, &call).await),
-            Request::CountEchoes(call) => {
-                call.answer(latency::count(&*self.run()?, distinct(&call.ids)))
+            Request::TakeInventory(call) => {
+                return Ok(call.answer(agent.read_host().await.map(|it| it.inventory)));
             }
-            Request::CountArrivals(call) => {
-                let run = self.run()?;
-                caps::at_most(call.ids.len(), limits::PROBES_PER_CALL, "trains")?;
-                agent.responder.catch_up();
-                let trains = distinct(&call.ids).map(|id| run.arrivals.borrow().of(id)).collect();
-                call.answer(Ok(Tally {
-                    trains,
-                    overruns: agent.responder.overruns().wrapping_sub(run.earlier_overruns.0),
-                }))
+            Request::Resolve(call) => {
+                return Ok(call.answer(host::names::resolve(&agent.caps, &call).await));
             }
-            Request::Knock(call) => call.answer(ping::run(agent, &*self.run()?, &call, None).await),
-            Request::Locate(call) => call.answer(locate::run(agent, &*self.run()?, &call).await),
-            Request::ArpBurst(call) => call
-                .answer(arp_burst::run(agent, &*self.run()?, &call, 0).await.map(|it| it.answers)),
-            Request::Broadcast(call) => {
-                call.answer(broadcast::run(agent, &*self.run()?, &call).await)
-            }
-            Request::Exchange(call) => {
-                call.answer(exchange::run(agent, &*self.run()?, &call).await)
-            }
-            Request::Relay(_) => return Err(Refusal::Unsupported),
-        })
-    }
-
-    async fn perform_added(&self, request: AddedRequest) -> Result<Vec<u8>, Refusal> {
-        let agent = self.agent;
-        Ok(match request {
-            AddedRequest::Join(call) => {
-                let begun = self.begin(&call.0).await?;
-                call.answer(Ok(Joined { begun, description: self.run()?.description.clone() }))
-            }
-            AddedRequest::PingSlurmd(call) => {
-                call.answer(ping::run(agent, &*self.run()?, &call.ping, Some(call.port)).await)
-            }
-            AddedRequest::PatientBurst(call) => {
-                call.answer(arp_burst::run(agent, &*self.run()?, &call.burst, call.extra_ms).await)
-            }
-            AddedRequest::Hail(call) => call.answer(hail::run(agent, &*self.run()?, &call).await),
-            AddedRequest::TryPorts(call) => {
-                call.answer(ports::run(agent, &*self.run()?, &call, self.peer).await)
-            }
-            AddedRequest::AskRoutes(call) => {
-                let run = self.run()?;
-                caps::at_most(call.0.len(), limits::PINGS_PER_CALL, "routes")?;
-                // In a VRF the answer would come from the wrong table.
-                let ask = |(source, peer): &(Source, IpAddr)| {
-                    host::netlink::routing(source, *peer)
-                        .ok()
-                        .filter(|_| run.vrf_of(source).is_none())
-                };
-                call.answer(Ok(call.0.iter().map(ask).collect()))
-            }
-            AddedRequest::ListRdma(call) => call.answer(
-                host::sysfs::rdma_tables(
-                    agent.settings.sysfs.clone(),
-                    self.run()?.inventory.rdma_ports.clone(),
-                )
-                .await,
-            ),
-            AddedRequest::OpenRdma(call) => {
-                call.answer(rdma::open(agent, &*self.run()?, call.clone()).await)
-            }
-            AddedRequest::SendDatagrams(call) => {
-                call.answer(rdma::send(agent, &*self.run()?, call.clone()).await)
-            }
-            AddedRequest::CountDatagrams(call) => {
-                call.answer(rdma::count(&*self.run()?, call.clone()).await)
-            }
-            AddedRequest::MakeLinks(call) => {
-                call.answer(rdma::make_links(agent, &*self.run()?, call.clone()).await)
-            }
-            AddedRequest::ConnectLinks(call) => {
-                call.answer(rdma::connect(&*self.run()?, call.clone()).await)
-            }
-            AddedRequest::WriteLinks(call) => {
-                call.answer(rdma::write(agent, &*self.run()?, call.clone()).await)
-            }
-            AddedRequest::FillLink(call) => {
-                call.answer(rdma::fill(agent, &*self.run()?, call.clone()).await)
-            }
-            AddedRequest::ListFlows(call) => {
-                let run = self.run()?;
-                call.answer(Ok(run.flows.ports(run.vrf_of(&call.0), call.0.address.is_ipv6())))
-            }
-            AddedRequest::FillTcp(call) => {
-                call.answer(fill::run(agent, &*self.run()?, &call).await)
-            }
-            _ => return Err(Refusal::Unsupported),
-        })
+            within_a_run => within_a_run,
+        };
+        probes::perform(agent, &*self.run()?, request, self.peer).await
     }
 
     fn run(&self) -> Result<Rc<Run>, Refusal> {
@@ -201,10 +102,10 @@ impl Session<'_> {
         let agent = self.agent;
         Greeting {
             name: agent.name.clone(),
-            hostname: crate::hostname(),
+            hostname: crate::host::names::hostname(),
             version: env!("CARGO_PKG_VERSION").into(),
             instance: agent.instance,
-            calls: [Request::NUMBERS, AddedRequest::NUMBERS].concat(),
+
             probe_port: agent.ports.probe,
             raw_sockets: agent.arp.is_some(),
             arp_per_second: agent.settings.arp_per_second,
@@ -239,9 +140,7 @@ impl Session<'_> {
         let Agent { runs, settings, responder, .. } = self.agent;
         let admit = || if runs.has_room_for(&self.leader) { Ok(()) } else { Err(Refusal::Busy) };
         admit()?;
-        let mut host = host::inventory::take(&settings.sysfs).await?;
-        host.description.last_hour = self.agent.mishaps.sum_up(&host);
-        host.description.cables = self.agent.cables.of(&host.inventory.interfaces);
+        let host = self.agent.read_host().await?;
         // Other calls were served meanwhile.
         if let Some(run) = runs.get(call.token) {
             return Ok(run);
@@ -252,8 +151,8 @@ impl Session<'_> {
             token: call.token,
             leader: self.leader.clone(),
             inventory: host.inventory,
-            description: host.description,
-            landmarks: host.gateways.into_iter().chain([self.peer]).collect(),
+
+            other_hosts: host.gateways.into_iter().chain([self.peer]).collect(),
             cache: host
                 .neighbours
                 .into_iter()
@@ -267,7 +166,7 @@ impl Session<'_> {
             arrivals: Default::default(),
             listener: Default::default(),
             crowded: Default::default(),
-            rdma: Default::default(),
+            probe_state: Default::default(),
         });
         let vrfs: Vec<_> = run.vrfs().collect();
         responder.serve_vrfs(&vrfs);
@@ -289,8 +188,4 @@ fn may_lead(leader: &Holder, nodes: &str) -> Result<(), Refusal> {
         )));
     }
     Ok(())
-}
-
-fn distinct(ids: &[u32]) -> impl Iterator<Item = u32> {
-    ids.iter().copied().collect::<std::collections::BTreeSet<_>>().into_iter()
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use netcheck_proto::identity::{Identity, Role, Stamp};
 use netcheck_proto::transport;
 
-use crate::StartError;
+use crate::error::StartError;
 
 #[derive(Clone)]
 pub struct Trust {

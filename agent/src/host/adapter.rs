@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use netcheck_proto::description::{Adapter, Pcie};
+use netcheck_proto::inventory::{Adapter, Pcie};
 
 use super::read_value;
 

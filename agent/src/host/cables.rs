@@ -8,8 +8,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use netcheck_proto::description::Cable;
-use netcheck_proto::inventory::{Interface, InterfaceKind};
+use netcheck_proto::inventory::{Cable, Interface, InterfaceKind};
 use nix::sys::socket::{LinkAddr, recvfrom};
 use socket2::{Domain, Protocol, Socket, Type};
 use tokio::io::unix::AsyncFd;
@@ -63,8 +62,7 @@ fn open() -> io::Result<AsyncFd<Socket>> {
 impl Cables {
     pub fn new(known: Vec<(String, Neighbour)>) -> Self {
         let cables = Self { socket: open().ok(), heard: Default::default() };
-        for (interface, _) in netlink::interfaces().map(|links| links.finish()).unwrap_or_default()
-        {
+        for interface in netlink::interfaces().map(|links| links.finish()).unwrap_or_default() {
             cables.listen_on(&interface);
             known
                 .iter()

@@ -5,8 +5,7 @@ use std::net::IpAddr;
 use std::path::Path;
 
 use netcheck_proto::calls::{CacheEntry, Refusal};
-use netcheck_proto::description::{Description, Link, LinkRole};
-use netcheck_proto::inventory::{Conntrack, Interface, InterfaceKind, Inventory, NeighbourTable};
+use netcheck_proto::inventory::{Conntrack, InterfaceKind, Inventory, LinkRole, NeighbourTable};
 use netcheck_proto::transport;
 
 use super::{links, netlink, read_value, sysfs};
@@ -16,7 +15,7 @@ const INTERFACES: usize = 256;
 
 pub struct Snapshot {
     pub inventory: Inventory,
-    pub description: Description,
+
     pub neighbours: Vec<CacheEntry>,
     pub gateways: BTreeSet<IpAddr>,
 }
@@ -26,21 +25,18 @@ pub async fn take(sysfs: &Path) -> Result<Snapshot, Refusal> {
     let mut links = netlink::interfaces().map_err(failed)?;
     let gateways = std::mem::take(&mut links.gateways);
     let mut links = links.finish();
-    links.sort_by_key(|(interface, link)| {
-        (interface.addresses.is_empty(), link.role != LinkRole::Vrf)
-    });
+    links.sort_by_key(|it| (it.addresses.is_empty(), it.role != LinkRole::Vrf));
     links.truncate(INTERFACES);
     let tables = netlink::neighbour_tables().map_err(failed)?;
     let neighbours: Vec<_> =
         netlink::neighbours().unwrap_or_default().into_iter().map(|(entry, _)| entry).collect();
 
-    let wired = links
-        .iter()
-        .filter(|(it, link)| link.role == LinkRole::Wired && it.kind != InterfaceKind::Bridge);
-    let hardware = sysfs::read(sysfs.into(), wired.map(|(it, _)| it.name.clone()).collect()).await;
+    let wired =
+        links.iter().filter(|it| it.role == LinkRole::Wired && it.kind != InterfaceKind::Bridge);
+    let hardware = sysfs::read(sysfs.into(), wired.map(|it| it.name.clone()).collect()).await;
     let (sysfs_stalled, mut hardware) = (hardware.is_none(), hardware.unwrap_or_default());
-    for (interface, link) in &mut links {
-        link.static_neighbours = [false, true]
+    for interface in &mut links {
+        interface.static_neighbours = [false, true]
             .into_iter()
             .flat_map(|ipv6| {
                 let own =
@@ -50,30 +46,23 @@ pub async fn take(sysfs: &Path) -> Result<Snapshot, Refusal> {
             .collect();
         if let Some(card) = hardware.cards.remove(&interface.name) {
             interface.speed_mbit = card.speed_mbit.filter(|_| interface.carrier);
-            link.adapter = card.adapter;
-            link.role = if card.is_usb { LinkRole::Usb } else { link.role };
+            interface.adapter = card.adapter;
+            interface.role = if card.is_usb { LinkRole::Usb } else { interface.role };
         }
     }
-    let (interfaces, mut links): (Vec<Interface>, Vec<Link>) = links.into_iter().unzip();
-    links.retain(|link| *link != Link { index: link.index, ..Default::default() });
-    let (rdma_ports, rdma_details) = hardware.rdma_ports.into_iter().unzip();
     let inventory = Inventory {
-        interfaces,
+        interfaces: links,
         neighbours_v4: tables.0.map(|table| less_static_entries(table, &neighbours, false)),
         neighbours_v6: tables.1.map(|table| less_static_entries(table, &neighbours, true)),
         conntrack: conntrack(),
-        rdma_ports,
-    };
-    let description = Description {
+        rdma_ports: hardware.rdma_ports,
         product: hardware.product,
         sysfs_stalled,
-        links,
-        rdma_ports: rdma_details,
         ports_used_up: ports_used_up(),
         last_hour: Vec::new(),
         cables: Vec::new(),
     };
-    Ok(Snapshot { inventory, description, neighbours, gateways })
+    Ok(Snapshot { inventory, neighbours, gateways })
 }
 
 fn static_entries(neighbours: &[CacheEntry], ipv6: bool) -> impl Iterator<Item = &CacheEntry> {

@@ -7,8 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use netcheck_proto::description::{Link, LinkRole, StaticRange};
-use netcheck_proto::inventory::{Interface, InterfaceKind, Mac};
+use netcheck_proto::inventory::{Interface, InterfaceKind, LinkRole, Mac, StaticRange};
 
 /// An interface with more routes than this is taken to reach everything.
 const ROUTES: usize = 512;
@@ -19,7 +18,7 @@ const STATIC_RANGES: usize = 16;
 #[derive(Default)]
 pub struct Device {
     pub interface: Interface,
-    pub link: Link,
+
     /// The other end of a veth, if it is on this host.
     pub peer: Option<u32>,
 }
@@ -40,7 +39,7 @@ pub struct Links {
 
 impl Links {
     pub fn new(mut devices: BTreeMap<u32, Device>) -> Self {
-        let holders = devices.values().filter(|it| it.link.role == LinkRole::Loopback);
+        let holders = devices.values().filter(|it| it.interface.role == LinkRole::Loopback);
         let loopbacks: Vec<(IpNet, u32)> = holders
             .flat_map(|it| it.interface.addresses.iter().map(|own| (*own, it.interface.index)))
             .collect();
@@ -48,7 +47,7 @@ impl Links {
         let is_lo = |index: &u32| devices[index].interface.kind == InterfaceKind::Other;
         let lent: Vec<_> =
             loopbacks.iter().filter(|(_, index)| is_lo(index)).map(|(own, _)| own).collect();
-        for device in devices.values_mut().filter(|it| it.link.role != LinkRole::Loopback) {
+        for device in devices.values_mut().filter(|it| it.interface.role != LinkRole::Loopback) {
             device.interface.addresses.retain(|own| !lent.contains(&own));
         }
         Self { devices, loopbacks, gateways: BTreeSet::new() }
@@ -59,7 +58,7 @@ impl Links {
         self.gateways.extend(route.gateways.iter().take(room));
         let loopback = self.loopback_for(&route);
         for owner in loopback.map_or(route.exits.clone(), |index| vec![index]) {
-            let Some(Device { interface, link, .. }) = self.devices.get_mut(&owner) else {
+            let Some(Device { interface, .. }) = self.devices.get_mut(&owner) else {
                 continue;
             };
             let everything = IpNet::new_assert(route.destination.addr(), 0).trunc();
@@ -67,10 +66,11 @@ impl Links {
             if !interface.routes.contains(&kept) {
                 interface.routes.push(kept);
             }
-            link.uplinks
+            interface
+                .uplinks
                 .extend(route.exits.iter().filter(|exit| loopback.is_some() && **exit != owner));
-            link.uplinks.sort_unstable();
-            link.uplinks.dedup();
+            interface.uplinks.sort_unstable();
+            interface.uplinks.dedup();
         }
     }
 
@@ -94,12 +94,12 @@ impl Links {
     }
 
     /// All but `lo`, unless that leads somewhere.
-    pub fn finish(self) -> Vec<(Interface, Link)> {
+    pub fn finish(self) -> Vec<Interface> {
         let of = |index: &u32| self.devices.get(index).map(|it| &it.interface);
         let finish = |device: &Device| {
-            let (mut interface, mut link) = (device.interface.clone(), device.link.clone());
-            let uplinks = device.link.uplinks.iter().filter_map(of);
-            match (link.role, uplinks.clone().map(|it| it.mtu).min()) {
+            let mut interface = device.interface.clone();
+            let uplinks = device.interface.uplinks.iter().filter_map(of);
+            match (interface.role, uplinks.clone().map(|it| it.mtu).min()) {
                 (LinkRole::Loopback, Some(mtu)) => {
                     (interface.mtu, interface.mac) = (mtu, Mac::default());
                     interface.carrier = uplinks.clone().any(Interface::is_live);
@@ -107,16 +107,16 @@ impl Links {
                 (LinkRole::Loopback, None) if interface.kind == InterfaceKind::Other => {
                     return None;
                 }
-                (LinkRole::Loopback, None) => link.role = LinkRole::Internal,
+                (LinkRole::Loopback, None) => interface.role = LinkRole::Internal,
                 // A veth leads on only through a bridge.
                 _ if interface.master.is_none()
                     && device.peer.as_ref().and_then(of).is_some_and(|it| it.master.is_none()) =>
                 {
-                    link.role = LinkRole::Internal
+                    interface.role = LinkRole::Internal
                 }
                 _ => {}
             }
-            Some((interface, link))
+            Some(interface)
         };
         self.devices.values().filter_map(finish).collect()
     }
@@ -149,7 +149,7 @@ mod tests {
     use super::*;
 
     /// `lo` is 1, and two uplinks are 2 and 3.
-    fn host(lo: &str, uplink: Option<&str>, source: Option<&str>) -> Vec<(Interface, Link)> {
+    fn host(lo: &str, uplink: Option<&str>, source: Option<&str>) -> Vec<Interface> {
         let device = |index: u32| {
             let mut it = Device::default();
             let address = if index == 1 { Some(lo) } else { uplink };
@@ -158,7 +158,7 @@ mod tests {
             it.interface.addresses.extend(address.map(|own| own.parse::<IpNet>().unwrap()));
             if index == 1 {
                 (it.interface.kind, it.interface.mtu) = (InterfaceKind::Other, 65_536);
-                it.link.role = LinkRole::Loopback;
+                it.interface.role = LinkRole::Loopback;
             }
             (index, it)
         };
@@ -178,11 +178,9 @@ mod tests {
         for (uplink, source) in
             [(None, None), (Some(own), None), (Some("10.9.0.1/31"), Some("10.0.0.1"))]
         {
-            let [(lo, link), (uplink, _), _] = &host(own, uplink, source)[..] else {
-                panic!("lo is gone")
-            };
+            let [lo, uplink, _] = &host(own, uplink, source)[..] else { panic!("lo is gone") };
             assert_eq!(
-                (lo.routes.len(), lo.mtu, lo.is_live(), &link.uplinks[..]),
+                (lo.routes.len(), lo.mtu, lo.is_live(), &lo.uplinks[..]),
                 (1, 9000, true, &[2, 3][..])
             );
             assert_eq!(uplink.routes, []);
@@ -193,7 +191,7 @@ mod tests {
     fn a_service_address_on_the_loopback_is_left_out() {
         let links = host("10.0.0.1/32", Some("10.9.0.1/24"), None);
         assert_eq!(
-            links.iter().map(|(it, _)| (it.index, it.routes.len())).collect::<Vec<_>>(),
+            links.iter().map(|it| (it.index, it.routes.len())).collect::<Vec<_>>(),
             [(2, 1), (3, 1)]
         );
     }

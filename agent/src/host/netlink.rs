@@ -8,8 +8,7 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 use netcheck_proto::calls::{CacheEntry, Routing, Source};
-use netcheck_proto::description::{Link, LinkRole};
-use netcheck_proto::inventory::{Interface, InterfaceKind, Mac, NeighbourTable};
+use netcheck_proto::inventory::{Interface, InterfaceKind, LinkRole, Mac, NeighbourTable};
 use netlink_packet_core::{
     NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload,
 };
@@ -290,11 +289,7 @@ fn device(link: LinkMessage) -> Device {
         .filter(|(_, count)| *count > 0)
         .map(|(name, count)| (name.into(), count))
         .collect();
-    Device {
-        link: Link { index: interface.index, role, errors, ..Default::default() },
-        interface,
-        peer,
-    }
+    Device { interface: Interface { role, errors, ..interface }, peer }
 }
 
 /// An address that peers can use: not link-local, and not one that IPv6 is still testing or retiring.

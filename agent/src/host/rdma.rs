@@ -3,8 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use netcheck_proto::calls::PortTables;
-use netcheck_proto::description::{Adapter, LinkLayer, RdmaDetail};
-use netcheck_proto::inventory::RdmaPort;
+use netcheck_proto::inventory::{Adapter, LinkLayer, RdmaPort};
 
 use super::{adapter, read_value};
 
@@ -23,16 +22,12 @@ const PORTS: usize = 64;
 /// The kernel fills the first free slot, so only addresses that have gone leave gaps, of two slots each.
 const GID_GAP: usize = 16;
 
-pub fn ports(sysfs: &Path) -> Vec<(RdmaPort, RdmaDetail)> {
+pub fn ports(sysfs: &Path) -> Vec<RdmaPort> {
     let devices = entries(&sysfs.join("class/infiniband"));
     let ports = devices.iter().flat_map(|(device, dir)| {
         entries(&dir.join("ports"))
             .into_iter()
             .filter_map(move |(number, _)| port(device, dir, number.parse().ok()?))
-            .map(|port| {
-                let detail = detail(&port, dir);
-                (port, detail)
-            })
     });
     ports.take(PORTS).collect()
 }
@@ -60,6 +55,16 @@ fn port(device: &str, device_dir: &Path, number: u32) -> Option<RdmaPort> {
         partitions: partitions(&dir).filter(|key| key & 0x7fff != 0).collect(),
         interfaces: interfaces.map(|(name, _)| name).collect(),
         errors: ERROR_COUNTERS.iter().filter_map(counter).collect(),
+        link_layer: match read_value::<String>(dir.join("link_layer")).as_deref() {
+            Some("InfiniBand") => Some(LinkLayer::Infiniband),
+            Some("Ethernet") => Some(LinkLayer::Ethernet),
+            _ => None,
+        },
+        // The first GID is the subnet's prefix and then the port's GUID.
+        guid: read_value::<String>(dir.join("gids/0"))
+            .and_then(|gid| Some(gid.get(20..)?.into()))
+            .unwrap_or_default(),
+        adapter: card(device_dir),
     })
 }
 
@@ -99,25 +104,13 @@ pub fn tables(sysfs: &Path, port: &RdmaPort) -> PortTables {
     }
 }
 
-fn detail(port: &RdmaPort, device_dir: &Path) -> RdmaDetail {
+fn card(device_dir: &Path) -> Adapter {
     let text = |file: &str| read_value::<String>(device_dir.join(file));
-    let of_port = |file| text(&format!("ports/{}/{file}", port.port));
     let (card, _) = adapter::read(&device_dir.join("device"));
-    RdmaDetail {
-        device: port.device.clone(),
-        port: port.port,
-        link_layer: match of_port("link_layer").as_deref() {
-            Some("InfiniBand") => Some(LinkLayer::Infiniband),
-            Some("Ethernet") => Some(LinkLayer::Ethernet),
-            _ => None,
-        },
-        // The first GID is the subnet's prefix and then the port's GUID.
-        guid: of_port("gids/0").and_then(|gid| Some(gid.get(20..)?.into())).unwrap_or_default(),
-        adapter: Adapter {
-            model: text("board_id").unwrap_or(card.model),
-            firmware: text("fw_ver").unwrap_or_default(),
-            ..card
-        },
+    Adapter {
+        model: text("board_id").unwrap_or(card.model),
+        firmware: text("fw_ver").unwrap_or_default(),
+        ..card
     }
 }
 
@@ -132,7 +125,7 @@ fn entries(dir: &Path) -> Vec<(String, PathBuf)> {
 
 #[cfg(test)]
 mod tests {
-    use netcheck_proto::description::Pcie;
+    use netcheck_proto::inventory::Pcie;
 
     use super::*;
 
@@ -171,10 +164,6 @@ mod tests {
             partitions: vec![0xffff, 0x8002],
             interfaces: vec!["ib0".into()],
             errors: vec![("symbol_error".into(), 7)],
-        };
-        let detail = RdmaDetail {
-            device: "mlx4_0".into(),
-            port: 1,
             link_layer: Some(LinkLayer::Infiniband),
             guid: "0002:c903:0001:0a2b".into(),
             adapter: Adapter {
@@ -184,7 +173,7 @@ mod tests {
                 pcie: Some(Pcie { lanes: 8, megatransfers: 8000 }),
             },
         };
-        assert_eq!(ports(sysfs.path()), [(expected, detail)]);
+        assert_eq!(ports(sysfs.path()), [expected]);
     }
 
     #[test]

@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use netcheck_proto::calls::{PortTables, Refusal};
-use netcheck_proto::description::{Adapter, RdmaDetail};
-use netcheck_proto::inventory::RdmaPort;
+use netcheck_proto::inventory::{Adapter, RdmaPort};
 use tokio::sync::Semaphore;
 
 use super::{adapter, rdma, read_value};
@@ -22,7 +21,7 @@ pub struct Hardware {
     pub product: Option<String>,
     /// By the name of the interface.
     pub cards: HashMap<String, Card>,
-    pub rdma_ports: Vec<(RdmaPort, RdmaDetail)>,
+    pub rdma_ports: Vec<RdmaPort>,
 }
 
 pub struct Card {

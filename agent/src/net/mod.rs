@@ -1,6 +1,7 @@
 //! Sockets, with no knowledge of what is sent on them.
 
 pub mod arp;
+pub mod flows;
 pub mod stamped;
 pub mod sys;
 

@@ -4,31 +4,27 @@ use std::collections::HashMap;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use netcheck_proto::calls::{ArpAnswers, ArpBurst, PatientAnswers, Refusal};
+use netcheck_proto::calls::{ArpAnswers, ArpBurst, BurstAnswers, Refusal};
 use netcheck_proto::inventory::Mac;
 use tokio::time::{Instant, timeout_at};
 
-use super::failed;
+use crate::agent::Agent;
+use crate::caps;
 use crate::net::arp::{self, Listener, Speaker};
+use crate::probes::guards::{admit_burst, check_target, failed};
 use crate::run::Run;
-use crate::{Agent, caps};
 
 /// Once all have answered, a second claimant of an address gets this long.
 const LINGER: Duration = Duration::from_millis(1);
 const CLAIMANTS: usize = 16;
 
-pub async fn run(
-    agent: &Agent,
-    run: &Run,
-    call: &ArpBurst,
-    extra_ms: u32,
-) -> Result<PatientAnswers, Refusal> {
+pub async fn run(agent: &Agent, run: &Run, call: &ArpBurst) -> Result<BurstAnswers, Refusal> {
     let sender =
         agent.arp.as_ref().ok_or_else(|| Refusal::Failed("the agent lacks CAP_NET_RAW".into()))?;
     let speaker = Speaker::new(run.own(&call.source)?.0, call.source.address)
         .ok_or_else(|| Refusal::Failed("raw ARP needs IPv4 on Ethernet".into()))?;
-    super::admit_burst(agent, run, call.targets.len())?;
-    call.targets.iter().try_for_each(|(address, _)| super::check_target(run, (*address).into()))?;
+    admit_burst(agent, run, call.targets.len())?;
+    call.targets.iter().try_for_each(|(address, _)| check_target(run, (*address).into()))?;
     let now = std::time::Instant::now();
     agent.caps.arp.take_at_once(2 * call.targets.len(), "arp_per_second", now)?;
     agent.caps.broadcasts.take_at_once(call.targets.len(), "broadcasts_per_second", now)?;
@@ -52,10 +48,11 @@ pub async fn run(
     let mut burst = vec![Vec::new(); call.targets.len()];
     collect(&listener, call, &everyone, &mut burst, wait, LINGER).await;
     let alive: Vec<bool> = control.iter().map(|macs| !macs.is_empty()).collect();
-    let late = collect(&listener, call, &alive, &mut burst, caps::wait(extra_ms), LINGER).await > 0;
+    let late =
+        collect(&listener, call, &alive, &mut burst, caps::wait(call.extra_ms), LINGER).await > 0;
     let answers =
         alive.into_iter().zip(burst).map(|(unicast, broadcast)| ArpAnswers { unicast, broadcast });
-    Ok(PatientAnswers { answers: answers.collect(), late })
+    Ok(BurstAnswers { answers: answers.collect(), late })
 }
 
 /// Adds the MACs that answer for each target, until all the `awaited` have answered or `wait` is over.

@@ -5,18 +5,19 @@ use std::time::{Duration, Instant};
 use netcheck_proto::calls::{Broadcast, Broadcasted, Refusal, Source};
 use netcheck_proto::limits;
 
-use super::failed;
+use crate::agent::Agent;
+use crate::net;
 use crate::net::stamped::Stamped;
 use crate::packet::{Header, Kind};
+use crate::probes::guards::{admit_burst, check_target, failed};
 use crate::run::Run;
-use crate::{Agent, net};
 
 /// A sender that has fallen further behind than this does not catch up in a burst.
 const CATCH_UP: Duration = Duration::from_millis(5);
 
 pub async fn run(agent: &Agent, run: &Run, call: &Broadcast) -> Result<Broadcasted, Refusal> {
     run.own(&call.source)?;
-    super::check_target(run, call.control.ip())?;
+    check_target(run, call.control.ip())?;
     let gap = admit(agent, run, call)?;
     let socket = Stamped::broadcaster(run.vrf_of(&call.source), call.source.address.is_ipv6())
         .map_err(failed)?;
@@ -45,7 +46,7 @@ pub async fn run(agent: &Agent, run: &Run, call: &Broadcast) -> Result<Broadcast
 fn admit(agent: &Agent, run: &Run, call: &Broadcast) -> Result<Duration, Refusal> {
     let now = Instant::now();
     let gap = match call.per_second {
-        None => super::admit_burst(agent, run, call.count.into()).map(|()| Duration::ZERO)?,
+        None => admit_burst(agent, run, call.count.into()).map(|()| Duration::ZERO)?,
         Some(_) if run.is_prolog_grade() => {
             return Err(Refusal::Forbidden("only an operator may ramp".into()));
         }

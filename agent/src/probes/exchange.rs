@@ -10,9 +10,10 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::time::{sleep, timeout};
 
+use crate::agent::Agent;
 use crate::packet::{Header, Kind};
 use crate::run::Run;
-use crate::{Agent, caps, net};
+use crate::{caps, net};
 
 /// About a launch request with its credential and a job's environment.
 const MESSAGE_BYTES: usize = 8192;

@@ -12,11 +12,12 @@ use netcheck_proto::limits;
 use socket2::Socket;
 use tokio::sync::{SemaphorePermit, oneshot};
 
-use super::{check_target, failed};
+use crate::agent::Agent;
 use crate::net::sys::tcp_totals;
 use crate::packet::{Header, Kind};
+use crate::probes::guards::{check_target, failed};
 use crate::run::Run;
-use crate::{Agent, caps, net};
+use crate::{caps, net};
 
 /// The start of a transfer is not counted: windows open and a shaper's burst is spent.
 pub const WARM_UP_SHARE: f64 = 0.25;

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use netcheck_proto::calls::{Introduce, Introduced, Refusal};
 
-use crate::Agent;
+use crate::agent::Agent;
 use crate::net::arp::Speaker;
 use crate::run::Run;
 

@@ -8,10 +8,12 @@ use netcheck_proto::calls::{Locate, Refusal, Sighting, Source};
 use netcheck_proto::limits;
 use tokio::sync::Notify;
 
+use crate::agent::Agent;
 use crate::net::stamped::{Datagram, Stamped};
 use crate::packet::{self, Header, Kind};
+use crate::probes::guards::admit_burst;
 use crate::run::Run;
-use crate::{Agent, caps, net};
+use crate::{caps, net};
 
 /// After the first answer, how long the other networks and names get to answer.
 const LINGER: Duration = Duration::from_millis(30);
@@ -25,7 +27,7 @@ pub async fn run(agent: &Agent, run: &Run, call: &Locate) -> Result<Vec<Sighting
     if query.len() == Header::BYTES {
         return Err(Refusal::Forbidden("a broadcast query must name whom it seeks".into()));
     }
-    super::admit_burst(agent, run, call.sources.len())?;
+    admit_burst(agent, run, call.sources.len())?;
     agent.caps.broadcasts.take_at_once(
         call.sources.len(),
         "broadcasts_per_second",

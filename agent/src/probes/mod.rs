@@ -1,42 +1,62 @@
 //! One module for each kind of traffic that the agent sends on command.
 
-pub mod arp_burst;
-pub mod broadcast;
-pub mod exchange;
-pub mod fill;
-pub mod hail;
-pub mod introduce;
-pub mod latency;
-pub mod locate;
-pub mod ping;
-pub mod ports;
-pub mod rdma;
+mod arp_burst;
+mod broadcast;
+mod count_replies;
+mod exchange;
+mod fill;
+mod guards;
+mod introduce;
+mod latency;
+mod locate;
+mod ping;
+mod ports;
+mod rdma;
 pub mod relay;
+mod routes;
 
-use netcheck_proto::calls::Refusal;
-use netcheck_proto::limits;
+use std::net::IpAddr;
 
-use crate::Agent;
+use netcheck_proto::calls::{Call, Refusal, Request};
+
+use crate::agent::Agent;
 use crate::run::Run;
 
-fn failed(error: std::io::Error) -> Refusal {
-    Refusal::Failed(error.to_string())
-}
-
-/// Refuses a burst that is more than the leader of the run may ask for.
-fn admit_burst(agent: &Agent, run: &Run, frames: usize) -> Result<(), Refusal> {
-    let limit =
-        if run.is_prolog_grade() { limits::PROLOG_BURST_FRAMES } else { limits::BURST_FRAMES };
-    crate::caps::at_most(frames, limit, "frames in a burst")?;
-    let has_room = !run.is_prolog_grade()
-        || agent.caps.prolog_broadcasts.try_take(frames, std::time::Instant::now());
-    if has_room { Ok(()) } else { Err(Refusal::Busy) }
-}
-
-fn check_target(run: &Run, address: std::net::IpAddr) -> Result<(), Refusal> {
-    if run.may_target(address) {
-        Ok(())
-    } else {
-        Err(Refusal::Forbidden(format!("{address} is outside the cluster")))
-    }
+/// Carries out a call that belongs to a run. `leader` is the address that the call came from.
+pub async fn perform(
+    agent: &Agent,
+    run: &Run,
+    request: Request,
+    leader: IpAddr,
+) -> Result<Vec<u8>, Refusal> {
+    Ok(match request {
+        Request::Introduce(call) => call.answer(introduce::run(agent, run, &call)),
+        Request::Probe(call) => call.answer(latency::run(agent, run, &call).await),
+        Request::CountEchoes(call) => call.answer(latency::count_echoes(run, &call)),
+        Request::CountArrivals(call) => call.answer(latency::count_arrivals(agent, run, &call)),
+        Request::ListFlows(call) => call.answer(Ok(latency::list_flows(run, &call))),
+        Request::Ping(call) => call.answer(ping::run(agent, run, &call).await),
+        Request::CountReplies(call) => call.answer(count_replies::run(agent, run, &call).await),
+        Request::Locate(call) => call.answer(locate::run(agent, run, &call).await),
+        Request::ArpBurst(call) => call.answer(arp_burst::run(agent, run, &call).await),
+        Request::Broadcast(call) => call.answer(broadcast::run(agent, run, &call).await),
+        Request::Exchange(call) => call.answer(exchange::run(agent, run, &call).await),
+        Request::TryPorts(call) => call.answer(ports::run(agent, run, &call, leader).await),
+        Request::AskRoutes(call) => call.answer(routes::run(run, &call)),
+        Request::ListRdma(call) => call.answer(rdma::list(agent, run).await),
+        Request::OpenRdma(call) => call.answer(rdma::open(agent, run, call.clone()).await),
+        Request::SendDatagrams(call) => call.answer(rdma::send(agent, run, call.clone()).await),
+        Request::CountDatagrams(call) => call.answer(rdma::count(run, call.clone()).await),
+        Request::MakeLinks(call) => call.answer(rdma::make_links(agent, run, call.clone()).await),
+        Request::ConnectLinks(call) => call.answer(rdma::connect(run, call.clone()).await),
+        Request::WriteLinks(call) => call.answer(rdma::write(agent, run, call.clone()).await),
+        Request::FillLink(call) => call.answer(rdma::fill(agent, run, call.clone()).await),
+        Request::FillTcp(call) => call.answer(fill::run(agent, run, &call).await),
+        Request::Hello(_)
+        | Request::Begin(_)
+        | Request::EndRun(_)
+        | Request::TakeInventory(_)
+        | Request::Resolve(_)
+        | Request::Relay(_) => return Err(Refusal::Failed("that call is no probe".into())),
+    })
 }

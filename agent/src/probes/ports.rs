@@ -10,8 +10,9 @@ use netcheck_proto::limits;
 use tokio::net::TcpSocket;
 use tokio::time::timeout;
 
+use crate::agent::Agent;
 use crate::run::Run;
-use crate::{Agent, caps, net};
+use crate::{caps, net};
 
 /// `caller` is where the call came from.
 pub async fn run(

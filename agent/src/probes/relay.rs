@@ -4,16 +4,17 @@ use netcheck_proto::calls::{Refusal, Relay};
 use socket2::Type;
 use tokio::net::UdpSocket;
 
+use crate::agent::Agent;
+use crate::net;
+use crate::probes::guards::{check_target, failed};
 use crate::run::Run;
-use crate::{Agent, net};
 
 pub fn open(agent: &Agent, run: &Run, call: &Relay) -> Result<UdpSocket, Refusal> {
-    super::check_target(run, call.control.ip())?;
+    check_target(run, call.control.ip())?;
     if run.is_prolog_grade() && call.control.port() != agent.ports.control {
         return Err(Refusal::Forbidden("a node may relay only to the control port".into()));
     }
-    let socket =
-        net::socket_for(call.control.ip(), Type::DGRAM, None, None).map_err(super::failed)?;
-    socket.connect(&call.control.into()).map_err(super::failed)?;
-    UdpSocket::from_std(socket.into()).map_err(super::failed)
+    let socket = net::socket_for(call.control.ip(), Type::DGRAM, None, None).map_err(failed)?;
+    socket.connect(&call.control.into()).map_err(failed)?;
+    UdpSocket::from_std(socket.into()).map_err(failed)
 }

@@ -6,7 +6,7 @@ pub mod udp;
 use std::io;
 use std::rc::Rc;
 
-use crate::StartError;
+use crate::error::StartError;
 use crate::run::Runs;
 
 /// Listens on `port`, for UDP and TCP alike, until the process ends. Port 0 picks a free one.

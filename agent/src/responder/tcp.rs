@@ -13,9 +13,9 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use crate::Task;
 use crate::packet::{Header, Kind};
 use crate::run::Runs;
+use crate::task::Task;
 
 /// Clients held at once. The oldest makes way for a new one, so idle clients shut nobody out.
 pub const PROBE_PORT_CLIENTS: usize = 256;

@@ -10,11 +10,11 @@ use std::time::Instant;
 use netcheck_proto::calls::Source;
 
 use super::tcp;
-use crate::Task;
 use crate::caps::Bucket;
 use crate::net::stamped::{Datagram, Stamped, now_ns};
 use crate::packet::{self, Header, Kind};
 use crate::run::Runs;
+use crate::task::Task;
 
 pub struct Responder {
     pub port: u16,
@@ -47,7 +47,7 @@ impl Responder {
             Err(error) if error.raw_os_error() == Some(libc::EAFNOSUPPORT) => {}
             Err(error) => return Err(error),
         }
-        let names = vec![name.to_owned(), crate::hostname()];
+        let names = vec![name.to_owned(), crate::host::names::hostname()];
         let queries = Bucket::new(100, 100);
         let responder = Rc::new(Self {
             port,

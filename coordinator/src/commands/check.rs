@@ -1,9 +1,10 @@
 //! The main job: check some nodes and report.
 
+use std::cell::Cell;
+
 use anyhow::Result;
 use futures_util::FutureExt;
 use netcheck_proto::identity::Identity;
-use std::cell::Cell;
 use tokio::time::Instant;
 
 use super::job_options::JobOptions;
@@ -13,8 +14,7 @@ use crate::check::{Options, check};
 use crate::config::Config;
 use crate::fleet::QuicFleet;
 use crate::job::{Job, Probe};
-use crate::model::Record;
-use crate::model::Verdict;
+use crate::model::{Record, Verdict};
 use crate::report::Report;
 use crate::runtime::block_on_agents;
 
@@ -113,7 +113,8 @@ pub async fn checked(
         && record.nodes().any(|(_, host)| host.is_unknown())
     {
         record.note(format!(
-            "Slurm could not say whether the silent nodes are powered off or have moved: {error:#}."
+            "Slurm could not say whether the silent nodes are powered off or have moved: \
+             {error:#}."
         ));
     }
     (record, None)

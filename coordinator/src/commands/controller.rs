@@ -59,7 +59,11 @@ pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
     let mut review = review_with(&statistics, &site.conf, args.sdiag.is_none(), pool);
     review.notes = site.conf.warnings;
     if version.is_none() && configured.is_none() && statistics.server_threads >= 8 {
-        review.notes.push("Slurm 24.11 and later serve far fewer than 256 RPCs at once; name the release with --slurm-version.".into());
+        review.notes.push(
+            "Slurm 24.11 and later serve far fewer than 256 RPCs at once; name the release with \
+             --slurm-version."
+                .into(),
+        );
     }
     if site.path.is_none() && !review.findings.is_empty() {
         review.notes.push(

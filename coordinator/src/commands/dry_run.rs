@@ -101,7 +101,15 @@ pub fn show(job: &Job, format: Format) -> Result<()> {
     }
     if job.runs(Probe::Bandwidth) {
         let took = words::duration(bandwidth::plan::duration(job).as_micros() as u64);
-        page.item(PLAIN, "warn", &format!("Bandwidth fills every link: {} on each network, about {took}, and a few more for a suspect.", words::count(bandwidth::plan::rounds(job), "round")));
+        page.item(
+            PLAIN,
+            "warn",
+            &format!(
+                "Bandwidth fills every link: {} on each network, about {took}, and a few more for \
+                 a suspect.",
+                words::count(bandwidth::plan::rounds(job), "round")
+            ),
+        );
     }
     job.notes.iter().for_each(|note| page.item(PLAIN, "note", note));
     output::print_styled(&page.finish())
@@ -114,10 +122,9 @@ pub fn storm_notice(job: &Job) -> String {
         named => words::nodes(named.iter().map(|host| &job.hosts[*host].name)),
     };
     format!(
-        "The storm ramps broadcasts up to {} frames a second from \
-         {senders}, one at a time, on each network: at most {} each. \
-         It stops rising at the first loss. A switch that shuts ports \
-         over its limit may do so.",
+        "The storm ramps broadcasts up to {} frames a second from {senders}, one at a time, on \
+         each network: at most {} each. It stops rising at the first loss. A switch that shuts \
+         ports over its limit may do so.",
         words::thousands(job.storm_cap as usize),
         words::count(storm::most(job.storm_cap).0, "frame")
     )

@@ -12,8 +12,8 @@ use serde_json::json;
 use super::output::{self, PlainFormat, PlainOptions};
 use super::selection;
 use crate::config::Config;
-use crate::model::{Kind, Severity, Verdict};
-use crate::report::Finding;
+use crate::model::Severity;
+use crate::model::Verdict;
 use crate::report::text::page::{BOLD, PLAIN, Page, verdict_style};
 use crate::report::{SCHEMA, saved};
 use crate::words;
@@ -59,14 +59,24 @@ struct Run {
     findings: Vec<Finding>,
 }
 
+/// The little that is needed of a finding. Its kind may be one that only a later release knows.
+#[derive(Deserialize)]
+struct Finding {
+    kind: String,
+    severity: Severity,
+    nodes: Vec<String>,
+    switches: Vec<String>,
+    evidence: serde_json::Value,
+}
+
 #[derive(Serialize)]
-struct Regular<'a> {
+struct Recurring<'a> {
     node: &'a str,
     /// The runs for one job count once.
     runs: usize,
     /// The times that it went wrong after a run had found it sound, or that its link was seen to drop.
     episodes: usize,
-    kinds: BTreeSet<Kind>,
+    kinds: BTreeSet<&'a str>,
     last: String,
 }
 
@@ -104,15 +114,15 @@ pub fn run(args: &Args, config: &Config) -> Result<()> {
         }
     }
     runs.sort_by_key(|run| run.started);
-    let regulars = regulars(&runs);
+    let recurring = recurring(&runs);
     match args.output.format {
         PlainFormat::Json => output::print(&format!(
             "{:#}\n",
-            json!({"schema": SCHEMA, "runs": runs, "recurring": regulars, "notes": notes})
+            json!({"schema": SCHEMA, "runs": runs, "recurring": recurring, "notes": notes})
         )),
         PlainFormat::Text => output::print_styled(&text(
             &runs,
-            &regulars,
+            &recurring,
             &notes,
             if args.verbose { usize::MAX } else { ROWS },
         )),
@@ -120,8 +130,8 @@ pub fn run(args: &Args, config: &Config) -> Result<()> {
 }
 
 /// The nodes that went wrong more than once or in several jobs, other than for their switch; the most frequent first.
-fn regulars(runs: &[Run]) -> Vec<Regular<'_>> {
-    let (mut seen, mut nodes) = (HashSet::new(), BTreeMap::<&str, Regular>::new());
+fn recurring(runs: &[Run]) -> Vec<Recurring<'_>> {
+    let (mut seen, mut nodes) = (HashSet::new(), BTreeMap::<&str, Recurring>::new());
     let (mut failing, mut jobs) =
         (HashSet::<&str>::new(), BTreeMap::<&str, BTreeSet<&String>>::new());
     for run in runs {
@@ -132,23 +142,23 @@ fn regulars(runs: &[Run]) -> Vec<Regular<'_>> {
             .filter(|finding| finding.severity > Severity::Info && finding.switches.is_empty())
         {
             for node in &finding.nodes {
-                let regular = nodes.entry(node).or_insert(Regular {
+                let recurring_node = nodes.entry(node).or_insert(Recurring {
                     node,
                     runs: 0,
                     episodes: 0,
                     kinds: BTreeSet::new(),
                     last: String::new(),
                 });
-                regular.runs +=
+                recurring_node.runs +=
                     usize::from(seen.insert((node, run.job.as_ref().unwrap_or(&run.file))));
-                regular.kinds.insert(finding.kind);
+                recurring_node.kinds.insert(&finding.kind);
                 jobs.entry(node).or_default().extend(&run.job);
-                regular.episodes += usize::from(failing.insert(node));
+                recurring_node.episodes += usize::from(failing.insert(node));
                 let drops =
                     finding.evidence.get("drops").and_then(serde_json::Value::as_u64).unwrap_or(0);
-                regular.episodes = regular.episodes.max(drops as usize);
+                recurring_node.episodes = recurring_node.episodes.max(drops as usize);
                 still.insert(node.as_str());
-                regular.last = words::time(run.started);
+                recurring_node.last = words::time(run.started);
             }
         }
         if run.verdict != Verdict::Incomplete && !failing.is_empty() {
@@ -157,13 +167,15 @@ fn regulars(runs: &[Run]) -> Vec<Regular<'_>> {
             failing.retain(|node| still.contains(node) || !checked.contains(*node));
         }
     }
-    let mut regulars: Vec<_> =
+    let mut recurring: Vec<_> =
         nodes.into_values().filter(|it| it.episodes > 1 || jobs[it.node].len() > 1).collect();
-    regulars.sort_by_key(|regular| std::cmp::Reverse((regular.episodes, regular.runs)));
-    regulars
+    recurring.sort_by_key(|recurring_node| {
+        std::cmp::Reverse((recurring_node.episodes, recurring_node.runs))
+    });
+    recurring
 }
 
-fn text(runs: &[Run], regulars: &[Regular], notes: &[String], rows: usize) -> String {
+fn text(runs: &[Run], recurring: &[Recurring], notes: &[String], rows: usize) -> String {
     let mut page = Page::new(output::width());
     let shown = &runs[runs.len().saturating_sub(rows)..];
     let rest = if shown.len() < runs.len() {
@@ -192,15 +204,10 @@ fn text(runs: &[Run], regulars: &[Regular], notes: &[String], rows: usize) -> St
             page.item(PLAIN, "", &run.file);
         }
     }
-    let regulars: Vec<_> = regulars.iter().filter(|it| it.episodes > 1).collect();
-    if !regulars.is_empty() {
-        let row = |it: &Regular| {
-            vec![
-                it.node.into(),
-                words::list(it.kinds.iter().map(Kind::to_string)),
-                it.last.clone(),
-                it.episodes.to_string(),
-            ]
+    let recurring: Vec<_> = recurring.iter().filter(|it| it.episodes > 1).collect();
+    if !recurring.is_empty() {
+        let row = |it: &Recurring| {
+            vec![it.node.into(), words::list(&it.kinds), it.last.clone(), it.episodes.to_string()]
         };
         let header = ["KEEPS COMING UP", "FOR", "LAST", "TIMES"].map(String::from).to_vec();
         page.gap();
@@ -208,7 +215,7 @@ fn text(runs: &[Run], regulars: &[Regular], notes: &[String], rows: usize) -> St
             3,
             &[header]
                 .into_iter()
-                .chain(regulars.into_iter().take(rows).map(row))
+                .chain(recurring.into_iter().take(rows).map(row))
                 .collect::<Vec<_>>(),
         );
     }

@@ -5,11 +5,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use netcheck_proto::identity::IdentityError;
-use netcheck_proto::identity::{Identity, Role};
+use netcheck_proto::identity::{Identity, IdentityError, Role};
 
-use super::selection::SLURM_TIMEOUT;
-use super::selection::{Selection, names};
+use super::selection::{SLURM_TIMEOUT, Selection, names};
 use crate::config::Config;
 use crate::job::{Job, Pairs, Probe};
 use crate::launch::{self, Launched, Launcher};
@@ -256,8 +254,8 @@ impl JobOptions {
             && !job.nodes().any(|host| host.name == *own || host.hostname.as_ref() == Some(own))
         {
             bail!(
-                "{} is the identity of the node {own}, which may lead only a check \
-                 that includes itself: add {own}, or use an operator's",
+                "{} is the identity of the node {own}, which may lead only a check that includes \
+                 itself: add {own}, or use an operator's",
                 dir.display()
             );
         }
@@ -277,7 +275,10 @@ fn spare_others_jobs(site: &Site, job: &mut Job) -> Result<()> {
         .collect();
     if !job.in_use.is_empty() {
         let names = words::nodes(job.in_use.iter().map(|id| &job.hosts[*id].name));
-        job.notes.push(format!("Bandwidth was not measured on {names}, where other people's jobs run; `--force` includes them."));
+        job.notes.push(format!(
+            "Bandwidth was not measured on {names}, where other people's jobs run; `--force` \
+             includes them."
+        ));
     }
     Ok(())
 }

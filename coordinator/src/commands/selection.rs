@@ -1,7 +1,6 @@
 //! The flags that say which nodes are meant, and what Slurm has to say about them.
 
-use std::collections::BTreeSet;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -140,7 +139,8 @@ impl Selection {
     fn listed(&self, config: &Config, site: &Site, offline: bool) -> Result<Vec<String>> {
         ensure!(
             !offline || self.job.is_none() && self.reservation.is_none(),
-            "--dry-run sends nothing, so it cannot ask Slurm about a job or a reservation: use --nodes"
+            "--dry-run sends nothing, so it cannot ask Slurm about a job or a reservation: use \
+             --nodes"
         );
         let nodes = match (&self.job, &self.reservation) {
             (Some(id), _) => nodes_of_job(id, config, site)?,
@@ -150,8 +150,8 @@ impl Selection {
         };
         ensure!(
             !nodes.is_empty(),
-            "no nodes to check: name them, as in `netcheck --nodes \
-             r1u[03-09]n[1-2]`, or use --all, --partition or --job"
+            "no nodes to check: name them, as in `netcheck --nodes r1u[03-09]n[1-2]`, or use \
+             --all, --partition or --job"
         );
         Ok(nodes)
     }
@@ -164,8 +164,8 @@ impl Selection {
             Some(Ok(states)) => states,
             Some(Err(error)) if site.conf.nodes.is_empty() => {
                 return Err(error.context(
-                    "no slurm.conf lists the nodes, and Slurm could not be \
-                     asked; use --slurm-conf or --nodes",
+                    "no slurm.conf lists the nodes, and Slurm could not be asked; use \
+                     --slurm-conf or --nodes",
                 ));
             }
             Some(Err(error)) => {
@@ -205,12 +205,13 @@ impl Selection {
         let absent = words::nodes(absent.iter().map(|(_, host)| &host.name));
         ensure!(
             !present.is_empty() || absent.is_empty(),
-            "Slurm has all of these nodes as down or powered off: \
-             {absent}; --nodes checks them all the same"
+            "Slurm has all of these nodes as down or powered off: {absent}; --nodes checks them \
+             all the same"
         );
         ensure!(
             !present.is_empty(),
-            "Slurm has no such nodes{}: name a slurm.conf that lists them with --slurm-conf, or use --nodes",
+            "Slurm has no such nodes{}: name a slurm.conf that lists them with --slurm-conf, or \
+             use --nodes",
             site.conf.caveat()
         );
         notes.extend(

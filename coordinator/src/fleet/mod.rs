@@ -14,9 +14,12 @@ use crate::model::Resolution;
 pub enum CallError {
     #[error("no answer")]
     Silent,
-    /// One side does not accept the other's identity or protocol.
+    /// One side does not accept the other's identity.
     #[error("{0}")]
     Rejected(String),
+    /// The agent speaks another protocol, and has this version.
+    #[error("it is of netcheck {0}")]
+    OtherVersion(String),
     #[error(transparent)]
     Refused(#[from] Refusal),
     #[error("{0}")]

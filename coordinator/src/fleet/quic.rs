@@ -11,8 +11,7 @@ use netcheck_proto::calls::{Call, Refusal, Relay};
 use netcheck_proto::identity::{AGENT_NAME, Holder, Identity};
 use netcheck_proto::transport;
 use quinn::{Connection, ConnectionError, Endpoint, RecvStream, SendStream};
-use tokio::sync::Notify;
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{Notify, Semaphore, oneshot};
 
 use super::{CallError, Fleet, Link, broken};
 use crate::model::Resolution;
@@ -108,7 +107,10 @@ impl QuicFleet {
                 holder.serial
             )));
         }
-        Ok((connection, holder))
+        match transport::other_version(&connection).await.map_err(explain)? {
+            Some(version) => Err(CallError::OtherVersion(version)),
+            None => Ok((connection, holder)),
+        }
     }
 }
 
@@ -258,9 +260,7 @@ fn explain(error: ConnectionError) -> CallError {
         }
         ConnectionError::ApplicationClosed(_) => broken("the agent was stopped"),
         ConnectionError::ConnectionClosed(close) => match alert(close.error_code) {
-            Some(NO_APPLICATION_PROTOCOL) => {
-                rejected("it speaks no protocol version that this coordinator does")
-            }
+            Some(NO_APPLICATION_PROTOCOL) => rejected("it speaks no protocol of netcheck"),
             Some(CERTIFICATE_EXPIRED) => rejected("by its clock this identity has expired"),
             Some(_) => rejected("it does not trust this identity's authority"),
             None => broken(error),

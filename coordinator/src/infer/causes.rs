@@ -69,7 +69,7 @@ fn explains(cause: &Cause, symptom: Symptom, fabric: &Fabric, (a, b): (HostId, H
             NoEcho => pair.is_none_or(|it| {
                 let is_cut = |part| fabric.controlled_silences((a, b), part) >= CONTROLLED_SILENCES;
                 it.has_round_trip()
-                    || it.trains.iter().filter(|train| train.arrived).count() < 2
+                    || it.batches.iter().filter(|batch| batch.arrived).count() < 2
                         && !claims(cause, fabric).any(is_cut)
             }),
             // A carrier that drops loses probes in runs, and never one here and one there.
@@ -85,10 +85,10 @@ fn explains(cause: &Cause, symptom: Symptom, fabric: &Fabric, (a, b): (HostId, H
         }
         // Throttled ARP requests leave pairs that learn each other's addresses late, or never.
         Kind::StormControl => pair.is_some_and(|pair| match symptom {
-            Dropout => pair.trains.iter().any(|train| train.unresolved),
+            Dropout => pair.batches.iter().any(|batch| batch.unresolved),
             _ => {
                 (is_silent || over_tcp)
-                    && pair.directions.iter().any(|way| !way.resolved && way.sent > 0)
+                    && pair.directions.iter().any(|dir| !dir.resolved && dir.sent > 0)
             }
         }),
         Kind::Latency => symptom == Dropout,

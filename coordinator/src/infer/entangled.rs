@@ -27,7 +27,7 @@ fn is_in_doubt(evidence: &Evidence, cause: &Cause, all: &[Cause]) -> bool {
     let Some(blame) = cause.blames.first() else { return false };
     let Part::Port(host) = blame.part else { return false };
     let fabric = evidence.fabric(blame.net);
-    let Some(leaf) = fabric.layout.leaf(host).filter(|_| !fabric.is_dark(host)) else {
+    let Some(leaf) = fabric.layout.leaf(host).filter(|_| !fabric.is_link_down(host)) else {
         return false;
     };
     let is_beside = |other: &&Cause| {
@@ -70,8 +70,8 @@ fn has_unplaced_loss(fabric: &Fabric, all: &[Cause]) -> bool {
             && fabric.on_same_cables.contains(&it.blames[0].net)
     };
     let is_out_of_reach = |host: &Host| {
-        let is_heard = host.testimony.iter().any(|it| it.agent_answered)
-            || host.hailed.is_some_and(|it| it.answered > 0);
+        let is_heard = host.peer_pings.iter().any(|it| it.agent_answered)
+            || host.queries.is_some_and(|it| it.answered > 0);
         !host.was_checked() && is_heard
     };
     all.iter().any(is_scattered) || fabric.record.hosts.iter().any(is_out_of_reach)

@@ -9,7 +9,7 @@ use super::pair::Pair;
 use super::symptom::Symptom;
 use crate::model::statistics::{commonest, quantile};
 use crate::model::{
-    Endpoint, HostId, Layout, Likes, NetId, Network, Purpose, Record, Sample, pair_key,
+    Endpoint, HardwareClasses, HostId, Layout, NetId, Network, Purpose, Record, Sample, pair_key,
 };
 
 type Pairs = BTreeMap<(HostId, HostId), Pair>;
@@ -21,7 +21,7 @@ pub struct Evidence<'a> {
     pub(crate) without_ip: Vec<Fabric<'a>>,
     /// The network that carries Slurm's traffic.
     pub slurm_net: Option<NetId>,
-    pub(crate) likes: Likes<'a>,
+    pub(crate) classes: HardwareClasses<'a>,
 }
 
 /// One network, with all that was measured on it.
@@ -80,9 +80,9 @@ impl<'a> Evidence<'a> {
             pairs.collect()
         };
         let mut pairs: Vec<Pairs> = samples.into_iter().map(by_pair).collect();
-        for ping in &record.knocks {
+        for ping in &record.pings {
             let pair = pairs[ping.net].entry(pair_key(ping.from, ping.to)).or_default();
-            let known = &mut pair.directions[usize::from(ping.from > ping.to)].knock;
+            let known = &mut pair.directions[usize::from(ping.from > ping.to)].ping;
             *known = (*known).max(Some(ping.answered));
         }
         let fabric = |(net, pairs)| Fabric::new(record, net, pairs);
@@ -100,7 +100,7 @@ impl<'a> Evidence<'a> {
         Self {
             record,
             slurm_net: record.slurm_net(),
-            likes: Likes::of(record),
+            classes: HardwareClasses::of(record),
             without_ip: without_ip.collect(),
             fabrics,
         }
@@ -136,12 +136,12 @@ impl<'a> Fabric<'a> {
                 if direction.answered {
                     (signs[from].works, signs[to].works, signs[to].responds) = (true, true, true);
                 }
-                signs[to].answers_ping |= direction.knock == Some(true);
+                signs[to].answers_ping |= direction.ping == Some(true);
             }
         }
         if net >= record.networks.len() {
-            for train in record.rdma.trains.iter().filter(|it| it.net == net && it.echoed > 0) {
-                (signs[train.from].works, signs[train.to].works) = (true, true);
+            for batch in record.rdma.batches.iter().filter(|it| it.net == net && it.echoed > 0) {
+                (signs[batch.from].works, signs[batch.to].works) = (true, true);
             }
         }
         let is_unique =
@@ -208,7 +208,7 @@ impl<'a> Fabric<'a> {
     }
 
     /// The host itself says that it has no link here.
-    pub(crate) fn is_dark(&self, host: HostId) -> bool {
+    pub(crate) fn is_link_down(&self, host: HostId) -> bool {
         self.latest_interface(host).is_some_and(|interface| !interface.is_live())
     }
 
@@ -274,7 +274,7 @@ impl<'a> Fabric<'a> {
                 .outage()
                 .is_none_or(|it| it.retested != [true; 2] || it.arrived == [true; 2]);
         }
-        let ping = pair.directions.iter().filter_map(|direction| direction.knock).max();
+        let ping = pair.directions.iter().filter_map(|direction| direction.ping).max();
         // Only a few peers ping each host; what they found goes for the others.
         let is_filtered =
             |host: HostId| self.signs.get(host).is_some_and(|it| it.answers_ping && !it.responds);
@@ -297,17 +297,17 @@ impl<'a> Fabric<'a> {
                 ),
             },
             Symptom::Filtered => {
-                let way = usize::from(ends.0 > ends.1);
-                let direction = &pair.directions[way];
+                let dir = usize::from(ends.0 > ends.1);
+                let direction = &pair.directions[dir];
                 if direction.answered {
                     return Some(false);
                 }
                 // The echoes of the other direction count only if they came at the same moment.
                 let mut retests =
-                    pair.trains.iter().filter(|it| it.way == way && it.purpose == Purpose::Reach);
+                    pair.batches.iter().filter(|it| it.dir == dir && it.purpose == Purpose::Reach);
                 let passed_then =
-                    |at_ms| pair.trains.iter().any(|it| it.at_ms == at_ms && it.arrived);
-                let was_up = direction.knock == Some(true)
+                    |at_ms| pair.batches.iter().any(|it| it.at_ms == at_ms && it.arrived);
+                let was_up = direction.ping == Some(true)
                     || !pair.has_round_trip()
                     || retests.any(|it| passed_then(it.at_ms));
                 decide(
@@ -335,7 +335,7 @@ impl<'a> Fabric<'a> {
             Symptom::Oversize => {
                 let lost = pair.sizes.smallest_lost().is_some();
                 let confirmed = lost
-                    && pair.directions.iter().any(|way| way.answered && way.lost_full_size)
+                    && pair.directions.iter().any(|dir| dir.answered && dir.lost_full_size)
                     && self.oversize_moments(pair).next().is_some();
                 // A peer with a small MTU of its own cannot vouch for a port.
                 let full = self.usual_mtu.min(u16::MAX.into());

@@ -9,14 +9,14 @@ use crate::model::{Purpose, Sample};
 
 /// Probes on each flow in a deep test: 384 in all, of which 3% loss takes fewer than three once in 1,300.
 pub const DEEP_REPEATS: u16 = 6;
-/// An agent sends this many probes of one train before the next train has a turn.
+/// An agent sends this many probes of one batch before the next batch has a turn.
 const STRIDE: u16 = 8;
 
 #[derive(Clone, Debug, Default)]
 pub struct Pair {
     /// From the lower host to the higher, and back.
     pub directions: [Direction; 2],
-    /// The least of its trains' median round trips: noise only ever adds delay.
+    /// The least of its batches' median round trips: noise only ever adds delay.
     pub rtt_us: Option<u32>,
     /// Probes that were lost outside deep tests.
     pub stray_losses: usize,
@@ -24,10 +24,10 @@ pub struct Pair {
     pub sizes: Sizes,
     /// A bit for each purpose that it has been tested for.
     tested: u16,
-    /// Trains that proved nothing. The planner gives up after a few.
-    pub void_trains: u8,
-    /// Its trains of small probes, in order.
-    pub(crate) trains: Vec<Train>,
+    /// Batches that proved nothing. The planner gives up after a few.
+    pub void_batches: u8,
+    /// Its batches of small probes, in order.
+    pub(crate) batches: Vec<Batch>,
     /// What its deep tests lost at random, in order.
     pub(crate) losses: Vec<RandomLoss>,
     /// Set instead, where a deep test no longer saw the loss.
@@ -35,19 +35,19 @@ pub struct Pair {
     /// When full-size probes were lost in a retest.
     pub(crate) full_size_lost_ms: Vec<u32>,
     pub(crate) last_echo_ms: Option<u32>,
-    last_train_ms: Option<u32>,
+    last_batch_ms: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Train {
+pub(crate) struct Batch {
     pub at_ms: u32,
     /// An index into [`Pair::directions`].
-    pub way: usize,
+    pub dir: usize,
     pub purpose: Purpose,
     pub count: Count,
     pub arrived: bool,
     pub unresolved: bool,
-    /// Echoes came both before and after the turn of the trains beside it.
+    /// Echoes came both before and after the turn of the batches beside it.
     pub passed_throughout: bool,
     /// It is a deep test that measured random loss, and met no outage.
     pub measures_loss: bool,
@@ -71,11 +71,11 @@ pub(crate) struct StoppedLoss {
     pub between_ms: [u32; 2],
 }
 
-/// The trains since a pair's last echo.
+/// The batches since a pair's last echo.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Outage {
     pub since_ms: u32,
-    /// The first retest, which was sent because the silence had been seen, and the latest train.
+    /// The first retest, which was sent because the silence had been seen, and the latest batch.
     pub retested_ms: Option<u32>,
     pub latest_ms: u32,
     pub retested: [bool; 2],
@@ -93,10 +93,10 @@ pub struct Direction {
     /// The sender knew the link address at least once.
     pub resolved: bool,
     pub no_route: bool,
-    /// A whole train of full-size probes got no echo.
+    /// A whole batch of full-size probes got no echo.
     pub lost_full_size: bool,
     /// Whether the target answered ping or another port.
-    pub knock: Option<bool>,
+    pub ping: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -113,7 +113,7 @@ pub struct Deep {
 #[derive(Clone, Debug, Default)]
 pub struct Sizes {
     pub largest_answered: u16,
-    /// Sizes of which a whole train was lost.
+    /// Sizes of which a whole batch was lost.
     pub silent: Vec<u16>,
     /// A router said so, and the kernel adapts.
     pub announced: bool,
@@ -128,45 +128,45 @@ impl Sizes {
 
 impl Pair {
     pub fn add(&mut self, sample: &Sample) {
-        let way = usize::from(sample.from > sample.to);
+        let dir = usize::from(sample.from > sample.to);
         let answered = !sample.rtt_us.is_empty();
-        // Without these a train that was cut short would pass for one that was lost.
+        // Without these a batch that was cut short would pass for one that was lost.
         let refused = matches!(sample.halt, Some(Halt::NoRoute | Halt::Filtered | Halt::TooBig));
         // A lone echo may have met a passing queue.
         let is_too_thin = sample.purpose == Purpose::Timing && sample.rtt_us.len() < 2;
         let counts = !sample.void && !is_too_thin && (sample.halt.is_none() || refused);
-        let direction = &mut self.directions[way];
+        let direction = &mut self.directions[dir];
         direction.answered |= answered;
         direction.arrived |= answered || sample.echoes_lost > 0;
         direction.resolved |= !sample.unresolved;
         if answered {
             self.last_echo_ms = self.last_echo_ms.max(Some(sample.at_ms));
-            self.directions[1 - way].arrived = true;
+            self.directions[1 - dir].arrived = true;
             self.sizes.largest_answered = self.sizes.largest_answered.max(sample.size);
         }
         if sample.size == 0 {
             self.rtt_us = [self.rtt_us, sample.median_us()].into_iter().flatten().min();
         }
         if !counts {
-            self.void_trains = self.void_trains.saturating_add(1);
+            self.void_batches = self.void_batches.saturating_add(1);
             return;
         }
         let met_outage = sample.purpose == Purpose::Deep && has_outage(sample);
         if met_outage {
-            self.void_trains = self.void_trains.saturating_add(1);
+            self.void_batches = self.void_batches.saturating_add(1);
         } else {
             self.tested |= 1 << sample.purpose as u16;
         }
         if sample.size > 0 {
             if !answered && sample.purpose == Purpose::FullSizeAgain {
-                self.directions[way].lost_full_size = true;
+                self.directions[dir].lost_full_size = true;
                 self.full_size_lost_ms.push(sample.at_ms);
             }
             self.sizes.silent.extend((!answered).then_some(sample.size));
             self.sizes.announced |= sample.halt == Some(Halt::TooBig);
             return;
         }
-        let direction = &mut self.directions[way];
+        let direction = &mut self.directions[dir];
         direction.sent += sample.sent();
         direction.no_route |= sample.halt == Some(Halt::NoRoute);
         direction.waited_ms = direction.waited_ms.max(sample.waited_ms);
@@ -181,12 +181,12 @@ impl Pair {
         }
         let early = sample.lost.iter().filter(|number| **number < STRIDE).count();
         let late = sample.sent().saturating_sub(STRIDE.into());
-        self.last_train_ms = self.last_train_ms.max(Some(sample.at_ms));
+        self.last_batch_ms = self.last_batch_ms.max(Some(sample.at_ms));
         // Most pairs only ever have one.
-        self.trains.reserve_exact(usize::from(self.trains.is_empty()));
-        self.trains.push(Train {
+        self.batches.reserve_exact(usize::from(self.batches.is_empty()));
+        self.batches.push(Batch {
             at_ms: sample.at_ms,
-            way,
+            dir,
             purpose: sample.purpose,
             count: Count::new(sample.sent(), sample.lost.len()),
             arrived: answered || sample.echoes_lost > 0,
@@ -212,19 +212,19 @@ impl Pair {
     }
 
     pub(crate) fn outage(&self) -> Option<Outage> {
-        if self.last_train_ms <= self.last_echo_ms {
+        if self.last_batch_ms <= self.last_echo_ms {
             return None;
         }
 
         let mut outage = None;
-        for train in self.trains.iter().filter(|train| Some(train.at_ms) > self.last_echo_ms) {
+        for batch in self.batches.iter().filter(|batch| Some(batch.at_ms) > self.last_echo_ms) {
             let outage =
-                outage.get_or_insert(Outage { since_ms: train.at_ms, ..Default::default() });
-            outage.latest_ms = train.at_ms;
-            outage.arrived[train.way] |= train.arrived;
-            if train.purpose == Purpose::Reach {
-                outage.retested[train.way] = true;
-                outage.retested_ms.get_or_insert(train.at_ms);
+                outage.get_or_insert(Outage { since_ms: batch.at_ms, ..Default::default() });
+            outage.latest_ms = batch.at_ms;
+            outage.arrived[batch.dir] |= batch.arrived;
+            if batch.purpose == Purpose::Reach {
+                outage.retested[batch.dir] = true;
+                outage.retested_ms.get_or_insert(batch.at_ms);
             }
         }
         outage
@@ -232,16 +232,16 @@ impl Pair {
 
     /// It answered again after a retest had found it silent both ways.
     pub(crate) fn has_recovered(&self) -> bool {
-        let silent = self.trains.iter().filter(|train| {
-            train.purpose == Purpose::Reach
-                && train.count.lost == train.count.sent
-                && Some(train.at_ms) < self.last_echo_ms
+        let silent = self.batches.iter().filter(|batch| {
+            batch.purpose == Purpose::Reach
+                && batch.count.lost == batch.count.sent
+                && Some(batch.at_ms) < self.last_echo_ms
         });
-        silent.clone().zip(silent.skip(1)).any(|(a, b)| a.at_ms == b.at_ms && a.way != b.way)
+        silent.clone().zip(silent.skip(1)).any(|(a, b)| a.at_ms == b.at_ms && a.dir != b.dir)
     }
 
-    pub(crate) fn controls(&self) -> impl Iterator<Item = &Train> {
-        self.trains.iter().filter(|train| train.purpose == Purpose::Control)
+    pub(crate) fn controls(&self) -> impl Iterator<Item = &Batch> {
+        self.batches.iter().filter(|batch| batch.purpose == Purpose::Control)
     }
 
     pub(crate) fn random_loss(&self) -> Count {
@@ -250,11 +250,11 @@ impl Pair {
 
     /// The probes that measure no lasting loss, in the directions that ever get an echo.
     pub(crate) fn stray_loss(&self) -> Count {
-        let counts = |train: &&Train| !train.measures_loss && self.directions[train.way].answered;
-        self.trains
+        let counts = |batch: &&Batch| !batch.measures_loss && self.directions[batch.dir].answered;
+        self.batches
             .iter()
             .filter(counts)
-            .map(|train| train.count)
+            .map(|batch| batch.count)
             .chain(self.stopped.map(|it| it.count))
             .sum()
     }
@@ -263,9 +263,9 @@ impl Pair {
         self.tested & 1 << purpose as u16 != 0
     }
 
-    /// It has no round trip, and not merely because its trains proved nothing.
+    /// It has no round trip, and not merely because its batches proved nothing.
     pub fn is_silent(&self) -> bool {
-        !self.has_round_trip() && self.directions.iter().any(|way| way.sent > 0 || way.no_route)
+        !self.has_round_trip() && self.directions.iter().any(|dir| dir.sent > 0 || dir.no_route)
     }
 
     pub fn has_round_trip(&self) -> bool {
@@ -339,7 +339,7 @@ mod tests {
     }
 
     #[test]
-    fn a_train_that_proves_nothing_is_no_silence() {
+    fn a_batch_that_proves_nothing_is_no_silence() {
         let (mut pair, lost) = (Pair::default(), Sample { lost: vec![0], ..Default::default() });
         pair.add(&Sample { void: true, ..lost.clone() });
         assert!(!pair.is_silent());
@@ -347,20 +347,20 @@ mod tests {
         assert!(pair.is_silent());
     }
 
-    fn train(at_ms: u32, from: usize, purpose: Purpose, is_answered: bool) -> Sample {
+    fn batch(at_ms: u32, from: usize, purpose: Purpose, is_answered: bool) -> Sample {
         let (rtt_us, lost) = if is_answered { (vec![20], vec![]) } else { (vec![], vec![0]) };
         Sample { from, to: 1 - from, at_ms, purpose, rtt_us, lost, ..Default::default() }
     }
 
     #[test]
-    fn the_latest_trains_decide_whether_a_pair_is_cut() {
+    fn the_latest_batches_decide_whether_a_pair_is_cut() {
         let mut pair = Pair::default();
-        pair.add(&train(10, 0, Purpose::Sweep, true));
+        pair.add(&batch(10, 0, Purpose::Sweep, true));
         assert!(pair.outage().is_none());
-        (0..2).for_each(|from| pair.add(&train(50, from, Purpose::Reach, false)));
+        (0..2).for_each(|from| pair.add(&batch(50, from, Purpose::Reach, false)));
         assert_eq!(pair.outage().unwrap().retested, [true; 2]);
         assert!(!pair.has_recovered());
-        pair.add(&train(90, 0, Purpose::Reach, true));
+        pair.add(&batch(90, 0, Purpose::Reach, true));
         assert!(pair.outage().is_none() && pair.has_recovered());
     }
 

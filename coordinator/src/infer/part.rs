@@ -116,11 +116,11 @@ impl Fabric<'_> {
     /// How often a retest of a pair failed while other traffic passed `part` without a loss.
     pub(crate) fn controlled_silences(&self, ends: (HostId, HostId), part: &Part) -> usize {
         let Some(pair) = self.pair(ends.0, ends.1) else { return 0 };
-        let retests = pair.trains.iter().filter(|it| it.purpose == Purpose::Reach);
-        let moments: BTreeSet<u32> = retests.map(|train| train.at_ms).collect();
+        let retests = pair.batches.iter().filter(|it| it.purpose == Purpose::Reach);
+        let moments: BTreeSet<u32> = retests.map(|batch| batch.at_ms).collect();
         let controls = self.working_beside(ends, part).flat_map(|(_, pair)| pair.controls());
         let clean = controls.filter(|it| it.count.lost == 0.0 && moments.contains(&it.at_ms));
-        clean.map(|train| train.at_ms).collect::<BTreeSet<_>>().len()
+        clean.map(|batch| batch.at_ms).collect::<BTreeSet<_>>().len()
     }
 }
 

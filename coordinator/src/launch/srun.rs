@@ -5,8 +5,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
-use anyhow::anyhow;
+use anyhow::{Result, anyhow};
 
 use super::own_jobs;
 use super::session::{Kit, Outcomes, Session, script};

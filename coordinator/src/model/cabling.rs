@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use netcheck_proto::description::Cable;
-use netcheck_proto::inventory::Interface;
+use netcheck_proto::inventory::{Cable, Interface};
 
 use super::{Agent, Endpoint, HostId, Network, Record};
 
@@ -14,7 +13,7 @@ pub struct Cabling<'a> {
 }
 
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct Plug {
+pub struct SwitchPort {
     /// The host's own port: the interface, or a member of its bond.
     pub interface: String,
     pub switch: String,
@@ -23,14 +22,9 @@ pub struct Plug {
 
 impl Agent {
     /// The ports that have cables, below an interface.
-    pub(crate) fn sockets_of<'a>(&'a self, interface: &'a Interface) -> Vec<&'a Interface> {
+    pub(crate) fn physical_ports<'a>(&'a self, interface: &'a Interface) -> Vec<&'a Interface> {
         let port = self.port_of(interface);
-        let uplinks = self
-            .description
-            .link(port.index)
-            .into_iter()
-            .flat_map(|link| &link.uplinks)
-            .filter_map(|index| self.inventory.interface(*index));
+        let uplinks = port.uplinks.iter().filter_map(|index| self.inventory.interface(*index));
         let below: Vec<_> = self.members_of(port).chain(uplinks).collect();
         if below.is_empty() { vec![port] } else { below }
     }
@@ -41,7 +35,7 @@ impl<'a> Cabling<'a> {
         let short = |name: &'a str| name.split('.').next().unwrap_or(name);
         let heard: BTreeSet<(&str, &str)> = record
             .agents()
-            .flat_map(|(_, agent)| &agent.description.cables)
+            .flat_map(|(_, agent)| &agent.inventory.cables)
             .map(|it| (it.switch.as_str(), it.chassis.as_str()))
             .collect();
         // Behind an unmanaged switch, hosts hear each other.
@@ -70,29 +64,28 @@ impl<'a> Cabling<'a> {
     }
 
     /// A frame that has run out on a live link may be from where the cable was before.
-    pub fn plug(&self, host: HostId, socket: &Interface) -> Option<Plug> {
-        let cables = &self.record.hosts[host].agent.as_ref()?.description.cables;
-        let Cable { switch, chassis, port, .. } = cables
-            .iter()
-            .find(|it| it.interface == socket.name && !(it.is_stale && socket.is_live()))?;
-        Some(Plug {
-            interface: socket.name.clone(),
+    pub fn switch_port(&self, host: HostId, nic: &Interface) -> Option<SwitchPort> {
+        let cables = &self.record.hosts[host].agent.as_ref()?.inventory.cables;
+        let Cable { switch, chassis, port, .. } =
+            cables.iter().find(|it| it.interface == nic.name && !(it.is_stale && nic.is_live()))?;
+        Some(SwitchPort {
+            interface: nic.name.clone(),
             switch: self.names.get(&(switch.as_str(), chassis.as_str()))?.clone(),
             port: port.clone(),
         })
     }
 
-    pub fn plugs(&self, end: &Endpoint) -> Vec<Plug> {
+    pub fn switch_ports(&self, end: &Endpoint) -> Vec<SwitchPort> {
         let agent = self.record.hosts[end.host].agent.as_ref();
-        let sockets =
-            agent.and_then(|agent| Some(agent.sockets_of(agent.inventory.interface(end.index)?)));
-        sockets.into_iter().flatten().filter_map(|socket| self.plug(end.host, socket)).collect()
+        let nics = agent
+            .and_then(|agent| Some(agent.physical_ports(agent.inventory.interface(end.index)?)));
+        nics.into_iter().flatten().filter_map(|nic| self.switch_port(end.host, nic)).collect()
     }
 
     /// A pair of switches that a bond spans is one leaf.
     pub fn leaf(&self, end: &Endpoint) -> Option<String> {
         let switches: BTreeSet<String> =
-            self.plugs(end).into_iter().map(|plug| plug.switch).collect();
+            self.switch_ports(end).into_iter().map(|switch_port| switch_port.switch).collect();
         (!switches.is_empty()).then(|| switches.into_iter().collect::<Vec<_>>().join("+"))
     }
 

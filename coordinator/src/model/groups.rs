@@ -1,9 +1,7 @@
 //! The `[[group]]` tables of the config: nodes that the site calls alike, and what they must have.
 
-use netcheck_proto::description::LinkLayer;
+use netcheck_proto::inventory::LinkLayer;
 use serde::{Deserialize, Serialize};
-
-use super::saved;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -24,7 +22,7 @@ pub struct Group {
 #[serde(deny_unknown_fields)]
 pub struct ExpectedPorts {
     pub count: usize,
-    #[serde(default, with = "saved", skip_serializing_if = "Option::is_none")]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub link_layer: Option<LinkLayer>,
     /// Patterns of the devices that count; with none, all do.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

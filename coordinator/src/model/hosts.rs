@@ -3,13 +3,11 @@
 use std::net::IpAddr;
 use std::time::SystemTime;
 
-use netcheck_proto::calls::{Call, Greeting};
-use netcheck_proto::description::{Adapter, Description, LinkRole};
-use netcheck_proto::inventory::{Interface, InterfaceKind, Inventory, Mac, RdmaPort};
+use netcheck_proto::calls::Greeting;
+use netcheck_proto::inventory::{Interface, InterfaceKind, Inventory, LinkRole, Mac, RdmaPort};
 use serde::{Deserialize, Serialize};
 
 use super::ids::HostId;
-use super::saved;
 
 /// As many as the kernel lets ride on each other.
 const STACKED_INTERFACES: usize = 8;
@@ -42,10 +40,10 @@ pub struct Host {
     pub answered_by: Option<String>,
     pub contact: Contact,
     /// What peers found when they looked for it.
-    pub testimony: Vec<WitnessPing>,
+    pub peer_pings: Vec<WitnessPing>,
     /// The queries that peers sent to its agent, because that could not be reached or dropped out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub hailed: Option<Hailed>,
+    pub queries: Option<QueryCount>,
     pub agent: Option<Agent>,
 }
 
@@ -98,6 +96,11 @@ pub enum Contact {
     SameHost(HostId),
     /// The agent would not take part, or could not be trusted.
     Refused(String),
+    /// The two versions have no protocol in common.
+    OtherVersion {
+        agent: String,
+        coordinator: String,
+    },
     Busy,
     /// It took part at first.
     Lost(String),
@@ -106,7 +109,7 @@ pub enum Contact {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Hailed {
+pub struct QueryCount {
     pub sent: u16,
     pub answered: u16,
 }
@@ -133,13 +136,9 @@ pub struct WitnessPing {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Agent {
-    #[serde(with = "saved")]
     pub greeting: Greeting,
-    #[serde(with = "saved")]
     pub inventory: Inventory,
-    /// Empty from an agent that is too old to give one.
-    #[serde(default, with = "saved")]
-    pub description: Description,
+
     /// Where its control connection went, and the peer that relayed it.
     pub address: IpAddr,
     pub via: Option<HostId>,
@@ -151,7 +150,6 @@ pub struct Agent {
     /// The slowest answer to a call that needs no waiting.
     pub slowest_call_us: u32,
     /// Its RDMA ports at the end of the check.
-    #[serde(with = "saved")]
     pub rdma_after: Vec<RdmaPort>,
     /// The latest reading of a host that was read again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -168,27 +166,10 @@ pub struct Agent {
 pub struct LaterInventory {
     /// From the start of the check.
     pub at_ms: u32,
-    #[serde(with = "saved")]
     pub inventory: Inventory,
 }
 
 impl Agent {
-    pub(crate) fn takes<C: Call>(&self) -> bool {
-        self.greeting.calls.contains(&C::NUMBER)
-    }
-
-    pub(crate) fn role_of(&self, interface: &Interface) -> LinkRole {
-        match self.description.link(interface.index) {
-            Some(link) => link.role,
-            None if interface.kind == InterfaceKind::Other => LinkRole::Tunnel,
-            None => LinkRole::Wired,
-        }
-    }
-
-    pub(crate) fn adapter_of(&self, interface: &Interface) -> Option<&Adapter> {
-        self.description.link(interface.index).map(|link| &link.adapter)
-    }
-
     /// The interfaces that a bond or a bridge is made of.
     pub(crate) fn members_of(
         &self,
@@ -200,9 +181,9 @@ impl Agent {
     /// The interface that the cable plugs into, below any VLANs and bridges. A bond counts as one.
     pub(crate) fn port_of<'a>(&'a self, interface: &'a Interface) -> &'a Interface {
         let below = |upper: &&'a Interface| match upper.kind {
-            InterfaceKind::Bridge => self
-                .members_of(upper)
-                .min_by_key(|it| (self.role_of(it) != LinkRole::Wired, it.index)),
+            InterfaceKind::Bridge => {
+                self.members_of(upper).min_by_key(|it| (it.role != LinkRole::Wired, it.index))
+            }
             _ => self.inventory.interface(upper.lower?),
         };
         std::iter::successors(Some(interface), below)

@@ -8,7 +8,6 @@ use netcheck_proto::inventory::Mac;
 use serde::{Deserialize, Serialize};
 
 use super::ids::HostId;
-use super::saved;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Network {
@@ -64,7 +63,6 @@ pub struct Endpoint {
     pub address: IpNet,
     /// The subnet that its peers put it in.
     pub subnet: IpNet,
-    #[serde(with = "saved")]
     pub mac: Mac,
     pub mtu: u32,
     /// Up, with a carrier.

@@ -1,7 +1,6 @@
 //! The limits that measurements are judged against.
 
-use std::time::Duration;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 

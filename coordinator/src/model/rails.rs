@@ -5,7 +5,7 @@ use std::net::Ipv6Addr;
 use netcheck_proto::calls::Written;
 use serde::{Deserialize, Serialize};
 
-use super::{HostId, NetId, Network, saved};
+use super::{HostId, NetId, Network};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -13,7 +13,7 @@ pub struct RdmaRecord {
     /// InfiniBand with no IP on it. Their ids follow those of the record's own networks.
     pub networks: Vec<Network>,
     pub rails: Vec<Rail>,
-    pub trains: Vec<RdmaTrain>,
+    pub batches: Vec<RdmaBatch>,
     pub writes: Vec<RdmaWrite>,
     /// Hosts with an active port that could not be used. The notes say why.
     pub unchecked: Vec<HostId>,
@@ -57,7 +57,7 @@ pub enum RdmaPurpose {
 
 /// Some datagrams, and their echoes.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct RdmaTrain {
+pub struct RdmaBatch {
     pub net: NetId,
     pub from: HostId,
     pub to: HostId,
@@ -75,7 +75,6 @@ pub struct RdmaWrite {
     pub net: NetId,
     pub from: HostId,
     pub to: HostId,
-    #[serde(with = "saved")]
     pub outcome: Written,
     pub at_ms: u32,
 }

@@ -1,21 +1,19 @@
-//! Everything that a check measured, as plain data. It is saved in the JSON report, so a field
-//! that is added must have a default.
+//! Everything that a check measured, as plain data.
 
 use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::FlowPorts;
 use super::hosts::{Agent, Contact, Host, Lookup};
 use super::ids::{HostId, NetId};
 use super::kind::Kind;
 use super::network::{LeftOut, Network, Switch};
+use super::paths::{RouteAnswer, Try};
 use super::policy::Policy;
 use super::samples::{Burst, Message, PairPing, Ramp, Sample, WrongEntry};
 use super::statistics::commonest;
-use super::ways::{RouteAnswer, Try};
-use super::{RdmaRecord, Transfer};
+use super::{FlowPorts, RdmaRecord, Transfer};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -35,7 +33,7 @@ pub struct Record {
     #[serde(default)]
     pub left_out: Vec<LeftOut>,
     pub samples: Vec<Sample>,
-    pub knocks: Vec<PairPing>,
+    pub pings: Vec<PairPing>,
     pub wrong_entries: Vec<WrongEntry>,
     pub messages: Vec<Message>,
     pub bursts: Vec<Burst>,
@@ -77,6 +75,9 @@ pub struct Recheck {
 }
 
 impl Record {
+    /// The version of its JSON. A release that changes that raises this, and adds a migration to the store.
+    pub const VERSION: u32 = 2;
+
     pub fn new(hosts: Vec<Host>, policy: Policy) -> Self {
         Self {
             started: SystemTime::UNIX_EPOCH,
@@ -90,7 +91,7 @@ impl Record {
             networks: Vec::new(),
             left_out: Vec::new(),
             samples: Vec::new(),
-            knocks: Vec::new(),
+            pings: Vec::new(),
             wrong_entries: Vec::new(),
             messages: Vec::new(),
             bursts: Vec::new(),

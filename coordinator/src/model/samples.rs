@@ -5,14 +5,13 @@ use netcheck_proto::inventory::Mac;
 use serde::{Deserialize, Serialize};
 
 use super::ids::{HostId, NetId};
-use super::saved;
 use super::statistics::quantile;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// Why a train of probes was sent.
+/// Why a batch of probes was sent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Purpose {
@@ -34,14 +33,13 @@ pub enum Purpose {
     /// One rung in the search for a path's MTU.
     SizeSearch,
     /// A short look at a host that seemed slow, and a long one if it still does.
-    #[serde(rename = "host-glance")]
     HostTimingBrief,
     HostTiming,
     /// Plain traffic at the moment of a narrower test.
     Control,
 }
 
-/// One train of UDP probes and its echoes.
+/// One batch of UDP probes and its echoes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Sample {
@@ -61,7 +59,7 @@ pub struct Sample {
     /// How many of the lost ones reached `to`, so that it was their echoes that went missing.
     #[serde(skip_serializing_if = "is_default")]
     pub echoes_lost: u32,
-    #[serde(with = "saved", skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default")]
     pub halt: Option<Halt>,
     /// `from` never learnt the link address to send to.
     #[serde(skip_serializing_if = "is_default")]
@@ -69,13 +67,11 @@ pub struct Sample {
     /// Its losses prove nothing: a socket overflowed, or an end could not be asked for its count.
     #[serde(skip_serializing_if = "is_default")]
     pub void: bool,
-    /// How long a train without any echo was waited for.
+    /// How long a batch without any echo was waited for.
     #[serde(skip_serializing_if = "is_default")]
     pub waited_ms: u32,
     /// Median and maximum time in the answering host, and in the asking one.
-    #[serde(with = "saved")]
     pub dwell_us: Delay,
-    #[serde(with = "saved")]
     pub pickup_us: Delay,
     /// The index of the interface that the probes came in on, if not the expected one.
     #[serde(skip_serializing_if = "is_default")]
@@ -116,7 +112,6 @@ pub struct WrongEntry {
     pub net: NetId,
     pub host: HostId,
     pub peer: HostId,
-    #[serde(with = "saved")]
     pub mac: Mac,
     pub permanent: bool,
 }
@@ -138,7 +133,7 @@ pub struct Message {
     pub to: HostId,
     pub port: Port,
     pub retest: bool,
-    #[serde(flatten, with = "saved")]
+    #[serde(flatten)]
     pub result: Exchanged,
     /// When it was sent, from the start of the check.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -160,7 +155,6 @@ pub struct Burst {
     #[serde(default)]
     pub none_arrived: bool,
     /// Other MACs that answered for a target's address as well.
-    #[serde(with = "saved")]
     pub strangers: Vec<(HostId, Mac)>,
     /// Plain traffic on the same paths failed just afterwards, so its misses prove nothing.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -173,11 +167,11 @@ pub struct Ramp {
     pub net: NetId,
     pub from: HostId,
     pub to: HostId,
-    pub steps: Vec<Step>,
+    pub steps: Vec<RampStep>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Step {
+pub struct RampStep {
     pub per_second: u32,
     pub sent: u32,
     pub elapsed_us: u32,

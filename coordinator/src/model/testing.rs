@@ -37,7 +37,7 @@ pub fn record_of(nodes: usize, of: impl Fn(usize) -> Vec<Interface>) -> Record {
         let agent = Agent {
             greeting: Greeting { name: name.clone(), ..Default::default() },
             inventory: Inventory { interfaces, ..Default::default() },
-            description: Default::default(),
+
             address,
             via: None,
             identity_expires: SystemTime::UNIX_EPOCH + std::time::Duration::from_secs(1 << 32),
@@ -61,7 +61,7 @@ pub fn record_of(nodes: usize, of: impl Fn(usize) -> Vec<Interface>) -> Record {
     record
 }
 
-/// What a train of probes meets between two nodes.
+/// What a batch of probes meets between two nodes.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Path {
     Untried,
@@ -153,8 +153,8 @@ impl Check {
         self
     }
 
-    /// A train each way between all hosts on all networks; a deep test goes one way.
-    pub fn trains(
+    /// A batch each way between all hosts on all networks; a deep test goes one way.
+    pub fn batches(
         mut self,
         at_ms: u32,
         purpose: Purpose,
@@ -166,7 +166,7 @@ impl Check {
             Purpose::FullSize | Purpose::FullSizeAgain => (4, 1500),
             _ => (8, 0),
         };
-        for (net, from, to) in self.ways() {
+        for (net, from, to) in self.paths() {
             let path = path(from + 1, to + 1);
             let losses = match path {
                 Path::Untried => continue,
@@ -188,13 +188,13 @@ impl Check {
     }
 
     pub fn sweep(self, path: impl Fn(usize, usize) -> Path) -> Self {
-        self.trains(10, Purpose::Sweep, path)
+        self.batches(10, Purpose::Sweep, path)
     }
 
     /// Retests that find `pairs` silent at each of `moments`.
     pub fn silent_at(self, moments: &[u32], pairs: impl Pairs) -> Self {
         let retest =
-            |check: Self, at: &u32| check.trains(*at, Purpose::Reach, pairs.alone(Path::Cut));
+            |check: Self, at: &u32| check.batches(*at, Purpose::Reach, pairs.alone(Path::Cut));
         moments.iter().fold(self, retest)
     }
 
@@ -206,7 +206,7 @@ impl Check {
     /// A connection to srun's port each way between all hosts, of which `blocked` time out.
     pub fn messages(mut self, at_ms: u32, blocked: impl Pairs) -> Self {
         let retest = !self.record.messages.is_empty();
-        for (net, from, to) in self.ways() {
+        for (net, from, to) in self.paths() {
             let (outcome, us) = match blocked(from + 1, to + 1) {
                 true => (Outcome::ConnectTimedOut, 80_000),
                 false => (Outcome::Done, 200),
@@ -237,11 +237,11 @@ impl Check {
         self.record.hosts[node - 1].agent.as_mut().unwrap()
     }
 
-    fn ways(&self) -> Vec<(usize, usize, usize)> {
+    fn paths(&self) -> Vec<(usize, usize, usize)> {
         let hosts = 0..self.record.hosts.len();
         let pairs = hosts.clone().flat_map(|a| hosts.clone().map(move |b| (a, b)));
         let nets = 0..self.record.networks.len();
-        let ways = nets.flat_map(|net| pairs.clone().map(move |(a, b)| (net, a, b)));
-        ways.filter(|(_, a, b)| a != b).collect()
+        let paths = nets.flat_map(|net| pairs.clone().map(move |(a, b)| (net, a, b)));
+        paths.filter(|(_, a, b)| a != b).collect()
     }
 }

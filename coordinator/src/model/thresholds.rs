@@ -54,7 +54,7 @@ pub const PAIR_COST: f64 = 6.0;
 pub const CUT_PAIR_COST: f64 = 5.7;
 pub const PORT_COST: f64 = 7.0;
 /// A port whose own host says that it has no carrier.
-pub const DARK_PORT_COST: f64 = 1.0;
+pub const LINK_DOWN_COST: f64 = 1.0;
 /// A little over a port's, so that a tie names the node and keeps the uplink as a candidate.
 pub const UPLINK_COST: f64 = 7.2;
 pub const SWITCH_COST: f64 = 8.5;
@@ -113,7 +113,7 @@ pub const HEAVIEST_PAIR: (f64, f64) = (768.0, 16.0);
 pub const OUTAGE_PROBES: usize = 48;
 /// A dropped carrier accounts for loss whose runs are this long on average.
 pub const DROPPED_RUN: f64 = 3.0;
-/// A host or a pair may lose this many probes of its first trains by chance.
+/// A host or a pair may lose this many probes of its first batches by chance.
 pub const STRAY_PROBES: f64 = 2.0;
 /// Plain probes that show a path to be up, beside a narrower test.
 pub const CONTROL_PROBES: u16 = 16;

@@ -24,7 +24,7 @@ impl Record {
             let keeper =
                 if let Contact::SameHost(keeper) = host.contact { Some(keeper) } else { None };
             let others = host
-                .testimony
+                .peer_pings
                 .iter()
                 .map(|it| it.witness)
                 .chain(keeper)
@@ -55,7 +55,7 @@ impl Record {
                     && is_ordered(&rail.hosts().collect::<Vec<_>>())
                     && rail.hosts().all(|host| is_on(rail.net, host))
             })
-            && self.rdma.trains.iter().all(|it| is_on_rail(it.net, it.from, it.to))
+            && self.rdma.batches.iter().all(|it| is_on_rail(it.net, it.from, it.to))
             && self.rdma.writes.iter().all(|it| is_on_rail(it.net, it.from, it.to))
             && self.rdma.unchecked.iter().all(is_host);
         let parts = [
@@ -69,7 +69,7 @@ impl Record {
             ),
             ("left_out", self.left_out.iter().all(|it| it.hosts.iter().all(is_host))),
             ("samples", self.samples.iter().all(|it| is_path(it.net, it.from, it.to))),
-            ("knocks", self.knocks.iter().all(|it| is_path(it.net, it.from, it.to))),
+            ("pings", self.pings.iter().all(|it| is_path(it.net, it.from, it.to))),
             (
                 "wrong_entries",
                 self.wrong_entries.iter().all(|it| is_path(it.net, it.host, it.peer)),
@@ -86,7 +86,7 @@ impl Record {
                 "tries",
                 self.tries
                     .iter()
-                    .all(|it| is_host(&it.way.from) && it.way.to.host().iter().all(is_host)),
+                    .all(|it| is_host(&it.path.from) && it.path.to.host().iter().all(is_host)),
             ),
             ("routes", self.routes.iter().all(|it| is_path(it.net, it.host, it.peer))),
             ("rechecks", self.rechecks.iter().all(|it| is_host(&it.host))),

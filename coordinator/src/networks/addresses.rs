@@ -4,8 +4,7 @@ use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use ipnet::IpNet;
-use netcheck_proto::description::LinkRole;
-use netcheck_proto::inventory::{Interface, InterfaceKind};
+use netcheck_proto::inventory::{Interface, InterfaceKind, LinkRole};
 
 use super::left_out::{is_host_private, why_left_out};
 use super::naming::Naming;
@@ -41,10 +40,7 @@ impl Address<'_> {
 
     /// The PCI address of its card, if that is known.
     pub fn slot(&self) -> Option<&str> {
-        self.agent
-            .adapter_of(self.interface)
-            .map(|it| it.slot.as_str())
-            .filter(|slot| !slot.is_empty())
+        Some(self.interface.adapter.slot.as_str()).filter(|slot| !slot.is_empty())
     }
 }
 
@@ -93,8 +89,7 @@ pub fn usable<'a>(record: &'a Record, naming: &'a Naming) -> Vec<Address<'a>> {
         holders.entry(address.subnet).or_default().insert(address.host);
     }
     let lengths: BTreeSet<u8> = holders.keys().map(IpNet::prefix_len).collect();
-    for address in all.iter_mut().filter(|it| it.agent.role_of(it.interface) != LinkRole::Loopback)
-    {
+    for address in all.iter_mut().filter(|it| it.interface.role != LinkRole::Loopback) {
         // A host that is in both of two nested subnets means to be; otherwise the odd one out has a wrong netmask.
         let around = lengths
             .iter()

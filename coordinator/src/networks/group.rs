@@ -61,9 +61,8 @@ impl<'a> Group<'a> {
             .for_each(|it| links.entry(it.subnet).or_default().push(it.own.addr()));
         links.values_mut().for_each(|addresses| addresses.sort_unstable());
         let end = |address: &Address| {
-            let link = address.agent.description.link(address.interface.index);
             let peers = &links[&address.subnet];
-            let covered = link.iter().flat_map(|link| &link.static_neighbours).map(|range| {
+            let covered = address.interface.static_neighbours.iter().map(|range| {
                 let within = peers
                     .partition_point(|peer| *peer <= range.last)
                     .saturating_sub(peers.partition_point(|peer| *peer < range.first));

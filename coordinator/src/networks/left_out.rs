@@ -2,8 +2,7 @@
 
 use std::sync::LazyLock;
 
-use netcheck_proto::description::LinkRole;
-use netcheck_proto::inventory::{Interface, InterfaceKind};
+use netcheck_proto::inventory::{Interface, InterfaceKind, LinkRole};
 use wildmatch::WildMatch;
 
 use super::naming::{Named, Naming};
@@ -24,7 +23,7 @@ const PRIVATE_NAMES: [&str; 12] = [
     "cilium_*",
     "vboxnet*",
 ];
-/// What the kernel, udev and vendors call a USB link to a BMC. An older agent says no more than the name.
+/// What the kernel, udev and vendors call a USB link to a BMC. Not every one shows as USB in sysfs.
 const USB_NAMES: [&str; 4] = ["usb*", "enp*u*", "idrac", "bmc*"];
 
 impl Naming {
@@ -56,7 +55,7 @@ pub fn why_left_out(
         return None;
     }
     let port = agent.port_of(interface);
-    match agent.role_of(port) {
+    match port.role {
         LinkRole::Tunnel => Some(Why::Tunnel),
         LinkRole::Usb => Some(Why::Bmc),
         _ if matches_any(&USB_NAMES, &port.name) => Some(Why::Bmc),

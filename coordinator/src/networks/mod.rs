@@ -18,7 +18,6 @@ pub use naming::{Named, Naming};
 use netcheck_proto::inventory::Interface;
 
 use crate::model::{Endpoint, Network, Record};
-pub use crate::released::networks::*;
 
 /// No real node has more; an inventory that claims more cannot make the check explode.
 const NETWORKS: usize = 64;

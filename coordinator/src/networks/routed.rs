@@ -17,7 +17,7 @@ const ASKED: usize = 9;
 /// How well a subnet continues a network. The fields weigh in this order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Fit {
-    both_ways: bool,
+    both_directions: bool,
     prefix_len: u8,
     same_slot: bool,
 }
@@ -83,17 +83,22 @@ fn fit(network: &Group, group: &Group) -> Option<Fit> {
     if !network.is_apart_from(group) {
         return None;
     }
-    let ways =
+    let routes =
         [(network, group), (group, network)].map(|(from, to)| route_between(from, to, same_name));
-    let (prefix_len, both_ways) = (ways.into_iter().flatten().min()?, !ways.contains(&None));
-    let product = |it: &Group| it.members.values().next()?.agent.description.product.clone();
+    let (prefix_len, both_directions) =
+        (routes.into_iter().flatten().min()?, !routes.contains(&None));
+    let product = |it: &Group| it.members.values().next()?.agent.inventory.product.clone();
     // A default route leads anywhere, so alone it proves nothing. And a name means little on another model.
     let is_proven = [network, group].into_iter().all(carries_slurm)
         || match same_name {
-            true => both_ways || prefix_len > 0 || product(network) == product(group),
-            false => both_ways && prefix_len > 0,
+            true => both_directions || prefix_len > 0 || product(network) == product(group),
+            false => both_directions && prefix_len > 0,
         };
-    is_proven.then(|| Fit { both_ways, prefix_len, same_slot: network.shares_a_slot_with(group) })
+    is_proven.then(|| Fit {
+        both_directions,
+        prefix_len,
+        same_slot: network.shares_a_slot_with(group),
+    })
 }
 
 fn carries_slurm(group: &Group) -> bool {

@@ -11,9 +11,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use netcheck_proto::identity::{CERT_FILE, Denied, Holder, KEY_FILE, Pem, Role, parse_serial};
-
 use authority::{Authority, Credential};
+use netcheck_proto::identity::{CERT_FILE, Denied, Holder, KEY_FILE, Pem, Role, parse_serial};
 use store::{Store, Trust};
 
 /// The name in the operator's certificate, unless another is given.
@@ -187,8 +186,8 @@ fn check_name(name: &str) -> Result<()> {
         (1..=255).contains(&name.len())
             && !name.starts_with(['.', '-'])
             && name.chars().all(allowed),
-        "{name:?} is not safe as a folder name; \
-         use up to 255 letters, digits, '-', '_' and '.', not starting with '.' or '-'"
+        "{name:?} is not safe as a folder name; use up to 255 letters, digits, '-', '_' and '.', \
+         not starting with '.' or '-'"
     );
     Ok(())
 }

@@ -11,7 +11,7 @@ use super::authority::Authority;
 use super::store::{self, Store};
 
 /// What a step of a change of authority found.
-pub struct Step {
+pub struct Progress {
     /// False if the step had been done before.
     pub is_new: bool,
     /// Where the old authority is kept.
@@ -19,7 +19,7 @@ pub struct Step {
 }
 
 /// Makes a new authority, which joins every bundle and signs from now on.
-pub fn start(dir: &Path) -> Result<Step> {
+pub fn start(dir: &Path) -> Result<Progress> {
     let store = Store::open(dir)?;
     // Nothing is begun on top of a damaged bundle.
     store.trust()?;
@@ -33,7 +33,7 @@ pub fn start(dir: &Path) -> Result<Step> {
     let rotation = store.rotation()?.context("the new authority has vanished")?;
     store.set_bundle(&rebundle(&store.bundle()?, None, &rotation.incoming.certificate))?;
     store.spread_trust()?;
-    Ok(Step { is_new, retired: store.retired(&label(&rotation.outgoing)?) })
+    Ok(Progress { is_new, retired: store.retired(&label(&rotation.outgoing)?) })
 }
 
 /// Takes the old authority out of every bundle. `None` if no change is under way.

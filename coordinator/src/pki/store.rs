@@ -59,8 +59,8 @@ impl Store {
             let path = dir.join(name);
             ensure!(
                 path.symlink_metadata().is_err(),
-                "{} already exists, and an authority is never overwritten; \
-                 add nodes with `netcheck pki issue`, or choose another --dir",
+                "{} already exists, and an authority is never overwritten; add nodes with \
+                 `netcheck pki issue`, or choose another --dir",
                 path.display()
             );
         }

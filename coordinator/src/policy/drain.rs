@@ -56,7 +56,7 @@ fn has_lasted(record: &Record, cause: &Cause) -> bool {
 /// Most nodes were heard neither by the coordinator nor by any peer.
 pub fn is_cut_off(record: &Record) -> bool {
     let unheard = record.nodes().filter(|(_, host)| {
-        host.contact == Contact::Silent && !host.testimony.iter().any(|it| it.host_answered)
+        host.contact == Contact::Silent && !host.peer_pings.iter().any(|it| it.host_answered)
     });
     2 * unheard.count() > record.nodes().count()
 }

@@ -40,7 +40,7 @@ fn a_dead_port_that_lasts_is_drained() {
 #[test]
 fn a_warning_drains_nothing() {
     let check =
-        Check::three_racks().sweep(everyone().are(Clear)).trains(100, Deep, port(5).are(Lossy(2)));
+        Check::three_racks().sweep(everyone().are(Clear)).batches(100, Deep, port(5).are(Lossy(2)));
     assert_eq!(decision(&check), Err(Spared::NotAFailure));
 }
 
@@ -115,11 +115,11 @@ fn a_silenced_fault_does_not_excuse_an_undecided_pair_elsewhere() {
 fn a_loss_that_has_stopped_on_some_pairs_drains_nothing() {
     let lossy = Check::three_racks()
         .sweep(everyone().are(Clear))
-        .trains(100, Deep, port(5).are(Lossy(20)))
-        .trains(1200, Deep, port(5).alone(Lossy(20)))
+        .batches(100, Deep, port(5).are(Lossy(20)))
+        .batches(1200, Deep, port(5).alone(Lossy(20)))
         .rechecked(5, Kind::Loss);
     assert_eq!(decision(&lossy), Ok(()));
-    let stopped = lossy.trains(1300, Deep, pair(5, 1).alone(Clear));
+    let stopped = lossy.batches(1300, Deep, pair(5, 1).alone(Clear));
     assert_eq!(decision(&stopped), Err(Spared::CloseRival));
 }
 
@@ -128,7 +128,7 @@ fn beside_another_failure_a_lossy_port_needs_four_sound_leaf_mates() {
     let drained = |racks: &[usize]| {
         let path = |a, b| if b == 12 { Untried } else { port(1).are(Lossy(20))(a, b) };
         let check = Check::of(12).racks(racks).cut(port(12));
-        let check = [100, 1200].into_iter().fold(check, |check, at| check.trains(at, Deep, path));
+        let check = [100, 1200].into_iter().fold(check, |check, at| check.batches(at, Deep, path));
         report(&check.rechecked(1, Kind::Loss)).drain
     };
     assert_eq!(drained(&[5, 3, 4]), ["n1"]);
@@ -138,7 +138,7 @@ fn beside_another_failure_a_lossy_port_needs_four_sound_leaf_mates() {
 #[test]
 fn a_dead_port_behind_a_failing_uplink_is_spared() {
     let path = |a, b| if port(5)(a, b) { Untried } else { uplink(&[4, 5, 6]).are(Lossy(20))(a, b) };
-    assert_eq!(report(&dead_port().trains(200, Deep, path)).drain, [""; 0]);
+    assert_eq!(report(&dead_port().batches(200, Deep, path)).drain, [""; 0]);
 }
 
 #[test]
@@ -179,7 +179,7 @@ fn a_lossy_port_is_spared_while_an_agent_is_heard_and_out_of_reach() {
     let mut check = [100, 1200]
         .into_iter()
         .fold(Check::three_racks().sweep(everyone().are(Clear)), |check, at| {
-            check.trains(at, Deep, port(5).are(Lossy(20)))
+            check.batches(at, Deep, port(5).are(Lossy(20)))
         })
         .rechecked(5, Kind::Loss);
     assert_eq!(report(&check).drain, ["n5"]);
@@ -192,7 +192,7 @@ fn a_lossy_port_is_spared_while_an_agent_is_heard_and_out_of_reach() {
         port_closed: false,
         at_ms: 0,
     };
-    check.record.hosts.push(Host { testimony: vec![heard], ..Host::node("n10") });
+    check.record.hosts.push(Host { peer_pings: vec![heard], ..Host::node("n10") });
     assert_eq!(report(&check).drain, [""; 0]);
 }
 
@@ -243,7 +243,7 @@ fn a_silent_host_is_not_drained_on_the_word_of_one_peer() {
             at_ms: 1100,
         };
         let host = &mut check.record.hosts[4];
-        (host.contact, host.agent, host.testimony) =
+        (host.contact, host.agent, host.peer_pings) =
             (Contact::Silent, None, witnesses.iter().map(ping).collect());
         check.record.networks = crate::networks::find(&check.record, &Default::default());
         let diagnosis = diagnose(&check.record);
@@ -263,7 +263,7 @@ fn a_slow_host_does_not_rule_out_its_network_for_slurm() {
         ]
     };
     let check = Check::with(9, two).racks(&[3, 3, 3]).sweep(everyone().are(Clear));
-    let mut check = check.trains(100, Deep, uplink(&[4, 5, 6]).are(Lossy(10)));
+    let mut check = check.batches(100, Deep, uplink(&[4, 5, 6]).are(Lossy(10)));
     check.record.samples.retain(|it| it.net == 0 || it.purpose != Deep);
     let diagnosis = diagnose(&check.record);
     let best = |kind| {

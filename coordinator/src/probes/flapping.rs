@@ -34,7 +34,8 @@ impl Fault for Flapping {
             self.of,
         );
         let advice = format!(
-            "Run `netcheck watch` to see whether it recurs, and look for link drops in the logs of {}",
+            "Run `netcheck watch` to see whether it recurs, and look for link drops in the logs \
+             of {}",
             blame.suspect(fabric)
         );
         Wording::new(summary, advice)

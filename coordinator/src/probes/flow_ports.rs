@@ -8,7 +8,7 @@ use super::probe::Probe;
 use crate::infer::causes::{Diagnosis, Rule};
 use crate::infer::symptom::Symptom;
 use crate::job::Job;
-use crate::model::{Agent, FlowPorts};
+use crate::model::FlowPorts;
 use crate::session::{Session, Step};
 
 pub struct Flows;
@@ -27,12 +27,7 @@ impl Probe for Flows {
             .filter(|it| it.symptom == Symptom::DeadFlows);
         let ends = blames.flat_map(|it| [it.pairs[0].0, it.pairs[0].1].map(|host| (it.net, host)));
         let call = |(net, host): (usize, usize)| {
-            let end = known.evidence.fabric(net).end(host).filter(|_| {
-                known.evidence.record.hosts[host]
-                    .agent
-                    .as_ref()
-                    .is_some_and(Agent::takes::<ListFlows>)
-            })?;
+            let end = known.evidence.fabric(net).end(host)?;
             Some((net, (host, ListFlows(end.source()))))
         };
         let (nets, calls): (Vec<_>, Vec<_>) = ends.filter_map(call).unzip();

@@ -106,7 +106,8 @@ impl Blame {
             }
             (Part::Port(_), Some(Part::Uplink(_))) => {
                 format!(
-                    "{own}, or else its leaf's uplink, as no healthy node of that leaf was in the check"
+                    "{own}, or else its leaf's uplink, as no healthy node of that leaf was in the \
+                     check"
                 )
             }
             (Part::Port(_), Some(Part::HiddenUplink(_))) if fabric.layout.switches.is_empty() => {

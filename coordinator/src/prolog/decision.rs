@@ -2,15 +2,13 @@
 
 use std::time::{Duration, SystemTime};
 
-use serde::Deserialize;
-use serde::Serialize;
 use serde::de::value::{self, StrDeserializer};
+use serde::{Deserialize, Serialize};
 
 use super::{REASON_PREFIX, Settings, Start};
 use crate::model::thresholds::most_at_fault;
 use crate::model::{Kind, Severity, Verdict};
-use crate::report::Finding;
-use crate::report::Report;
+use crate::report::{Finding, Report};
 use crate::slurm::client::NodeState;
 use crate::words;
 

@@ -1,8 +1,6 @@
 //! What differs between two checks, beyond noise.
 
-use std::collections::BTreeMap;
-use std::collections::HashMap;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -11,9 +9,8 @@ use super::Report;
 use super::figures::{Figures, Places};
 use super::text::page::{BOLD, PLAIN, Page, severity_style};
 use crate::infer::evidence::Evidence;
-use crate::model::Severity;
 use crate::model::thresholds::BANDWIDTH_SHARES;
-use crate::model::{Cabling, Plug, Record};
+use crate::model::{Cabling, Record, Severity, SwitchPort};
 use crate::report::Finding;
 use crate::words::{self, duration, percent};
 
@@ -50,8 +47,8 @@ struct Change {
 #[derive(Debug, Serialize)]
 struct Moved {
     node: String,
-    before: Plug,
-    after: Plug,
+    before: SwitchPort,
+    after: SwitchPort,
 }
 
 impl<'a> Diff<'a> {
@@ -261,20 +258,20 @@ fn bandwidth(old: &Figures, new: &Figures) -> Option<(&'static str, f64, f64)> {
 }
 
 fn moved(before: &Record, after: &Record) -> Vec<Moved> {
-    let cables = |record: &Record| -> BTreeMap<(String, String), (String, Plug)> {
+    let cables = |record: &Record| -> BTreeMap<(String, String), (String, SwitchPort)> {
         let (cabling, mut all) = (Cabling::of(record), BTreeMap::new());
         for (host, agent) in record.agents() {
-            for socket in &agent.inventory.interfaces {
+            for nic in &agent.inventory.interfaces {
                 let chassis = agent
-                    .description
+                    .inventory
                     .cables
                     .iter()
-                    .find(|it| it.interface == socket.name)
+                    .find(|it| it.interface == nic.name)
                     .map(|it| it.chassis.clone());
                 all.extend(
                     chassis
-                        .zip(cabling.plug(host, socket))
-                        .map(|it| ((record.name(host).into(), socket.name.clone()), it)),
+                        .zip(cabling.switch_port(host, nic))
+                        .map(|it| ((record.name(host).into(), nic.name.clone()), it)),
                 );
             }
         }
@@ -282,7 +279,7 @@ fn moved(before: &Record, after: &Record) -> Vec<Moved> {
     };
     let mut earlier = cables(before);
     // A switch that was renamed or replaced has not moved the cable.
-    let has_moved = |(key, (chassis, after)): ((String, String), (String, Plug))| {
+    let has_moved = |(key, (chassis, after)): ((String, String), (String, SwitchPort))| {
         let (old_chassis, before) = earlier.remove(&key)?;
         (before.port != after.port || before.switch != after.switch && old_chassis != chassis)
             .then_some(Moved { node: key.0, before, after })

@@ -234,7 +234,7 @@ impl Traffic {
     fn new(fabric: &Fabric, host: HostId) -> Self {
         let pairs = || fabric.pairs.iter().filter(|((a, b), _)| host == *a || host == *b);
         let count: Count =
-            pairs().flat_map(|(_, pair)| &pair.trains).map(|train| train.count).sum();
+            pairs().flat_map(|(_, pair)| &pair.batches).map(|batch| batch.count).sum();
         Self {
             network: fabric.label.clone(),
             peers_tried: pairs().count(),

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::infer::evidence::Evidence;
-use crate::infer::evidence::Fabric;
+use crate::infer::evidence::{Evidence, Fabric};
 use crate::model::statistics::quantile;
 use crate::model::{HostId, Purpose};
 use crate::probes::bandwidth;

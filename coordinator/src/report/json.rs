@@ -1,5 +1,6 @@
 //! The JSON report: the conclusions, indented, and then the raw measurements on one line.
 
+use crate::model::Record;
 use std::io::{self, Write};
 
 use serde::Serialize;
@@ -11,6 +12,7 @@ struct Conclusions<'a> {
     #[serde(flatten)]
     report: &'a Report,
     netcheck_version: &'static str,
+    measurements_version: u32,
 }
 
 pub fn render(report: &Report) -> serde_json::Result<String> {
@@ -21,7 +23,11 @@ pub fn render(report: &Report) -> serde_json::Result<String> {
 
 /// The measurements can be hundreds of megabytes, so they are written as they are made.
 pub(crate) fn write(report: &Report, mut out: impl Write) -> io::Result<()> {
-    let conclusions = Conclusions { report, netcheck_version: env!("CARGO_PKG_VERSION") };
+    let conclusions = Conclusions {
+        report,
+        netcheck_version: env!("CARGO_PKG_VERSION"),
+        measurements_version: Record::VERSION,
+    };
     let text = serde_json::to_vec_pretty(&conclusions)?;
     out.write_all(&text[..text.len() - "\n}".len()])?;
     out.write_all(b",\n  \"measurements\": ")?;

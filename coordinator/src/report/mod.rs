@@ -7,6 +7,7 @@ mod figures;
 mod finding;
 pub mod html;
 pub mod json;
+mod migrate;
 mod networks;
 pub mod prometheus;
 pub mod saved;

@@ -5,10 +5,9 @@ use netcheck_proto::calls::{Exchanged, Outcome};
 use serde::Serialize;
 
 use crate::infer::evidence::{Evidence, Fabric};
-use crate::model::Transport;
 use crate::model::statistics::quantile;
 use crate::model::thresholds::MISSED_LOSS;
-use crate::model::{Purpose, Sample};
+use crate::model::{Purpose, Sample, Transport};
 use crate::probes::broadcasts::read::{limit_of, senders};
 use crate::probes::messages::read as messages;
 use crate::probes::{bandwidth, rdma};

@@ -8,7 +8,7 @@ use crate::infer::blame::Blame;
 use crate::infer::cause::Cause;
 use crate::infer::evidence::{Evidence, Fabric};
 use crate::infer::symptom::Symptom;
-use crate::model::{Cabling, HostId, Kind, Plug, RdmaAddress};
+use crate::model::{Cabling, HostId, Kind, RdmaAddress, SwitchPort};
 use crate::words;
 
 /// The hosts of one finding that are described.
@@ -23,7 +23,7 @@ pub struct Culprit {
     pub guid: Option<String>,
     /// The counters that are not zero, since they were last reset.
     pub errors: Vec<(String, u64)>,
-    pub cables: Vec<Plug>,
+    pub cables: Vec<SwitchPort>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -117,28 +117,21 @@ fn culprit(
             cables: Vec::new(),
         });
     };
-    let sockets =
-        agent.inventory.interface(end.index).map(|it| agent.sockets_of(it)).unwrap_or_default();
+    let nics =
+        agent.inventory.interface(end.index).map(|it| agent.physical_ports(it)).unwrap_or_default();
     let rdma = record.all_rdma_ports(host).find(|it| {
-        it.port.label() == end.interface
-            || sockets.iter().any(|socket| it.port.interfaces.contains(&socket.name))
+        it.label() == end.interface || nics.iter().any(|nic| it.interfaces.contains(&nic.name))
     });
-    let counted = sockets
-        .iter()
-        .filter_map(|it| agent.description.link(it.index))
-        .flat_map(|link| &link.errors)
-        .chain(rdma.iter().flat_map(|it| &it.port.errors));
+    let counted =
+        nics.iter().flat_map(|it| &it.errors).chain(rdma.iter().flat_map(|it| &it.errors));
     Some(Culprit {
         node,
         interface: Some(end.interface.clone()),
-        address: Some(end.address.addr()).filter(|_| !sockets.is_empty()),
+        address: Some(end.address.addr()).filter(|_| !nics.is_empty()),
         mac: end.mac.ethernet().map(|_| end.mac.to_string()),
-        guid: rdma
-            .and_then(|it| it.detail)
-            .map(|it| it.guid.clone())
-            .filter(|guid| !guid.is_empty()),
+        guid: rdma.map(|it| it.guid.clone()).filter(|guid| !guid.is_empty()),
         errors: counted.filter(|(_, count)| *count > 0).cloned().collect(),
-        cables: cabling.plugs(end),
+        cables: cabling.switch_ports(end),
     })
 }
 
@@ -155,7 +148,7 @@ pub fn command(evidence: &Evidence, cause: &Cause) -> Option<Command> {
             .iter()
             .flat_map(|(a, b)| [(*a, *b), (*b, *a)])
             .filter(|(from, _)| cause.hosts != [*from] || blame.symptom.is_directed())
-            .find_map(|way| Some((way.0, on_pair(evidence.fabric(blame.net), blame, way)?)))?,
+            .find_map(|path| Some((path.0, on_pair(evidence.fabric(blame.net), blame, path)?)))?,
         None if cause.kind == Kind::Bandwidth => {
             let slowest = evidence
                 .record

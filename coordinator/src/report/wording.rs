@@ -8,8 +8,7 @@ use crate::infer::blame::Explanation;
 use crate::infer::cause::{Cause, Scope};
 use crate::infer::evidence::{Evidence, Fabric};
 use crate::infer::part::Part;
-use crate::model::Cabling;
-use crate::model::{HostId, Kind, Record};
+use crate::model::{Cabling, HostId, Kind, Record};
 use crate::policy::asymmetry::{Health, is_impairment};
 use crate::policy::verdict::{Outcome, Ruling};
 use crate::probes::phrases::labels;
@@ -46,8 +45,11 @@ pub fn finding(
     }
     let culprits = ticket::culprits(evidence, cabling, cause);
     let cables = culprits.iter().flat_map(|it| {
-        it.cables.iter().map(move |plug| {
-            format!("{} on {} leads to {} port {}", plug.interface, it.node, plug.switch, plug.port)
+        it.cables.iter().map(move |switch_port| {
+            format!(
+                "{} on {} leads to {} port {}",
+                switch_port.interface, it.node, switch_port.switch, switch_port.port
+            )
         })
     });
     if cables.clone().next().is_some() {

@@ -7,8 +7,7 @@ use netcheck_proto::identity::Holder;
 use serde_json::json;
 
 use super::Review;
-use crate::model::{Agent, Contact, Host, Record};
-use crate::model::{Kind, Severity};
+use crate::model::{Agent, Contact, Host, Kind, Record, Severity};
 use crate::report::Finding;
 use crate::words::{self, agree};
 
@@ -38,8 +37,8 @@ pub fn expiries(record: &Record, leader: &Holder, now: SystemTime) -> Vec<Findin
             nodes,
             ..warning(
                 summary,
-                "Renew with `netcheck pki issue --renew` and copy the \
-                 folders out; agents need no restart",
+                "Renew with `netcheck pki issue --renew` and copy the folders out; agents need no \
+                 restart",
             )
         }
     });
@@ -56,17 +55,19 @@ pub fn expiries(record: &Record, leader: &Holder, now: SystemTime) -> Vec<Findin
     agents.into_iter().chain(own).collect()
 }
 
-fn agent_of<'a>(record: &'a Record, host: &'a Host) -> Result<&'a Agent, &'a str> {
-    match &host.contact {
-        Contact::SameHost(keeper) => record.hosts[*keeper].agent.as_ref().ok_or("no answer"),
-        Contact::Refused(why) | Contact::Lost(why) | Contact::NotLaunched(why) => Err(why),
-        Contact::Busy => Err("busy"),
-        _ => host.agent.as_ref().ok_or(if host.address().is_none() {
-            "the name does not resolve"
-        } else {
-            "no answer"
-        }),
-    }
+fn agent_of<'a>(record: &'a Record, host: &'a Host) -> Result<&'a Agent, String> {
+    let keeper =
+        if let Contact::SameHost(keeper) = host.contact { &record.hosts[keeper] } else { host };
+    Err(match (&host.contact, &keeper.agent) {
+        (Contact::Refused(why) | Contact::Lost(why) | Contact::NotLaunched(why), _) => why.clone(),
+        (Contact::OtherVersion { agent, coordinator }, _) => {
+            format!("the version there is {agent}, and here {coordinator}")
+        }
+        (Contact::Busy, _) => "busy".into(),
+        (_, Some(agent)) => return Ok(agent),
+        _ if host.address().is_none() => "the name does not resolve".into(),
+        _ => "no answer".into(),
+    })
 }
 
 /// A warning for each reason that agents did not answer.
@@ -74,12 +75,20 @@ pub(super) fn absences(record: &Record) -> Vec<Finding> {
     let mut absent = BTreeMap::<_, Vec<String>>::new();
     for (_, host) in record.nodes() {
         if let Err(why) = agent_of(record, host) {
-            absent.entry(why).or_default().push(host.name.clone());
+            absent
+                .entry((why, matches!(host.contact, Contact::OtherVersion { .. })))
+                .or_default()
+                .push(host.name.clone());
         }
     }
-    let absence = |(why, nodes): (&str, Vec<String>)| {
-        let advice = "See `systemctl status netcheck-agent` there; a check of these \
-            nodes tells a dead host from a stopped agent";
+    let absence = |((why, is_other_version), nodes): ((String, bool), Vec<String>)| {
+        let advice = match is_other_version {
+            true => "Install the same version on the nodes and on this host",
+            false => {
+                "See `systemctl status netcheck-agent` there; a check of these nodes tells a dead \
+                 host from a stopped agent"
+            }
+        };
         let summary = format!(
             "No word from the {} on {}: {why}",
             agree(nodes.len(), "agent", "agents"),

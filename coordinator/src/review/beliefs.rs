@@ -1,13 +1,12 @@
 //! What netcheck believes of some nodes: which are alike, their ports, their networks, and what it leaves out.
 
-use netcheck_proto::description::{Adapter, LinkRole};
-use netcheck_proto::inventory::{Interface, InterfaceKind};
+use netcheck_proto::inventory::{Adapter, Interface, InterfaceKind, LinkRole, RdmaPort};
 use serde::Serialize;
 use serde_json::json;
 
 use super::Review;
 use super::agents::absences;
-use crate::model::{Agent, HostId, Likes, Rdma, Record};
+use crate::model::{Agent, HardwareClasses, HostId, Record, matches_port};
 use crate::report::text::page::columns;
 use crate::words;
 
@@ -32,18 +31,18 @@ struct Port<'a> {
 }
 
 pub fn review(record: &Record) -> Review {
-    let likes = Likes::of(record);
+    let classes = HardwareClasses::of(record);
     let ports: Vec<Port> =
         record.agents().flat_map(|(host, agent)| ports(record, host, agent)).collect();
     let summary = format!(
         "{} in {} of like nodes, on {}",
         words::count(record.agents().count(), "node"),
-        words::count(likes.groups.len(), "group"),
+        words::count(classes.groups.len(), "group"),
         words::count(record.networks.len(), "network")
     );
     let mut review = Review::new(absences(record), summary);
     let fold = |hosts: &[HostId]| netcheck_proto::hostlist::fold(record.node_names(hosts));
-    let groups = likes.groups.iter().map(|it| {
+    let groups = classes.groups.iter().map(|it| {
         vec![if it.is_known() { it.label() } else { "(unknown hardware)".into() }, fold(&it.hosts)]
     });
     let networks = record.networks.iter().map(|network| {
@@ -82,7 +81,7 @@ pub fn review(record: &Record) -> Review {
         ),
     ];
     review.body = tables.into_iter().flatten().collect::<Vec<_>>().join(&String::new());
-    review.details = details(record, &likes, &ports);
+    review.details = details(record, &classes, &ports);
     review.notes.clone_from(&record.notes);
     review
 }
@@ -94,8 +93,8 @@ fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Option<Vec
     (rows.len() > 1).then(|| columns(header.len(), &rows))
 }
 
-fn details(record: &Record, likes: &Likes, ports: &[Port]) -> serde_json::Value {
-    let groups = likes.groups.iter().map(|it| {
+fn details(record: &Record, classes: &HardwareClasses, ports: &[Port]) -> serde_json::Value {
+    let groups = classes.groups.iter().map(|it| {
         json!({"name": it.group.map(|group| &group.name), "product": it.product, "features": it.features, "nodes": record.node_names(&it.hosts)})
     });
     let networks = record.networks.iter().map(|it| {
@@ -121,13 +120,12 @@ fn ports<'a>(record: &'a Record, host: HostId, agent: &'a Agent) -> Vec<Port<'a>
     let carries_one = |it: &Interface| {
         let mut upper = agent.inventory.interfaces.iter().filter(|upper| is_on_a_network(upper));
         upper.any(|upper| {
-            let uplinks = agent.description.link(upper.index).map_or(&[][..], |link| &link.uplinks);
+            let uplinks = &upper.uplinks;
             [Some(it.index), it.master].contains(&Some(agent.port_of(upper).index))
                 || uplinks.contains(&it.index)
         })
     };
-    let has_a_card =
-        |it: &Interface| agent.adapter_of(it).is_some_and(|card| *card != Adapter::default());
+    let has_a_card = |it: &Interface| it.adapter != Adapter::default();
     let is_alone = record.networks.is_empty();
     let shown = agent.inventory.interfaces.iter().filter(|it| {
         is_on_a_network(it)
@@ -142,22 +140,21 @@ fn ports<'a>(record: &'a Record, host: HostId, agent: &'a Agent) -> Vec<Port<'a>
 }
 
 impl<'a> Port<'a> {
-    fn of_card(card: Option<&'a Adapter>) -> Self {
-        card.map_or_else(Self::default, |card| Self {
+    fn of_card(card: &'a Adapter) -> Self {
+        Self {
             pci_address: &card.slot,
             pcie: card.pcie.map(words::pcie).unwrap_or_default(),
             firmware: &card.firmware,
             ..Self::default()
-        })
+        }
     }
 
     fn of_interface(agent: &'a Agent, interface: &'a Interface) -> Self {
         let related = [interface.lower, interface.master].into_iter().flatten();
-        let errors =
-            agent.description.link(interface.index).into_iter().flat_map(|link| &link.errors);
+        let errors = interface.errors.iter();
         Self {
             name: interface.name.clone(),
-            kind: match (agent.role_of(interface), interface.kind) {
+            kind: match (interface.role, interface.kind) {
                 (LinkRole::Loopback, _) => "loopback",
                 (LinkRole::Tunnel, _) => "tunnel",
                 (_, InterfaceKind::Infiniband) => "IPoIB",
@@ -179,28 +176,27 @@ impl<'a> Port<'a> {
                 .filter_map(|index| Some(agent.inventory.interface(index)?.name.as_str()))
                 .collect(),
             errors: errors.map(|(name, count)| (name.as_str(), *count)).collect(),
-            ..Self::of_card(agent.adapter_of(interface))
+            ..Self::of_card(&interface.adapter)
         }
     }
 
-    fn of_rdma(record: &Record, rdma: Rdma<'a>) -> Self {
-        let port = rdma.port;
+    fn of_rdma(record: &Record, port: &'a RdmaPort) -> Self {
         Self {
             name: port.label(),
-            kind: match rdma.layer() {
-                Some(_) if !rdma.may_be_infiniband() => "RoCE",
+            kind: match port.link_layer {
+                Some(_) if !port.may_be_infiniband() => "RoCE",
                 layer => layer.map_or("RDMA", words::link_layer),
             },
-            state: if rdma.matches(&record.policy.ignored_rdma_ports) {
+            state: if matches_port(&record.policy.ignored_rdma_ports, port) {
                 "ignored"
             } else {
                 &port.state
             },
             rate_mbit: port.is_active().then_some(port.rate_mbit),
-            guid: rdma.detail.map_or("", |it| &it.guid),
+            guid: &port.guid,
             related: port.interfaces.iter().map(String::as_str).collect(),
             errors: port.errors.iter().map(|(name, count)| (name.as_str(), *count)).collect(),
-            ..Self::of_card(rdma.adapter())
+            ..Self::of_card(&port.adapter)
         }
     }
 

@@ -8,40 +8,45 @@ use serde_json::json;
 
 use super::Review;
 use crate::model::thresholds::AGREEING_NODES;
-use crate::model::{Cabling, HostId, Kind, Layout, Likes, Network, Record, Severity};
+use crate::model::{Cabling, HardwareClasses, HostId, Kind, Layout, Network, Record, Severity};
 use crate::report::Finding;
 use crate::report::text::page::columns;
 use crate::words;
 
-const ENABLE: &str = "Have the switches transmit LLDP, stop a card's firmware from keeping the frames (`ethtool --show-priv-flags`), and wait 30 s; agents need CAP_NET_RAW or a running lldpd";
+const ENABLE: &str = "Have the switches transmit LLDP, stop a card's firmware from keeping the \
+                      frames (`ethtool --show-priv-flags`), and wait 30 s; agents need \
+                      CAP_NET_RAW or a running lldpd";
 /// Slurm's limit on a switch's name.
 const NAME_BYTES: usize = 60;
 
 pub fn review(record: &Record) -> Review {
-    let (cabling, likes) = (Cabling::of(record), Likes::of(record));
+    let (cabling, classes) = (Cabling::of(record), HardwareClasses::of(record));
     let (mut findings, mut notes, mut cables) = (Vec::new(), record.notes.clone(), Vec::new());
     let mut rows = vec![["NODE", "INTERFACE", "SWITCH", "PORT"].map(String::from).to_vec()];
     let (mut listed, mut judged) = (BTreeSet::new(), BTreeSet::new());
     for network in &record.networks {
-        let heard: Vec<_> = network.ends.iter().map(|end| (end.host, cabling.plugs(end))).collect();
+        let heard: Vec<_> =
+            network.ends.iter().map(|end| (end.host, cabling.switch_ports(end))).collect();
         // A VLAN has the cables of the network below it.
         let new: Vec<_> = heard
             .iter()
-            .flat_map(|(host, plugs)| plugs.iter().map(move |plug| (*host, plug)))
-            .filter(|(host, plug)| listed.insert((*host, plug.interface.clone())))
+            .flat_map(|(host, switch_ports)| {
+                switch_ports.iter().map(move |switch_port| (*host, switch_port))
+            })
+            .filter(|(host, switch_port)| listed.insert((*host, switch_port.interface.clone())))
             .collect();
-        for (host, plug) in &new {
+        for (host, switch_port) in &new {
             rows.push(vec![
                 record.name(*host).into(),
-                plug.interface.clone(),
-                plug.switch.clone(),
-                plug.port.clone(),
+                switch_port.interface.clone(),
+                switch_port.switch.clone(),
+                switch_port.port.clone(),
             ]);
-            cables.push(json!({"node": record.name(*host), "network": network.id, "interface": plug.interface, "switch": plug.switch, "port": plug.port}));
+            cables.push(json!({"node": record.name(*host), "network": network.id, "interface": switch_port.interface, "switch": switch_port.switch, "port": switch_port.port}));
         }
         let deaf: Vec<&str> = heard
             .iter()
-            .filter(|(_, plugs)| plugs.is_empty())
+            .filter(|(_, switch_ports)| switch_ports.is_empty())
             .map(|(host, _)| record.name(*host))
             .collect();
         if !deaf.is_empty() {
@@ -63,13 +68,15 @@ pub fn review(record: &Record) -> Review {
         if !new.is_empty() || is_tied {
             let strays = against_topology(record, &cabling, network)
                 .into_iter()
-                .chain(against_like(record, &cabling, &likes, network));
+                .chain(against_like(record, &cabling, &classes, network));
             findings.extend(
                 strays
                     .filter(|(host, _)| {
                         judged.insert((
                             *host,
-                            network.end(*host).map(|end| cabling.plugs(end)[0].interface.clone()),
+                            network
+                                .end(*host)
+                                .map(|end| cabling.switch_ports(end)[0].interface.clone()),
                         ))
                     })
                     .map(|(_, it)| it),
@@ -109,8 +116,12 @@ fn stray(
     advice: &str,
 ) -> Option<(HostId, Finding)> {
     let end = network.end(host)?;
-    let plugs = cabling.plugs(end);
-    let place = words::list(plugs.iter().map(|plug| format!("{} port {}", plug.switch, plug.port)));
+    let switch_ports = cabling.switch_ports(end);
+    let place = words::list(
+        switch_ports
+            .iter()
+            .map(|switch_port| format!("{} port {}", switch_port.switch, switch_port.port)),
+    );
     let summary =
         format!("{} on {} is plugged into {place}, {but}", end.interface, record.name(host));
     let finding = Finding {
@@ -118,7 +129,10 @@ fn stray(
         nodes: record.node_names(&[host]),
         ..Finding::new(Kind::Cabling, Severity::Warn, summary, advice)
     };
-    Some((host, finding.with("switch", &plugs.first()?.switch).with("port", &plugs[0].port)))
+    Some((
+        host,
+        finding.with("switch", &switch_ports.first()?.switch).with("port", &switch_ports[0].port),
+    ))
 }
 
 /// Names seldom match, so each leaf of the topology is taken to be the switch that most of its nodes hear.
@@ -163,7 +177,8 @@ fn against_topology(
             network,
             *host,
             format!("but the topology has it under {}{mates}", layout.switches[*leaf].name),
-            "Move the cable, or correct the topology; `netcheck cabling --emit` writes what is there",
+            "Move the cable, or correct the topology; `netcheck cabling --emit` writes what is \
+             there",
         )
     };
     strays.into_iter().filter_map(finding).collect()
@@ -173,7 +188,7 @@ fn against_topology(
 fn against_like(
     record: &Record,
     cabling: &Cabling,
-    likes: &Likes,
+    classes: &HardwareClasses,
     network: &Network,
 ) -> Vec<(HostId, Finding)> {
     let others: Vec<_> = record
@@ -187,7 +202,7 @@ fn against_like(
         for &host in &hosts {
             let alike = |all: &[HostId]| {
                 all.iter()
-                    .filter(|it| likes.place(**it) == likes.place(host) && **it != host)
+                    .filter(|it| classes.place(**it) == classes.place(host) && **it != host)
                     .count()
             };
             let rails = others
@@ -197,7 +212,15 @@ fn against_like(
                 .max_by_key(|(count, _)| *count)
                 .filter(|(count, _)| *count >= AGREEING_NODES && 3 * alike(&hosts) < *count);
             found.extend(usual.and_then(|(count, other)| {
-                stray(record, cabling, network, host, format!("where {count} like nodes have {}", other.interface), "Plug it into the switch of its own rail; two of this node's cables may be swapped")
+                stray(
+                    record,
+                    cabling,
+                    network,
+                    host,
+                    format!("where {count} like nodes have {}", other.interface),
+                    "Plug it into the switch of its own rail; two of this node's cables may be \
+                     swapped",
+                )
             }));
         }
     }
@@ -242,7 +265,8 @@ pub fn emit(record: &Record, name: &str) -> Result<String> {
     if leaves.len() > 1 {
         let top = unique("top");
         text += &format!(
-            "# Nodes hear only their own leaf. This stands for all that joins the leaves.\nSwitchName={top} Switches={}\n",
+            "# Nodes hear only their own leaf. This stands for all that joins the \
+             leaves.\nSwitchName={top} Switches={}\n",
             names[..leaves.len()].join(",")
         );
     }

@@ -55,8 +55,8 @@ pub(crate) fn review_with(
 
     let mut review = Review::new(
         findings,
-        "slurmctld is not the bottleneck: it has no backlog, and \
-         neither polling nor backfill holds it up"
+        "slurmctld is not the bottleneck: it has no backlog, and neither polling nor backfill \
+         holds it up"
             .into(),
     );
     review.body = figures(statistics, is_live, pool);
@@ -105,7 +105,8 @@ fn slow_rpcs(statistics: &Statistics, conf: &Conf) -> Judged {
         slowest.name,
         duration(limit_us)
     );
-    let advice = "Look for what holds its locks or its disk: StateSaveLocation, a job_submit plugin, or slow name and user look-ups";
+    let advice = "Look for what holds its locks or its disk: StateSaveLocation, a job_submit \
+                  plugin, or slow name and user look-ups";
     Some((Finding::new(Kind::RpcLoad, severity, summary, advice), Vec::new()))
 }
 
@@ -235,13 +236,12 @@ fn polling(statistics: &Statistics, parameters: &Parameters, is_live: bool, pool
     );
     let advice = match sender {
         Some(user) if !["root", "slurm"].contains(&user.name.as_str()) => format!(
-            "Have {} poll less often; since Slurm 23.02, \
-             SlurmctldParameters=rl_enable limits each user",
+            "Have {} poll less often; since Slurm 23.02, SlurmctldParameters=rl_enable limits \
+             each user",
             user.name
         ),
-        _ => "Find the health check, prolog or monitor that runs sinfo or \
-            scontrol on every node, and run it less often or once \
-            centrally; rl_enable does not limit root"
+        _ => "Find the health check, prolog or monitor that runs sinfo or scontrol on every node, \
+              and run it less often or once centrally; rl_enable does not limit root"
             .into(),
     };
     let finding = Finding::new(Kind::RpcLoad, Severity::Warn, summary, advice)
@@ -255,8 +255,8 @@ fn polling(statistics: &Statistics, parameters: &Parameters, is_live: bool, pool
 fn go_on(parameters: &Parameters) -> Option<Change> {
     parameters.turn_on(
         "bf_continue",
-        "backfill goes on down the queue after letting RPCs in, \
-         and does not start again from the top",
+        "backfill goes on down the queue after letting RPCs in, and does not start again from the \
+         top",
     )
 }
 

@@ -1,9 +1,10 @@
 //! Writes a `[[group]]` for the config from a node that is known to be good.
 
 use anyhow::{Context, Result, ensure};
+use netcheck_proto::inventory::RdmaPort;
 use serde::Serialize;
 
-use crate::model::{ExpectedInterface, ExpectedPorts, Group, Rdma, Record};
+use crate::model::{ExpectedInterface, ExpectedPorts, Group, Record};
 
 #[derive(Serialize)]
 struct Config {
@@ -17,7 +18,7 @@ pub fn emit(record: &Record, name: &str) -> Result<String> {
         .next()
         .with_context(|| format!("no agent answered on {}", record.name(0)))?;
     let node = record.name(host);
-    ensure!(!agent.description.sysfs_stalled, "sysfs did not answer in time on {node}; try again");
+    ensure!(!agent.inventory.sysfs_stalled, "sysfs did not answer in time on {node}; try again");
     let mut rdma = Vec::<ExpectedPorts>::new();
     for port in record.active_rdma_ports(host) {
         let own = expected_of(port);
@@ -68,16 +69,16 @@ pub fn emit(record: &Record, name: &str) -> Result<String> {
     ))
 }
 
-fn expected_of(rdma: Rdma) -> ExpectedPorts {
-    let pcie = rdma.adapter().and_then(|it| it.pcie);
+fn expected_of(rdma: &RdmaPort) -> ExpectedPorts {
+    let pcie = rdma.adapter.pcie;
     ExpectedPorts {
         count: 1,
-        link_layer: rdma.layer(),
-        devices: vec![rdma.port.label()],
-        rate_gbit: Some(thousandth(rdma.port.rate_mbit)),
+        link_layer: rdma.link_layer,
+        devices: vec![rdma.label()],
+        rate_gbit: Some(thousandth(rdma.rate_mbit)),
         pcie_lanes: pcie.map(|it| it.lanes),
         pcie_speed: pcie.map(|it| it.megatransfers).filter(|it| *it > 0).map(thousandth),
-        firmware: rdma.adapter().map(|it| it.firmware.clone()).filter(|it| !it.is_empty()),
+        firmware: Some(rdma.adapter.firmware.clone()).filter(|it| !it.is_empty()),
     }
 }
 

@@ -14,9 +14,8 @@ pub mod tuning;
 use serde_json::{Value, json};
 
 use crate::model::{Severity, Verdict};
-use crate::report::Finding;
-use crate::report::SCHEMA;
 use crate::report::text::page::{PLAIN, Page};
+use crate::report::{Finding, SCHEMA};
 
 pub struct Review {
     /// The worst first.

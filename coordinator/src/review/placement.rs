@@ -74,14 +74,13 @@ impl Placement {
             let room: usize = sizes.iter().rev().take(most).sum();
             let advice = match room < self.nodes.len() {
                 true => format!(
-                    "That many leaves hold {room} nodes at most, so Slurm waited \
-                     max_switch_wait ({wait} s) in vain: ask for more switches"
+                    "That many leaves hold {room} nodes at most, so Slurm waited max_switch_wait \
+                     ({wait} s) in vain: ask for more switches"
                 ),
                 false => format!(
-                    "Slurm takes any placement once the wait is over, and caps the \
-                     wait at max_switch_wait ({wait} s): raise that in \
-                     SchedulerParameters, and ask with --switches={most}@TIME. Before \
-                     Slurm 20.02.6, cons_tres ignored --switches"
+                    "Slurm takes any placement once the wait is over, and caps the wait at \
+                     max_switch_wait ({wait} s): raise that in SchedulerParameters, and ask with \
+                     --switches={most}@TIME. Before Slurm 20.02.6, cons_tres ignored --switches"
                 ),
             };
             let finding = Finding::new(Kind::Placement, Severity::Warn, self.sentence(), advice)

@@ -7,8 +7,7 @@ use std::time::Duration;
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use netcheck_proto::calls::{Call, Hello, Probe, Refusal};
-use netcheck_proto::calls::{ListRdma, OpenRdma};
+use netcheck_proto::calls::{Call, Hello, ListRdma, OpenRdma, Probe, Refusal};
 use netcheck_proto::identity::Holder;
 use tokio::time::{Instant, timeout_at};
 
@@ -106,7 +105,7 @@ impl<'a> Agents<'a> {
     ) -> Vec<Answer<C>> {
         let mut answers = Vec::with_capacity(calls.len());
         let mut refusals = Vec::<(Refusal, BTreeSet<HostId>)>::new();
-        for (place, outcome) in self.gather(record, calls, expected).await {
+        for (place, outcome) in self.gather(calls, expected).await {
             let host = calls[place].0;
             match outcome {
                 Some((Ok(reply), took)) => answers.push(Answer { place, host, reply, took }),
@@ -131,11 +130,9 @@ impl<'a> Agents<'a> {
                 "{} did not take part in {what}: {refusal}.",
                 words::nodes(hosts.iter().map(|host| record.name(*host)))
             );
-            // A site's own cap, or an older agent, is a choice, unless it stops the probe that all rests on.
+            // A site's own cap is a choice, unless it stops the probe that all rests on.
             match refusal {
-                Refusal::OverCap(_) | Refusal::Unsupported if C::NUMBER != Probe::NUMBER => {
-                    record.note(note)
-                }
+                Refusal::OverCap(_) if C::NUMBER != Probe::NUMBER => record.note(note),
                 // RDMA that cannot be opened is reported as unchecked.
                 _ if [ListRdma::NUMBER, OpenRdma::NUMBER].contains(&C::NUMBER) => record.note(note),
                 _ => record.left_undone(note),
@@ -145,8 +142,8 @@ impl<'a> Agents<'a> {
     }
 
     /// Makes calls whose failure takes nothing from the check.
-    pub async fn tell<C: Call>(&self, record: &Record, calls: &[(HostId, C)]) {
-        self.gather(record, calls, Duration::ZERO).await;
+    pub async fn tell<C: Call>(&self, calls: &[(HostId, C)]) {
+        self.gather(calls, Duration::ZERO).await;
     }
 
     /// Takes back those of `hosts` that fell silent and now answer on the same connection. Each gets one try.
@@ -174,7 +171,6 @@ impl<'a> Agents<'a> {
     /// Each call's outcome and duration, or `None` where it was given up on.
     async fn gather<C: Call>(
         &self,
-        record: &Record,
         calls: &[(HostId, C)],
         expected: Duration,
     ) -> Vec<(usize, Option<Timed<C>>)> {
@@ -183,16 +179,15 @@ impl<'a> Agents<'a> {
         let mut outcomes = Vec::new();
         let mut pending = FuturesUnordered::new();
         for (place, (host, call)) in calls.iter().enumerate() {
-            let (Some(link), Some(agent)) = (&self.links[*host], &record.hosts[*host].agent) else {
+            let Some(link) = &self.links[*host] else {
                 continue;
             };
             let slot = outcomes.len();
             outcomes.push((place, None));
-            let known = agent.takes::<C>();
+
             pending.push(pace.run(move || async move {
                 let started = Instant::now();
-                let outcome =
-                    if known { link.call(call).await } else { Err(Refusal::Unsupported.into()) };
+                let outcome = link.call(call).await;
                 (slot, outcome, started.elapsed())
             }));
         }

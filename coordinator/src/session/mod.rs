@@ -2,6 +2,7 @@
 //! `send` file of each probe.
 
 mod agents;
+mod batches;
 mod connect;
 mod introduce;
 mod notes;
@@ -9,7 +10,6 @@ mod open;
 pub mod order;
 mod pace;
 mod step;
-mod trains;
 
 pub use agents::millis;
 pub use connect::{clock_offset_ms, is_plausible};

@@ -26,7 +26,8 @@ fn note_missing_privileges(record: &mut Record) {
         .collect();
     if !lacking.is_empty() {
         let note = format!(
-            "Without CAP_NET_RAW, {} sent no ARP frames: duplicate addresses may go unseen, and UDP broadcasts stand in for the ARP burst.",
+            "Without CAP_NET_RAW, {} sent no ARP frames: duplicate addresses may go unseen, and \
+             UDP broadcasts stand in for the ARP burst.",
             words::nodes(lacking)
         );
         record.note(note);
@@ -34,11 +35,12 @@ fn note_missing_privileges(record: &mut Record) {
 }
 
 pub fn note_stalled_sysfs(record: &mut Record) {
-    let stalled = record.agents().filter(|(_, agent)| agent.description.sysfs_stalled);
+    let stalled = record.agents().filter(|(_, agent)| agent.inventory.sysfs_stalled);
     let names: Vec<_> = stalled.map(|(host, _)| record.name(host)).collect();
     if !names.is_empty() {
         let note = format!(
-            "sysfs did not answer in time on {}, so RDMA ports and speeds went unchecked there; `dmesg` may show a driver that hangs.",
+            "sysfs did not answer in time on {}, so RDMA ports and speeds went unchecked there; \
+             `dmesg` may show a driver that hangs.",
             words::nodes(names)
         );
         record.note(note);
@@ -62,7 +64,7 @@ fn note_unheard_launches(job: &Job, record: &mut Record) {
     let silent: Vec<_> = job.control_ports.keys().copied().filter(is_silent).collect();
     for &host in &silent {
         // Having launched an agent, it is its own witness that it is up.
-        record.hosts[host].testimony.push(WitnessPing {
+        record.hosts[host].peer_pings.push(WitnessPing {
             witness: host,
             host_answered: true,
             agent_answered: false,
@@ -74,7 +76,8 @@ fn note_unheard_launches(job: &Job, record: &mut Record) {
     }
     if !silent.is_empty() {
         let note = format!(
-            "The launch on {} worked, so suspect a firewall: this run used ports {} and {}, and each run draws its own from Slurm's SrunPortRange, else from 20000-32000.",
+            "The launch on {} worked, so suspect a firewall: this run used ports {} and {}, and \
+             each run draws its own from Slurm's SrunPortRange, else from 20000-32000.",
             words::nodes(silent.into_iter().map(|host| record.name(host))),
             job.control_port,
             job.probe_port

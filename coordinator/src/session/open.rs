@@ -8,11 +8,11 @@ use netcheck_proto::identity::Role;
 use tokio::time::Instant;
 
 use super::agents::{Agents, Answer};
+use super::batches::Batches;
 use super::connect::connect;
 use super::introduce::introduce;
 use super::notes;
 use super::order::Round;
-use super::trains::Trains;
 use crate::fleet::Fleet;
 use crate::job::Job;
 use crate::model::{Host, HostId, NetId, Record};
@@ -25,7 +25,7 @@ pub struct Session<'a> {
     pub job: &'a Job,
     pub record: Record,
     pub agents: Agents<'a>,
-    pub trains: Trains,
+    pub batches: Batches,
     /// What opened the agents' runs.
     pub begin: Begin,
     /// Told what the check is doing now.
@@ -58,7 +58,7 @@ impl<'a> Session<'a> {
         networks::survey(&mut record, &job.naming);
         record.switches.extend(networks::leaves::heard(&record));
         notes::at_start(job, fleet.holder(), &mut record);
-        Self { job, record, agents, trains: Trains::default(), begin, progress }
+        Self { job, record, agents, batches: Batches::default(), begin, progress }
     }
 
     /// Runs end with their connections, unless the fleet `keeps_connections`.
@@ -70,7 +70,7 @@ impl<'a> Session<'a> {
             .filter(|host| keeps_connections || is_relayed(&self.record.hosts[*host]))
             .map(|host| (host, EndRun))
             .collect();
-        self.agents.tell(&self.record, &closings).await;
+        self.agents.tell(&closings).await;
         Record { elapsed_ms: self.agents.moment(0).elapsed().as_millis() as u64, ..self.record }
     }
 
@@ -94,9 +94,9 @@ impl<'a> Session<'a> {
         Some(self.ask(what, &[(host, call)], expected).await.pop()?.reply)
     }
 
-    /// Sends trains of UDP probes, and records what became of them.
+    /// Sends batches of UDP probes, and records what became of them.
     pub async fn send(&mut self, round: impl Into<Round>) {
-        self.trains.run(&mut self.agents, self.job, &mut self.record, round.into()).await;
+        self.batches.run(&mut self.agents, self.job, &mut self.record, round.into()).await;
     }
 
     pub async fn introduce(&mut self, pairs: impl Iterator<Item = (NetId, HostId, HostId)>) {

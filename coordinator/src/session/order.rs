@@ -1,4 +1,4 @@
-//! Trains of UDP probes, as any probe can ask for them.
+//! Batches of UDP probes, as any probe can ask for them.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use crate::infer::pair::DEEP_REPEATS;
 use crate::model::thresholds::CONTROL_PROBES;
 use crate::model::{HostId, NetId, Purpose};
 
-/// A train of probes to be sent.
+/// A batch of probes to be sent.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Order {
     pub net: NetId,
@@ -28,22 +28,22 @@ pub struct Order {
 pub struct Round {
     pub orders: Vec<Order>,
     /// Pings, from the first host to the second.
-    pub knocks: Vec<(NetId, HostId, HostId)>,
+    pub pings: Vec<(NetId, HostId, HostId)>,
 }
 
 impl From<Vec<Order>> for Round {
     fn from(orders: Vec<Order>) -> Self {
-        Self { orders, knocks: Vec::new() }
+        Self { orders, pings: Vec::new() }
     }
 }
 
 impl Round {
     pub fn is_empty(&self) -> bool {
-        self.orders.is_empty() && self.knocks.is_empty()
+        self.orders.is_empty() && self.pings.is_empty()
     }
 }
 
-/// The usual train for a purpose.
+/// The usual batch for a purpose.
 pub fn order(fabric: &Fabric, from: HostId, to: HostId, purpose: Purpose) -> Order {
     let flows = u16::from(FLOWS);
     let (count, gap_ms) = match purpose {
@@ -81,8 +81,8 @@ pub fn order(fabric: &Fabric, from: HostId, to: HostId, purpose: Purpose) -> Ord
 /// A close look at a pair, whichever way gets an echo: a filtered port would pass for total loss.
 pub fn close_look(fabric: &Fabric, a: HostId, b: HostId, purpose: Purpose) -> Order {
     let merit = |from: HostId, to: HostId| {
-        let way = fabric.pair(from, to).map(|pair| &pair.directions[usize::from(from > to)]);
-        (way.is_some_and(|way| way.answered), fabric.responds(to), fabric.record.hosts[to].in_job)
+        let dir = fabric.pair(from, to).map(|pair| &pair.directions[usize::from(from > to)]);
+        (dir.is_some_and(|dir| dir.answered), fabric.responds(to), fabric.record.hosts[to].in_job)
     };
     let (from, to) = if merit(b, a) > merit(a, b) { (b, a) } else { (a, b) };
     order(fabric, from, to, purpose)

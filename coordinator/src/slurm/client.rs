@@ -242,7 +242,8 @@ mod tests {
     #[test]
     fn a_node_in_two_partitions_is_one_node_with_its_whole_reason() {
         let nodes = parse_nodes(
-            "n1|h1|10.0.0.1|a|drained*|60|NHC: a|b\nn1|h1|10.0.0.1|b|drained*|60|NHC: a|b\nn2|n2|n2|a|mixed@|Unknown|none\nnoise\n",
+            "n1|h1|10.0.0.1|a|drained*|60|NHC: a|b\nn1|h1|10.0.0.1|b|drained*|60|NHC: \
+             a|b\nn2|n2|n2|a|mixed@|Unknown|none\nnoise\n",
         );
         let [first, second] = &nodes[..] else { panic!("{nodes:?}") };
         assert_eq!(

@@ -101,7 +101,11 @@ impl Conf {
             .map_or(Some((SLURMCTLD_PORT, SLURMCTLD_PORT)), |it| port_range(it));
         let ports = ports.filter(|_| !reading.scalars.contains_key("slurmctldaddr"));
         if ports.is_none() {
-            conf.warnings.push("The way to slurmctld is not tried where SlurmctldAddr is set or SlurmctldPort is unclear.".into());
+            conf.warnings.push(
+                "The way to slurmctld is not tried where SlurmctldAddr is set or SlurmctldPort is \
+                 unclear."
+                    .into(),
+            );
         }
         conf.controllers.iter_mut().for_each(|host| host.slurmctld_ports = ports);
         for node in &mut conf.nodes {

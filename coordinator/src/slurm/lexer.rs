@@ -232,8 +232,8 @@ mod tests {
 
     #[test]
     fn comments_quotes_and_continuations_follow_slurm() {
-        let text = "\u{feff}# top\r\n\r\nKEY = Value\tB=\"x y\" C=\"\" # note\r\n\
-                    D=n1,\\ # more\r\nn2 E=a\\#b\\\\\nF+=1 \\";
+        let text = "\u{feff}# top\r\n\r\nKEY = Value\tB=\"x y\" C=\"\" # note\r\nD=n1,\\ # \
+                    more\r\nn2 E=a\\#b\\\\\nF+=1 \\";
         let lines = ["3:key=Value|b=x y|c=", "4:d=n1,n2|e=a#b\\", "6:f=1"];
         assert_eq!(lex(&[("a", text)]).unwrap(), lines);
         assert_eq!(lex(&[("a", text.replace("\r\n", "\r"))]).unwrap(), lines);

@@ -92,7 +92,8 @@ impl Statistics {
         }
         ensure!(
             samples == 1,
-            "this is not sdiag's text: it has no \"Server thread count\"; save it with `sdiag > FILE`, without --json"
+            "this is not sdiag's text: it has no \"Server thread count\"; save it with `sdiag > \
+             FILE`, without --json"
         );
         statistics.window_seconds = times[0]
             .zip(times[1])

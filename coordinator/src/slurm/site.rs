@@ -7,12 +7,10 @@ use std::sync::OnceLock;
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::client::Client;
-use super::client::NodeState;
+use super::client::{Client, NodeState};
 use super::conf::Conf;
 use super::version::Version;
-use crate::model::Host;
-use crate::model::SlurmLimits;
+use crate::model::{Host, SlurmLimits};
 
 /// Where builds of Slurm keep it, and then where a configless slurmd caches it.
 const USUAL_PATHS: [&str; 5] = [

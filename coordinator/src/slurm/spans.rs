@@ -36,8 +36,8 @@ impl Allowance {
         self.spent += size_of::<String>() + name.len();
         ensure!(
             self.spent <= MAX_BYTES,
-            "it expands to over {} MiB; narrow its ranges, \
-             or keep one of each set of switches that have the same children",
+            "it expands to over {} MiB; narrow its ranges, or keep one of each set of switches \
+             that have the same children",
             MAX_BYTES >> 20
         );
         Ok(())
@@ -114,16 +114,16 @@ impl<'a> Graph<'a> {
     fn levels(&self) -> Vec<u32> {
         let mut levels = vec![0; self.0.len()];
         let mut entered = vec![false; self.0.len()];
-        let mut pending: Vec<_> = (0..self.0.len()).rev().map(Step::Enter).collect();
+        let mut pending: Vec<_> = (0..self.0.len()).rev().map(Visit::Enter).collect();
         while let Some(step) = pending.pop() {
             match step {
-                Step::Enter(position) if entered[position] => {}
-                Step::Enter(position) => {
+                Visit::Enter(position) if entered[position] => {}
+                Visit::Enter(position) => {
                     entered[position] = true;
-                    pending.push(Step::Leave(position));
-                    pending.extend(self.0[position].children.iter().copied().map(Step::Enter));
+                    pending.push(Visit::Leave(position));
+                    pending.extend(self.0[position].children.iter().copied().map(Visit::Enter));
                 }
-                Step::Leave(position) => {
+                Visit::Leave(position) => {
                     let vertex = &self.0[position];
                     let highest = vertex.children.iter().map(|&child| levels[child]).max();
                     levels[position] = highest.unwrap_or(0) + u32::from(vertex.upper);
@@ -134,7 +134,7 @@ impl<'a> Graph<'a> {
     }
 }
 
-enum Step {
+enum Visit {
     Enter(usize),
     Leave(usize),
 }

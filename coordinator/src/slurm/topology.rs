@@ -123,13 +123,13 @@ impl Switch {
             // Passing over half of a wrapped line would quietly lose its nodes.
             ensure!(
                 !matches!(line.pairs[0].0.as_str(), "nodes" | "switches"),
-                "this list belongs to no switch; \
-                 start the line with SwitchName=, or end the one before with '\\'"
+                "this list belongs to no switch; start the line with SwitchName=, or end the one \
+                 before with '\\'"
             );
             ensure!(
                 !matches!(line.pairs[0].0.as_str(), "nodename" | "partitionname" | "clustername"),
-                "this line belongs in slurm.conf; name a topology.conf, \
-                 and give slurm.conf to --slurm-conf"
+                "this line belongs in slurm.conf; name a topology.conf, and give slurm.conf to \
+                 --slurm-conf"
             );
             return Ok(None);
         };
@@ -164,11 +164,9 @@ mod tests {
 
     #[test]
     fn a_span_holds_each_node_below_it_once() {
-        let text = "SwitchName=top Switches=s[1-2],b\n\
-                    SwitchName=s1 Switches=a,b LinkSpeed=100\n\
-                    SwitchName=s2 Switches=a\n\
-                    switchname=a nodes=n[1-2]\n\
-                    SwitchName=b Nodes=n[2-3]";
+        let text = "SwitchName=top Switches=s[1-2],b\nSwitchName=s1 Switches=a,b \
+                    LinkSpeed=100\nSwitchName=s2 Switches=a\nswitchname=a \
+                    nodes=n[1-2]\nSwitchName=b Nodes=n[2-3]";
         let expected = ["top 2 n1,n2,n3", "s1 1 n1,n2,n3", "s2 1 n1,n2", "a 0 n1,n2", "b 0 n2,n3"];
         assert_eq!(spans(text), expected);
     }
@@ -181,8 +179,8 @@ mod tests {
 
     #[test]
     fn duplicates_undefined_children_and_cycles_are_kept() {
-        let text = "SwitchName=a Nodes=n1\nSwitchName=a Nodes=n2\nSwitchName=x Switches=gone\n\
-                    SwitchName=y Switches=z,y\nSwitchName=z Switches=y,a";
+        let text = "SwitchName=a Nodes=n1\nSwitchName=a Nodes=n2\nSwitchName=x \
+                    Switches=gone\nSwitchName=y Switches=z,y\nSwitchName=z Switches=y,a";
         assert_eq!(read(text).unwrap().switches.len(), 5);
         assert_eq!(spans(text), ["a 0 n1,n2", "x 1 ", "y 2 n1,n2", "z 1 n1,n2"]);
     }

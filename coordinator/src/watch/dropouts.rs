@@ -118,8 +118,8 @@ impl Dropouts {
                 Severity::Warn,
                 format!("{name} {sign} on {}", report.label_of(id)),
                 format!(
-                    "If it recurs, see the logs of {name} and of its \
-                     switch port, and replace the cable"
+                    "If it recurs, see the logs of {name} and of its switch port, and replace the \
+                     cable"
                 ),
             );
             (!is_named(name)).then(|| Finding {

@@ -8,8 +8,7 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 
 use crate::model::{Kind, Severity, Verdict};
-use crate::report::Report;
-use crate::report::{Finding, Place};
+use crate::report::{Finding, Place, Report};
 
 /// Past this many, the incident that ended longest ago is forgotten.
 const INCIDENTS: usize = 512;

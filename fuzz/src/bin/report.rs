@@ -9,7 +9,7 @@ use netcheck_coordinator::report::{Report, html, json, prometheus, saved, text};
 use serde_json::{Value, json};
 
 static FIXTURE: std::sync::LazyLock<Report> = std::sync::LazyLock::new(|| {
-    Report::new(saved::parse(include_str!("../../../tests/fixtures/schema-1.json")).unwrap())
+    Report::new(saved::parse(include_str!("../../../tests/fixtures/bde142d/congestion.json")).unwrap())
 });
 
 fuzz_target!(|saved: &str| {

@@ -53,7 +53,9 @@ fn config_page() -> String {
         .map(|line| format!("\\&{}\n.br\n", line.replace('\\', "\\e").replace('-', "\\-")))
         .collect();
     format!(
-        ".TH netcheck.toml 5\n.SH NAME\nnetcheck.toml \\- the config of netcheck\n.SH DESCRIPTION\n.nh\n.ad l\n{body}.SH FILES\n/etc/netcheck/netcheck.toml\n.SH SEE ALSO\nnetcheck(1)\n"
+        ".TH netcheck.toml 5\n.SH NAME\nnetcheck.toml \\- the config of netcheck\n.SH \
+         DESCRIPTION\n.nh\n.ad l\n{body}.SH FILES\n/etc/netcheck/netcheck.toml\n.SH SEE \
+         ALSO\nnetcheck(1)\n"
     )
 }
 

@@ -3,26 +3,25 @@
 //! A request is its call's number and then its body; a reply is `Result<Reply, Refusal>`.
 
 mod bandwidth;
+mod ports;
 mod probes;
 mod rdma;
 mod search;
 mod session;
-mod ways;
 
 pub use bandwidth::*;
+pub use ports::*;
 pub use probes::*;
 pub use rdma::*;
 pub use search::*;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 pub use session::*;
-pub use ways::*;
 
 use crate::codec::{self, CodecError};
 use crate::inventory::Inventory;
-pub use crate::released::calls::*;
 
 pub trait Call: Serialize + DeserializeOwned {
-    /// Never reused, and never given another body or reply.
     const NUMBER: u16;
     type Reply: Serialize + DeserializeOwned;
 
@@ -43,8 +42,6 @@ pub trait Call: Serialize + DeserializeOwned {
 /// Why an agent did not do as it was asked.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Refusal {
-    #[error("the agent is too old for this request")]
-    Unsupported,
     #[error("the agent is busy with other runs")]
     Busy,
     #[error("not allowed: {0}")]
@@ -63,22 +60,30 @@ impl Refusal {
 }
 
 macro_rules! calls {
-    ($(#[$note:meta])* $name:ident: $($number:literal $variant:ident($call:ty) -> $reply:ty,)*) => {
-        $(#[$note])*
+    ($($number:literal $call:ident -> $reply:ty,)*) => {
+        /// A call as an agent receives it.
         #[derive(Clone, Debug, PartialEq)]
-        pub enum $name {
-            $($variant($call),)*
+        pub enum Request {
+            $($call($call),)*
         }
 
-        impl $name {
+        impl Request {
             pub const NUMBERS: &[u16] = &[$($number),*];
 
             pub fn decode(bytes: &[u8]) -> Result<Self, Refusal> {
                 let malformed = |error: CodecError| Refusal::Failed(error.to_string());
                 let (number, body) = codec::decode_prefix::<u16>(bytes).map_err(malformed)?;
                 match number {
-                    $($number => codec::decode(body).map(Self::$variant).map_err(malformed),)*
-                    _ => Err(Refusal::Unsupported),
+                    $($number => codec::decode(body).map(Self::$call).map_err(malformed),)*
+                    _ => Err(Refusal::Failed(format!("there is no call {number}"))),
+                }
+            }
+
+            /// Decodes a reply to the call of that number and drops its body, for tests and fuzzing.
+            pub fn check_reply(number: u16, bytes: &[u8]) -> Option<Result<Option<Refusal>, CodecError>> {
+                match number {
+                    $($number => Some($call::decode_reply(bytes).map(Result::err)),)*
+                    _ => None,
                 }
             }
         }
@@ -91,43 +96,32 @@ macro_rules! calls {
 }
 
 calls! {
-    /// The calls that every agent takes, as it receives them.
-    Request:
-    0 Hello(Hello) -> Greeting,
-    1 Begin(Begin) -> Begun,
-    2 End(EndRun) -> (),
-    3 TakeInventory(TakeInventory) -> Inventory,
-    4 Introduce(Introduce) -> Introduced,
-    5 Probe(Probe) -> Vec<Echoes>,
-    6 CountArrivals(CountArrivals) -> Tally<Arrivals>,
-    7 CountEchoes(CountEchoes) -> Tally<Echoes>,
-    8 Knock(Ping) -> Vec<PingResult>,
-    9 Locate(Locate) -> Vec<Sighting>,
-    10 Relay(Relay) -> (),
-    11 ArpBurst(ArpBurst) -> Vec<ArpAnswers>,
-    12 Broadcast(Broadcast) -> Broadcasted,
-    13 Exchange(Exchange) -> Vec<Exchanged>,
-    14 Resolve(Resolve) -> Resolved,
-}
-
-calls! {
-    /// The calls that an agent may be too old for.
-    #[non_exhaustive]
-    AddedRequest:
-    15 Join(Join) -> Joined,
-    16 PingSlurmd(PingSlurmd) -> Vec<PingResult>,
-    17 PatientBurst(PatientBurst) -> PatientAnswers,
-    18 Hail(Hail) -> u8,
-    19 TryPorts(TryPorts) -> Vec<PortState>,
-    20 AskRoutes(AskRoutes) -> Vec<Option<Routing>>,
-    21 ListRdma(ListRdma) -> Vec<PortTables>,
-    22 OpenRdma(OpenRdma) -> Vec<Result<Opened, Obstacle>>,
-    23 SendDatagrams(SendDatagrams) -> Vec<DatagramCount>,
-    24 CountDatagrams(CountDatagrams) -> Vec<DatagramCount>,
-    25 MakeLinks(MakeLinks) -> Vec<Option<Scratch>>,
-    26 ConnectLinks(ConnectLinks) -> Vec<bool>,
-    27 WriteLinks(WriteLinks) -> Vec<Written>,
-    28 FillLink(FillLink) -> Option<Throughput>,
-    29 FillTcp(FillTcp) -> Option<Throughput>,
-    30 ListFlows(ListFlows) -> Vec<u16>,
+    0 Hello -> Greeting,
+    1 Begin -> Begun,
+    2 EndRun -> (),
+    3 TakeInventory -> Inventory,
+    4 Introduce -> Introduced,
+    5 Probe -> Vec<Echoes>,
+    6 CountArrivals -> Tally<Arrivals>,
+    7 CountEchoes -> Tally<Echoes>,
+    8 ListFlows -> Vec<u16>,
+    9 Ping -> Vec<PingResult>,
+    10 CountReplies -> u8,
+    11 Locate -> Vec<Sighting>,
+    12 Relay -> (),
+    13 ArpBurst -> BurstAnswers,
+    14 Broadcast -> Broadcasted,
+    15 Exchange -> Vec<Exchanged>,
+    16 Resolve -> Resolved,
+    17 TryPorts -> Vec<PortState>,
+    18 AskRoutes -> Vec<Option<Routing>>,
+    19 ListRdma -> Vec<PortTables>,
+    20 OpenRdma -> Vec<Result<Opened, Obstacle>>,
+    21 SendDatagrams -> Vec<DatagramCount>,
+    22 CountDatagrams -> Vec<DatagramCount>,
+    23 MakeLinks -> Vec<Option<RemoteBuffer>>,
+    24 ConnectLinks -> Vec<bool>,
+    25 WriteLinks -> Vec<Written>,
+    26 FillLink -> Option<Throughput>,
+    27 FillTcp -> Option<Throughput>,
 }

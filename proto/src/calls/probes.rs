@@ -45,8 +45,8 @@ pub struct CacheEntry {
 /// Sends UDP probes and times their echoes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Probe {
-    pub trains: Vec<Train>,
-    /// How long to wait for a train that has had no echo at all. Later echoes still count.
+    pub batches: Vec<Batch>,
+    /// How long to wait for a batch that has had no echo at all. Later echoes still count.
     pub wait_ms: u32,
     /// The pace for peers whose address the kernel must first resolve by broadcast.
     pub resolutions_per_second: u32,
@@ -54,7 +54,7 @@ pub struct Probe {
 
 /// Probes to one peer. Probe `i` leaves from source port `(first_flow + i) % FLOWS`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Train {
+pub struct Batch {
     /// Unique in the run.
     pub id: u32,
     pub source: Source,
@@ -86,9 +86,23 @@ pub struct Echoes {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "(u32, u32)", into = "(u32, u32)")]
 pub struct Delay {
     pub median_us: u32,
     pub max_us: u32,
+}
+
+// Every sample holds two, so they are written as pairs.
+impl From<(u32, u32)> for Delay {
+    fn from((median_us, max_us): (u32, u32)) -> Self {
+        Self { median_us, max_us }
+    }
+}
+
+impl From<Delay> for (u32, u32) {
+    fn from(delay: Delay) -> Self {
+        (delay.median_us, delay.max_us)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -105,13 +119,13 @@ pub enum Halt {
     Local,
 }
 
-/// Asks a responder, once it has read all that is waiting, what it received of some trains.
+/// Asks a responder, once it has read all that is waiting, what it received of some batches.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CountArrivals {
     pub ids: Vec<u32>,
 }
 
-/// Asks a sender, once it has read all that is waiting, for some trains again.
+/// Asks a sender, once it has read all that is waiting, for some batches again.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CountEchoes {
     pub ids: Vec<u32>,
@@ -119,7 +133,7 @@ pub struct CountEchoes {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tally<T> {
-    pub trains: Vec<T>,
+    pub batches: Vec<T>,
     /// Packets that the sockets concerned have dropped since the run began.
     pub overruns: u32,
 }
@@ -138,6 +152,8 @@ pub struct ArpBurst {
     pub source: Source,
     pub targets: Vec<(Ipv4Addr, Mac)>,
     pub wait_ms: u32,
+    /// More time for the targets that answered the control: a switch that answers ARP for its hosts is slow.
+    pub extra_ms: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -201,16 +217,8 @@ pub enum Outcome {
     Void,
 }
 
-/// An [`ArpBurst`] that waits longer for the targets that answered its control. A switch that
-/// answers ARP on the hosts' behalf does so from its processor, and late.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct PatientBurst {
-    pub burst: ArpBurst,
-    pub extra_ms: u32,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct PatientAnswers {
+pub struct BurstAnswers {
     pub answers: Vec<ArpAnswers>,
     /// Some came only in the extra time.
     pub late: bool,

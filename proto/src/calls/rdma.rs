@@ -66,13 +66,13 @@ pub struct RdmaPeer {
 /// Sends unreliable datagrams, and times their echoes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SendDatagrams {
-    pub trains: Vec<DatagramTrain>,
+    pub batches: Vec<DatagramBatch>,
     /// How long to wait after the last. Later echoes still count.
     pub wait_ms: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct DatagramTrain {
+pub struct DatagramBatch {
     /// Unique in the run.
     pub id: u32,
     pub end: u8,
@@ -80,7 +80,7 @@ pub struct DatagramTrain {
     pub count: u16,
 }
 
-/// Asks either end of some trains, once it has read all that is waiting, what it knows of them.
+/// Asks either end of some batches, once it has read all that is waiting, what it knows of them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CountDatagrams(pub Vec<u32>);
 
@@ -101,7 +101,7 @@ pub struct MakeLinks(pub Vec<u8>);
 
 /// What the other side needs, to write to a link's scratch buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Scratch {
+pub struct RemoteBuffer {
     pub queue_pair: u32,
     pub address: u64,
     pub key: u32,
@@ -116,7 +116,7 @@ pub struct LinkTarget {
     pub link: u8,
     pub gid: Ipv6Addr,
     pub lid: u16,
-    pub scratch: Scratch,
+    pub scratch: RemoteBuffer,
     pub mtu: u16,
 }
 
@@ -128,6 +128,7 @@ pub struct WriteLinks {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Written {
     Intact,
     /// It ran out of retries or of time.

@@ -9,20 +9,15 @@ use super::Source;
 /// Tries every harmless way of getting an answer from each host: its agent, ICMP, a closed port and ARP.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ping {
-    pub doors: Vec<PingTarget>,
+    pub targets: Vec<PingTarget>,
     pub wait_ms: u32,
+    /// Set in the search for a silent host: no firewall of a working node drops slurmd's port. The search
+    /// ends after [`Self::ARP_WAIT`] if the agent can hear ARP and nothing has answered it.
+    pub slurmd_port: Option<u16>,
 }
 
-/// A [`Ping`] that also tries slurmd's port on the hosts that stay silent: no firewall of a working node drops that.
-/// It waits only for [`Self::ARP_WAIT`] where the agent hears ARP, and nothing answers that.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct PingSlurmd {
-    pub ping: Ping,
-    pub port: u16,
-}
-
-impl PingSlurmd {
-    /// Just past the kernel's second request.
+impl Ping {
+    /// Just past the kernel's second ARP request.
     pub const ARP_WAIT: std::time::Duration = std::time::Duration::from_millis(1060);
 }
 
@@ -50,15 +45,15 @@ pub struct PingResult {
     pub link_asked: Option<bool>,
 }
 
-/// Sends an agent [`Hail::QUERIES`] "where is" queries, each from its own port, and counts its answers.
+/// Sends an agent [`CountReplies::QUERIES`] "where is" queries, each from its own port, and counts its answers.
 /// That measures the loss on the way to an agent which has joined no run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Hail {
+pub struct CountReplies {
     pub responder: SocketAddr,
     pub wait_ms: u32,
 }
 
-impl Hail {
+impl CountReplies {
     /// A responder answers a hundred at once, so several peers can ask.
     pub const QUERIES: u8 = 16;
 }

@@ -4,7 +4,6 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::description::Description;
 use crate::inventory::Inventory;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,8 +17,7 @@ pub struct Greeting {
     pub version: String,
     /// Drawn at start, so that two names for one agent can be recognised.
     pub instance: u64,
-    /// The numbers of the calls that it understands.
-    pub calls: Vec<u16>,
+
     pub probe_port: u16,
     /// It has CAP_NET_RAW.
     pub raw_sockets: bool,
@@ -44,16 +42,6 @@ pub struct Begun {
     /// The host's clock, in milliseconds since the Unix epoch.
     pub clock_ms: u64,
     pub listener_port: Option<u16>,
-}
-
-/// A [`Begin`] that also has the host describe itself.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Join(pub Begin);
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Joined {
-    pub begun: Begun,
-    pub description: Description,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

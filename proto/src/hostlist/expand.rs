@@ -12,8 +12,8 @@ pub enum HostlistError {
     #[error("{0:?} nests brackets; write groups one after another, as in r[1-2]n[1-4]")]
     Nested(String),
     #[error(
-        "{item:?} in {term:?} is not a number or a range; \
-         brackets hold only digits, '-' and ',', as in n[1-4,7]"
+        "{item:?} in {term:?} is not a number or a range; brackets hold only digits, '-' and ',', \
+         as in n[1-4,7]"
     )]
     NotARange { term: String, item: String },
     #[error("the range {low}-{high} in {term:?} runs backwards; write {high}-{low}")]

@@ -8,15 +8,15 @@ use super::{Holder, Role};
 #[derive(Debug, thiserror::Error)]
 pub enum IdentityError {
     #[error(
-        "{path} is missing; point --pki at an identity folder, \
-         which `netcheck pki init` and `netcheck pki issue` make"
+        "{path} is missing; point --pki at an identity folder, which `netcheck pki init` and \
+         `netcheck pki issue` make"
     )]
     Missing { path: PathBuf },
     #[error("cannot read {path}: {cause}; check the path, and that this user may read it")]
     Unreadable { path: PathBuf, cause: std::io::Error },
     #[error(
-        "cannot use {path}: {cause}; copy the identity folder again, \
-         or replace it with `netcheck pki issue --renew`"
+        "cannot use {path}: {cause}; copy the identity folder again, or replace it with `netcheck \
+         pki issue --renew`"
     )]
     Malformed { path: PathBuf, cause: String },
     #[error(
@@ -27,13 +27,13 @@ pub enum IdentityError {
     )]
     Expired { path: PathBuf, holder: Holder },
     #[error(
-        "{path} does not match the certificate beside it; \
-         copy key.pem and cert.pem from the same identity folder"
+        "{path} does not match the certificate beside it; copy key.pem and cert.pem from the same \
+         identity folder"
     )]
     KeyMismatch { path: PathBuf },
     #[error(
-        "{path}:{line}: {text:?} is not a serial; \
-         write one hexadecimal serial a line, and start comments with '#'"
+        "{path}:{line}: {text:?} is not a serial; write one hexadecimal serial a line, and start \
+         comments with '#'"
     )]
     BadDenied { path: PathBuf, line: usize, text: String },
     #[error("not a netcheck certificate: {0}; issue one with `netcheck pki issue`")]

@@ -40,7 +40,13 @@ impl<'a> Hook<'a> {
         lab.write(&format!("{folder}/topology.conf"), &lab.read(TOPOLOGY));
         lab.write(&format!("{folder}/calls"), "");
         let variables = vec![format!("SLURM_JOB_ID={JOB}"), "SLURM_JOB_RESTART_COUNT=0".into()];
-        lab.sh(CTL, &format!("cd {folder}; ln -s {identity} identity; touch sinfo scontrol squeue; chmod +x sinfo scontrol squeue"));
+        lab.sh(
+            CTL,
+            &format!(
+                "cd {folder}; ln -s {identity} identity; touch sinfo scontrol squeue; chmod +x \
+                 sinfo scontrol squeue"
+            ),
+        );
         Self { lab, folder, host, variables, args: vec!["--enforce".into()] }
             .config("")
             .out_of_service(&[])
@@ -65,9 +71,9 @@ impl<'a> Hook<'a> {
     pub fn config(self, toml: &str) -> Self {
         let folder = &self.folder;
         let text = format!(
-            "operator_identity = '{folder}/identity'\nhistory.dir = '{folder}/history'\n\
-             slurm.bin = '{folder}'\nslurm.conf = '{folder}/slurm.conf'\n\
-             prolog.deadline = '{DEADLINE}'\n{toml}\n"
+            "operator_identity = '{folder}/identity'\nhistory.dir = '{folder}/history'\nslurm.bin \
+             = '{folder}'\nslurm.conf = '{folder}/slurm.conf'\nprolog.deadline = \
+             '{DEADLINE}'\n{toml}\n"
         );
         self.lab.write(&format!("{folder}/netcheck.toml"), &text);
         self

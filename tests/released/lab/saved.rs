@@ -117,8 +117,8 @@ fn run_released_prolog(lab: &Lab, job: u32) {
     lab.sh(
         CTL,
         &format!(
-            "SLURM_SCRIPT_CONTEXT=prolog_slurmctld SLURM_JOB_ID={job} SLURM_JOB_NODELIST='{NODES}' \
-             '{}' prolog",
+            "SLURM_SCRIPT_CONTEXT=prolog_slurmctld SLURM_JOB_ID={job} \
+             SLURM_JOB_NODELIST='{NODES}' '{}' prolog",
             released_bin()
         ),
     );
@@ -129,8 +129,8 @@ fn the_prologs_history_opens_whole() {
     let lab = released_lab();
     lab.write("/run/lab/slurm/slurm.conf", &lab.slurm_conf());
     lab.configure(&format!(
-        "operator_identity = '{PKI}/operator'\ntopology = ['{TOPOLOGY}']\n\
-         history.dir = '{HISTORY}'\nprolog.deadline = '8s'"
+        "operator_identity = '{PKI}/operator'\ntopology = ['{TOPOLOGY}']\nhistory.dir = \
+         '{HISTORY}'\nprolog.deadline = '8s'"
     ));
     run_released_prolog(&lab, 1);
     Fault::UnpluggedPort.inject(&lab);

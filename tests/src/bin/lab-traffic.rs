@@ -1,10 +1,11 @@
 //! Traffic between hosts of the lab. Every mode ends by itself.
 
+use std::error::Error;
 use std::io::{self, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream, UdpSocket};
 use std::path::Path;
 use std::time::{Duration, Instant};
-use std::{env, error::Error, thread};
+use std::{env, thread};
 
 const USAGE: &str = "usage: lab-traffic sink ADDRESS | bulk ADDRESS BYTES | garbage ADDRESS";
 const LIFETIME: Duration = Duration::from_secs(120);

@@ -97,8 +97,8 @@ impl Lab {
     pub fn dead_lag_member(&self, rack: &str, net: Network, members: u32) {
         let (uplink, ip) = (self.uplink(rack, net), if net.is_ipv6() { "ip6" } else { "ip" });
         self.drop_frames(&format!(
-            "iifname {uplink:?} meta l4proto {{ tcp, udp }} \
-             jhash {ip} saddr . {ip} daddr . th sport . th dport mod {members} seed 1 == 0"
+            "iifname {uplink:?} meta l4proto {{ tcp, udp }} jhash {ip} saddr . {ip} daddr . th \
+             sport . th dport mod {members} seed 1 == 0"
         ));
     }
 

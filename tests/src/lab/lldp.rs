@@ -10,8 +10,17 @@ impl Lab {
             let ports: Vec<String> = rack.nodes.iter().map(|node| self.port(node, net)).collect();
             let (name, ports) = (format!("{}-{}", net.iface, rack.name), ports.join(","));
             let config = format!("/run/lab/lldpd.{}", self.layout.bridge(Place::Leaf(index), net));
-            self.write(&config, &format!("configure system hostname {name}\nconfigure lldp portidsubtype ifname\nconfigure lldp tx-interval 1\nconfigure lldp tx-hold 100\n"));
-            self.switch_sh(&format!("mkdir -p /run/lldpd; setsid --fork lldpd -d -u {config}.socket -O {config} -I {ports} -C {ports} >{config}.log 2>&1"));
+            self.write(
+                &config,
+                &format!(
+                    "configure system hostname {name}\nconfigure lldp portidsubtype \
+                     ifname\nconfigure lldp tx-interval 1\nconfigure lldp tx-hold 100\n"
+                ),
+            );
+            self.switch_sh(&format!(
+                "mkdir -p /run/lldpd; setsid --fork lldpd -d -u {config}.socket -O {config} -I \
+                 {ports} -C {ports} >{config}.log 2>&1"
+            ));
         }
     }
 

@@ -39,8 +39,8 @@ impl Sandbox {
         if line != "ready\n" {
             let output = holder.wait_with_output().expect("the holder is our child");
             panic!(
-                "cannot create the lab: {}It needs root or unprivileged user namespaces; \
-                 see docs/testing.md",
+                "cannot create the lab: {}It needs root or unprivileged user namespaces; see \
+                 docs/testing.md",
                 String::from_utf8_lossy(&output.stderr)
             );
         }

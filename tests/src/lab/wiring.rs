@@ -126,8 +126,8 @@ impl Lab {
         let (port, bridge) = (self.sandbox.unique("port"), self.layout.bridge(place, net));
         self.ports.lock().unwrap().insert((host.to_owned(), iface), port.clone());
         format!(
-            "link add {port} up mtu {mtu} master {bridge} \
-             type veth peer name {iface} mtu {mtu} netns {}\n",
+            "link add {port} up mtu {mtu} master {bridge} type veth peer name {iface} mtu {mtu} \
+             netns {}\n",
             self.holder(host)
         )
     }
@@ -148,9 +148,8 @@ impl Lab {
         let (link_local, flags) =
             if net.is_ipv6() { ("eui64", "nodad") } else { ("none", "brd +") };
         format!(
-            "link set {name} addrgenmode {link_local}\n\
-             address add {address}/{length} dev {name} {flags}\n\
-             link set {name} up\n"
+            "link set {name} addrgenmode {link_local}\naddress add {address}/{length} dev {name} \
+             {flags}\nlink set {name} up\n"
         )
     }
 

@@ -28,7 +28,7 @@ pub struct Agents {
     ledgers: Vec<Mutex<Ledger>>,
 }
 
-/// What one agent remembers. Trains that lost nothing are never asked about, and are not kept.
+/// What one agent remembers. Batches that lost nothing are never asked about, and are not kept.
 #[derive(Default)]
 pub(super) struct Ledger {
     rng: Rng,
@@ -77,11 +77,7 @@ impl Agents {
     pub fn answer(&self, host: usize, request: &[u8], now: Moment) -> (Vec<u8>, Moment) {
         let (rng, started) = (self.rng(host), now + Moment::from(self.world.dwell_us(host)));
         let mut work = Work { agents: self, world: &self.world, host, rng, started, ends: started };
-        let reply = match (Request::decode(request), AddedRequest::decode(request)) {
-            (Ok(call), _) => work.answer(call),
-            (_, Ok(call)) if !self.world.cluster.site.has_old_agents => work.answer_added(call),
-            (Err(refusal), _) => refusal.encode(),
-        };
+        let reply = Request::decode(request).map_or_else(Refusal::encode, |call| work.answer(call));
         (reply, work.ends)
     }
 
@@ -100,7 +96,7 @@ impl Work<'_> {
         match request {
             Request::Hello(call) => call.answer(Ok(self.greeting())),
             Request::Begin(call) => call.answer(Ok(self.begin(&call))),
-            Request::End(call) => call.answer(Ok(())),
+            Request::EndRun(call) => call.answer(Ok(())),
             Request::TakeInventory(call) => {
                 let mut ledger = self.agents.ledger(self.host);
                 ledger.inventories += 1;
@@ -117,47 +113,36 @@ impl Work<'_> {
                         .cloned()
                         .unwrap_or(Arrivals { id: *id, ..Default::default() })
                 };
-                call.answer(Ok(Tally { trains: call.ids.iter().map(count).collect(), overruns: 0 }))
+                call.answer(Ok(Tally {
+                    batches: call.ids.iter().map(count).collect(),
+                    overruns: 0,
+                }))
             }
             Request::CountEchoes(call) => {
                 let ledger = self.agents.ledger(self.host);
-                let trains =
+                let batches =
                     call.ids.iter().filter_map(|id| ledger.echoes.get(id)).cloned().collect();
-                call.answer(Ok(Tally { trains, overruns: 0 }))
+                call.answer(Ok(Tally { batches, overruns: 0 }))
             }
-            Request::Knock(call) => call.answer(Ok(self.ping_all(&call))),
+            // No simulated firewall drops pings, so slurmd's port shows nothing more.
+            Request::Ping(call) if call.slurmd_port.is_some() => {
+                call.answer(Ok(self.ping_briefly(&call)))
+            }
+            Request::Ping(call) => call.answer(Ok(self.ping_all(&call))),
             Request::Locate(call) => call.answer(Ok(self.locate(&call))),
-            Request::Relay(_) => Refusal::Unsupported.encode(),
-            Request::ArpBurst(call) => call.answer(self.arp_burst(&call, 0).map(|it| it.answers)),
+
+            Request::ArpBurst(call) => call.answer(self.arp_burst(&call)),
             Request::Broadcast(call) => call.answer(self.broadcast(&call)),
             Request::Exchange(call) => {
                 call.answer(Ok(call.calls.iter().map(|dial| self.exchange(dial)).collect()))
             }
             Request::Resolve(call) => call.answer(Ok(self.resolve(&call))),
-        }
-    }
-
-    fn answer_added(&mut self, request: AddedRequest) -> Vec<u8> {
-        match request {
-            AddedRequest::Join(call) => {
-                let begun = self.begin(&call.0);
-                call.answer(Ok(Joined {
-                    description: self.world.description(self.host, &begun.inventory),
-                    begun,
-                }))
-            }
-            // No simulated firewall drops pings, so slurmd's port shows nothing more.
-            AddedRequest::PingSlurmd(call) => call.answer(Ok(self.ping_briefly(&call.ping))),
-            AddedRequest::PatientBurst(call) => {
-                call.answer(self.arp_burst(&call.burst, call.extra_ms))
-            }
-            AddedRequest::Hail(call) => call.answer(Ok(self.hail(&call))),
+            Request::CountReplies(call) => call.answer(Ok(self.count_replies(&call))),
             // No simulated fault lies in a route that the inventory does not show.
-            AddedRequest::AskRoutes(call) => call.answer(Ok(vec![None; call.0.len()])),
-            AddedRequest::ListFlows(call) => call
-                .answer(Ok((0..netcheck_proto::limits::FLOWS.into())
-                    .map(|flow: u16| 50_000 + flow)
-                    .collect())),
+            Request::AskRoutes(call) => call.answer(Ok(vec![None; call.0.len()])),
+            Request::ListFlows(call) => call.answer(Ok((0..netcheck_proto::limits::FLOWS.into())
+                .map(|flow: u16| 50_000 + flow)
+                .collect())),
             other => self.answer_rdma(other),
         }
     }
@@ -180,11 +165,7 @@ impl Work<'_> {
             name,
             version: env!("CARGO_PKG_VERSION").into(),
             instance: self.host as u64,
-            calls: [
-                Request::NUMBERS,
-                if self.world.cluster.site.has_old_agents { &[] } else { AddedRequest::NUMBERS },
-            ]
-            .concat(),
+
             probe_port: PROBE_PORT,
             raw_sockets: self.world.cluster.has_raw_sockets(self.host),
             arp_per_second: 4096,

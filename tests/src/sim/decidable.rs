@@ -37,7 +37,7 @@ impl World {
             return Some("one fault cuts off the place of another");
         } else if is_about_a_pair && self.is_sampled() {
             return Some("a fault of one pair, where pairs are sampled");
-        } else if self.lacks_likes(fault, &sound) {
+        } else if self.lacks_class_peers(fault, &sound) {
             return Some("a difference from fewer than two like nodes");
         } else if fault.what == What::AbsentInterface
             && cluster.site.gpu_nodes.is_none()
@@ -59,7 +59,7 @@ impl World {
     }
 
     /// It shows only against like nodes, and too few are sound.
-    fn lacks_likes(&self, fault: &Fault, sound: &[usize]) -> bool {
+    fn lacks_class_peers(&self, fault: &Fault, sound: &[usize]) -> bool {
         use What::*;
         let is_a_difference = matches!(
             fault.what,
@@ -71,8 +71,10 @@ impl World {
                 | NarrowPcie
                 | OtherFirmware
         );
-        let likes = fault.host().filter(|_| is_a_difference).map(|host| self.cluster.likes(host));
-        likes.is_some_and(|likes| sound.iter().filter(|host| likes.contains(host)).count() < 2)
+        let class_of =
+            fault.host().filter(|_| is_a_difference).map(|host| self.cluster.class_of(host));
+        class_of
+            .is_some_and(|class_of| sound.iter().filter(|host| class_of.contains(host)).count() < 2)
     }
 
     fn doubt_about_uplink(
@@ -117,22 +119,20 @@ impl World {
             cluster.link(host, net).filter(|peer| *peer != host && self.can_be_probed(*peer, net));
         let has_arp = askers.any(|peer| cluster.can_send_arp(peer, net));
         let is_confined = matches!(fault.what, What::Netmask | What::MissingRoute) && net == 0;
-        let is_way_in = |(net, peer): (usize, usize)| {
+        let leads_in = |(net, peer): (usize, usize)| {
             cluster.carries_broadcasts()
                 && peer != host
                 && self.runs_agent(peer)
                 && self.connects(net, peer, host)
         };
-        let mut ways = (0..cluster.nets.len())
+        let mut routes = (0..cluster.nets.len())
             .flat_map(|net| cluster.link(host, net).map(move |peer| (net, peer)));
-        if is_confined && !ways.any(is_way_in) {
+        if is_confined && !routes.any(leads_in) {
             Some("a host whose routes lead to no peer, so that it cannot be asked for them")
         } else if could_be_uplink && !has_mate && !seems_ordinary {
             Some("no sound leaf-mate to tell a port from its uplink")
         } else if !has_arp && matches!(fault.what, What::DuplicateAddress | What::ArpFlux) {
             Some("a wrong answer to ARP, where no peer can send a request")
-        } else if !has_arp && is_silent && cluster.has_warm_caches && cluster.site.has_old_agents {
-            Some("a silent host that only older agents can ask, and not by ARP")
         } else {
             None
         }
@@ -172,12 +172,12 @@ impl World {
     pub fn is_out_of_reach(&self, fault: &Fault) -> bool {
         let (cluster, hosts) = (&self.cluster, fault.hosts(&self.cluster));
         let leads_there = |net: usize| {
-            let is_way_in = |peer: usize| {
+            let leads_in = |peer: usize| {
                 !hosts.contains(&peer)
                     && self.runs_agent(peer)
                     && self.connects(net, peer, hosts.start)
             };
-            cluster.link(hosts.start, net).any(is_way_in)
+            cluster.link(hosts.start, net).any(leads_in)
         };
         !hosts.is_empty()
             && fault.severs()

@@ -113,7 +113,8 @@ impl Cluster {
 
     /// The first network carries the names; the others are alike, as rails are.
     fn draw_networks(&mut self, rng: &mut Rng) {
-        use {Medium::*, Subnets::*};
+        use Medium::*;
+        use Subnets::*;
         self.nets[0].medium = pick(&[Ethernet, Ethernet, Bond], rng);
         self.nets[0].subnets = pick(&[Flat, Flat, Flat, PerRack], rng);
         let rider = pick(&[None, None, None, None, Some(Vlan), Some(SecondSubnet)], rng);
@@ -249,7 +250,7 @@ impl Fault {
         let is_infiniband = net.medium == Medium::Infiniband;
         let has_uplinks = cluster.leaf(net.hosts - 1) > 0;
         match self.at_worst().what {
-            RdmaBlocked | RdmaLoss { .. } if !is_infiniband || cluster.site.has_old_agents => false,
+            RdmaBlocked | RdmaLoss { .. } if !is_infiniband => false,
             _ if matches!(self.place, Place::Uplink(_)) => has_uplinks,
             RdmaDown | RdmaSlower | RdmaPartition | RdmaErrors => is_infiniband,
             MissingAdapter | NarrowPcie | OtherFirmware => cluster.is_gpu_node(host),

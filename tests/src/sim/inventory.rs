@@ -81,6 +81,7 @@ impl World {
         inventory.interfaces.extend(cluster.has_docker.then(docker));
         inventory.interfaces.extend(self.side_interfaces(host));
         inventory.rdma_ports.extend(self.side_rdma_ports(host));
+        self.describe(host, &mut inventory);
         inventory
     }
 
@@ -162,6 +163,7 @@ impl World {
             partitions: vec![if suffers(What::RdmaPartition) { 0x8002 } else { 0xffff }],
             interfaces: vec![interface.name.clone()],
             errors: vec![("symbol_error".into(), errors)],
+            ..Default::default()
         }
     }
 }

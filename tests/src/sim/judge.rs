@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use netcheck_coordinator::model::{Severity, Verdict};
-use netcheck_coordinator::report::Finding;
-use netcheck_coordinator::report::Report;
+use netcheck_coordinator::report::{Finding, Report};
 
 use super::faults::{Fault, What};
 use super::timing::Timing;

@@ -6,13 +6,14 @@
 
 mod addresses;
 mod agent;
+mod batches;
 mod cluster;
 mod decidable;
-mod description;
 mod draw;
 mod faults;
 mod figures;
 mod fleet;
+mod hardware;
 mod inventory;
 mod job;
 mod judge;
@@ -27,7 +28,6 @@ mod site;
 pub mod stand_ins;
 mod timing;
 mod traffic;
-mod trains;
 mod trial;
 mod truth;
 mod visibility;

@@ -20,7 +20,7 @@ const FRAME_GAP: Moment = 5;
 const ARP_LINGER: Moment = MILLISECOND;
 
 impl Work<'_> {
-    pub fn arp_burst(&mut self, call: &ArpBurst, extra_ms: u32) -> Result<PatientAnswers, Refusal> {
+    pub fn arp_burst(&mut self, call: &ArpBurst) -> Result<BurstAnswers, Refusal> {
         let (world, host) = (self.world, self.host);
         let net = self.network_of(&call.source)?;
         if !world.cluster.can_send_arp(host, net) {
@@ -36,7 +36,7 @@ impl Work<'_> {
         let mut broadcasts = self.ask_by_arp(&paths, allowance, call.wait_ms);
         let delay_ms =
             if let Arp::Suppressed { delay_ms } = world.cluster.site.arp { delay_ms } else { 0 };
-        if delay_ms > call.wait_ms + extra_ms {
+        if delay_ms > call.wait_ms + call.extra_ms {
             broadcasts.fill(false);
         }
         let is_waiting =
@@ -44,14 +44,14 @@ impl Work<'_> {
         self.lasts_until(
             self.ends
                 + ARP_LINGER
-                + MILLISECOND * Moment::from(if is_waiting { extra_ms } else { delay_ms }),
+                + MILLISECOND * Moment::from(if is_waiting { call.extra_ms } else { delay_ms }),
         );
         let answers = paths.iter().enumerate().map(|(frame, path)| {
             let answered = path.as_ref().filter(|_| broadcasts[frame]);
             let broadcast = answered.map_or(Vec::new(), |it| self.claimants(it.hosts[1], it.net));
             ArpAnswers { unicast: unicasts[frame], broadcast }
         });
-        Ok(PatientAnswers {
+        Ok(BurstAnswers {
             answers: answers.collect(),
             late: delay_ms > call.wait_ms && broadcasts.contains(&true),
         })
@@ -158,7 +158,7 @@ impl Work<'_> {
         let is_capped =
             path.hosts.iter().any(|end| world.suffers_on(*end, net.fabric, What::MtuSetting));
         let segment = if is_capped { 1400 } else { net.mtu.min(8192) };
-        let fits = path.ways[0].as_ref().is_some_and(|way| way.admits(packet.flow, segment));
+        let fits = path.routes[0].as_ref().is_some_and(|route| route.admits(packet.flow, segment));
         let reply = self.first_answer(&path, packet, self.started + connect, DATA_TIMES, wait);
         let dwell = Moment::from(world.dwell_us(peer) + world.dwell_us(host));
         match reply.filter(|_| fits) {

@@ -22,7 +22,7 @@ fn dropping_evidence_never_adds_a_drain() {
         for shares in mixes {
             let mut record = trial.report.record.clone();
             record.samples.retain(|_| rng.f64() >= shares[0]);
-            record.knocks.retain(|_| rng.f64() >= shares[1]);
+            record.pings.retain(|_| rng.f64() >= shares[1]);
             record.messages.retain(|_| rng.f64() >= shares[2]);
             let mut added = Report::new(record).drain;
             added.retain(|node| !trial.report.drain.contains(node));

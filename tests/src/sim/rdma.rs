@@ -37,20 +37,20 @@ impl World {
 }
 
 impl Work<'_> {
-    pub fn answer_rdma(&mut self, request: AddedRequest) -> Vec<u8> {
+    pub fn answer_rdma(&mut self, request: Request) -> Vec<u8> {
         match request {
-            AddedRequest::ListRdma(call) => call.answer(Ok(self.tables())),
-            AddedRequest::OpenRdma(call) => {
+            Request::ListRdma(call) => call.answer(Ok(self.tables())),
+            Request::OpenRdma(call) => {
                 self.agents.ledger(self.host).verbs.ends =
                     call.ends.iter().filter_map(|end| number_of(&end.device)).collect();
                 call.answer(Ok(vec![Ok(Opened { queue_pair: 2, mtu: 4096 }); call.ends.len()]))
             }
-            AddedRequest::SendDatagrams(call) => call.answer(Ok(call
-                .trains
+            Request::SendDatagrams(call) => call.answer(Ok(call
+                .batches
                 .iter()
-                .map(|train| self.datagrams(train, call.wait_ms))
+                .map(|batch| self.datagrams(batch, call.wait_ms))
                 .collect())),
-            AddedRequest::CountDatagrams(call) => {
+            Request::CountDatagrams(call) => {
                 let ledger = self.agents.ledger(self.host);
                 call.answer(Ok(call
                     .0
@@ -59,34 +59,34 @@ impl Work<'_> {
                     .copied()
                     .collect()))
             }
-            AddedRequest::MakeLinks(call) => {
+            Request::MakeLinks(call) => {
                 self.agents.ledger(self.host).verbs.links =
                     call.0.iter().map(|end| (*end, None)).collect();
                 call.answer(Ok(vec![
-                    Some(Scratch { queue_pair: 3, address: 0, key: 0 });
+                    Some(RemoteBuffer { queue_pair: 3, address: 0, key: 0 });
                     call.0.len()
                 ]))
             }
-            AddedRequest::ConnectLinks(call) => {
+            Request::ConnectLinks(call) => {
                 let mut ledger = self.agents.ledger(self.host);
                 call.0.iter().for_each(|it| {
                     ledger.verbs.links[usize::from(it.link)].1 = Some(usize::from(it.lid) - 1)
                 });
                 call.answer(Ok(vec![true; call.0.len()]))
             }
-            AddedRequest::WriteLinks(call) => call.answer(Ok(call
+            Request::WriteLinks(call) => call.answer(Ok(call
                 .links
                 .iter()
                 .map(|link| self.write(*link, call.wait_ms))
                 .collect())),
-            AddedRequest::FillLink(call) => call.answer(Ok(self
+            Request::FillLink(call) => call.answer(Ok(self
                 .link(call.link)
                 .map(|(net, peer)| self.fill(net, peer, call.millis)))),
-            AddedRequest::FillTcp(call) => call.answer(Ok(self
+            Request::FillTcp(call) => call.answer(Ok(self
                 .world
                 .owner(call.target.ip())
                 .map(|(peer, net)| self.fill(net, peer, call.millis)))),
-            _ => Refusal::Unsupported.encode(),
+            _ => Refusal::Failed("relaying is the transport's business".into()).encode(),
         }
     }
 
@@ -113,13 +113,13 @@ impl Work<'_> {
     fn path(&self, net: usize, peer: usize) -> Option<Path> {
         self.world.cluster.nets.get(net)?;
         let hosts = [self.host, peer];
-        let ways = [self.world.wire(net, self.host, peer), self.world.wire(net, peer, self.host)];
+        let routes = [self.world.wire(net, self.host, peer), self.world.wire(net, peer, self.host)];
         // A new IP address means nothing to InfiniBand.
         Some(Path {
             net,
             hosts,
             addresses: hosts.map(|host| self.world.address_at(host, net, Moment::MAX)),
-            ways,
+            routes,
         })
     }
 
@@ -137,28 +137,28 @@ impl Work<'_> {
             && self.agents.traffic.send(path, leg, packet, self.started, &mut self.rng).is_some()
     }
 
-    fn datagrams(&mut self, train: &DatagramTrain, wait_ms: u32) -> DatagramCount {
+    fn datagrams(&mut self, batch: &DatagramBatch, wait_ms: u32) -> DatagramCount {
         let (peer, net) = (
-            usize::from(train.peer.lid) - 1,
-            self.agents.ledger(self.host).verbs.ends[usize::from(train.end)],
+            usize::from(batch.peer.lid) - 1,
+            self.agents.ledger(self.host).verbs.ends[usize::from(batch.end)],
         );
         let path = self.path(net, peer);
         let arrived =
-            (0..train.count).filter(|_| self.passes(path.as_ref(), Leg::There, 0)).count() as u16;
+            (0..batch.count).filter(|_| self.passes(path.as_ref(), Leg::There, 0)).count() as u16;
         let echoed =
             (0..arrived).filter(|_| self.passes(path.as_ref(), Leg::Back, 0)).count() as u16;
         let count = DatagramCount {
-            id: train.id,
-            sent: train.count,
+            id: batch.id,
+            sent: batch.count,
             arrived,
             echoed,
             rtt_us: (echoed > 0).then_some(4),
         };
-        if echoed < train.count {
+        if echoed < batch.count {
             self.lasts_until(self.started + Moment::from(wait_ms) * MILLISECOND);
             [self.host, peer]
                 .into_iter()
-                .for_each(|host| self.agents.ledger(host).verbs.counts.extend([(train.id, count)]));
+                .for_each(|host| self.agents.ledger(host).verbs.counts.extend([(batch.id, count)]));
         }
         count
     }

@@ -37,10 +37,10 @@ fn a_dead_host_is_waited_for_little_longer_than_the_second_that_confirms_it() {
 }
 
 #[test]
-fn an_agent_whose_port_is_closed_is_not_hailed() {
+fn an_agent_whose_port_is_closed_is_not_queried() {
     let report = checked(Cluster::plain(64, 2), &[(What::AgentDown, 5)]);
     assert_eq!(kinds(&report), [Kind::AgentDown]);
-    assert_eq!(report.record.hosts[5].hailed, None);
+    assert_eq!(report.record.hosts[5].queries, None);
 }
 
 #[test]

@@ -1,9 +1,9 @@
-//! How the simulated agent looks for a silent host: by knocking, and by asking where it is.
+//! How the simulated agent looks for a silent host: by pinging, and by asking where it is.
 
 use std::net::SocketAddr;
 
 use netcheck_proto::CONTROL_PORT;
-use netcheck_proto::calls::{Hail, Locate, Ping, PingResult, PingTarget, Sighting};
+use netcheck_proto::calls::{CountReplies, Locate, Ping, PingResult, PingTarget, Sighting};
 
 use super::agent::Work;
 use super::faults::What;
@@ -22,19 +22,19 @@ const LOCATE_LINGER: Moment = 30 * MILLISECOND;
 
 impl Work<'_> {
     pub fn ping_all(&mut self, call: &Ping) -> Vec<PingResult> {
-        call.doors.iter().map(|target_host| self.ping(target_host, call.wait_ms)).collect()
+        call.targets.iter().map(|target_host| self.ping(target_host, call.wait_ms)).collect()
     }
 
     /// Gives up early where every host is asked by ARP, and none answers.
     pub fn ping_briefly(&mut self, call: &Ping) -> Vec<PingResult> {
-        let brief_ms = netcheck_proto::calls::PingSlurmd::ARP_WAIT.as_millis() as u32;
+        let brief_ms = Ping::ARP_WAIT.as_millis() as u32;
         let (world, host, now) = (self.world, self.host, self.started);
         let hears_arp = |target: &PingTarget| {
             world
                 .path(host, None, target.target, now)
                 .is_some_and(|path| world.cluster.can_send_arp(host, path.net))
         };
-        if call.doors.iter().all(hears_arp) {
+        if call.targets.iter().all(hears_arp) {
             let early =
                 self.ping_all(&Ping { wait_ms: brief_ms.min(call.wait_ms), ..call.clone() });
             if early.iter().all(|it| {
@@ -46,14 +46,14 @@ impl Work<'_> {
         self.ping_all(call)
     }
 
-    pub fn hail(&mut self, call: &Hail) -> u8 {
+    pub fn count_replies(&mut self, call: &CountReplies) -> u8 {
         let (world, wait) = (self.world, MILLISECOND * Moment::from(call.wait_ms));
         self.lasts_until(self.started + wait);
         let path = world.path(self.host, None, call.responder.ip(), self.started);
         let answers =
             |peer| world.runs_agent(peer) && !world.suffers(peer, What::ProbePortFiltered);
         let Some(path) = path.filter(|it| answers(it.hosts[1])) else { return 0 };
-        (0..Hail::QUERIES).map(|_| u8::from(self.ask(&path, [0], wait).is_some())).sum()
+        (0..CountReplies::QUERIES).map(|_| u8::from(self.ask(&path, [0], wait).is_some())).sum()
     }
 
     fn ping(&mut self, target_host: &PingTarget, wait_ms: u32) -> PingResult {
@@ -110,7 +110,7 @@ impl Work<'_> {
                         world.link_path(host, world.address_at(peer, net, now), now)
                 {
                     // The query is a broadcast, but its answer needs a route.
-                    path.ways[1] = world.way(net, peer, host);
+                    path.routes[1] = world.route(net, peer, host);
                     if let Some(took) = self.ask(&path, [0], Moment::MAX) {
                         self.lasts_until(now + took + LOCATE_LINGER);
                         let control = SocketAddr::new(path.addresses[1], CONTROL_PORT);

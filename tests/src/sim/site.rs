@@ -20,8 +20,6 @@ pub struct Site {
     pub has_tunnels: bool,
     pub has_bmc_links: bool,
     pub arp: Arp,
-    /// They take only the calls of the first release.
-    pub has_old_agents: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -38,10 +36,6 @@ pub enum Arp {
 
 impl Cluster {
     pub(super) fn draw_site(&mut self, rng: &mut Rng) {
-        if one_in(16, rng) {
-            self.site.has_old_agents = true;
-            return;
-        }
         let with_rails =
             self.nets.iter().map(|net| net.hosts).min().filter(|hosts| *hosts < self.hosts);
         let gpu_nodes = with_rails.unwrap_or(pick(&[self.hosts, rng.usize(1..=self.hosts)], rng));
@@ -61,7 +55,6 @@ impl Cluster {
                 2 => Arp::Static,
                 _ => Arp::Plain,
             },
-            has_old_agents: false,
         };
         self.has_warm_caches |= matches!(self.site.arp, Arp::Static | Arp::Proxied);
         let first = self.nets[0];
@@ -78,7 +71,7 @@ impl Cluster {
     }
 
     /// The hosts of the same model, itself included.
-    pub fn likes(&self, host: usize) -> std::ops::Range<usize> {
+    pub fn class_of(&self, host: usize) -> std::ops::Range<usize> {
         let gpu_nodes = self.site.gpu_nodes.unwrap_or(0);
         if host < gpu_nodes { 0..gpu_nodes } else { gpu_nodes..self.hosts }
     }

@@ -8,7 +8,7 @@ use fastrand::Rng;
 
 use super::faults::What;
 use super::timing::{MILLISECOND, Moment};
-use super::world::{Way, World};
+use super::world::{Route, World};
 
 /// The share of packets that a healthy path loses, each way.
 const BACKGROUND_LOSS: f64 = 0.0001;
@@ -42,7 +42,7 @@ pub struct Path {
     pub net: usize,
     pub hosts: [usize; 2],
     pub addresses: [IpAddr; 2],
-    pub ways: [Option<Way>; 2],
+    pub routes: [Option<Route>; 2],
 }
 
 #[derive(Clone, Copy)]
@@ -100,9 +100,10 @@ impl Traffic {
         now: Moment,
         rng: &mut Rng,
     ) -> Option<Moment> {
-        let way =
-            path.ways[leg as usize].as_ref().filter(|way| way.admits(packet.flow, packet.size))?;
-        for &(fault, is_leaving) in &way.hazards {
+        let route = path.routes[leg as usize]
+            .as_ref()
+            .filter(|route| route.admits(packet.flow, packet.size))?;
+        for &(fault, is_leaving) in &route.hazards {
             if self.destroys(fault, is_leaving, path, now, rng) {
                 if packet.is_test {
                     let ([a, b], damage) = (path.hosts, &mut self.state(fault).damage);
@@ -112,7 +113,7 @@ impl Traffic {
                 return None;
             }
         }
-        (rng.f64() >= BACKGROUND_LOSS).then_some(now + Moment::from(way.delay_us))
+        (rng.f64() >= BACKGROUND_LOSS).then_some(now + Moment::from(route.delay_us))
     }
 
     fn destroys(
@@ -165,16 +166,16 @@ impl World {
         let (peer, net) =
             self.owner(target).filter(|(peer, net)| self.has_route(*net, host, *peer))?;
         let addresses = [source.unwrap_or_else(|| self.address_at(host, net, now)), target];
-        let ways = [self.way(net, host, peer), self.way(net, peer, host)];
-        Some(Path { net, hosts: [host, peer], addresses, ways })
+        let routes = [self.route(net, host, peer), self.route(net, peer, host)];
+        Some(Path { net, hosts: [host, peer], addresses, routes })
     }
 
     /// The path of frames that no router forwards.
     pub fn link_path(&self, host: usize, target: IpAddr, now: Moment) -> Option<Path> {
         let (peer, net) = self.owner(target)?;
         let addresses = [self.address_at(host, net, now), target];
-        let ways = [self.link_way(net, host, peer), self.link_way(net, peer, host)];
-        Some(Path { net, hosts: [host, peer], addresses, ways })
+        let routes = [self.link_route(net, host, peer), self.link_route(net, peer, host)];
+        Some(Path { net, hosts: [host, peer], addresses, routes })
     }
 }
 

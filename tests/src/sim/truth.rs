@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use netcheck_coordinator::model::Kind;
-use netcheck_coordinator::report::Report;
-use netcheck_coordinator::report::{Candidate, Finding, PartKind};
+use netcheck_coordinator::report::{Candidate, Finding, PartKind, Report};
 
 use super::cluster::{Cluster, Subnets};
 use super::faults::{Fault, Place, What};

@@ -15,7 +15,7 @@ pub struct World {
 
 /// One direction between two hosts.
 #[derive(Clone)]
-pub struct Way {
+pub struct Route {
     pub delay_us: u32,
     /// The faults that take only some packets: each one's number, and whether the way leaves its place.
     pub hazards: Vec<(usize, bool)>,
@@ -24,7 +24,7 @@ pub struct Way {
     lags: Vec<(u64, u64)>,
 }
 
-impl Way {
+impl Route {
     /// Such a packet fits, and hashes onto no dead LAG member.
     pub fn admits(&self, flow: u64, size: u16) -> bool {
         size <= self.mtu
@@ -109,7 +109,7 @@ impl World {
 
     /// No steady fault stops all IP packets in either direction.
     pub fn connects(&self, net: usize, a: usize, b: usize) -> bool {
-        self.way(net, a, b).is_some() && self.way(net, b, a).is_some()
+        self.route(net, a, b).is_some() && self.route(net, b, a).is_some()
     }
 
     /// Some frames pass in this direction at that moment.
@@ -117,28 +117,28 @@ impl World {
         let cuts = |fault: &Fault| {
             fault.at_worst().severs() && fault.timing().is_some_and(|timing| timing.is_on(now))
         };
-        self.link_way(net, from, to)
-            .is_some_and(|way| !way.hazards.iter().any(|(fault, _)| cuts(&self.faults[*fault])))
+        self.link_route(net, from, to)
+            .is_some_and(|route| !route.hazards.iter().any(|(fault, _)| cuts(&self.faults[*fault])))
     }
 
     /// The way of an IP packet, which needs a route and the right neighbour entry.
-    pub fn way(&self, net: usize, from: usize, to: usize) -> Option<Way> {
+    pub fn route(&self, net: usize, from: usize, to: usize) -> Option<Route> {
         let is_misdirected = self.suffers_on(from, net, What::WrongNeighbour { peer: to });
         self.wire(net, from, to).filter(|_| self.has_route(net, from, to) && !is_misdirected)
     }
 
     /// The way of a frame that no router forwards.
-    pub fn link_way(&self, net: usize, from: usize, to: usize) -> Option<Way> {
+    pub fn link_route(&self, net: usize, from: usize, to: usize) -> Option<Route> {
         self.wire(net, from, to).filter(|_| self.cluster.shares_link(net, from, to))
     }
 
-    pub(super) fn wire(&self, net: usize, from: usize, to: usize) -> Option<Way> {
+    pub(super) fn wire(&self, net: usize, from: usize, to: usize) -> Option<Route> {
         let cluster = &self.cluster;
         if !cluster.has(from, net) || !cluster.has(to, net) {
             return None;
         }
         let leaves = (cluster.leaf(from), cluster.leaf(to));
-        let mut way = Way {
+        let mut route = Route {
             delay_us: if leaves.0 == leaves.1 { 15 } else { 40 },
             mtu: cluster.nets[net].mtu,
             hazards: Vec::new(),
@@ -162,17 +162,17 @@ impl World {
                 _ if fault.timing().is_some()
                     || fault.loss_per_mille()[usize::from(leaving)] > 0 =>
                 {
-                    way.hazards.push((number, leaving));
+                    route.hazards.push((number, leaving));
                 }
                 What::DeadLagMember { of } => {
                     let ends = ((number * 16 + net) << 40 | from << 20 | to) as u64;
-                    way.lags.push((of, Rng::with_seed(ends).u64(..)));
+                    route.lags.push((of, Rng::with_seed(ends).u64(..)));
                 }
-                What::MtuHole { passes } => way.mtu = way.mtu.min(passes),
-                What::Congestion { delay_ms } if entering => way.delay_us += 1000 * delay_ms,
+                What::MtuHole { passes } => route.mtu = route.mtu.min(passes),
+                What::Congestion { delay_ms } if entering => route.delay_us += 1000 * delay_ms,
                 _ => {}
             }
         }
-        Some(way)
+        Some(route)
     }
 }

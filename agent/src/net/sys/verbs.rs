@@ -8,7 +8,7 @@ use std::os::fd::BorrowedFd;
 use std::ptr::{NonNull, null_mut};
 use std::rc::Rc;
 
-use netcheck_proto::calls::{Obstacle, RdmaPeer, Scratch};
+use netcheck_proto::calls::{Obstacle, RdmaPeer, RemoteBuffer};
 
 use super::abi::*;
 
@@ -345,8 +345,8 @@ impl QueuePair {
         self.pair.fields().qp_num
     }
 
-    pub fn scratch(&self) -> Scratch {
-        Scratch {
+    pub fn scratch(&self) -> RemoteBuffer {
+        RemoteBuffer {
             queue_pair: self.number(),
             address: self.piece(0, 0).addr,
             key: self.region.fields().rkey,
@@ -426,11 +426,11 @@ impl QueuePair {
     }
 
     /// To the start of the peer's scratch buffer.
-    pub fn write(&self, offset: usize, length: usize, to: Scratch) -> io::Result<()> {
+    pub fn write(&self, offset: usize, length: usize, to: RemoteBuffer) -> io::Result<()> {
         self.post_remote(WR_RDMA_WRITE, offset, length, to)
     }
 
-    pub fn read(&self, offset: usize, length: usize, from: Scratch) -> io::Result<()> {
+    pub fn read(&self, offset: usize, length: usize, from: RemoteBuffer) -> io::Result<()> {
         self.post_remote(WR_RDMA_READ, offset, length, from)
     }
 
@@ -439,7 +439,7 @@ impl QueuePair {
         opcode: u32,
         offset: usize,
         length: usize,
-        far: Scratch,
+        far: RemoteBuffer,
     ) -> io::Result<()> {
         // A datagram queue pair would take the peer's number for a pointer.
         assert!(self.handles.is_empty() && self.key == 0);

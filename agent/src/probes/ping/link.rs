@@ -10,9 +10,10 @@ use netcheck_proto::calls::CacheEntry;
 use netcheck_proto::inventory::Mac;
 
 use super::Attempt;
+use crate::agent::Agent;
+use crate::host;
 use crate::net::{self, arp};
 use crate::run::Run;
-use crate::{Agent, host};
 
 /// A MAC that also stands for this many other addresses is a proxy's.
 const OTHER_ADDRESSES: usize = 2;
@@ -31,7 +32,7 @@ impl Claims {
 
     fn is_proxy(&self, run: &Run, mac: &Mac, target: IpAddr) -> bool {
         let mut others = self.0.get(mac).into_iter().flatten().filter(|it| **it != target);
-        others.clone().count() >= OTHER_ADDRESSES || others.any(|it| run.landmarks.contains(it))
+        others.clone().count() >= OTHER_ADDRESSES || others.any(|it| run.other_hosts.contains(it))
     }
 }
 

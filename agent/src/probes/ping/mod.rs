@@ -9,16 +9,17 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use netcheck_proto::calls::{Ping, PingResult, PingSlurmd, PingTarget, Refusal, Source};
+use netcheck_proto::calls::{Ping, PingResult, PingTarget, Refusal, Source};
 use netcheck_proto::limits;
 use socket2::{Protocol, Type};
 use tokio::net::UdpSocket;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::ports::half_open;
+use crate::agent::Agent;
 use crate::packet::{self, Header, Kind};
 use crate::run::Run;
-use crate::{Agent, caps, net};
+use crate::{caps, net};
 
 const REPEAT: Duration = Duration::from_millis(250);
 const REPEATS: usize = 8;
@@ -38,24 +39,20 @@ struct Attempt<'a> {
     was_prompt: Cell<bool>,
 }
 
-pub async fn run(
-    agent: &Agent,
-    run: &Run,
-    call: &Ping,
-    slurmd_port: Option<u16>,
-) -> Result<Vec<PingResult>, Refusal> {
-    caps::at_most(call.doors.len(), limits::PINGS_PER_CALL, "hosts")?;
-    let _sockets = agent.caps.connections.acquire_many(call.doors.len() as u32).await;
-    agent.caps.connects.take(call.doors.len()).await;
+pub async fn run(agent: &Agent, run: &Run, call: &Ping) -> Result<Vec<PingResult>, Refusal> {
+    caps::at_most(call.targets.len(), limits::PINGS_PER_CALL, "hosts")?;
+    let _sockets = agent.caps.connections.acquire_many(call.targets.len() as u32).await;
+    agent.caps.connects.take(call.targets.len()).await;
     let started = Instant::now();
-    let attempts: Vec<_> = call.doors.iter().map(|host| Attempt::new(run, host, started)).collect();
+    let attempts: Vec<_> =
+        call.targets.iter().map(|host| Attempt::new(run, host, started)).collect();
     let allowed: Vec<_> =
         attempts.iter().filter(|attempt| run.may_target(attempt.host.target)).collect();
-    let wait = caps::wait(call.wait_ms);
+    let (wait, slurmd_port) = (caps::wait(call.wait_ms), call.slurmd_port);
     let listener = link::listen(agent, &allowed);
     // A host on the link that is alive, however slow, has answered ARP by then.
     let all_are_gone = async {
-        sleep(PingSlurmd::ARP_WAIT).await;
+        sleep(Ping::ARP_WAIT).await;
         slurmd_port.is_some()
             && listener.is_some()
             && allowed.iter().all(|it| it.has_ignored_arp() || it.is_settled())

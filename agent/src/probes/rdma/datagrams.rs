@@ -15,9 +15,9 @@ use crate::packet::{Header, Kind};
 const SLOT: usize = 128;
 /// Enough to echo all that can arrive at once, beside the port's own probes.
 const SENDS: usize = RDMA_RECEIVES + 64;
-/// Peers and trains that a port keeps track of.
+/// Peers and batches that a port keeps track of.
 const PEERS: usize = 1024;
-const TRAINS: usize = 1 << 14;
+const BATCHES: usize = 1 << 14;
 
 pub struct Datagrams {
     pair: QueuePair,
@@ -25,7 +25,7 @@ pub struct Datagrams {
     /// The offsets of the slots that can be sent from. They follow those for receiving.
     free: Vec<usize>,
     destinations: HashMap<RdmaPeer, Destination>,
-    /// When each probe that awaits its echo was sent, by train and number.
+    /// When each probe that awaits its echo was sent, by batch and number.
     awaited: HashMap<(u32, u16), Instant>,
     counts: HashMap<u32, DatagramCount>,
 }
@@ -68,7 +68,7 @@ impl Datagrams {
     /// A probe that the adapter did not take is not counted as sent.
     pub fn probe(&mut self, id: u32, number: u16, to: Destination) {
         let now = Instant::now();
-        let has_room = self.awaited.len() < TRAINS && self.tally(id).is_some();
+        let has_room = self.awaited.len() < BATCHES && self.tally(id).is_some();
         if has_room && self.send(Header::new(Kind::Probe, self.token, id, number), to) {
             self.awaited.insert((id, number), now);
             self.counts.entry(id).and_modify(|count| count.sent = count.sent.saturating_add(1));
@@ -82,7 +82,7 @@ impl Datagrams {
     }
 
     fn tally(&mut self, id: u32) -> Option<&mut DatagramCount> {
-        let has_room = self.counts.len() < TRAINS || self.counts.contains_key(&id);
+        let has_room = self.counts.len() < BATCHES || self.counts.contains_key(&id);
         has_room
             .then(|| self.counts.entry(id).or_insert(DatagramCount { id, ..Default::default() }))
     }

@@ -3,7 +3,7 @@
 use std::io;
 use std::rc::Rc;
 
-use netcheck_proto::calls::{LinkTarget, RdmaPeer, Scratch, Written};
+use netcheck_proto::calls::{LinkTarget, RdmaPeer, RemoteBuffer, Written};
 
 use crate::net::sys::verbs::{Completion, Port, QueuePair};
 
@@ -16,7 +16,7 @@ const PATTERN_BYTES: usize = 8192;
 pub struct Link {
     pub end: usize,
     pair: QueuePair,
-    far: Option<Scratch>,
+    far: Option<RemoteBuffer>,
     pattern: Vec<u8>,
     pub in_flight: usize,
     pub completed: u64,
@@ -37,7 +37,7 @@ impl Link {
         })
     }
 
-    pub fn scratch(&self) -> Scratch {
+    pub fn scratch(&self) -> RemoteBuffer {
         self.pair.scratch()
     }
 
@@ -70,7 +70,7 @@ impl Link {
         }
     }
 
-    fn post(&mut self, work: impl FnOnce(&QueuePair, Scratch) -> io::Result<()>) {
+    fn post(&mut self, work: impl FnOnce(&QueuePair, RemoteBuffer) -> io::Result<()>) {
         match self.far.map(|far| work(&self.pair, far)) {
             Some(Ok(())) => self.in_flight += 1,
             _ => self.failure = self.failure.or(Some(Written::Void)),

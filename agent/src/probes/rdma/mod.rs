@@ -12,16 +12,18 @@ use std::time::{Duration, Instant};
 
 use netcheck_proto::calls::{
     ConnectLinks, CountDatagrams, DatagramCount, FillLink, MakeLinks, Obstacle, OpenRdma, Opened,
-    Refusal, Scratch, SendDatagrams, Throughput, WriteLinks, Written,
+    PortTables, Refusal, RemoteBuffer, SendDatagrams, Throughput, WriteLinks, Written,
 };
 use netcheck_proto::limits::{PROBES_PER_CALL, RDMA_ENDS, RDMA_LINKS};
 use ports::{Ports, Signals};
 use rustix::event::{EventfdFlags, eventfd};
 use tokio::sync::oneshot;
 
-use super::{check_target, failed, fill};
+use super::fill;
+use crate::agent::Agent;
+use crate::caps;
+use crate::probes::guards::{check_target, failed};
 use crate::run::Run;
-use crate::{Agent, caps};
 
 /// Those from here on are multicast groups.
 const UNICAST_LIDS: u16 = 0xc000;
@@ -72,7 +74,8 @@ async fn on_ports<T: Send + 'static>(
     work: impl FnOnce(&mut Ports) -> T + Send + 'static,
 ) -> Result<T, Refusal> {
     let closed = || Refusal::Failed("no RDMA port is open".into());
-    let (worker, (answer, answered)) = (run.rdma.get().ok_or_else(closed)?, oneshot::channel());
+    let (worker, (answer, answered)) =
+        (run.state::<Worker>().ok_or_else(closed)?, oneshot::channel());
     let unless_given_up = move |ports: &mut Ports| {
         if !answer.is_closed() {
             let _ = answer.send(work(ports));
@@ -97,8 +100,8 @@ pub async fn open(
     call: OpenRdma,
 ) -> Result<Vec<Result<Opened, Obstacle>>, Refusal> {
     caps::at_most(call.ends.len(), RDMA_ENDS, "RDMA ports")?;
-    if run.rdma.get().is_none() {
-        let _ = run.rdma.set(Worker::start(agent, run)?);
+    if run.state::<Worker>().is_none() {
+        run.keep(Worker::start(agent, run)?);
     }
     let token = run.token;
     on_ports(run, move |ports| ports.open(&call, token)).await
@@ -109,17 +112,17 @@ pub async fn send(
     run: &Run,
     call: SendDatagrams,
 ) -> Result<Vec<DatagramCount>, Refusal> {
-    let probes = call.trains.iter().map(|train| usize::from(train.count).max(1)).sum();
+    let probes = call.batches.iter().map(|batch| usize::from(batch.count).max(1)).sum();
     caps::at_most(probes, PROBES_PER_CALL, "datagrams")?;
-    call.trains
+    call.batches
         .iter()
         .try_for_each(|it| check_peer(run, it.peer.gid, it.peer.lid, it.peer.queue_pair))?;
     agent.caps.take_probes(probes, run.is_prolog_grade()).await;
-    on_ports(run, move |ports| ports.send(&call.trains, caps::wait(call.wait_ms))).await
+    on_ports(run, move |ports| ports.send(&call.batches, caps::wait(call.wait_ms))).await
 }
 
 pub async fn count(run: &Run, call: CountDatagrams) -> Result<Vec<DatagramCount>, Refusal> {
-    caps::at_most(call.0.len(), PROBES_PER_CALL, "trains")?;
+    caps::at_most(call.0.len(), PROBES_PER_CALL, "batches")?;
     on_ports(run, move |ports| ports.count(&call.0)).await
 }
 
@@ -127,7 +130,7 @@ pub async fn make_links(
     agent: &Agent,
     run: &Run,
     call: MakeLinks,
-) -> Result<Vec<Option<Scratch>>, Refusal> {
+) -> Result<Vec<Option<RemoteBuffer>>, Refusal> {
     caps::at_most(call.0.len(), RDMA_LINKS, "RDMA connections")?;
     agent.caps.connects.take(call.0.len()).await;
     on_ports(run, move |ports| ports.make_links(&call.0)).await
@@ -149,4 +152,9 @@ pub async fn write(agent: &Agent, run: &Run, call: WriteLinks) -> Result<Vec<Wri
 pub async fn fill(agent: &Agent, run: &Run, call: FillLink) -> Result<Option<Throughput>, Refusal> {
     let (_turn, length) = fill::admit(agent, run, call.millis)?;
     on_ports(run, move |ports| ports.fill(call.link, length)).await
+}
+
+pub async fn list(agent: &Agent, run: &Run) -> Result<Vec<PortTables>, Refusal> {
+    crate::host::sysfs::rdma_tables(agent.settings.sysfs.clone(), run.inventory.rdma_ports.clone())
+        .await
 }

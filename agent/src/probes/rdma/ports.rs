@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use netcheck_proto::calls::{
-    DatagramCount, DatagramTrain, LinkTarget, Obstacle, OpenRdma, Opened, RdmaSetup, Scratch,
+    DatagramBatch, DatagramCount, LinkTarget, Obstacle, OpenRdma, Opened, RdmaSetup, RemoteBuffer,
     Throughput, Written,
 };
 use rustix::event::{PollFd, PollFlags, poll};
@@ -118,10 +118,10 @@ impl Ports {
         self.links.get_mut(usize::from(link))?.as_mut()
     }
 
-    pub fn send(&mut self, trains: &[DatagramTrain], wait: Duration) -> Vec<DatagramCount> {
+    pub fn send(&mut self, batches: &[DatagramBatch], wait: Duration) -> Vec<DatagramCount> {
         let mut window = VecDeque::new();
-        for number in 0..trains.iter().map(|train| train.count).max().unwrap_or(0) {
-            for train in trains.iter().filter(|train| number < train.count) {
+        for number in 0..batches.iter().map(|batch| batch.count).max().unwrap_or(0) {
+            for batch in batches.iter().filter(|batch| number < batch.count) {
                 if window.len() == WINDOW
                     && let Some((end, probe, until)) = window.pop_front()
                 {
@@ -132,23 +132,23 @@ impl Ports {
                 if self.has_ended() {
                     return Vec::new();
                 }
-                if let Some(datagrams) = self.datagrams(train.end)
-                    && let Some(to) = datagrams.destination(train.peer)
+                if let Some(datagrams) = self.datagrams(batch.end)
+                    && let Some(to) = datagrams.destination(batch.peer)
                 {
-                    datagrams.probe(train.id, number, to);
-                    window.push_back((train.end, (train.id, number), Instant::now() + HOLD));
+                    datagrams.probe(batch.id, number, to);
+                    window.push_back((batch.end, (batch.id, number), Instant::now() + HOLD));
                 }
                 self.catch_up();
             }
         }
         let until = Instant::now() + wait;
-        for train in trains {
+        for batch in batches {
             let is_open = |it: &mut Datagrams| {
-                it.count(train.id).is_some_and(|count| count.echoed < count.sent)
+                it.count(batch.id).is_some_and(|count| count.echoed < count.sent)
             };
-            while self.datagrams(train.end).is_some_and(is_open) && self.serve(until) {}
+            while self.datagrams(batch.end).is_some_and(is_open) && self.serve(until) {}
         }
-        self.count(&trains.iter().map(|train| train.id).collect::<Vec<_>>())
+        self.count(&batches.iter().map(|batch| batch.id).collect::<Vec<_>>())
     }
 
     pub fn count(&mut self, ids: &[u32]) -> Vec<DatagramCount> {
@@ -158,7 +158,7 @@ impl Ports {
         ids.iter().filter_map(of).collect()
     }
 
-    pub fn make_links(&mut self, ends: &[u8]) -> Vec<Option<Scratch>> {
+    pub fn make_links(&mut self, ends: &[u8]) -> Vec<Option<RemoteBuffer>> {
         self.links.clear();
         self.catch_up();
         let make = |end: usize| Link::new(&self.ends.get(end)?.as_ref()?.1, end).ok();

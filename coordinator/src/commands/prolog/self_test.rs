@@ -52,7 +52,8 @@ pub fn run(args: &Args, config: Option<&Path>) -> Result<u8> {
             format!("slurm.conf runs {} as {}", script.display(), hook[0]),
         ))
     });
-    let mend = "Add `PrologSlurmctld=/usr/libexec/netcheck/netcheck-prolog` to it, and run `scontrol reconfigure`";
+    let mend = "Add `PrologSlurmctld=/usr/libexec/netcheck/netcheck-prolog` to it, and run \
+                `scontrol reconfigure`";
     let found = step(mend, named.context("No prolog in slurm.conf runs netcheck"));
     let [key, context, user] = *found.as_ref().map_or(&HOOKS[0], |(hook, _)| hook);
     let mut is_sound = found.is_some();
@@ -187,7 +188,8 @@ pub fn inside(args: &Args, config: Option<&Path>) -> Result<u8> {
         return Ok(1);
     };
     let checks = step(
-        "Let the hook's user read a current identity, the operator's on the controller, and see `netcheck status`",
+        "Let the hook's user read a current identity, the operator's on the controller, and see \
+         `netcheck status`",
         try_a_check(args, &config, &site),
     );
     let right = site

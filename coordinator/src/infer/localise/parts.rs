@@ -138,7 +138,7 @@ impl<'a> Parts<'a> {
     /// `None` for a hidden uplink that is only a known one over again.
     fn cost(&self, part: &Part) -> Option<f64> {
         Some(match part {
-            Part::Port(host) if self.admits_it(*host) => DARK_PORT_COST,
+            Part::Port(host) if self.admits_it(*host) => LINK_DOWN_COST,
             Part::Port(_) => PORT_COST,
             Part::Uplink(_) => UPLINK_COST,
             Part::Switch(_) => SWITCH_COST,
@@ -153,14 +153,14 @@ impl<'a> Parts<'a> {
         let shares_it = || match layout.leaf(host) {
             Some(leaf) => {
                 let members = &layout.switches[leaf].members;
-                let dark = members.iter().filter(|mate| fabric.is_dark(**mate)).count();
-                dark >= 2 && 2 * dark > members.len()
+                let link_down = members.iter().filter(|mate| fabric.is_link_down(**mate)).count();
+                link_down >= 2 && 2 * link_down > members.len()
             }
             None => self.nodes.iter().any(|other| {
-                *other != host && layout.leaf(*other).is_none() && fabric.is_dark(*other)
+                *other != host && layout.leaf(*other).is_none() && fabric.is_link_down(*other)
             }),
         };
-        self.symptom == Symptom::NoEcho && fabric.is_dark(host) && !shares_it()
+        self.symptom == Symptom::NoEcho && fabric.is_link_down(host) && !shares_it()
     }
 
     fn hidden_cost(&self, hosts: &[HostId]) -> Option<f64> {

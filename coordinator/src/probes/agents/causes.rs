@@ -14,19 +14,20 @@ struct Stalled;
 
 pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
     let is_explained = |state: &State, host: HostId| {
-        let on_its_way = home(evidence, &evidence.record.hosts[host])
+        let is_disturbed = home(evidence, &evidence.record.hosts[host])
             .is_some_and(|fabric| causes.disturb(fabric, host));
         match state {
             State::Lost(_) => {
-                on_its_way
+                is_disturbed
                     || evidence
                         .fabrics
                         .iter()
                         .any(|it| went_silent(it, host) && causes.troubles(it, host))
             }
-            State::ControlFiltered => on_its_way,
+            State::ControlFiltered => is_disturbed,
             State::AgentStopped => {
-                on_its_way && evidence.record.hosts[host].hailed.is_some_and(|it| it.answered > 0)
+                is_disturbed
+                    && evidence.record.hosts[host].queries.is_some_and(|it| it.answered > 0)
             }
             _ => *state == State::Down,
         }
@@ -58,7 +59,12 @@ impl Fault for Stalled {
             names(evidence.record, &cause.hosts),
             cause.fabric(evidence).label
         );
-        Wording::new(summary, "Run `netcheck watch` to see whether it recurs; the link or the whole host may have stalled").with("drops", 1)
+        Wording::new(
+            summary,
+            "Run `netcheck watch` to see whether it recurs; the link or the whole host may have \
+             stalled",
+        )
+        .with("drops", 1)
     }
 }
 
@@ -73,7 +79,8 @@ impl Fault for State {
                     "{who} {} on the network, but no agent does",
                     agree(hosts.len(), "answers", "answer")
                 ),
-                "Start it with `systemctl start netcheck-agent`, or open its UDP ports in the firewall",
+                "Start it with `systemctl start netcheck-agent`, or open its UDP ports in the \
+                 firewall",
             ),
             State::ControlFiltered => (
                 format!(
@@ -83,7 +90,18 @@ impl Fault for State {
             ),
             State::Refused(why) => (
                 format!("The {agents} on {who} would not take part: {why}"),
-                "Compare the identities on both sides with `netcheck status`, and see the agent's log",
+                "Compare the identities on both sides with `netcheck status`, and see the agent's \
+                 log",
+            ),
+            State::OtherVersion { agent, coordinator } => (
+                format!(
+                    "The {agents} on {who} {} of netcheck {agent} and this is {coordinator}, so \
+                     {} went unchecked",
+                    agree(hosts.len(), "is", "are"),
+                    agree(hosts.len(), "that node", "those nodes")
+                ),
+                "Install the same version on the nodes and on this host; until then their jobs \
+                 run unchecked",
             ),
             State::Busy => (
                 format!("The {agents} on {who} had no room for another run"),
@@ -95,8 +113,8 @@ impl Fault for State {
             ),
             State::NotLaunched(why) => (
                 format!("No agent could be started on {who}: {why}"),
-                "Try `ssh -oBatchMode=yes NODE true` or `srun -w NODE true` by \
-             hand, fix what stops it, and check again",
+                "Try `ssh -oBatchMode=yes NODE true` or `srun -w NODE true` by hand, fix what \
+                 stops it, and check again",
             ),
             State::Unknown | State::Down => (
                 format!("No agent answered on {who}, and too few others did to tell why"),

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use netcheck_proto::calls::Hail;
+use netcheck_proto::calls::CountReplies;
 
 use super::read::{State, home, state};
 use crate::infer::cause::{Cause, Fault};
@@ -12,13 +12,13 @@ use crate::infer::evidence::Evidence;
 use crate::job::Job;
 use crate::model::statistics::Count;
 use crate::model::thresholds::CONTROL_LOSS_PERCENT;
-use crate::model::{Agent, Hailed, Host, HostId, Kind, Severity};
+use crate::model::{Host, HostId, Kind, QueryCount, Severity};
 use crate::probes::phrases::{grouped, names};
 use crate::session::order::short_wait;
 use crate::session::{Session, Step, millis};
 use crate::words::{Wording, agree, percent};
 
-/// Hosts that are hailed in a check, and by how many peers each.
+/// Hosts that are queried in a check, and by how many peers each.
 const HOSTS: usize = 16;
 const WITNESSES: usize = 3;
 
@@ -30,7 +30,7 @@ pub fn plan(job: &Job, known: &Diagnosis) -> Option<Step> {
     let may_be_alive = |(_, host): &(HostId, &Host)| {
         // No query can be answered at a port that refuses every witness.
         let is_closed =
-            !host.testimony.is_empty() && host.testimony.iter().all(|it| it.port_closed);
+            !host.peer_pings.is_empty() && host.peer_pings.iter().all(|it| it.port_closed);
         !is_closed
             && matches!(
                 state(evidence, host),
@@ -39,37 +39,33 @@ pub fn plan(job: &Job, known: &Diagnosis) -> Option<Step> {
     };
     let calls_for = |(id, host): (HostId, &Host)| {
         let fabric = home(evidence, host)
-            .filter(|it| host.hailed.is_none() && !known.causes.disturb(it, id))?;
-        let call = Hail {
+            .filter(|it| host.queries.is_none() && !known.causes.disturb(it, id))?;
+        let call = CountReplies {
             responder: SocketAddr::new(host.address()?, job.probe_port),
             wait_ms: millis(short_wait(fabric)),
         };
-        let can_hail = |peer: &HostId| {
-            let takes_it = record.hosts[*peer].agent.as_ref().is_some_and(Agent::takes::<Hail>);
-            takes_it
-                && record.is_present(*peer)
-                && fabric.works(*peer)
-                && !known.causes.disturb(fabric, *peer)
+        let can_query = |peer: &HostId| {
+            record.is_present(*peer) && fabric.works(*peer) && !known.causes.disturb(fabric, *peer)
         };
         // Those that got an answer before have the host's link address.
-        let heard = host.testimony.iter().filter(|it| it.host_answered).map(|it| it.witness);
-        let peers = heard.chain(fabric.neighbours(id)).filter(can_hail).take(WITNESSES);
+        let heard = host.peer_pings.iter().filter(|it| it.host_answered).map(|it| it.witness);
+        let peers = heard.chain(fabric.neighbours(id)).filter(can_query).take(WITNESSES);
         Some(peers.map(|peer| (id, (peer, call.clone()))).collect::<Vec<_>>())
     };
     let (hosts, calls): (Vec<HostId>, Vec<_>) =
         record.nodes().filter(may_be_alive).take(HOSTS).filter_map(calls_for).flatten().unzip();
     let wait = Duration::from_millis(calls.iter().map(|(_, call)| call.wait_ms).max()?.into());
     let step = Step::new(
-        "hailing the agents that are out of reach",
+        "querying the agents that are out of reach",
         async move |session: &mut Session<'_>| {
-            let answers = session.ask("the hailing of agents", &calls, wait).await;
+            let answers = session.ask("the queries to agents", &calls, wait).await;
             hosts.iter().for_each(|host| {
-                session.record.hosts[*host].hailed = Some(Hailed { sent: 0, answered: 0 })
+                session.record.hosts[*host].queries = Some(QueryCount { sent: 0, answered: 0 })
             });
             for answer in answers {
-                if let Some(hailed) = &mut session.record.hosts[hosts[answer.place]].hailed {
-                    hailed.sent += u16::from(Hail::QUERIES);
-                    hailed.answered += u16::from(answer.reply.min(Hail::QUERIES));
+                if let Some(queries) = &mut session.record.hosts[hosts[answer.place]].queries {
+                    queries.sent += u16::from(CountReplies::QUERIES);
+                    queries.answered += u16::from(answer.reply.min(CountReplies::QUERIES));
                 }
             }
         },
@@ -79,7 +75,7 @@ pub fn plan(job: &Job, known: &Diagnosis) -> Option<Step> {
 
 /// A filter or a stopped agent lets all through or none.
 fn loss_of(host: &Host) -> Option<Count> {
-    let Hailed { sent, answered } = host.hailed.filter(|it| it.answered > 0)?;
+    let QueryCount { sent, answered } = host.queries.filter(|it| it.answered > 0)?;
     Some(Count::new(sent.into(), sent.saturating_sub(answered).into()))
         .filter(|it| it.passes(CONTROL_LOSS_PERCENT))
 }

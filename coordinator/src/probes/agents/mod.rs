@@ -32,14 +32,14 @@ impl Probe for Agents {
             for host in lost.take(HOSTS) {
                 let witnesses =
                     suspicion.witnesses(host, |peer| !known.causes.troubles(fabric, peer));
-                round.knocks.extend(witnesses.into_iter().map(|peer| (fabric.net, peer, host)));
+                round.pings.extend(witnesses.into_iter().map(|peer| (fabric.net, peer, host)));
             }
         }
         let pings = (!round.is_empty()).then(|| {
             Step::new("pinging the hosts that dropped out", async |session: &mut Session<'_>| {
-                let before = session.record.knocks.len();
+                let before = session.record.pings.len();
                 session.send(round).await;
-                let answering: Vec<_> = session.record.knocks[before..]
+                let answering: Vec<_> = session.record.pings[before..]
                     .iter()
                     .filter(|it| it.answered)
                     .map(|it| it.to)

@@ -14,6 +14,10 @@ pub enum State {
     /// Nobody was able to look.
     Unknown,
     Refused(String),
+    OtherVersion {
+        agent: String,
+        coordinator: String,
+    },
     Busy,
     Lost(String),
     NotLaunched(String),
@@ -23,15 +27,18 @@ pub fn state(evidence: &Evidence, host: &Host) -> Option<State> {
     Some(match &host.contact {
         Contact::Reached | Contact::SameHost(_) => return None,
         Contact::Refused(why) => State::Refused(why.clone()),
+        Contact::OtherVersion { agent, coordinator } => {
+            State::OtherVersion { agent: agent.clone(), coordinator: coordinator.clone() }
+        }
         Contact::Busy => State::Busy,
         Contact::Lost(why) => State::Lost(why.clone()),
         Contact::NotLaunched(why) => State::NotLaunched(why.clone()),
         // The rule for names speaks for these.
         Contact::Silent if host.address().is_none() || host.answered_by.is_some() => return None,
-        Contact::Silent if host.testimony.iter().any(|it| it.agent_answered) => {
+        Contact::Silent if host.peer_pings.iter().any(|it| it.agent_answered) => {
             State::ControlFiltered
         }
-        Contact::Silent if host.testimony.iter().any(|it| it.host_answered) => State::AgentStopped,
+        Contact::Silent if host.peer_pings.iter().any(|it| it.host_answered) => State::AgentStopped,
         Contact::Silent => {
             // The coordinator, which got no answer either, is a witness too unless it is the same machine.
             let pings = credible_pings(evidence, host);
@@ -64,7 +71,7 @@ pub fn credible_pings<'a>(evidence: &Evidence, host: &'a Host) -> Vec<&'a Witnes
         true => record.hosts[ping.witness].agent.as_ref().is_some_and(|agent| agent.via.is_none()),
         false => home.works(ping.witness),
     };
-    host.testimony.iter().filter(is_sound).collect()
+    host.peer_pings.iter().filter(is_sound).collect()
 }
 
 /// The nodes that answer nobody, whose agents were never reached.
@@ -79,7 +86,7 @@ pub fn pings_since_lost<'a>(fabric: &Fabric<'a>, host: HostId) -> Option<Vec<&'a
         .as_ref()?
         .lost_ms
         .filter(|_| !fabric.record.is_present(host))?;
-    let pings = fabric.record.knocks.iter();
+    let pings = fabric.record.pings.iter();
     Some(pings.filter(|it| (it.net, it.to) == (fabric.net, host) && it.at_ms > lost_ms).collect())
 }
 
@@ -94,9 +101,10 @@ pub fn add_observations(evidence: &Evidence, fabric: &Fabric, observations: &mut
     let (record, coordinator) = (evidence.record, evidence.record.hosts.len());
     for host in fabric.network.hosts().filter(|host| went_silent(fabric, *host)) {
         observations.retain(|it| it.from != host && it.to != host);
-        let is_its_way = record.slurm_net_of(host) == Some(fabric.net);
-        observations
-            .extend(is_its_way.then(|| Observation::of((host, coordinator), true, Span::NEVER)));
+        let is_its_network = record.slurm_net_of(host) == Some(fabric.net);
+        observations.extend(
+            is_its_network.then(|| Observation::of((host, coordinator), true, Span::NEVER)),
+        );
         let pings = pings_since_lost(fabric, host).unwrap_or_default().into_iter();
         observations.extend(
             pings.map(|it| Observation::of(pair_key(it.from, host), true, Span::of([it.at_ms]))),

@@ -15,7 +15,7 @@ struct Slow {
     part: Part,
     /// Its slower direction.
     rate: Rate,
-    is_both_ways: bool,
+    is_bidirectional: bool,
 }
 
 pub fn find(evidence: &Evidence, known: &Causes) -> Vec<Cause> {
@@ -32,7 +32,7 @@ pub fn find(evidence: &Evidence, known: &Causes) -> Vec<Cause> {
                 found.extend(cause(
                     fabric,
                     known,
-                    Slow { part: part(rate.unit), rate, is_both_ways: own.len() == 2 },
+                    Slow { part: part(rate.unit), rate, is_bidirectional: own.len() == 2 },
                 ));
             }
         }
@@ -77,12 +77,12 @@ impl Fault for Slow {
     fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
         let (fabric, Rate { mbit, is_inbound, .. }) = (cause.fabric(evidence), self.rate);
         let expected = self.rate.expected.unwrap_or(mbit);
-        let verb = match (self.is_both_ways, is_inbound) {
+        let verb = match (self.is_bidirectional, is_inbound) {
             (true, _) => "carries",
             (_, true) => "receives",
             (_, false) => "sends",
         };
-        let (subject, like, look_at) = match self.part {
+        let (subject, peers, look_at) = match self.part {
             Part::Port(host) => (
                 evidence.record.name(host).into(),
                 "nodes",
@@ -95,7 +95,7 @@ impl Fault for Slow {
             ),
         };
         let summary = format!(
-            "{subject} {verb} only {} on {}, against {} for like {like}",
+            "{subject} {verb} only {} on {}, against {} for like {peers}",
             rate(mbit),
             fabric.label,
             rate(expected)
@@ -103,11 +103,12 @@ impl Fault for Slow {
         let wording = match cause.kind {
             Kind::SlowHost => Wording::new(
                 format!("{summary}, because the host does not keep up"),
-                "The link is not the limit: look for load on its processors, and measure again when it is idle",
+                "The link is not the limit: look for load on its processors, and measure again \
+                 when it is idle",
             ),
             _ => Wording::new(summary, format!("Check {}, and {look_at}", self.part.name(fabric))),
         };
-        let direction = if self.is_both_ways {
+        let direction = if self.is_bidirectional {
             "both"
         } else if is_inbound {
             "in"

@@ -18,9 +18,9 @@ impl Probe for Bandwidth {
     }
 
     fn first_look(&self, job: &Job, known: &Diagnosis) -> Option<Step> {
-        let fields = job.runs(job::Probe::Bandwidth).then(|| plan::fields(job, known))?;
+        let segments = job.runs(job::Probe::Bandwidth).then(|| plan::segments(job, known))?;
         Some(Step::new("measuring bandwidth", async |session: &mut Session<'_>| {
-            send::measure(session, fields).await
+            send::measure(session, segments).await
         }))
     }
 }

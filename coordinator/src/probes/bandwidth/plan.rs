@@ -3,14 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use netcheck_proto::calls::FillTcp;
-
 use super::read::{self, Rate, Unit};
 use crate::infer::causes::Diagnosis;
 use crate::infer::evidence::{Evidence, Fabric};
 use crate::infer::symptom::Symptom;
 use crate::job::{Job, Pairs};
-use crate::model::{Agent, HostId, Layout, Load, NetId, Transport};
+use crate::model::{HostId, Layout, Load, NetId, Transport};
 
 /// How long a round fills its links, and how long it takes with its setting up.
 pub const FILL: Duration = Duration::from_millis(750);
@@ -24,7 +22,7 @@ const NETWORKS: u32 = 10;
 pub type Round = Vec<(HostId, HostId)>;
 
 /// A network, and the hosts that are measured on it.
-pub struct Field {
+pub struct Segment {
     pub net: NetId,
     pub over: Transport,
     pub hosts: Vec<HostId>,
@@ -33,9 +31,9 @@ pub struct Field {
 }
 
 /// One for each set of cables.
-pub fn fields(job: &Job, known: &Diagnosis) -> Vec<Field> {
+pub fn segments(job: &Job, known: &Diagnosis) -> Vec<Segment> {
     let record = known.evidence.record;
-    let field = |fabric: &Fabric| {
+    let segment = |fabric: &Fabric| {
         let has_rail = |net: &NetId| {
             record
                 .rail(*net)
@@ -47,7 +45,6 @@ pub fn fields(job: &Job, known: &Diagnosis) -> Vec<Field> {
         let rail = record.rail(lead).filter(|_| has_rail(&lead));
         let is_fit = |host: &HostId| {
             record.is_present(*host)
-                && record.hosts[*host].agent.as_ref().is_some_and(Agent::takes::<FillTcp>)
                 && !known.causes.troubles(fabric, *host)
                 && rail.is_none_or(|rail| {
                     rail.end(*host).is_some()
@@ -59,14 +56,14 @@ pub fn fields(job: &Job, known: &Diagnosis) -> Vec<Field> {
             .hosts()
             .filter(|host| !job.in_use.contains(host) && !record.hosts[*host].borrowed);
         let (hosts, unfit) = wanted.partition(is_fit);
-        (lead == fabric.net).then_some(Field {
+        (lead == fabric.net).then_some(Segment {
             net: lead,
             over: if rail.is_some() { Transport::Rdma } else { Transport::Tcp },
             hosts,
             unfit,
         })
     };
-    known.evidence.all_fabrics().filter_map(field).collect()
+    known.evidence.all_fabrics().filter_map(segment).collect()
 }
 
 /// The rounds on each network when nothing is slow.
@@ -89,12 +86,12 @@ pub fn allowance(job: &Job) -> Duration {
 }
 
 /// The first look at `load`.
-pub fn first(evidence: &Evidence, field: &Field, load: Load) -> Vec<Round> {
-    let (fabric, hosts) = (evidence.fabric(field.net), &field.hosts);
+pub fn first(evidence: &Evidence, segment: &Segment, load: Load) -> Vec<Round> {
+    let (fabric, hosts) = (evidence.fabric(segment.net), &segment.hosts);
     match load {
-        Load::Nodes => rings(&circles(evidence, fabric, hosts)),
+        Load::Nodes => rings(&ring_members(evidence, fabric, hosts)),
         Load::Uplinks => {
-            let leaves = leaves(evidence, field);
+            let leaves = leaves(evidence, segment);
             spread(&leaves, rings(&[leaves.keys().copied().collect()]))
         }
         Load::Matrix => (1..hosts.len())
@@ -106,20 +103,20 @@ pub fn first(evidence: &Evidence, field: &Field, load: Load) -> Vec<Round> {
 }
 
 /// Each suspect again with the best of its peers, and as nearly alone as the rounds allow.
-pub fn retests(evidence: &Evidence, field: &Field, load: Load) -> Vec<Round> {
-    let fabric = evidence.fabric(field.net);
+pub fn retests(evidence: &Evidence, segment: &Segment, load: Load) -> Vec<Round> {
+    let fabric = evidence.fabric(segment.net);
     match load {
         Load::Nodes => {
             let remoteness = |a, b| {
                 (
-                    read::class(evidence, fabric, a) != read::class(evidence, fabric, b),
+                    read::peer_group(evidence, fabric, a) != read::peer_group(evidence, fabric, b),
                     fabric.layout.distance(a, b),
                 )
             };
             alone(&read::nodes(evidence, fabric), remoteness)
         }
         Load::Uplinks => {
-            let leaves = leaves(evidence, field);
+            let leaves = leaves(evidence, segment);
             let size = |leaf: Unit| leaves.get(&leaf).map_or(0, Vec::len);
             let distance = |a: Unit, b: Unit| {
                 fabric.layout.distance(
@@ -137,27 +134,27 @@ pub fn retests(evidence: &Evidence, field: &Field, load: Load) -> Vec<Round> {
 }
 
 /// Like nodes of one leaf. One that has none joins others that have none, the most alike first.
-fn circles(evidence: &Evidence, fabric: &Fabric, hosts: &[HostId]) -> Vec<Vec<HostId>> {
-    let (mut circles, mut lone) = (Vec::<Vec<HostId>>::new(), hosts.to_vec());
-    for (by_leaf, by_class) in [(true, true), (false, true), (false, false)] {
+fn ring_members(evidence: &Evidence, fabric: &Fabric, hosts: &[HostId]) -> Vec<Vec<HostId>> {
+    let (mut ring_members, mut lone) = (Vec::<Vec<HostId>>::new(), hosts.to_vec());
+    for (by_leaf, by_peer_group) in [(true, true), (false, true), (false, false)] {
         let mut groups = BTreeMap::<_, Vec<HostId>>::new();
         for host in lone.drain(..) {
             groups
                 .entry((
                     fabric.layout.leaf(host).filter(|_| by_leaf),
-                    by_class.then(|| read::class(evidence, fabric, host)),
+                    by_peer_group.then(|| read::peer_group(evidence, fabric, host)),
                 ))
                 .or_default()
                 .push(host);
         }
         groups.into_values().for_each(|group| {
-            if group.len() > 1 { circles.push(group) } else { lone.extend(group) }
+            if group.len() > 1 { ring_members.push(group) } else { lone.extend(group) }
         });
     }
-    if let (Some(circle), [last]) = (circles.first_mut(), &lone[..]) {
-        circle.push(*last);
+    if let (Some(ring), [last]) = (ring_members.first_mut(), &lone[..]) {
+        ring.push(*last);
     }
-    circles
+    ring_members
 }
 
 /// Each unit with both its neighbours, both ways: four rounds, or six where a ring is odd.
@@ -171,16 +168,16 @@ fn rings(rings: &[Vec<Unit>]) -> Vec<Round> {
                 .push((ring[place], ring[(place + 1) % size]));
         }
     }
-    let both_ways = |round: Round| [round.iter().map(|(a, b)| (*b, *a)).collect(), round];
-    matchings.into_iter().filter(|round| !round.is_empty()).flat_map(both_ways).collect()
+    let both_directions = |round: Round| [round.iter().map(|(a, b)| (*b, *a)).collect(), round];
+    matchings.into_iter().filter(|round| !round.is_empty()).flat_map(both_directions).collect()
 }
 
 /// The nodes of each leaf that are not slow themselves.
-fn leaves(evidence: &Evidence, field: &Field) -> BTreeMap<Unit, Vec<HostId>> {
-    let fabric = evidence.fabric(field.net);
+fn leaves(evidence: &Evidence, segment: &Segment) -> BTreeMap<Unit, Vec<HostId>> {
+    let fabric = evidence.fabric(segment.net);
     let slow: BTreeSet<HostId> =
         read::nodes(evidence, fabric).iter().filter(|it| it.is_slow()).map(|it| it.unit).collect();
-    let sound = field.hosts.iter().filter(|host| !slow.contains(host));
+    let sound = segment.hosts.iter().filter(|host| !slow.contains(host));
     crate::probes::phrases::grouped(
         sound.filter_map(|host| Some((fabric.layout.leaf(*host)?, *host))),
     )
@@ -202,10 +199,11 @@ fn alone<K: Ord>(rates: &[Rate], remoteness: impl Fn(Unit, Unit) -> K) -> Vec<Ro
     // The way to every sound peer may cross a thin uplink, so the last turn is with a nearer suspect.
     for wants_sound in (0..=WITNESSES).map(|turn| turn < WITNESSES) {
         for suspect in &suspects {
-            let way = |peer: Unit| {
+            let path = |peer: Unit| {
                 if suspect.is_inbound { (peer, suspect.unit) } else { (suspect.unit, peer) }
             };
-            let is_new = |peer: &Unit| rounds.iter().all(|(round, _)| !round.contains(&way(*peer)));
+            let is_new =
+                |peer: &Unit| rounds.iter().all(|(round, _)| !round.contains(&path(*peer)));
             let free =
                 rounds.iter().enumerate().filter(|(_, (_, busy))| !busy.contains(&suspect.unit));
             let Some((place, (_, busy))) = free.min_by_key(|(_, (round, _))| round.len()) else {
@@ -222,7 +220,7 @@ fn alone<K: Ord>(rates: &[Rate], remoteness: impl Fn(Unit, Unit) -> K) -> Vec<Ro
             });
             if let Some(&Rate { unit: peer, .. }) = nearest.filter(|it| wants_sound || it.is_slow())
             {
-                rounds[place].0.push(way(peer));
+                rounds[place].0.push(path(peer));
                 rounds[place].1.extend([peer, suspect.unit]);
             }
         }

@@ -10,7 +10,7 @@ use crate::model::{HostId, Load, Transfer};
 /// A host, or a leaf by its place in the layout.
 pub type Unit = usize;
 /// Only nodes of one model, whose links claim one speed, are compared.
-pub type Class = (Option<usize>, Option<u32>);
+pub type PeerGroup = (Option<usize>, Option<u32>);
 
 /// What went from one unit to another in one round.
 #[derive(Clone, Copy, Debug)]
@@ -44,27 +44,37 @@ impl Rate {
     }
 }
 
-pub fn class(evidence: &Evidence, fabric: &Fabric, host: HostId) -> Class {
+pub fn peer_group(evidence: &Evidence, fabric: &Fabric, host: HostId) -> PeerGroup {
     let port = || {
         let label = evidence.record.rail(fabric.net)?.end(host)?.label();
-        Some(evidence.record.rdma_ports(host).find(|it| it.port.label() == label)?.port.rate_mbit)
+        Some(evidence.record.rdma_ports(host).find(|it| it.label() == label)?.rate_mbit)
     };
-    (evidence.likes.place(host), fabric.interface(host).and_then(|it| it.speed_mbit).or_else(port))
+    (
+        evidence.classes.place(host),
+        fabric.interface(host).and_then(|it| it.speed_mbit).or_else(port),
+    )
 }
 
 pub fn nodes(evidence: &Evidence, fabric: &Fabric) -> Vec<Rate> {
-    rates(flows(fabric, Load::Nodes, Some), |host| class(evidence, fabric, host), |_| f64::INFINITY)
+    rates(
+        flows(fabric, Load::Nodes, Some),
+        |host| peer_group(evidence, fabric, host),
+        |_| f64::INFINITY,
+    )
 }
 
 pub fn uplinks(evidence: &Evidence, fabric: &Fabric) -> Vec<Rate> {
-    let mut usual = BTreeMap::<Class, f64>::new();
+    let mut usual = BTreeMap::<PeerGroup, f64>::new();
     for rate in nodes(evidence, fabric).into_iter().filter(|rate| !rate.is_slow()) {
-        let least = usual.entry(class(evidence, fabric, rate.unit)).or_insert(f64::INFINITY);
+        let least = usual.entry(peer_group(evidence, fabric, rate.unit)).or_insert(f64::INFINITY);
         *least = least.min(rate.mbit);
     }
     let of_leaf = |leaf: Unit| {
         commonest(
-            fabric.layout.switches[leaf].members.iter().map(|host| class(evidence, fabric, *host)),
+            fabric.layout.switches[leaf]
+                .members
+                .iter()
+                .map(|host| peer_group(evidence, fabric, *host)),
         )
         .unwrap_or_default()
         .0
@@ -72,7 +82,7 @@ pub fn uplinks(evidence: &Evidence, fabric: &Fabric) -> Vec<Rate> {
     // A few nodes cannot fill an uplink, least of all towards slower ones.
     let offered = |flow: &Flow| {
         let each = [flow.sample.from, flow.sample.to]
-            .map(|host| usual.get(&class(evidence, fabric, host)).copied().unwrap_or(0.0));
+            .map(|host| usual.get(&peer_group(evidence, fabric, host)).copied().unwrap_or(0.0));
         flow.width as f64 * each[0].min(each[1])
     };
     rates(flows(fabric, Load::Uplinks, |host| fabric.layout.leaf(host)), of_leaf, offered)
@@ -113,14 +123,18 @@ fn flows(fabric: &Fabric, load: Load, unit: impl Fn(HostId) -> Option<Unit>) -> 
 
 /// A slow peer only ever takes away, so each unit is judged by its best. The standard is the upper
 /// quartile of the first look, when all ran at once, and never what only one pair reached.
-fn rates(flows: Flows, class: impl Fn(Unit) -> Class, offered: impl Fn(&Flow) -> f64) -> Vec<Rate> {
+fn rates(
+    flows: Flows,
+    peer_group: impl Fn(Unit) -> PeerGroup,
+    offered: impl Fn(&Flow) -> f64,
+) -> Vec<Rate> {
     let best = |flows: &mut dyn Iterator<Item = &Flow>| {
         flows.max_by(|a, b| a.mbit.total_cmp(&b.mbit)).copied()
     };
-    let mut firsts = BTreeMap::<Class, Vec<f64>>::new();
+    let mut firsts = BTreeMap::<PeerGroup, Vec<f64>>::new();
     for ((unit, _), own) in &flows {
         firsts
-            .entry(class(*unit))
+            .entry(peer_group(*unit))
             .or_default()
             .extend(best(&mut own.iter().filter(|it| !it.sample.retest)).map(|it| it.mbit));
     }
@@ -128,7 +142,7 @@ fn rates(flows: Flows, class: impl Fn(Unit) -> Class, offered: impl Fn(&Flow) ->
     firsts.values_mut().for_each(|all| all.sort_by(|a, b| b.total_cmp(a)));
     let rate = |(&(unit, is_inbound), own): (&(Unit, bool), &Vec<Flow>)| {
         let best = best(&mut own.iter())?;
-        let standard = firsts.get(&class(unit)).map(|all| all[(all.len() / 4).max(2)]);
+        let standard = firsts.get(&peer_group(unit)).map(|all| all[(all.len() / 4).max(2)]);
         let expected = standard.map(|it| it.min(offered(&best))).filter(|it| *it > 0.0);
         Some(Rate {
             unit,

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use netcheck_proto::calls::{FillLink, FillTcp, Throughput};
 
-use super::plan::{self, FILL, Field, Round};
+use super::plan::{self, FILL, Round, Segment};
 use crate::infer::evidence::Evidence;
 use crate::job::Pairs;
 use crate::model::{HostId, Load, Transfer, Transport};
@@ -17,34 +17,40 @@ const DOING: &str = "the bandwidth probe";
 const STREAMS: u8 = 4;
 const BAR_WIDTH: usize = 20;
 
-pub async fn measure(session: &mut Session<'_>, fields: Vec<Field>) {
+pub async fn measure(session: &mut Session<'_>, segments: Vec<Segment>) {
     let loads = [Load::Nodes, Load::Uplinks]
         .into_iter()
         .chain((session.job.pairs == Pairs::All).then_some(Load::Matrix));
-    let (mut done, mut total) = (0, plan::rounds(session.job) * fields.len());
-    for field in &fields {
-        let label = Evidence::new(&session.record).fabric(field.net).label.clone();
-        if !field.unfit.is_empty() {
-            let nodes = names(&session.record, &field.unfit);
-            session.record.left_undone(format!("Bandwidth was not measured on {label} for {nodes}, because of a fault there, an older agent or RDMA that went unchecked."));
+    let (mut done, mut total) = (0, plan::rounds(session.job) * segments.len());
+    for segment in &segments {
+        let label = Evidence::new(&session.record).fabric(segment.net).label.clone();
+        if !segment.unfit.is_empty() {
+            let nodes = names(&session.record, &segment.unfit);
+            session.record.left_undone(format!(
+                "Bandwidth was not measured on {label} for {nodes}, because of a fault there or \
+                 RDMA that went unchecked."
+            ));
         }
         for (load, retest) in loads.clone().flat_map(|load| [(load, false), (load, true)]) {
             let rounds = (if retest { plan::retests } else { plan::first })(
                 &Evidence::new(&session.record),
-                field,
+                segment,
                 load,
             );
             total += if retest { rounds.len() } else { 0 };
             for round in rounds {
                 if session.agents.time_left() < 2 * FILL {
-                    return session.record.left_undone(format!("The deadline came while bandwidth was measured on {label}; raise `--deadline`."));
+                    return session.record.left_undone(format!(
+                        "The deadline came while bandwidth was measured on {label}; raise \
+                         `--deadline`."
+                    ));
                 }
                 (done, total) = (done + 1, total.max(done + 1));
                 let bar = "#".repeat(BAR_WIDTH * done / total);
                 (session.progress)(&format!(
                     "[{bar:BAR_WIDTH$}] round {done} of {total}: filling {label}"
                 ));
-                run(session, field, &round, (load, retest)).await;
+                run(session, segment, &round, (load, retest)).await;
             }
         }
     }
@@ -57,13 +63,13 @@ pub async fn measure(session: &mut Session<'_>, fields: Vec<Field>) {
 
 async fn run(
     session: &mut Session<'_>,
-    field: &Field,
+    segment: &Segment,
     round: &Round,
     (load, retest): (Load, bool),
 ) {
-    let carried = match field.over {
-        Transport::Tcp => over_tcp(session, field, round).await,
-        Transport::Rdma => over_rdma(session, field, round).await,
+    let carried = match segment.over {
+        Transport::Tcp => over_tcp(session, segment, round).await,
+        Transport::Rdma => over_rdma(session, segment, round).await,
     };
     let (at_ms, mut broken) = (session.agents.stamp(), Vec::new());
     for &(from, to) in round {
@@ -75,10 +81,10 @@ async fn run(
         };
         let mbit = kilobits_per_second as f64 / 1000.0;
         session.record.transfers.push(Transfer {
-            net: field.net,
+            net: segment.net,
             from,
             to,
-            over: field.over,
+            over: segment.over,
             load,
             retest,
             mbit,
@@ -99,9 +105,9 @@ async fn run(
 /// By sender.
 type Carried = HashMap<HostId, Option<Throughput>>;
 
-async fn over_tcp(session: &mut Session<'_>, field: &Field, round: &Round) -> Carried {
-    session.introduce(round.iter().map(|(from, to)| (field.net, *from, *to))).await;
-    let (record, network) = (&session.record, session.record.network(field.net));
+async fn over_tcp(session: &mut Session<'_>, segment: &Segment, round: &Round) -> Carried {
+    session.introduce(round.iter().map(|(from, to)| (segment.net, *from, *to))).await;
+    let (record, network) = (&session.record, session.record.network(segment.net));
     let call = |&(from, to): &(HostId, HostId)| {
         let target =
             (network.end(to)?.address.addr(), record.hosts[to].agent.as_ref()?.greeting.probe_port)
@@ -120,9 +126,9 @@ async fn over_tcp(session: &mut Session<'_>, field: &Field, round: &Round) -> Ca
     session.ask(DOING, &calls, FILL).await.into_iter().map(|it| (it.host, it.reply)).collect()
 }
 
-async fn over_rdma(session: &mut Session<'_>, field: &Field, round: &Round) -> Carried {
-    let ways: Vec<_> = round.iter().map(|(from, to)| (field.net, *from, *to)).collect();
-    let links = links::connect(session, DOING, &ways).await;
+async fn over_rdma(session: &mut Session<'_>, segment: &Segment, round: &Round) -> Carried {
+    let paths: Vec<_> = round.iter().map(|(from, to)| (segment.net, *from, *to)).collect();
+    let links = links::connect(session, DOING, &paths).await;
     let calls: Vec<_> = round
         .iter()
         .zip(links)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Burst, HostId, Ramp, Step};
+use crate::model::{Burst, HostId, Ramp, RampStep};
 
 /// Each sender's bursts, leaving out single questions and those that met an outage.
 pub fn senders<'a>(bursts: impl Iterator<Item = &'a Burst>) -> BTreeMap<HostId, Vec<&'a Burst>> {
@@ -37,7 +37,7 @@ pub fn is_cut(bursts: &[&Burst]) -> bool {
         && missed >= controls.saturating_mul(3).saturating_add(2)
 }
 
-impl Step {
+impl RampStep {
     /// The rate that was asked for, unless the sender fell well short of it.
     pub fn rate(&self) -> u32 {
         let achieved = u64::from(self.sent) * 1_000_000 / u64::from(self.elapsed_us.max(1));
@@ -66,15 +66,15 @@ pub struct Limit {
 
 /// The limit that a ramp ran into: the rate that was delivered once the switch's allowance was spent.
 pub fn limit_of(ramp: &Ramp) -> Option<Limit> {
-    let first = ramp.steps.iter().position(Step::is_limited)?;
+    let first = ramp.steps.iter().position(RampStep::is_limited)?;
     let held = &ramp.steps[first + 1..];
     // Without the held steps, as when the deadline came, the first loss is all there is to go by.
     let steps = if held.is_empty() { &ramp.steps[first..] } else { held };
-    let from = steps.iter().position(Step::is_limited)?;
+    let from = steps.iter().position(RampStep::is_limited)?;
     let (before, opening) =
         (steps[..from].iter().map(|step| f64::from(step.sent)).sum::<f64>(), &steps[from]);
     let head = f64::from(opening.first_lost?.min(opening.received));
-    let seconds = |step: &Step| (f64::from(step.elapsed_us) / 1e6).max(1e-3);
+    let seconds = |step: &RampStep| (f64::from(step.elapsed_us) / 1e6).max(1e-3);
     let sending_rate = f64::from(opening.sent) / seconds(opening);
     let delivered = steps[from..].iter().map(|step| f64::from(step.received)).sum::<f64>() - head;
     let time = steps[from..].iter().map(seconds).sum::<f64>() - head / sending_rate;
@@ -96,7 +96,7 @@ mod tests {
     fn measure(limit: f64, depth: f64) -> Option<Limit> {
         let mut tokens = depth;
         let send = |(per_second, sent): (u32, u16), tokens: &mut f64| {
-            let mut step = Step {
+            let mut step = RampStep {
                 per_second,
                 sent: sent.into(),
                 controls_received: sent.into(),
@@ -167,7 +167,7 @@ mod tests {
     #[test]
     fn a_sender_that_fell_short_is_credited_with_the_rate_that_it_reached() {
         let step =
-            |elapsed_us| Step { per_second: 1000, sent: 100, elapsed_us, ..Default::default() };
+            |elapsed_us| RampStep { per_second: 1000, sent: 100, elapsed_us, ..Default::default() };
         assert_eq!([100_000, 105_000, 200_000].map(|us| step(us).rate()), [1000, 1000, 500]);
     }
 }

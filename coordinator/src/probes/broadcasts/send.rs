@@ -4,13 +4,13 @@ use std::collections::{BTreeSet, HashSet};
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use netcheck_proto::calls::{ArpAnswers, ArpBurst, Broadcast, CountArrivals, PatientBurst};
+use netcheck_proto::calls::{ArpAnswers, ArpBurst, Broadcast, CountArrivals};
 use netcheck_proto::limits::RAMP_STEP;
 
 use super::{bursts, storm};
 use crate::infer::causes::Causes;
 use crate::infer::evidence::{Evidence, Fabric};
-use crate::model::{Burst, HostId, NetId, Purpose, Ramp, Step};
+use crate::model::{Burst, HostId, NetId, Purpose, Ramp, RampStep};
 use crate::session::order::{close_look, short_wait};
 use crate::session::{Session, millis};
 
@@ -54,7 +54,11 @@ impl Broadcaster<'_, '_> {
                 if self.are_answers_late == Some(true) && !rehearsal.has_misses()
                     || were_late && self.session.agents.time_left() < 3 * LATE_ANSWER
                 {
-                    self.session.record.note("ARP is answered late, as under ARP suppression, so fewer bursts were sent.".into());
+                    self.session.record.note(
+                        "ARP is answered late, as under ARP suppression, so fewer bursts were \
+                         sent."
+                            .into(),
+                    );
                     break;
                 }
                 if self.session.agents.time_left() < 2 * wait {
@@ -147,6 +151,7 @@ impl Broadcaster<'_, '_> {
             source: network.end(plan.from)?.source(),
             targets: targets.clone(),
             wait_ms: millis(wait),
+            extra_ms: 0,
         };
         let answers = self.ask_by_arp(plan.from, call, wait).await?;
 
@@ -193,12 +198,13 @@ impl Broadcaster<'_, '_> {
         burst: ArpBurst,
         wait: Duration,
     ) -> Option<Vec<ArpAnswers>> {
-        let can_wait = self.session.record.hosts[from].agent.as_ref()?.takes::<PatientBurst>();
-        if !can_wait || self.are_answers_late == Some(false) {
-            return self.session.ask_one(BURST, from, burst, 3 * wait).await;
-        }
-        let extra = LATE_ANSWER.min(self.session.agents.time_left() / 3);
-        let call = PatientBurst { burst, extra_ms: millis(extra) };
+        let is_awaited = self.are_answers_late != Some(false);
+        let extra = if is_awaited {
+            LATE_ANSWER.min(self.session.agents.time_left() / 3)
+        } else {
+            Duration::ZERO
+        };
+        let call = ArpBurst { extra_ms: millis(extra), ..burst };
         let reply = self.session.ask_one(BURST, from, call, 3 * wait + extra).await?;
         if reply.late || reply.answers.iter().any(|it| it.unicast && it.broadcast.is_empty()) {
             self.are_answers_late = self.are_answers_late.max(Some(reply.late));
@@ -268,12 +274,18 @@ impl Broadcaster<'_, '_> {
                     .map_or(0, |agent| agent.greeting.broadcasts_per_second);
                 let cap = self.session.job.storm_cap.min(own_cap);
                 let Some(to) = storm::counter(fabric, causes, from).filter(|_| cap >= 2) else {
-                    self.session.record.note(format!("{} sent no ramp on {}: its broadcasts are turned off, or it has no peer to count them.", before.name(from), fabric.label));
+                    self.session.record.note(format!(
+                        "{} sent no ramp on {}: its broadcasts are turned off, or it has no peer \
+                         to count them.",
+                        before.name(from),
+                        fabric.label
+                    ));
                     continue;
                 };
                 if self.session.agents.time_left() < storm::most(cap).1 / 2 + RAMP_STEP {
                     let note = format!(
-                        "The deadline left no time for every sender of {STORM}; raise `--deadline`."
+                        "The deadline left no time for every sender of {STORM}; raise \
+                         `--deadline`."
                     );
                     let is_covered =
                         self.session.record.ramps.iter().any(|ramp| ramp.net == fabric.net)
@@ -300,7 +312,12 @@ impl Broadcaster<'_, '_> {
         }
     }
 
-    async fn ramp(&mut self, path: (NetId, HostId, HostId), cap: u32, wait: Duration) -> Vec<Step> {
+    async fn ramp(
+        &mut self,
+        path: (NetId, HostId, HostId),
+        cap: u32,
+        wait: Duration,
+    ) -> Vec<RampStep> {
         let mut steps = Vec::new();
         for (rate, frames) in storm::steps(cap) {
             let Some(step) = self.step(path, (rate, frames), wait).await else { break };
@@ -321,7 +338,7 @@ impl Broadcaster<'_, '_> {
         path: (NetId, HostId, HostId),
         rate: u32,
         wait: Duration,
-    ) -> Vec<Step> {
+    ) -> Vec<RampStep> {
         let mut sent = Vec::new();
         for _ in 0..storm::HOLDS {
             sent.extend(self.send(STORM, path, storm::hold(rate).1, Some(rate)).await);
@@ -340,7 +357,7 @@ impl Broadcaster<'_, '_> {
         path: (NetId, HostId, HostId),
         (rate, frames): (u32, u16),
         wait: Duration,
-    ) -> Option<Step> {
+    ) -> Option<RampStep> {
         Some(self.numbered(STORM, path, frames, Some(rate), wait).await?.step(rate))
     }
 
@@ -365,7 +382,7 @@ impl Broadcaster<'_, '_> {
         count: u16,
         per_second: Option<u32>,
     ) -> Option<(u32, u16, u32)> {
-        let (network, id) = (&self.session.record.networks[net], self.session.trains.ids(2));
+        let (network, id) = (&self.session.record.networks[net], self.session.batches.ids(2));
         let control = SocketAddr::new(
             network.end(to)?.address.addr(),
             self.session.record.hosts[to].agent.as_ref()?.greeting.probe_port,
@@ -394,10 +411,10 @@ impl Broadcaster<'_, '_> {
                 .await?;
             let numbers = |id| {
                 tally
-                    .trains
+                    .batches
                     .iter()
-                    .filter(|train| train.id == id)
-                    .flat_map(|train| &train.numbers)
+                    .filter(|batch| batch.id == id)
+                    .flat_map(|batch| &batch.numbers)
                     .copied()
                     .filter(|number| *number < sent)
                     .collect()
@@ -417,8 +434,8 @@ impl Broadcaster<'_, '_> {
 }
 
 impl Counted {
-    fn step(&self, per_second: u32) -> Step {
-        Step {
+    fn step(&self, per_second: u32) -> RampStep {
+        RampStep {
             per_second,
             sent: self.sent.into(),
             elapsed_us: self.elapsed_us,

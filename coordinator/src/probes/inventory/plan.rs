@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use netcheck_proto::calls::{AskRoutes, Halt, Outcome};
+use netcheck_proto::calls::{Halt, Outcome};
 
 use crate::infer::cause::Cause;
 use crate::infer::causes::Diagnosis;
 use crate::infer::evidence::Evidence;
-use crate::model::{Agent, HostId, Kind, NetId, Record};
+use crate::model::{HostId, Kind, NetId, Record};
 
 /// The hosts that are read for failing traffic, and for each cause.
 const TROUBLED: usize = 16;
@@ -23,13 +23,13 @@ pub fn with_rdma(record: &Record) -> Vec<HostId> {
 /// Those with the most failed traffic, if some failed since they were last read: a link or an address may have gone.
 pub fn troubled(evidence: &Evidence) -> Vec<HostId> {
     let record = evidence.record;
-    let trains = record.samples.iter().filter(|it| {
+    let batches = record.samples.iter().filter(|it| {
         it.size == 0
             && (it.lost.len() > it.rtt_us.len().max(1)
                 || matches!(it.halt, Some(Halt::NoRoute | Halt::Local)))
     });
     let exchanges = record.messages.iter().filter(|it| it.result.outcome != Outcome::Done);
-    let failures = trains
+    let failures = batches
         .map(|it| ([it.from, it.to], it.at_ms))
         .chain(exchanges.map(|it| ([it.from, it.to], it.at_ms)));
     let mut hosts = HashMap::<HostId, (usize, u32)>::new();
@@ -45,19 +45,19 @@ pub fn troubled(evidence: &Evidence) -> Vec<HostId> {
     let due = worst
         .filter(|(host, (_, latest_ms))| read_ms(record, *host) < *latest_ms)
         .map(|(host, _)| host);
-    due.chain(lit_again(evidence)).collect::<BTreeSet<_>>().into_iter().collect()
+    due.chain(back_up(evidence)).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 /// Those that had no carrier when they were last read, and have echoed since.
-fn lit_again(evidence: &Evidence) -> impl Iterator<Item = HostId> {
+fn back_up(evidence: &Evidence) -> impl Iterator<Item = HostId> {
     evidence.fabrics.iter().flat_map(|fabric| {
-        let dark: BTreeSet<HostId> =
-            fabric.network.hosts().filter(|host| fabric.is_dark(*host)).collect();
-        let pairs = fabric.pairs.iter().take(if dark.is_empty() { 0 } else { usize::MAX });
+        let link_down: BTreeSet<HostId> =
+            fabric.network.hosts().filter(|host| fabric.is_link_down(*host)).collect();
+        let pairs = fabric.pairs.iter().take(if link_down.is_empty() { 0 } else { usize::MAX });
         let ends =
             pairs.flat_map(|((a, b), pair)| [(*a, pair.last_echo_ms), (*b, pair.last_echo_ms)]);
         let has_echoed = move |(host, echo_ms): &(HostId, Option<u32>)| {
-            dark.contains(host) && *echo_ms > Some(read_ms(fabric.record, *host))
+            link_down.contains(host) && *echo_ms > Some(read_ms(fabric.record, *host))
         };
         ends.filter(has_echoed).map(|(host, _)| host).filter(|host| fabric.record.is_present(*host))
     })
@@ -97,8 +97,7 @@ pub fn cuts_to_explain(known: &Diagnosis) -> Vec<(NetId, HostId, HostId)> {
             (cause.hosts.is_empty() || cause.hosts.contains(host))
                 && fabric.end(*host).and(fabric.end(*peer)).is_some()
                 && record.is_present(*host)
-                && !fabric.is_dark(*host)
-                && record.hosts[*host].agent.as_ref().is_some_and(Agent::takes::<AskRoutes>)
+                && !fabric.is_link_down(*host)
         };
         wanted.extend(ends.filter(can_tell).map(|(host, peer)| ((blame.net, host), peer)));
     }

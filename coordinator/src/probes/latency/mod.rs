@@ -1,4 +1,4 @@
-//! Trains of UDP probes: reachability, loss, round trip and MTU. The other probes build on it.
+//! Batches of UDP probes: reachability, loss, round trip and MTU. The other probes build on it.
 
 pub mod causes;
 pub mod plan;

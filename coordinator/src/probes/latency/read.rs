@@ -1,4 +1,4 @@
-//! Turns the pairs' trains into observations, and has the localiser place them.
+//! Turns the pairs' batches into observations, and has the localiser place them.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -75,7 +75,7 @@ pub fn observations(fabric: &Fabric, symptom: Symptom) -> Vec<Observation> {
 /// From the first retest, which was sent because the symptom had been seen, to the latest.
 fn seen(fabric: &Fabric, symptom: Symptom, pair: &Pair) -> Span {
     let failed =
-        |purpose| pair.trains.iter().filter(move |it| it.purpose == purpose).map(|it| it.at_ms);
+        |purpose| pair.batches.iter().filter(move |it| it.purpose == purpose).map(|it| it.at_ms);
     match symptom {
         Symptom::NoEcho => Span::of(
             pair.outage()
@@ -92,7 +92,7 @@ fn seen(fabric: &Fabric, symptom: Symptom, pair: &Pair) -> Span {
 /// Only deep tests count: the first look chose the suspects, and would be biased against them.
 fn losses(fabric: &Fabric) -> Vec<Observation> {
     let tested: Vec<_> = fabric.all_pairs().filter(|(_, pair)| !pair.losses.is_empty()).collect();
-    // Where loss comes in bursts, a clean train proves as little as a lossy one.
+    // Where loss comes in bursts, a clean batch proves as little as a lossy one.
     let burst = burst_length(tested.iter().map(|(_, pair)| *pair));
     // Nor does one that was sent while a loss was stopping.
     let quiet: Vec<u32> = fabric
@@ -132,7 +132,7 @@ fn dropouts(fabric: &Fabric) -> Vec<Observation> {
         [a, b]
             .into_iter()
             .for_each(|host| *lost_at.entry(host).or_default() += pair.stray_loss().lost);
-        moments.extend(pair.trains.iter().filter(|it| it.count.lost > 0.0).map(|it| it.at_ms));
+        moments.extend(pair.batches.iter().filter(|it| it.count.lost > 0.0).map(|it| it.at_ms));
     }
     if lost_at.values().all(|lost| *lost <= STRAY_PROBES) {
         return Vec::new();
@@ -143,12 +143,12 @@ fn dropouts(fabric: &Fabric) -> Vec<Observation> {
         let expected = count.sent * BACKGROUND_LOSS;
         let chance: f64 =
             (1..=(count.lost as usize).clamp(1, 8)).map(|lost| expected / lost as f64).product();
-        let lossy = pair.trains.iter().filter(|it| !it.measures_loss && it.count.lost > 0.0);
+        let lossy = pair.batches.iter().filter(|it| !it.measures_loss && it.count.lost > 0.0);
         let observation =
             Observation::of((from, to), count.lost > 0.0, Span::of(lossy.map(|it| it.at_ms)));
         // A large healthy network always has a few pairs that lose a probe.
         let least = if count.lost <= STRAY_PROBES { 2.0 * (-PAIR_COST).exp() } else { 0.0 };
-        let was_in_use = pair.trains.iter().any(|it| moments.contains(&it.at_ms));
+        let was_in_use = pair.batches.iter().any(|it| moments.contains(&it.at_ms));
         (count.sent > 0.0 && !is_cut && was_in_use)
             .then_some(Observation { chance: chance.clamp(least, 0.5), ..observation })
     };

@@ -28,8 +28,8 @@ pub async fn sweep(session: &mut Session<'_>, orders: Vec<Order>, peer_limit: us
     match job.pairs {
         Pairs::All => sweep_in_waves(session).await,
         Pairs::Auto if job.nodes().count() <= ALL_PAIRS_NODES => session.record.note(
-            "Pairs were sampled, to spare the neighbour tables and ARP caps; \
- `--pairs all` probes the rest in waves."
+            "Pairs were sampled, to spare the neighbour tables and ARP caps; `--pairs all` probes \
+             the rest in waves."
                 .into(),
         ),
         _ => {}
@@ -45,8 +45,8 @@ async fn sweep_in_waves(session: &mut Session<'_>) {
         // The rest of the check needs its time too.
         if session.agents.time_left() < PAUSE + 3 * session.job.reply_timeout() {
             return session.record.left_undone(
-                "The deadline came before all pairs were probed: neighbour \
- entries take a minute to expire."
+                "The deadline came before all pairs were probed: neighbour entries take a minute \
+                 to expire."
                     .into(),
             );
         }

@@ -5,12 +5,13 @@ pub mod plan;
 pub mod read;
 mod send;
 
+use send::Look;
+
 use super::probe::Probe;
 use crate::infer::cause::Cause;
 use crate::infer::causes::{Diagnosis, Rule, Stage};
 use crate::job::{self, Job};
 use crate::session::Step;
-use send::Look;
 
 pub struct Messages;
 

@@ -199,7 +199,8 @@ impl Fault for AtCoordinator {
             };
             Wording::new(
                 format!("{} resolves to {address}, {but}{others}", record.hosts[hosts[0]].dial),
-                "Correct /etc/hosts, DNS or NodeAddr in slurm.conf: Slurm would talk to the wrong place",
+                "Correct /etc/hosts, DNS or NodeAddr in slurm.conf: Slurm would talk to the wrong \
+                 place",
             )
         };
         match self {
@@ -247,8 +248,8 @@ impl Fault for OwnName {
         };
         Wording::new(
             format!("On {} the node's own name {fault}", names(evidence.record, &cause.hosts)),
-            "Give the name its cluster address in that node's /etc/hosts: MPI \
- and srun tell peers whatever it resolves to",
+            "Give the name its cluster address in that node's /etc/hosts: MPI and srun tell peers \
+             whatever it resolves to",
         )
     }
 }

@@ -7,7 +7,6 @@ use super::causes::leads_to;
 use crate::infer::cause::{Cause, Fault};
 use crate::infer::causes::Causes;
 use crate::infer::evidence::Evidence;
-
 use crate::model::{HostId, Kind, Lookup, Record, Severity};
 use crate::probes::phrases::names;
 use crate::words::{Wording, agree};

@@ -35,7 +35,7 @@ pub fn find(evidence: &Evidence, known: &Causes) -> Vec<Cause> {
     let (record, mut found) = (evidence.record, Causes::default());
     for rail in &record.rdma.rails {
         let (fabric, pairs) = (evidence.fabric(rail.net), read::pairs(record, rail.net));
-        for (symptom, like) in SYMPTOMS {
+        for (symptom, weighed_as) in SYMPTOMS {
             let is_explained = |it: &Observation| {
                 [known, &found].iter().any(|causes| causes.explain(fabric, symptom, it.from, it.to))
             };
@@ -48,7 +48,7 @@ pub fn find(evidence: &Evidence, known: &Causes) -> Vec<Cause> {
                 .filter(is_open)
                 .collect();
             found.0.extend(
-                localise(fabric, like, &observations)
+                localise(fabric, weighed_as, &observations)
                     .into_iter()
                     .map(|blame| cause(fabric, &pairs, Blame { symptom, ..blame })),
             );
@@ -82,7 +82,7 @@ fn cause(fabric: &Fabric, pairs: &Pairs, blame: Blame) -> Cause {
             });
             // Many cards offer RDMA on a network that was never meant to carry it.
             let is_unused = !pairs.values().any(read::Pair::has_echo)
-                && fabric.record.rdma.trains.iter().any(|it| it.echoed > 0);
+                && fabric.record.rdma.batches.iter().any(|it| it.echoed > 0);
             (
                 RdmaPath::Silent(side(out, into)),
                 if is_unused { Severity::Warn } else { Severity::Fail },
@@ -139,7 +139,7 @@ impl Fault for RdmaPath {
     }
 
     fn could_show_in(&self, record: &Record) -> bool {
-        !record.rdma.trains.is_empty() && record.rdma.unchecked.is_empty()
+        !record.rdma.batches.is_empty() && record.rdma.unchecked.is_empty()
     }
 
     fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {

@@ -25,7 +25,7 @@ pub(super) fn peer(end: &RailEnd) -> RdmaPeer {
 pub async fn connect(
     session: &mut Session<'_>,
     doing: &str,
-    ways: &[(NetId, HostId, HostId)],
+    paths: &[(NetId, HostId, HostId)],
 ) -> Vec<Option<u8>> {
     let mut wanted = BTreeMap::<HostId, Vec<u8>>::new();
     let mut sides = |(net, from, to): &(NetId, HostId, HostId)| {
@@ -41,7 +41,7 @@ pub async fn connect(
             })
         })
     };
-    let links: Vec<_> = ways.iter().map(&mut sides).collect();
+    let links: Vec<_> = paths.iter().map(&mut sides).collect();
     let calls: Vec<_> = wanted.into_iter().map(|(host, ends)| (host, MakeLinks(ends))).collect();
     let made: HashMap<_, _> = session
         .ask(doing, &calls, SETTING_UP)

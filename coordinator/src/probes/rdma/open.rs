@@ -7,7 +7,7 @@ use netcheck_proto::calls::{ListRdma, Obstacle, OpenRdma, RdmaSetup};
 use netcheck_proto::limits::RDMA_ENDS;
 
 use super::rails::{self, Tables};
-use crate::model::{Agent, HostId, RailEnd, RdmaAddress};
+use crate::model::{HostId, RailEnd, RdmaAddress};
 use crate::probes::phrases::names;
 use crate::session::Session;
 
@@ -16,11 +16,7 @@ const OPENING: Duration = Duration::from_millis(500);
 const DOING: &str = "the RDMA probe";
 
 pub async fn open(session: &mut Session<'_>, hosts: Vec<HostId>) {
-    let is_recent = |host: &HostId| {
-        session.record.hosts[*host].agent.as_ref().is_some_and(Agent::takes::<OpenRdma>)
-    };
-    let (recent, old): (Vec<HostId>, Vec<HostId>) = hosts.iter().partition(|host| is_recent(host));
-    let calls: Vec<_> = recent.iter().map(|host| (*host, ListRdma)).collect();
+    let calls: Vec<_> = hosts.iter().map(|host| (*host, ListRdma)).collect();
     let tables: Tables = session
         .ask(DOING, &calls, Duration::ZERO)
         .await
@@ -61,15 +57,23 @@ pub async fn open(session: &mut Session<'_>, hosts: Vec<HostId>) {
         .filter(|(_, own)| !own.iter().all(|end| is_open(end)))
         .map(|(host, _)| *host)
         .collect();
-    unchecked.extend(recent.iter().filter(|host| !tables.contains_key(host)));
+    unchecked.extend(hosts.iter().filter(|host| !tables.contains_key(host)));
     let on_no_rail = tables
         .keys()
         .copied()
         .filter(|host| !ends.contains_key(host) && !survey.without_partition.contains(host));
     reasons.extend([
-        ("no other checked node has a port on the same network with a LID or a RoCE v2 address".into(), on_no_rail.collect()),
-        ("its agent is too old; upgrade it".into(), old.into_iter().collect()),
-        ("it is no full member of its peers' partition; see the subnet manager's partitions.conf".into(), survey.without_partition),
+        (
+            "no other checked node has a port on the same network with a LID or a RoCE v2 address"
+                .into(),
+            on_no_rail.collect(),
+        ),
+        (
+            "it is no full member of its peers' partition; see the subnet manager's \
+             partitions.conf"
+                .into(),
+            survey.without_partition,
+        ),
     ]);
     survey.rails.iter_mut().for_each(|rail| rail.ends.retain(is_open));
     survey.rails.retain(|rail| rail.ends.len() >= 2);
@@ -98,10 +102,22 @@ fn setup(end: &RailEnd) -> RdmaSetup {
 
 fn cure(obstacle: Obstacle) -> String {
     match obstacle {
-        Obstacle::NoLibrary => "libibverbs is missing; install rdma-core's libibverbs and its providers".into(),
-        Obstacle::NoProvider => "libibverbs does not list the device; install its provider (ibverbs-providers), and load ib_uverbs".into(),
-        Obstacle::NoAccess => "the agent may not open /dev/infiniband/uverbs*; give its unit `DeviceAllow=char-infiniband_verbs rw`, and restart it once the drivers are loaded".into(),
-        Obstacle::Memlock => "the agent may not lock enough memory; give its unit `LimitMEMLOCK=64M`".into(),
-        Obstacle::Errno(number) => format!("the driver answered {}; try `ibv_devinfo`", std::io::Error::from_raw_os_error(number)),
+        Obstacle::NoLibrary => {
+            "libibverbs is missing; install rdma-core's libibverbs and its providers".into()
+        }
+        Obstacle::NoProvider => "libibverbs does not list the device; install its provider \
+                                 (ibverbs-providers), and load ib_uverbs"
+            .into(),
+        Obstacle::NoAccess => "the agent may not open /dev/infiniband/uverbs*; give its unit \
+                               `DeviceAllow=char-infiniband_verbs rw`, and restart it once the \
+                               drivers are loaded"
+            .into(),
+        Obstacle::Memlock => {
+            "the agent may not lock enough memory; give its unit `LimitMEMLOCK=64M`".into()
+        }
+        Obstacle::Errno(number) => format!(
+            "the driver answered {}; try `ibv_devinfo`",
+            std::io::Error::from_raw_os_error(number)
+        ),
     }
 }

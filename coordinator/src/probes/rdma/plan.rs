@@ -8,8 +8,7 @@ use netcheck_proto::limits::RDMA_RECEIVES;
 use super::read::{self, Pairs};
 use crate::infer::cause::Cause;
 use crate::infer::causes::Diagnosis;
-use crate::infer::evidence::Evidence;
-use crate::infer::evidence::Fabric;
+use crate::infer::evidence::{Evidence, Fabric};
 use crate::infer::symptom::Symptom;
 use crate::infer::witnesses::suspects;
 use crate::job::{self, ALL_PAIRS_NODES};
@@ -30,12 +29,12 @@ const RETESTS_PER_PORT: usize = 12;
 const SHORT_WAIT: Duration = Duration::from_millis(100);
 const RECHECK_WAIT: Duration = Duration::from_millis(300);
 
-pub type Way = (NetId, HostId, HostId);
+pub type TcpPath = (NetId, HostId, HostId);
 
 #[derive(Default)]
 pub struct Round {
-    pub trains: Vec<(Way, RdmaPurpose, u16)>,
-    pub writes: Vec<Way>,
+    pub batches: Vec<(TcpPath, RdmaPurpose, u16)>,
+    pub writes: Vec<TcpPath>,
     pub wait: Duration,
     /// Plain traffic just afterwards, without which a failure need not be RDMA's.
     pub controls: Vec<Order>,
@@ -46,10 +45,10 @@ pub struct Round {
 impl Round {
     fn with_controls(mut self, evidence: &Evidence) -> Self {
         let retests = self
-            .trains
+            .batches
             .iter()
             .filter(|(_, purpose, _)| *purpose != RdmaPurpose::Sweep)
-            .map(|(way, ..)| way);
+            .map(|(path, ..)| path);
         let rewrites = self.writes.iter().filter(|_| !evidence.record.rdma.writes.is_empty());
         let pairs: BTreeSet<_> =
             retests.chain(rewrites).map(|(net, a, b)| (*net, pair_key(*a, *b))).collect();
@@ -61,18 +60,18 @@ impl Round {
     }
 
     /// Leaves it out if a port could not hold it all while its host is busy, as that would pass for loss.
-    fn add(&mut self, way @ (net, from, to): Way, purpose: RdmaPurpose, count: u16) {
+    fn add(&mut self, path @ (net, from, to): TcpPath, purpose: RdmaPurpose, count: u16) {
         let load = |host| self.loads.get(&(net, host)).unwrap_or(&0) + usize::from(count);
         if load(from).max(load(to)) <= RDMA_RECEIVES {
             self.loads.extend([from, to].map(|host| ((net, host), load(host))));
-            self.trains.push((way, purpose, count));
+            self.batches.push((path, purpose, count));
         }
     }
 
-    fn both_ways(&mut self, (net, a, b): Way) {
+    fn both_directions(&mut self, (net, a, b): TcpPath) {
         [(net, a, b), (net, b, a)]
             .into_iter()
-            .for_each(|way| self.add(way, RdmaPurpose::Reach, REACH_DATAGRAMS));
+            .for_each(|path| self.add(path, RdmaPurpose::Reach, REACH_DATAGRAMS));
     }
 }
 
@@ -94,9 +93,9 @@ pub fn next(known: &Diagnosis, coverage: job::Pairs, timeout: Duration) -> Round
             [a, b].iter().all(|host| hosts.binary_search(host).is_ok())
                 && !known.causes.explain(fabric, symptom, a, b)
         };
-        let before = round.trains.len();
+        let before = round.batches.len();
         reach(rail.net, &pairs, |ends| is_open(Symptom::RdmaSilence, ends), &mut round);
-        if round.trains.len() > before {
+        if round.batches.len() > before {
             round.wait = round.wait.max(timeout / 4);
             continue;
         }
@@ -152,7 +151,7 @@ fn reach(net: NetId, pairs: &Pairs, is_open: impl Fn((HostId, HostId)) -> bool, 
             .map(|pick| pick(*retests.get(&a).unwrap_or(&0), *retests.get(&b).unwrap_or(&0)));
         if least < RETESTS_PER_PORT && most < 4 * RETESTS_PER_PORT && is_open((a, b)) {
             [a, b].into_iter().for_each(|host| *retests.entry(host).or_default() += 1);
-            round.both_ways((net, a, b));
+            round.both_directions((net, a, b));
         }
     }
 }
@@ -246,7 +245,7 @@ pub fn rechecks(evidence: &Evidence, causes: &[&Cause]) -> Round {
             blame.pairs.iter().filter(|(a, b)| record.is_present(*a) && record.is_present(*b))
         {
             match blame.symptom {
-                Symptom::RdmaSilence => round.both_ways((blame.net, a, b)),
+                Symptom::RdmaSilence => round.both_directions((blame.net, a, b)),
                 Symptom::RdmaWrite => round.writes.push((blame.net, a, b)),
                 _ => {}
             }

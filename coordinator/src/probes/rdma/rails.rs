@@ -5,11 +5,13 @@ use std::net::{IpAddr, Ipv6Addr};
 
 use ipnet::IpNet;
 use netcheck_proto::calls::PortTables;
-use netcheck_proto::description::LinkLayer;
+use netcheck_proto::inventory::{LinkLayer, RdmaPort};
 use netcheck_proto::limits::RDMA_ENDS;
 
 use crate::model::statistics::commonest;
-use crate::model::{Endpoint, HostId, Likes, Network, Rail, RailEnd, Rdma, RdmaAddress, Record};
+use crate::model::{
+    Endpoint, HardwareClasses, HostId, Network, Rail, RailEnd, RdmaAddress, Record,
+};
 
 /// The bit of a partition key that makes a port a full member. Two limited members cannot talk.
 pub const FULL_MEMBER: u16 = 0x8000;
@@ -21,7 +23,7 @@ pub type Tables = BTreeMap<HostId, Vec<PortTables>>;
 #[derive(Clone, Copy)]
 struct Port<'a> {
     host: HostId,
-    rdma: Rdma<'a>,
+    rdma: &'a RdmaPort,
     tables: &'a PortTables,
 }
 
@@ -83,9 +85,8 @@ pub fn survey(record: &Record, tables: &Tables) -> Survey {
 
 fn ports<'a>(record: &'a Record, host: HostId, tables: &'a [PortTables]) -> Vec<Port<'a>> {
     let listed = record.active_rdma_ports(host).filter_map(|rdma| {
-        let tables = tables
-            .iter()
-            .find(|it| it.device == rdma.port.device && u32::from(it.port) == rdma.port.port)?;
+        let tables =
+            tables.iter().find(|it| it.device == rdma.device && u32::from(it.port) == rdma.port)?;
         Some(Port { host, rdma, tables })
     });
     listed.collect()
@@ -101,11 +102,11 @@ fn gid_of(end: &Endpoint) -> Ipv6Addr {
 /// InfiniBand ports by fabric. Most fabrics keep the default prefix, so where a host has several
 /// ports or LIDs repeat, only ports of one name on like nodes are taken to meet.
 fn fabrics<'a>(record: &Record, free: &BTreeMap<HostId, Vec<Port<'a>>>) -> Vec<Vec<Port<'a>>> {
-    let (likes, mut fabrics) = (Likes::of(record), BTreeMap::<_, Vec<Port>>::new());
+    let (classes, mut fabrics) = (HardwareClasses::of(record), BTreeMap::<_, Vec<Port>>::new());
     for own in free.values() {
         let own: Vec<_> = own.iter().filter(|port| port.is_infiniband()).collect();
         for port in own.iter().take(RDMA_ENDS) {
-            let rail = (own.len() > 1).then(|| (likes.place(port.host), port.rdma.port.label()));
+            let rail = (own.len() > 1).then(|| (classes.place(port.host), port.rdma.label()));
             fabrics
                 .entry((port.subnet().trunc(), port.tables.manager_lid, rail))
                 .or_default()
@@ -116,7 +117,7 @@ fn fabrics<'a>(record: &Record, free: &BTreeMap<HostId, Vec<Port<'a>>>) -> Vec<V
         let lids: BTreeSet<u16> = ports.iter().map(|port| port.tables.lid).collect();
         let (repeats, mut parts) = (lids.len() < ports.len(), BTreeMap::<_, Vec<Port>>::new());
         ports.into_iter().for_each(|port| {
-            parts.entry(likes.place(port.host).filter(|_| repeats)).or_default().push(port)
+            parts.entry(classes.place(port.host).filter(|_| repeats)).or_default().push(port)
         });
         parts.into_values()
     };
@@ -125,12 +126,12 @@ fn fabrics<'a>(record: &Record, free: &BTreeMap<HostId, Vec<Port<'a>>>) -> Vec<V
 
 impl Port<'_> {
     fn is_infiniband(&self) -> bool {
-        self.rdma.layer() == Some(LinkLayer::Infiniband) && self.tables.lid != 0
+        self.rdma.link_layer == Some(LinkLayer::Infiniband) && self.tables.lid != 0
     }
 
     fn gid_index(&self, end: &Endpoint) -> Option<u8> {
         let own = self.tables.gids.iter().find(|(_, gid)| *gid == gid_of(end));
-        own.map(|(index, _)| *index).filter(|_| self.rdma.layer() == Some(LinkLayer::Ethernet))
+        own.map(|(index, _)| *index).filter(|_| self.rdma.link_layer == Some(LinkLayer::Ethernet))
     }
 
     fn carries(&self, record: &Record, end: &Endpoint) -> bool {
@@ -142,7 +143,7 @@ impl Port<'_> {
         };
         self.gid_index(end).is_some()
             || self.is_infiniband()
-                && below().is_some_and(|name| self.rdma.port.interfaces.contains(name))
+                && below().is_some_and(|name| self.rdma.interfaces.contains(name))
     }
 
     /// Its GID, which starts with the fabric's prefix.
@@ -200,7 +201,7 @@ impl Survey {
         let endpoint = |port: &Port| Endpoint {
             host: port.host,
             index: 0,
-            interface: port.rdma.port.label(),
+            interface: port.rdma.label(),
             address: port.subnet(),
             subnet: port.subnet().trunc(),
             mac: Default::default(),

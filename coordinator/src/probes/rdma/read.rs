@@ -8,12 +8,12 @@ use crate::infer::blame::{Observation, Span};
 use crate::infer::symptom::Symptom;
 use crate::model::statistics::Count;
 use crate::model::thresholds::{BACKGROUND_LOSS, HEAVIEST_PAIR};
-use crate::model::{HostId, NetId, RdmaPurpose, RdmaTrain, RdmaWrite, Record, pair_key};
+use crate::model::{HostId, NetId, RdmaBatch, RdmaPurpose, RdmaWrite, Record, pair_key};
 
 #[derive(Default)]
 pub struct Pair<'a> {
     /// In order, those that were never sent too.
-    pub trains: Vec<&'a RdmaTrain>,
+    pub batches: Vec<&'a RdmaBatch>,
     pub writes: Vec<&'a RdmaWrite>,
 }
 
@@ -22,8 +22,8 @@ pub type Pairs<'a> = BTreeMap<(HostId, HostId), Pair<'a>>;
 
 pub fn pairs(record: &Record, net: NetId) -> Pairs<'_> {
     let mut pairs = Pairs::new();
-    for train in record.rdma.trains.iter().filter(|it| it.net == net) {
-        pairs.entry(pair_key(train.from, train.to)).or_default().trains.push(train);
+    for batch in record.rdma.batches.iter().filter(|it| it.net == net) {
+        pairs.entry(pair_key(batch.from, batch.to)).or_default().batches.push(batch);
     }
     for write in record.rdma.writes.iter().filter(|it| it.net == net) {
         pairs.entry(pair_key(write.from, write.to)).or_default().writes.push(write);
@@ -33,25 +33,25 @@ pub fn pairs(record: &Record, net: NetId) -> Pairs<'_> {
 
 impl Pair<'_> {
     pub fn has_echo(&self) -> bool {
-        self.trains.iter().any(|train| train.echoed > 0)
+        self.batches.iter().any(|batch| batch.echoed > 0)
     }
 
     pub fn rtt_us(&self) -> Option<u32> {
-        self.trains.iter().filter_map(|train| train.rtt_us).min()
+        self.batches.iter().filter_map(|batch| batch.rtt_us).min()
     }
 
-    pub fn tests(&self, purpose: RdmaPurpose) -> impl Iterator<Item = &RdmaTrain> + Clone {
-        self.trains.iter().copied().filter(move |train| train.purpose == purpose)
+    pub fn tests(&self, purpose: RdmaPurpose) -> impl Iterator<Item = &RdmaBatch> + Clone {
+        self.batches.iter().copied().filter(move |batch| batch.purpose == purpose)
     }
 
     /// Some datagram of `from` reached the other end.
     pub fn arrives_from(&self, from: HostId) -> bool {
-        self.trains.iter().any(|train| train.from == from && train.arrived > 0)
+        self.batches.iter().any(|batch| batch.from == from && batch.arrived > 0)
     }
 
     /// What the deep tests lost of the datagrams and echoes that `from` sent.
     pub fn loss_from(&self, from: HostId) -> Count {
-        let count = |it: &RdmaTrain| match it.from == from {
+        let count = |it: &RdmaBatch| match it.from == from {
             true => Count::new(it.sent.into(), it.sent.saturating_sub(it.arrived).into()),
             false => Count::new(it.arrived.into(), it.arrived.saturating_sub(it.echoed).into()),
         };

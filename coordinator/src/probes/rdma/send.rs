@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use netcheck_proto::calls::{
-    CountDatagrams, DatagramCount, DatagramTrain, SendDatagrams, WriteLinks, Written,
+    CountDatagrams, DatagramBatch, DatagramCount, SendDatagrams, WriteLinks, Written,
 };
 
 use super::links;
-use super::plan::{Round, Way};
-use crate::model::{HostId, RdmaTrain, RdmaWrite, pair_key};
+use super::plan::{Round, TcpPath};
+use crate::model::{HostId, RdmaBatch, RdmaWrite, pair_key};
 use crate::probes::phrases::names;
 use crate::session::{Session, Step, millis};
 
@@ -18,14 +18,14 @@ const DOING: &str = "the RDMA probe";
 const SLOWEST_RATE: u32 = 3000;
 
 pub fn step(round: Round) -> Option<Step> {
-    let (is_empty, needs) = (round.trains.is_empty() && round.writes.is_empty(), round.wait);
+    let (is_empty, needs) = (round.batches.is_empty() && round.writes.is_empty(), round.wait);
     let work = async move |session: &mut Session<'_>| {
-        let first = session.record.rdma.trains.len();
+        let first = session.record.rdma.batches.len();
         datagrams(session, &round).await;
         // A write to a silent peer would only be waited for.
-        let trains = session.record.rdma.trains[first..].iter();
+        let batches = session.record.rdma.batches[first..].iter();
         let echoes: HashMap<_, _> =
-            trains.map(|it| ((it.net, pair_key(it.from, it.to)), it.echoed)).collect();
+            batches.map(|it| ((it.net, pair_key(it.from, it.to)), it.echoed)).collect();
         let heard = round
             .writes
             .iter()
@@ -42,19 +42,20 @@ pub fn step(round: Round) -> Option<Step> {
 async fn datagrams(session: &mut Session<'_>, round: &Round) {
     // RoCE finds its peer's MAC in the neighbour table.
     let on_ip = session.record.networks.len();
-    let ways = round.trains.iter().map(|(way, ..)| *way);
-    let is_cold = |(net, from, _): &Way| {
+    let paths = round.batches.iter().map(|(path, ..)| *path);
+    let is_cold = |(net, from, _): &TcpPath| {
         *net < on_ip
             && session.record.networks[*net].end(*from).is_some_and(|end| !end.mac.is_ipoib())
     };
-    let cold: Vec<Way> = ways.filter(is_cold).collect();
+    let cold: Vec<TcpPath> = paths.filter(is_cold).collect();
     session.introduce(cold.into_iter()).await;
 
-    let (first_id, at_ms) = (session.trains.ids(round.trains.len() as u32), session.agents.stamp());
-    let mut own = BTreeMap::<HostId, Vec<DatagramTrain>>::new();
-    for (((net, from, to), _, count), id) in round.trains.iter().zip(first_id..) {
+    let (first_id, at_ms) =
+        (session.batches.ids(round.batches.len() as u32), session.agents.stamp());
+    let mut own = BTreeMap::<HostId, Vec<DatagramBatch>>::new();
+    for (((net, from, to), _, count), id) in round.batches.iter().zip(first_id..) {
         let ends = session.record.rail(*net).and_then(|rail| rail.end(*from).zip(rail.end(*to)));
-        own.entry(*from).or_default().extend(ends.map(|(from, to)| DatagramTrain {
+        own.entry(*from).or_default().extend(ends.map(|(from, to)| DatagramBatch {
             id,
             end: from.place,
             peer: links::peer(to),
@@ -63,12 +64,12 @@ async fn datagrams(session: &mut Session<'_>, round: &Round) {
     }
     let most = own
         .values()
-        .map(|trains| trains.iter().map(|it| u64::from(it.count)).sum())
+        .map(|batches| batches.iter().map(|it| u64::from(it.count)).sum())
         .max()
         .unwrap_or(0);
     let calls: Vec<_> = own
         .into_iter()
-        .map(|(host, trains)| (host, SendDatagrams { trains, wait_ms: millis(round.wait) }))
+        .map(|(host, batches)| (host, SendDatagrams { batches, wait_ms: millis(round.wait) }))
         .collect();
     let mut counts = HashMap::<(HostId, u32), DatagramCount>::new();
     for answer in
@@ -78,16 +79,16 @@ async fn datagrams(session: &mut Session<'_>, round: &Round) {
     }
 
     // The responders read all that is waiting, and then the senders: only what is still missing is lost.
-    let trains = || round.trains.iter().zip(first_id..);
-    let open: Vec<_> = trains()
+    let batches = || round.batches.iter().zip(first_id..);
+    let open: Vec<_> = batches()
         .filter(|(((_, from, _), ..), id)| {
             counts.get(&(*from, *id)).is_some_and(|it| it.echoed < it.sent)
         })
         .collect();
     let mut counted = Vec::new();
-    for end in [|way: Way| way.2, |way: Way| way.1] {
+    for end in [|path: TcpPath| path.2, |path: TcpPath| path.1] {
         let mut ids = BTreeMap::<HostId, Vec<u32>>::new();
-        open.iter().for_each(|((way, ..), id)| ids.entry(end(*way)).or_default().push(*id));
+        open.iter().for_each(|((path, ..), id)| ids.entry(end(*path)).or_default().push(*id));
         let calls: Vec<_> =
             ids.into_iter().map(|(host, ids)| (host, CountDatagrams(ids))).collect();
         let answers = session.ask(DOING, &calls, Duration::ZERO).await;
@@ -98,7 +99,7 @@ async fn datagrams(session: &mut Session<'_>, round: &Round) {
                 .flat_map(|it| it.reply.into_iter().map(move |count| ((it.host, count.id), count))),
         );
     }
-    for (&((net, from, to), purpose, ordered), id) in trains() {
+    for (&((net, from, to), purpose, ordered), id) in batches() {
         let count = counts.get(&(from, id)).copied().unwrap_or_default();
         let sent = count.sent.min(ordered);
         let echoed = count.echoed.min(sent);
@@ -107,7 +108,7 @@ async fn datagrams(session: &mut Session<'_>, round: &Round) {
             counted.iter().zip([to, from]).all(|(hosts, host)| hosts.binary_search(&host).is_ok());
         let sent = if is_counted { sent } else { echoed };
         let arrived = counts.get(&(to, id)).map_or(0, |it| it.arrived).clamp(echoed, sent);
-        session.record.rdma.trains.push(RdmaTrain {
+        session.record.rdma.batches.push(RdmaBatch {
             net,
             from,
             to,
@@ -121,14 +122,15 @@ async fn datagrams(session: &mut Session<'_>, round: &Round) {
     }
 }
 
-async fn writes(session: &mut Session<'_>, ways: &[Way]) {
-    if ways.is_empty() {
+async fn writes(session: &mut Session<'_>, paths: &[TcpPath]) {
+    if paths.is_empty() {
         return;
     }
-    let links = links::connect(session, DOING, ways).await;
+    let links = links::connect(session, DOING, paths).await;
     let (wait, at_ms) = (session.job.reply_timeout() / 2, session.agents.stamp());
     let mut own = BTreeMap::<HostId, Vec<u8>>::new();
-    ways.iter()
+    paths
+        .iter()
         .zip(&links)
         .for_each(|((_, from, _), link)| own.entry(*from).or_default().extend(link));
     let calls: Vec<_> = own
@@ -142,7 +144,7 @@ async fn writes(session: &mut Session<'_>, ways: &[Way]) {
         );
     }
     let (record, mut void) = (&mut session.record, Vec::new());
-    for (&(net, from, to), link) in ways.iter().zip(links) {
+    for (&(net, from, to), link) in paths.iter().zip(links) {
         let outcome = link
             .and_then(|link| outcomes.get(&(from, link)).copied())
             .filter(|_| record.is_present(to))

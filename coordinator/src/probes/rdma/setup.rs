@@ -25,11 +25,11 @@ fn gid_indexes(evidence: &Evidence, rail: &Rail) -> Vec<Cause> {
         RdmaAddress::Infiniband { .. } => None,
     };
     let mut odd = Vec::new();
-    for like in &evidence.likes.groups {
-        let all: Vec<_> = like.hosts.iter().filter_map(index).collect();
+    for class in &evidence.classes.groups {
+        let all: Vec<_> = class.hosts.iter().filter_map(index).collect();
         let usual = commonest(all.iter().map(|(index, _)| *index));
         if let Some((usual, _)) =
-            usual.filter(|(_, count)| like.are_exceptions(all.len() - count, all.len()))
+            usual.filter(|(_, count)| class.are_exceptions(all.len() - count, all.len()))
         {
             odd.extend(
                 all.into_iter()
@@ -73,13 +73,24 @@ impl Fault for Index {
             (names(evidence.record, &cause.hosts), &cause.fabric(evidence).label);
         match *self {
             Self::Gid { own, usual } => Wording::new(
-                format!("The RoCE v2 address of {nodes} has GID index {own}, against {usual} on like nodes, on {network}"),
-                "A job with a fixed NCCL_IB_GID_INDEX or UCX_IB_GID_INDEX fails there: unset it, or take the interface down and up",
-            ).with("gid_index", own).with("usual_gid_index", usual),
+                format!(
+                    "The RoCE v2 address of {nodes} has GID index {own}, against {usual} on like \
+                     nodes, on {network}"
+                ),
+                "A job with a fixed NCCL_IB_GID_INDEX or UCX_IB_GID_INDEX fails there: unset it, \
+                 or take the interface down and up",
+            )
+            .with("gid_index", own)
+            .with("usual_gid_index", usual),
             Self::Partition { key, index } => Wording::new(
-                format!("The partition key at index 0 does not join {nodes} to all peers, and {key:#06x} at index {index} does, on {network}"),
+                format!(
+                    "The partition key at index 0 does not join {nodes} to all peers, and \
+                     {key:#06x} at index {index} does, on {network}"
+                ),
                 format!("Jobs need NCCL_IB_PKEY={index} and UCX_IB_PKEY={key:#06x}"),
-            ).with("partition_key", key).with("partition_index", index),
+            )
+            .with("partition_key", key)
+            .with("partition_index", index),
         }
     }
 }

@@ -1,10 +1,9 @@
 use netcheck_proto::calls::{PortTables, Written};
-use netcheck_proto::description::{LinkLayer, RdmaDetail};
-use netcheck_proto::inventory::RdmaPort;
+use netcheck_proto::inventory::{LinkLayer, RdmaPort};
 
 use super::rails::{Tables, survey};
 use crate::model::testing::{Check, Pairs, Path, everyone, interface, pair, port, uplink};
-use crate::model::{Kind, Purpose, RdmaAddress, RdmaPurpose, RdmaTrain, RdmaWrite};
+use crate::model::{Kind, Purpose, RdmaAddress, RdmaBatch, RdmaPurpose, RdmaWrite};
 use crate::report::tests::{found, report};
 
 /// Gives every node one more active port, and opens all that `tables` describe.
@@ -17,17 +16,11 @@ fn with_port(mut check: Check, layer: LinkLayer, tables: impl Fn(usize) -> PortT
     for node in 1..=all.len() {
         let (agent, device) = (check.agent(node), String::from("mlx5_0"));
         agent.inventory.rdma_ports.push(RdmaPort {
-            device: device.clone(),
-            port: 1,
-            state: "ACTIVE".into(),
-            ..Default::default()
-        });
-        agent.description.rdma_ports.push(RdmaDetail {
             device,
             port: 1,
+            state: "ACTIVE".into(),
             link_layer: Some(layer),
-            guid: String::new(),
-            adapter: Default::default(),
+            ..Default::default()
         });
     }
     let survey = survey(&check.record, &all);
@@ -53,7 +46,7 @@ fn infiniband(partitions: &[u16]) -> Check {
     })
 }
 
-fn ways(check: &Check) -> Vec<(usize, usize, usize)> {
+fn paths(check: &Check) -> Vec<(usize, usize, usize)> {
     let net = check.record.rdma.rails[0].net;
     (0..9).flat_map(|a| (0..9).filter(move |b| a != *b).map(move |b| (net, a, b))).collect()
 }
@@ -63,9 +56,9 @@ fn silent(mut check: Check, cut: impl Pairs, ip: Path) -> Check {
     for (at_ms, purpose) in
         [(20, RdmaPurpose::Sweep), (100, RdmaPurpose::Reach), (1200, RdmaPurpose::Reach)]
     {
-        for (net, from, to) in ways(&check) {
+        for (net, from, to) in paths(&check) {
             let echoed = if cut(from + 1, to + 1) { 0 } else { 6 };
-            check.record.rdma.trains.push(RdmaTrain {
+            check.record.rdma.batches.push(RdmaBatch {
                 net,
                 from,
                 to,
@@ -77,7 +70,7 @@ fn silent(mut check: Check, cut: impl Pairs, ip: Path) -> Check {
                 at_ms,
             });
         }
-        check = check.trains(at_ms + 1, Purpose::Control, cut.alone(ip));
+        check = check.batches(at_ms + 1, Purpose::Control, cut.alone(ip));
     }
     check.rechecked(5, Kind::RdmaPath)
 }
@@ -162,7 +155,7 @@ fn a_write_must_fail_twice_to_count() {
         let mut check = silent(infiniband(&[0xffff]), |_, _| false, Path::Untried);
         for (&at_ms, (net, from, to)) in moments
             .iter()
-            .flat_map(|at| ways(&check).into_iter().map(move |way| (at, way)))
+            .flat_map(|at| paths(&check).into_iter().map(move |path| (at, path)))
             .collect::<Vec<_>>()
         {
             let outcome = if port(5)(from + 1, to + 1) { Written::Lost } else { Written::Intact };

@@ -11,42 +11,41 @@ use crate::infer::causes::Causes;
 use crate::infer::evidence::Evidence;
 use crate::infer::part::{Part, Side};
 use crate::infer::symptom::Symptom;
-
-use crate::model::{HostId, Kind, Record, Service, Severity, Way};
+use crate::model::{HostId, Kind, Record, Service, Severity, TcpPath};
 use crate::probes::phrases::names;
 use crate::words::{self, Wording};
 
 /// All are ways to slurmd, or to one slurmctld, or to srun.
 #[derive(Debug)]
 pub struct Blocked {
-    pub ways: Vec<Way>,
+    pub paths: Vec<TcpPath>,
     /// No node that was tried got through.
     is_total: bool,
 }
 
 pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
-    let mut found = read::ways(evidence.record);
-    found.retain(|way, finding| match finding {
+    let mut found = read::paths(evidence.record);
+    found.retain(|path, finding| match finding {
         Finding::Open => true,
-        Finding::Blocked(_) => !read::is_explained(evidence, causes, way),
+        Finding::Blocked(_) => !read::is_explained(evidence, causes, path),
         Finding::Doubtful | Finding::Untried => false,
     });
     if found.values().all(|finding| *finding == Finding::Open) {
         return Vec::new();
     }
-    let mut by_service = BTreeMap::<Option<Service>, Vec<(Way, Option<Span>)>>::new();
-    for (way, finding) in found {
-        let service = Some(way.to).filter(|to| !matches!(to, Service::Slurmd(_)));
+    let mut by_service = BTreeMap::<Option<Service>, Vec<(TcpPath, Option<Span>)>>::new();
+    for (path, finding) in found {
+        let service = Some(path.to).filter(|to| !matches!(to, Service::Slurmd(_)));
         by_service
             .entry(service)
             .or_default()
-            .push((way, if let Finding::Blocked(seen) = finding { Some(seen) } else { None }));
+            .push((path, if let Finding::Blocked(seen) = finding { Some(seen) } else { None }));
     }
     let mut all = Vec::new();
-    for (service, ways) in by_service {
+    for (service, paths) in by_service {
         match service {
-            None => all.extend(to_slurmds(evidence, causes, &ways)),
-            Some(service) => all.extend(to_one_host(evidence.record, service, &ways)),
+            None => all.extend(to_slurmds(evidence, causes, &paths)),
+            Some(service) => all.extend(to_one_host(evidence.record, service, &paths)),
         }
     }
     // One firewall is one finding.
@@ -61,15 +60,19 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
     all
 }
 
-fn to_slurmds(evidence: &Evidence, causes: &Causes, ways: &[(Way, Option<Span>)]) -> Vec<Cause> {
+fn to_slurmds(
+    evidence: &Evidence,
+    causes: &Causes,
+    paths: &[(TcpPath, Option<Span>)],
+) -> Vec<Cause> {
     let Some(fabric) = evidence.slurm_net.map(|net| &evidence.fabrics[net]) else {
         return Vec::new();
     };
-    let ends = |way: &Way| (way.from, way.to.host().unwrap_or(way.from));
+    let ends = |path: &TcpPath| (path.from, path.to.host().unwrap_or(path.from));
     // Of several slurmd on one host, one that is blocked is enough.
     let mut pairs = BTreeMap::<_, Option<Span>>::new();
-    for (way, seen) in ways {
-        let known = pairs.entry(ends(way)).or_default();
+    for (path, seen) in paths {
+        let known = pairs.entry(ends(path)).or_default();
         *known = known.or(*seen);
     }
     let observations = pairs
@@ -79,12 +82,12 @@ fn to_slurmds(evidence: &Evidence, causes: &Causes, ways: &[(Way, Option<Span>)]
     let cause = |blame: Blame| {
         let pairs: BTreeSet<_> = blame.pairs.iter().copied().collect();
         let blocked =
-            ways.iter().filter(|(way, seen)| seen.is_some() && pairs.contains(&ends(way)));
+            paths.iter().filter(|(path, seen)| seen.is_some() && pairs.contains(&ends(path)));
         let fault = Blocked {
-            ways: blocked.map(|(way, _)| *way).collect(),
+            paths: blocked.map(|(path, _)| *path).collect(),
             is_total: blame.passing_pairs == 0,
         };
-        fault.ways.first()?;
+        fault.paths.first()?;
         let mut cause = Cause::of_blame(fault, Kind::TcpBlocked, Severity::Fail, fabric, blame);
         cause.hosts.retain(|host| evidence.record.hosts[*host].in_job);
         // The network itself works there.
@@ -94,16 +97,20 @@ fn to_slurmds(evidence: &Evidence, causes: &Causes, ways: &[(Way, Option<Span>)]
 }
 
 /// If all nodes fail, it is that host's firewall; otherwise their own.
-fn to_one_host(record: &Record, service: Service, ways: &[(Way, Option<Span>)]) -> Option<Cause> {
-    let blocked: Vec<Way> =
-        ways.iter().filter(|(_, seen)| seen.is_some()).map(|(way, _)| *way).collect();
-    let seen = ways.iter().filter_map(|(_, seen)| *seen).min_by_key(|span| span.length_ms())?;
-    let hosts: BTreeSet<HostId> = blocked.iter().map(|way| way.from).collect();
-    let tried = ways.iter().map(|(way, _)| way.from).collect::<BTreeSet<_>>().len();
+fn to_one_host(
+    record: &Record,
+    service: Service,
+    paths: &[(TcpPath, Option<Span>)],
+) -> Option<Cause> {
+    let blocked: Vec<TcpPath> =
+        paths.iter().filter(|(_, seen)| seen.is_some()).map(|(path, _)| *path).collect();
+    let seen = paths.iter().filter_map(|(_, seen)| *seen).min_by_key(|span| span.length_ms())?;
+    let hosts: BTreeSet<HostId> = blocked.iter().map(|path| path.from).collect();
+    let tried = paths.iter().map(|(path, _)| path.from).collect::<BTreeSet<_>>().len();
     let mut others = record
         .tries
         .iter()
-        .filter(|it| matches!(it.way.to, Service::Slurmctld(_)) && it.way.to != service);
+        .filter(|it| matches!(it.path.to, Service::Slurmctld(_)) && it.path.to != service);
     let another_serves = others.any(|it| it.state == PortState::Listening);
     let severity = match service.host().map(|host| {
         (record.controller == Some(host), hosts.len() == tried && !record.is_present(host))
@@ -117,7 +124,7 @@ fn to_one_host(record: &Record, service: Service, ways: &[(Way, Option<Span>)]) 
     let (is_total, rival) = (hosts.len() == tried, Rival::site_setup(hosts.len(), tried));
     let hosts = hosts.into_iter().filter(|_| !is_total);
     Some(
-        Cause::of_hosts(Blocked { ways: blocked, is_total }, Kind::TcpBlocked, severity, hosts)
+        Cause::of_hosts(Blocked { paths: blocked, is_total }, Kind::TcpBlocked, severity, hosts)
             .during(seen)
             .against([rival]),
     )
@@ -129,7 +136,7 @@ impl Fault for Blocked {
     }
 
     fn subject(&self) -> &str {
-        match self.ways[0].to {
+        match self.paths[0].to {
             Service::Slurmd(_) => "slurmd",
             Service::Slurmctld(_) => "slurmctld",
             Service::Srun => "srun",
@@ -142,18 +149,19 @@ impl Fault for Blocked {
 
     fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
         let (record, service) = (evidence.record, self.subject());
-        let ports: BTreeSet<u16> = self.ways.iter().map(|way| way.port).collect();
-        let ports = match (self.ways[0].to, record.policy.slurm.srun_ports) {
+        let ports: BTreeSet<u16> = self.paths.iter().map(|path| path.port).collect();
+        let ports = match (self.paths[0].to, record.policy.slurm.srun_ports) {
             (Service::Srun, Some((first, last))) => format!("TCP {first}-{last}"),
             (Service::Srun, None) => "the ephemeral TCP ports".into(),
             _ => format!("TCP {}", words::list(ports.iter().map(u16::to_string))),
         };
-        let senders = names(record, &self.ways.iter().map(|way| way.from).collect::<BTreeSet<_>>());
-        let targets = match self.ways[0].to {
+        let senders =
+            names(record, &self.paths.iter().map(|path| path.from).collect::<BTreeSet<_>>());
+        let targets = match self.paths[0].to {
             Service::Srun => format!("{}, where this check runs", record.coordinator),
             _ => names(
                 record,
-                &self.ways.iter().filter_map(|way| way.to.host()).collect::<BTreeSet<_>>(),
+                &self.paths.iter().filter_map(|path| path.to.host()).collect::<BTreeSet<_>>(),
             ),
         };
         let is_inbound = match cause.blames.first() {
@@ -166,9 +174,10 @@ impl Fault for Blocked {
             }
             false => format!("{senders} cannot connect to {service} ({ports}) on {targets}"),
         };
-        let advice = match (self.ways[0].to, is_inbound) {
+        let advice = match (self.paths[0].to, is_inbound) {
             (Service::Srun, true) => format!(
-                "srun would hang here: open {ports} to the nodes, if jobs are started from this host"
+                "srun would hang here: open {ports} to the nodes, if jobs are started from this \
+                 host"
             ),
             (Service::Slurmctld(host), true) if !record.is_present(host) => {
                 format!("See that {targets} is up, and open {ports} to the nodes in its firewall")

@@ -19,9 +19,9 @@ impl Probe for SlurmPorts {
     }
 
     fn first_look(&self, job: &Job, known: &Diagnosis) -> Option<Step> {
-        let ways =
+        let paths =
             job.runs(job::Probe::MessageTimeout).then(|| plan::first(job, &known.evidence))?;
-        send::step(&known.evidence, ways, true)
+        send::step(&known.evidence, paths, true)
     }
 
     fn retest(&self, _: &Job, known: &Diagnosis, _: usize) -> Option<Step> {
@@ -32,7 +32,7 @@ impl Probe for SlurmPorts {
         let blocked = due.iter().filter_map(|cause| cause.fault_as::<causes::Blocked>());
         send::step(
             &known.evidence,
-            blocked.flat_map(|it| it.ways.iter().copied().take(plan::RETESTS)).collect(),
+            blocked.flat_map(|it| it.paths.iter().copied().take(plan::RETESTS)).collect(),
             false,
         )
     }

@@ -7,7 +7,7 @@ use crate::infer::causes::Diagnosis;
 use crate::infer::evidence::Evidence;
 use crate::infer::witnesses::Suspicion;
 use crate::job::Job;
-use crate::model::{Contact, HostId, Record, Service, Way};
+use crate::model::{Contact, HostId, Record, Service, TcpPath};
 
 /// The nodes that a controller tries, and that try it: more could overflow its neighbour table.
 const CONTROLLER_PEERS: usize = 1024;
@@ -20,9 +20,9 @@ fn keeper(record: &Record, host: HostId) -> HostId {
     if let Contact::SameHost(keeper) = record.hosts[host].contact { keeper } else { host }
 }
 
-fn to_slurmd(record: &Record, from: HostId, node: HostId) -> Option<Way> {
+fn to_slurmd(record: &Record, from: HostId, node: HostId) -> Option<TcpPath> {
     let (to, port) = (keeper(record, node), record.hosts[node].slurmd_port?);
-    (record.is_present(to) && record.hosts[to].address().is_some()).then_some(Way {
+    (record.is_present(to) && record.hosts[to].address().is_some()).then_some(TcpPath {
         to: Service::Slurmd(to),
         port,
         from,
@@ -31,7 +31,7 @@ fn to_slurmd(record: &Record, from: HostId, node: HostId) -> Option<Way> {
 
 /// Only slurm.conf says that there is a Slurm, and on which ports. Each service is tried from its own
 /// host too, to see whether it listens.
-pub fn first(job: &Job, evidence: &Evidence) -> Vec<Way> {
+pub fn first(job: &Job, evidence: &Evidence) -> Vec<TcpPath> {
     let record = evidence.record;
     let named = record
         .nodes()
@@ -40,11 +40,11 @@ pub fn first(job: &Job, evidence: &Evidence) -> Vec<Way> {
     let nodes: Vec<HostId> =
         named.iter().copied().filter(|host| record.is_present(*host)).collect();
     let Some(&last) = nodes.last() else { return Vec::new() };
-    let mut ways = BTreeSet::new();
+    let mut paths = BTreeSet::new();
     for &node in &named {
         let place = nodes.partition_point(|other| *other < keeper(record, node));
         let before = place.checked_sub(1).map_or(last, |place| nodes[place]);
-        ways.extend(
+        paths.extend(
             [before, keeper(record, node)]
                 .into_iter()
                 .filter_map(|from| to_slurmd(record, from, node)),
@@ -56,46 +56,47 @@ pub fn first(job: &Job, evidence: &Evidence) -> Vec<Way> {
             continue;
         };
         let own = Some(controller).filter(|host| record.is_present(*host));
-        ways.extend(own.iter().flat_map(|from| {
+        paths.extend(own.iter().flat_map(|from| {
             named.iter().step_by(stride).filter_map(|node| to_slurmd(record, *from, *node))
         }));
         let callers = nodes.iter().step_by(stride).copied().chain(own);
-        ways.extend(callers.flat_map(|from| {
-            [first, last].map(|port| Way { to: Service::Slurmctld(controller), port, from })
+        paths.extend(callers.flat_map(|from| {
+            [first, last].map(|port| TcpPath { to: Service::Slurmctld(controller), port, from })
         }));
     }
     // A prolog does not run where srun does, and a relayed agent does not know the way back.
     let is_direct =
         |node: &&HostId| record.hosts[**node].agent.as_ref().is_some_and(|it| it.via.is_none());
     let callers = nodes.iter().step_by(stride).filter(is_direct).filter(|_| !job.prolog_grade);
-    ways.extend(callers.map(|from| Way { to: Service::Srun, port: 0, from: *from }));
-    ways.into_iter().collect()
+    paths.extend(callers.map(|from| TcpPath { to: Service::Srun, port: 0, from: *from }));
+    paths.into_iter().collect()
 }
 
 /// The ways that failed once, and others to and from their ends.
-pub fn retests(known: &Diagnosis) -> Vec<Way> {
+pub fn retests(known: &Diagnosis) -> Vec<TcpPath> {
     let (evidence, record) = (&known.evidence, known.evidence.record);
-    let found = read::ways(record);
+    let found = read::paths(record);
     let failed = |wanted: fn(&Finding) -> bool| {
         found
             .iter()
-            .filter(move |(way, finding)| {
-                wanted(finding) && !read::is_explained(evidence, &known.causes, way)
+            .filter(move |(path, finding)| {
+                wanted(finding) && !read::is_explained(evidence, &known.causes, path)
             })
-            .map(|(way, _)| *way)
+            .map(|(path, _)| *path)
     };
-    let mut ways: BTreeSet<Way> = failed(|it| *it == Finding::Doubtful).take(RETESTS).collect();
+    let mut paths: BTreeSet<TcpPath> =
+        failed(|it| *it == Finding::Doubtful).take(RETESTS).collect();
     let first_ms = record.tries.first().map(|it| it.at_ms);
     let Some(fabric) = evidence
         .slurm_net
         .map(|net| &evidence.fabrics[net])
         .filter(|_| record.tries.last().map(|it| it.at_ms) == first_ms)
     else {
-        return ways.into_iter().collect();
+        return paths.into_iter().collect();
     };
-    let to_slurmds = ways.iter().filter(|way| matches!(way.to, Service::Slurmd(_)));
+    let to_slurmds = paths.iter().filter(|path| matches!(path.to, Service::Slurmd(_)));
     let ends: Vec<(HostId, HostId)> =
-        to_slurmds.filter_map(|way| Some((way.from, way.to.host()?))).take(SUSPECTS).collect();
+        to_slurmds.filter_map(|path| Some((path.from, path.to.host()?))).take(SUSPECTS).collect();
     let suspicion = Suspicion::new(fabric, ends.iter().map(|ends| (*ends, 1)));
     let witnesses = |host| suspicion.witnesses(host, |peer| !known.causes.troubles(fabric, peer));
     for (from, to) in ends {
@@ -103,11 +104,11 @@ pub fn retests(known: &Diagnosis) -> Vec<Way> {
             .into_iter()
             .map(|peer| (peer, to))
             .chain(witnesses(from).into_iter().map(|peer| (from, peer)));
-        ways.extend(
+        paths.extend(
             further
                 .filter_map(|(from, to)| to_slurmd(record, from, to))
-                .filter(|way| !found.contains_key(way)),
+                .filter(|path| !found.contains_key(path)),
         );
     }
-    ways.into_iter().collect()
+    paths.into_iter().collect()
 }

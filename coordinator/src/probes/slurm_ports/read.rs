@@ -8,7 +8,7 @@ use crate::infer::blame::Span;
 use crate::infer::causes::Causes;
 use crate::infer::evidence::Evidence;
 use crate::infer::symptom::Symptom;
-use crate::model::{Kind, Record, Service, Severity, Way};
+use crate::model::{Kind, Record, Service, Severity, TcpPath};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Finding {
@@ -21,21 +21,21 @@ pub enum Finding {
 }
 
 /// Without the ways from a host to itself, which only show whether it listens.
-pub fn ways(record: &Record) -> BTreeMap<Way, Finding> {
+pub fn paths(record: &Record) -> BTreeMap<TcpPath, Finding> {
     let listening = record.tries.iter().filter(|it| it.state == PortState::Listening);
     let listening: BTreeSet<(Service, u16)> =
-        listening.map(|it| (it.way.to, it.way.port)).collect();
-    let mut ways = BTreeMap::<Way, Vec<(Option<bool>, u32)>>::new();
-    for it in record.tries.iter().filter(|it| it.way.to.host() != Some(it.way.from)) {
+        listening.map(|it| (it.path.to, it.path.port)).collect();
+    let mut paths = BTreeMap::<TcpPath, Vec<(Option<bool>, u32)>>::new();
+    for it in record.tries.iter().filter(|it| it.path.to.host() != Some(it.path.from)) {
         let passed = match it.state {
             PortState::Untried => None,
             // A reset shows that the way is open, unless something is known to listen there.
-            PortState::Refused => {
-                Some(it.way.to != Service::Srun && !listening.contains(&(it.way.to, it.way.port)))
-            }
+            PortState::Refused => Some(
+                it.path.to != Service::Srun && !listening.contains(&(it.path.to, it.path.port)),
+            ),
             state => Some(state == PortState::Listening),
         };
-        ways.entry(it.way).or_default().push((passed, it.at_ms));
+        paths.entry(it.path).or_default().push((passed, it.at_ms));
     }
     let sum_up = |tries: Vec<(Option<bool>, u32)>| match tries
         .iter()
@@ -47,26 +47,27 @@ pub fn ways(record: &Record) -> BTreeMap<Way, Finding> {
         0 | 1 => Finding::Untried,
         _ => Finding::Blocked(Span::of(tries.iter().map(|(_, at_ms)| *at_ms))),
     };
-    ways.into_iter().map(|(way, tries)| (way, sum_up(tries))).collect()
+    paths.into_iter().map(|(path, tries)| (path, sum_up(tries))).collect()
 }
 
 /// A wrong name, or some fault of the network that Slurm uses, accounts for a failure.
-pub fn is_explained(evidence: &Evidence, causes: &Causes, way: &Way) -> bool {
+pub fn is_explained(evidence: &Evidence, causes: &Causes, path: &TcpPath) -> bool {
     // The host that leads has no place in the record, and lies outside every part.
-    let to = way.to.host().unwrap_or(evidence.record.hosts.len());
+    let to = path.to.host().unwrap_or(evidence.record.hosts.len());
     let fabric = evidence
         .record
-        .slurm_net_of(way.from)
+        .slurm_net_of(path.from)
         .or(evidence.slurm_net)
         .map(|net| &evidence.fabrics[net]);
     let mut misnamed = causes
         .0
         .iter()
         .filter(|it| it.kind == Kind::NameResolution && it.severity == Severity::Fail);
-    matches!(way.to, Service::Slurmctld(_))
-        && misnamed.any(|it| it.hosts.binary_search(&way.from).is_ok())
+    matches!(path.to, Service::Slurmctld(_))
+        && misnamed.any(|it| it.hosts.binary_search(&path.from).is_ok())
         || fabric.is_some_and(|it| {
-            causes.troubles(it, way.from)
-                || way.to.host().is_some() && causes.explain(it, Symptom::SlurmdPort, way.from, to)
+            causes.troubles(it, path.from)
+                || path.to.host().is_some()
+                    && causes.explain(it, Symptom::SlurmdPort, path.from, to)
         })
 }

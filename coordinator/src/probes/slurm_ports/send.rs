@@ -9,7 +9,7 @@ use netcheck_proto::{limits, transport};
 use socket2::{Socket, Type};
 
 use crate::infer::evidence::Evidence;
-use crate::model::{HostId, Purpose, Record, Service, Try, Way, pair_key};
+use crate::model::{HostId, Purpose, Record, Service, TcpPath, Try, pair_key};
 use crate::probes::phrases::names;
 use crate::session::order::{Order, close_look, short_wait};
 use crate::session::{Session, Step, millis};
@@ -20,12 +20,12 @@ const PATIENCE: Duration = Duration::from_millis(250);
 const CONTROLS: usize = 32;
 const LISTENER_TRIES: usize = 32;
 
-pub fn step(evidence: &Evidence, ways: Vec<Way>, is_first: bool) -> Option<Step> {
-    ways.first()?;
+pub fn step(evidence: &Evidence, paths: Vec<TcpPath>, is_first: bool) -> Option<Step> {
+    paths.first()?;
     let wait = evidence.fabrics.iter().map(short_wait).max().unwrap_or(PATIENCE)
         + if is_first { Duration::ZERO } else { PATIENCE };
     let fabric = evidence.slurm_net.map(|net| &evidence.fabrics[net]);
-    let pairs = ways.iter().filter_map(|way| Some(pair_key(way.from, way.to.host()?)));
+    let pairs = paths.iter().filter_map(|path| Some(pair_key(path.from, path.to.host()?)));
     let pairs: BTreeSet<_> = pairs
         .filter(|(a, b)| a != b && fabric.is_some_and(|it| it.end(*a).and(it.end(*b)).is_some()))
         .collect();
@@ -43,19 +43,19 @@ pub fn step(evidence: &Evidence, ways: Vec<Way>, is_first: bool) -> Option<Step>
         if !controls.is_empty() {
             session.send(controls).await;
         }
-        try_all(session, ways, wait).await;
+        try_all(session, paths, wait).await;
     });
     Some(step.needing(wait))
 }
 
-async fn try_all(session: &mut Session<'_>, mut ways: Vec<Way>, wait: Duration) {
-    let needs_listener = ways.iter().any(|way| way.to == Service::Srun);
+async fn try_all(session: &mut Session<'_>, mut paths: Vec<TcpPath>, wait: Duration) {
+    let needs_listener = paths.iter().any(|path| path.to == Service::Srun);
     let listener = needs_listener.then(|| listen_like_srun(&session.record)).flatten();
     if needs_listener && listener.is_none() {
         session.record.left_undone(
             "No port of srun's was free on this host, so the way back to it was not tried.".into(),
         );
-        ways.retain(|way| way.to != Service::Srun);
+        paths.retain(|path| path.to != Service::Srun);
     }
     let (record, at_ms) = (&session.record, session.agents.stamp());
     let lookups: BTreeMap<_, _> = record
@@ -64,14 +64,14 @@ async fn try_all(session: &mut Session<'_>, mut ways: Vec<Way>, wait: Duration) 
         .filter(|it| !it.timed_out)
         .map(|it| ((it.by, it.of), &it.addresses))
         .collect();
-    let target = |way: &Way| {
-        let Some(host) = way.to.host() else {
+    let target = |path: &TcpPath| {
+        let Some(host) = path.to.host() else {
             return Some((Ipv4Addr::UNSPECIFIED, listener.as_ref()?.1).into());
         };
         let on_own_network =
-            || Some(record.networks[record.slurm_net_of(way.from)?].end(host)?.address.addr());
+            || Some(record.networks[record.slurm_net_of(path.from)?].end(host)?.address.addr());
         // A controller often knows itself by another address than its nodes do.
-        let address = match (way.to, lookups.get(&(way.from, host))) {
+        let address = match (path.to, lookups.get(&(path.from, host))) {
             (Service::Slurmctld(_), Some(found)) => {
                 found.iter().copied().min_by_key(|it| it.is_ipv6())
             }
@@ -80,15 +80,18 @@ async fn try_all(session: &mut Session<'_>, mut ways: Vec<Way>, wait: Duration) 
             }
             _ => record.hosts[host].address(),
         };
-        Some(SocketAddr::new(address.filter(|it| host == way.from || !it.is_loopback())?, way.port))
+        Some(SocketAddr::new(
+            address.filter(|it| host == path.from || !it.is_loopback())?,
+            path.port,
+        ))
     };
-    let mut by_sender = BTreeMap::<HostId, Vec<(Way, SocketAddr)>>::new();
-    for way in &ways {
-        by_sender.entry(way.from).or_default().extend(target(way).map(|target| (*way, target)));
+    let mut by_sender = BTreeMap::<HostId, Vec<(TcpPath, SocketAddr)>>::new();
+    for path in &paths {
+        by_sender.entry(path.from).or_default().extend(target(path).map(|target| (*path, target)));
     }
     let batches: Vec<_> =
         by_sender.values().flat_map(|all| all.chunks(limits::EXCHANGES_PER_CALL)).collect();
-    let call = |batch: &&[(Way, SocketAddr)]| {
+    let call = |batch: &&[(TcpPath, SocketAddr)]| {
         (
             batch[0].0.from,
             TryPorts {
@@ -100,14 +103,14 @@ async fn try_all(session: &mut Session<'_>, mut ways: Vec<Way>, wait: Duration) 
     // An agent keeps 256 connections open at a time.
     let turns = batches.iter().map(|batch| batch.len().div_ceil(256)).max().unwrap_or(1) as u32;
     let calls: Vec<_> = batches.iter().map(call).collect();
-    let mut states: BTreeMap<Way, PortState> =
-        ways.iter().map(|way| (*way, PortState::Untried)).collect();
+    let mut states: BTreeMap<TcpPath, PortState> =
+        paths.iter().map(|path| (*path, PortState::Untried)).collect();
     let mut unable = BTreeSet::new();
     for answer in session.ask("the tries of Slurm's ports", &calls, wait * turns).await {
         unable.extend(answer.reply.contains(&PortState::Untried).then_some(answer.host));
-        states.extend(batches[answer.place].iter().map(|(way, _)| *way).zip(answer.reply));
+        states.extend(batches[answer.place].iter().map(|(path, _)| *path).zip(answer.reply));
     }
-    session.record.tries.extend(states.into_iter().map(|(way, state)| Try { way, state, at_ms }));
+    session.record.tries.extend(states.into_iter().map(|(path, state)| Try { path, state, at_ms }));
     if !unable.is_empty() {
         let note = format!(
             "{} could not try some of Slurm's ports; a prolog may need `cluster_networks` set.",

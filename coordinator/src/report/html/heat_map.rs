@@ -5,15 +5,11 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use maud::{Markup, html};
 
 use crate::infer::cause::Cause;
-use crate::infer::evidence::Evidence;
-use crate::infer::evidence::Fabric;
+use crate::infer::evidence::{Evidence, Fabric};
 use crate::infer::symptom::Symptom;
-use crate::model::Layout;
-use crate::model::Severity;
 use crate::model::statistics::quantile;
-use crate::model::{HostId, Record};
-use crate::report::Finding;
-use crate::report::Report;
+use crate::model::{HostId, Layout, Record, Severity};
+use crate::report::{Finding, Report};
 use crate::words::duration;
 
 /// Rows of one square, and cells of all together. Past either, a row is a leaf, or several.

@@ -2,9 +2,8 @@
 
 use maud::{Markup, html};
 
-use crate::infer::evidence::Evidence;
-use crate::infer::evidence::Fabric;
-use crate::model::{Ramp, Step};
+use crate::infer::evidence::{Evidence, Fabric};
+use crate::model::{Ramp, RampStep};
 use crate::probes::broadcasts::read::limit_of;
 use crate::words::thousands;
 
@@ -24,9 +23,9 @@ pub fn section(evidence: &Evidence) -> Markup {
 }
 
 fn plot(fabric: &Fabric, ramp: &Ramp) -> Markup {
-    let top = ramp.steps.iter().map(Step::rate).max().unwrap_or(0).max(1);
+    let top = ramp.steps.iter().map(RampStep::rate).max().unwrap_or(0).max(1);
     let scale = |rate: f64, length: f64| (rate / f64::from(top) * length).round();
-    let delivered = |step: &Step| {
+    let delivered = |step: &RampStep| {
         f64::from(step.rate()) * f64::from(step.received.min(step.sent))
             / f64::from(step.sent.max(1))
     };

@@ -8,8 +8,7 @@ use super::findings::{FINDINGS, badge};
 use super::heat_map::faults_on;
 use crate::infer::evidence::Evidence;
 use crate::model::Layout;
-use crate::report::Finding;
-use crate::report::Report;
+use crate::report::{Finding, Report};
 use crate::words;
 
 /// A switch with more below it than this lists only those on the way to a culprit.

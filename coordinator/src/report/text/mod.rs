@@ -159,8 +159,8 @@ fn slurm_network(page: &mut Page, report: &Report) {
         page.line(
             FAINT,
             &format!(
-                "CONNECT and MESSAGE: the slowest, as a share of TCPTimeout \
-                 ({connect}) and MessageTimeout ({message})."
+                "CONNECT and MESSAGE: the slowest, as a share of TCPTimeout ({connect}) and \
+                 MessageTimeout ({message})."
             ),
         );
     }

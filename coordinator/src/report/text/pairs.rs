@@ -44,9 +44,10 @@ pub fn unreachable(page: &mut Page, report: &Report, rows: usize) {
 /// Sources that miss the same targets share a line, those that miss most first. Each pair is on one line.
 fn fold<'a>(pairs: &BTreeSet<(&'a str, &'a str)>) -> Vec<(Names<'a>, &'static str, Names<'a>)> {
     let mut lines = Vec::new();
-    for (both_ways, arrow) in [(true, "<->"), (false, "->")] {
+    for (both_directions, arrow) in [(true, "<->"), (false, "->")] {
         let mut targets = BTreeMap::<&str, Names>::new();
-        for (from, to) in pairs.iter().filter(|(from, to)| pairs.contains(&(to, from)) == both_ways)
+        for (from, to) in
+            pairs.iter().filter(|(from, to)| pairs.contains(&(to, from)) == both_directions)
         {
             targets.entry(from).or_default().insert(to);
         }
@@ -60,7 +61,7 @@ fn fold<'a>(pairs: &BTreeSet<(&'a str, &'a str)>) -> Vec<(Names<'a>, &'static st
         });
         let mut said = Names::new();
         for (mut targets, sources) in groups {
-            if both_ways {
+            if both_directions {
                 targets.retain(|target| !said.contains(target));
                 said.extend(&sources);
             }

@@ -8,7 +8,7 @@ use futures_util::{FutureExt, StreamExt};
 use netcheck_proto::calls::{Begin, Refusal};
 use tokio::time::{Instant, timeout_at};
 
-use super::handshake::{self, Handshake, Likeness};
+use super::handshake::{self, Handshake, NameMatch};
 use super::state::{Dialler, Event, QUIET};
 use crate::fleet::{CallError, Fleet};
 use crate::job::Job;
@@ -166,18 +166,19 @@ impl<'a, F: Fleet> Dialler<'a, F> {
                     .by_name
                     .get(handshake.agent.greeting.name.as_str())
                     .map(|other| &self.job.hosts[*other]);
-                let likeness = handshake::likeness(&self.job.hosts[host], &handshake, other);
-                if likeness == Likeness::Same {
+                let name_match = handshake::name_match(&self.job.hosts[host], &handshake, other);
+                if name_match == NameMatch::Same {
                     self.missing.remove(&host);
                     self.enrol(host, handshake);
-                } else if likeness == Likeness::Other
+                } else if name_match == NameMatch::Other
                     && via.is_none()
                     && handshake.agent.greeting.hostname.split('.').next()
                         == Some(&self.job.hosts[host].name)
                 {
                     self.missing.remove(&host);
                     let why = format!(
-                        "it was given the certificate of {}, and needs its own in /etc/netcheck/node",
+                        "it was given the certificate of {}, and needs its own in \
+                         /etc/netcheck/node",
                         handshake.agent.greeting.name
                     );
                     self.record.hosts[host].contact = Contact::Refused(why);
@@ -185,7 +186,7 @@ impl<'a, F: Fleet> Dialler<'a, F> {
                     self.record.hosts[host].answered_by =
                         Some(handshake.agent.greeting.name.clone());
                     self.aliases
-                        .extend((likeness == Likeness::Doubtful).then_some((host, handshake)));
+                        .extend((name_match == NameMatch::Doubtful).then_some((host, handshake)));
                 }
                 return;
             }
@@ -193,6 +194,10 @@ impl<'a, F: Fleet> Dialler<'a, F> {
             // It may be the relay that broke.
             Err(CallError::Broken(_)) if via.is_some() => return,
             Err(CallError::Refused(Refusal::Busy)) => Contact::Busy,
+            Err(CallError::OtherVersion(version)) => Contact::OtherVersion {
+                agent: version,
+                coordinator: env!("CARGO_PKG_VERSION").into(),
+            },
             Err(error) => Contact::Refused(error.to_string()),
         };
         self.missing.remove(&host);

@@ -3,10 +3,9 @@
 use std::net::SocketAddr;
 use std::time::{Duration, SystemTime};
 
-use netcheck_proto::calls::{Begin, Hello, Join, Joined, Refusal};
-use netcheck_proto::description::Description;
+use netcheck_proto::calls::{Begin, Hello};
 use netcheck_proto::identity::Role;
-use netcheck_proto::inventory::Inventory;
+use netcheck_proto::inventory::{Interface, Inventory};
 use tokio::time::Instant;
 
 use crate::fleet::{CallError, Fleet, Link};
@@ -55,24 +54,20 @@ async fn greet<F: Fleet>(
     let started = Instant::now();
     let link = fleet.dial(address, via.as_ref().map(|(_, link)| link)).await?;
     let asked = SystemTime::now();
-    let (greeting, joined) = tokio::join!(link.call(&Hello), join(&link, begin));
-    let (mut greeting, Joined { begun, description }) = (greeting?, joined?);
+    let (greeting, begun) = tokio::join!(link.call(&Hello), link.call(begin));
+    let (mut greeting, begun) = (greeting?, begun?);
     let clock_offset_ms =
         clock_offset_ms(begun.clock_ms, asked, asked.elapsed().unwrap_or_default());
     if link.holder().role == Role::Node {
         greeting.name.clone_from(&link.holder().name);
     }
     let names = [&greeting.name, &greeting.hostname, &greeting.version];
-    if !is_plausible(&begun.inventory)
-        || !is_plausible_description(&description)
-        || names.iter().any(|name| name.len() > NAME_BYTES)
-    {
+    if !is_plausible(&begun.inventory) || names.iter().any(|name| name.len() > NAME_BYTES) {
         return Err(CallError::Broken("it describes a host that cannot exist".into()));
     }
     let agent = Agent {
         greeting,
         inventory: begun.inventory,
-        description,
         address: address.ip(),
         via: via.map(|(host, _)| host),
         identity_expires: link.holder().expires,
@@ -87,15 +82,6 @@ async fn greet<F: Fleet>(
     Ok(Handshake { link, address, agent, took: started.elapsed() })
 }
 
-async fn join(link: &impl Link, begin: &Begin) -> Result<Joined, CallError> {
-    match link.call(&Join(begin.clone())).await {
-        Err(CallError::Refused(Refusal::Unsupported)) => {
-            Ok(Joined { begun: link.call(begin).await?, description: Description::default() })
-        }
-        joined => joined,
-    }
-}
-
 /// How far a clock is ahead of ours, if it was read in a call that began at `asked`.
 pub fn clock_offset_ms(clock_ms: u64, asked: SystemTime, took: Duration) -> i64 {
     let midway = (asked + took / 2).duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
@@ -103,38 +89,36 @@ pub fn clock_offset_ms(clock_ms: u64, asked: SystemTime, took: Duration) -> i64 
 }
 
 pub fn is_plausible(inventory: &Inventory) -> bool {
-    let (interfaces, ports) = (&inventory.interfaces, &inventory.rdma_ports);
-    let items: usize =
-        interfaces.iter().map(|it| 32 * it.addresses.len() + it.routes.len() + 32).sum();
-    items <= INVENTORY_ITEMS
-        && interfaces.iter().all(|it| it.name.len() <= NAME_BYTES && it.mac.0.len() <= 32)
-        && ports.len() <= 256
-        && ports.iter().all(|it| {
-            it.device.len() + it.state.len() + it.physical_state.len() + it.errors.len()
-                <= NAME_BYTES
-        })
-}
-
-fn is_plausible_description(description: &Description) -> bool {
-    let Description { product, links, rdma_ports, last_hour, cables, .. } = description;
+    let Inventory { interfaces, rdma_ports: ports, product, last_hour, cables, .. } = inventory;
+    let weight = |it: &Interface| {
+        32 * (it.addresses.len() + 1)
+            + it.routes.len()
+            + it.uplinks.len()
+            + it.errors.len()
+            + it.static_neighbours.len()
+    };
     let adapters =
-        links.iter().map(|it| &it.adapter).chain(rdma_ports.iter().map(|it| &it.adapter));
+        interfaces.iter().map(|it| &it.adapter).chain(ports.iter().map(|it| &it.adapter));
+    let counters =
+        interfaces.iter().flat_map(|it| &it.errors).chain(ports.iter().flat_map(|it| &it.errors));
     let mut names = adapters
         .flat_map(|it| [&it.slot, &it.model, &it.firmware])
         .chain(product)
+        .chain(interfaces.iter().map(|it| &it.name))
+        .chain(ports.iter().flat_map(|it| [&it.device, &it.guid, &it.state, &it.physical_state]))
+        .chain(counters.map(|(name, _)| name))
         .chain(cables.iter().flat_map(|it| [&it.interface, &it.chassis, &it.switch, &it.port]))
-        .chain(last_hour.iter().flat_map(|it| it.counter.iter().chain([&it.port])))
-        .chain(rdma_ports.iter().flat_map(|it| [&it.device, &it.guid]))
-        .chain(links.iter().flat_map(|it| &it.errors).map(|(name, _)| name));
-    let items =
-        links.iter().map(|it| it.uplinks.len() + it.errors.len() + it.static_neighbours.len());
-    links.len() + rdma_ports.len() + last_hour.len() + cables.len() <= 768
-        && items.sum::<usize>() <= INVENTORY_ITEMS / 4
+        .chain(last_hour.iter().flat_map(|it| it.counter.iter().chain([&it.port])));
+    interfaces.iter().map(weight).sum::<usize>() <= INVENTORY_ITEMS
+        && ports.len() <= 256
+        && last_hour.len() + cables.len() <= 512
+        && interfaces.iter().all(|it| it.mac.0.len() <= 32)
+        && ports.iter().all(|it| it.errors.len() <= 64)
         && names.all(|name| name.len() <= NAME_BYTES)
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Likeness {
+pub enum NameMatch {
     /// It is the node, or nothing suggests otherwise.
     Same,
     /// It is another node of the job, of which this name may be an alias.
@@ -144,7 +128,11 @@ pub enum Likeness {
 }
 
 /// Compares the agent that answered with the host that was dialled. `other` is the job's node of the agent's name.
-pub fn likeness<L: Link>(host: &Host, handshake: &Handshake<L>, other: Option<&Host>) -> Likeness {
+pub fn name_match<L: Link>(
+    host: &Host,
+    handshake: &Handshake<L>,
+    other: Option<&Host>,
+) -> NameMatch {
     let greeting = &handshake.agent.greeting;
     let short = |name: &str| name.split('.').next().unwrap_or_default().to_ascii_lowercase();
     // Where the certificate names the node, what the agent says of itself counts for nothing.
@@ -163,12 +151,12 @@ pub fn likeness<L: Link>(host: &Host, handshake: &Handshake<L>, other: Option<&H
         || shares_address
         || host.name.parse::<std::net::IpAddr>().is_ok()
     {
-        Likeness::Same
+        NameMatch::Same
     } else if shape(&short(&host.name)) == shape(&claimed[0]) && host.hostname.is_none() {
-        Likeness::Other
+        NameMatch::Other
     } else if other.is_some() {
-        Likeness::Doubtful
+        NameMatch::Doubtful
     } else {
-        Likeness::Same
+        NameMatch::Same
     }
 }

@@ -5,20 +5,20 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use netcheck_proto::calls::{Locate, Ping, PingResult, PingSlurmd, PingTarget, Source};
+use netcheck_proto::calls::{Locate, Ping, PingResult, PingTarget, Source};
 use netcheck_proto::{limits, transport};
 use tokio::time::Instant;
 
 use super::state::{Dialler, Event};
 use crate::fleet::{Fleet, Link};
-use crate::model::{Agent, HostId, Layout, WitnessPing};
+use crate::model::{HostId, Layout, WitnessPing};
 use crate::session::agents::millis;
 
 const WITNESSES: usize = 3;
 /// "Where is" queries in a round, so that a mass outage causes no storm.
 const QUERIES: usize = 64;
 /// Ways to one host that are tried.
-const WAYS_PER_HOST: usize = 8;
+const PATHS_PER_HOST: usize = 8;
 /// A peer may itself be at fault, or its tunnel may cross the same dead LAG member.
 const PEERS_PER_ADDRESS: usize = 4;
 const TUNNELS_PER_PEER: usize = transport::STREAMS as usize - 8;
@@ -55,7 +55,7 @@ impl<F: Fleet> Dialler<'_, F> {
             }
             let far = (present.len() / 2 + turn) as isize;
             // A host that lives may lie behind a dead LAG member, which other peers' flows miss.
-            let is_alive = known.testimony.iter().any(|ping| ping.host_answered)
+            let is_alive = known.peer_pings.iter().any(|ping| ping.host_answered)
                 && !self.search.closed.contains(&host);
             let most = if is_alive { WITNESSES * (round + 1) } else { WITNESSES };
             let steps = [-1, 0, far, 1, -2, 2, -3, far + 1, 3].into_iter().take(most.max(5));
@@ -95,31 +95,26 @@ impl<F: Fleet> Dialler<'_, F> {
         let Some(link) = self.links[witness].clone() else { return };
         let (probe_port, control_port) = (self.job.probe_port, self.job.control_port);
         let targets = hosts.iter().filter_map(|host| self.record.hosts[*host].address());
-        let doors = targets
+        let targets = targets
             .map(|target| PingTarget { source: None, target, probe_port, control_port })
             .collect();
-        let call = Ping { doors, wait_ms: millis(wait) };
-        let port = Some(self.job.policy.slurm.slurmd_port).filter(|_| self.tries_slurmd(witness));
+        let call = Ping {
+            targets,
+            wait_ms: millis(wait),
+            slurmd_port: Some(self.job.policy.slurm.slurmd_port),
+        };
         let pinging = async move {
-            let results = match port {
-                Some(port) => link.call(&PingSlurmd { ping: call, port }).await,
-                None => link.call(&call).await,
-            };
-            Event::Pinged(witness, hosts, results.unwrap_or_default())
+            Event::Pinged(witness, hosts, link.call(&call).await.unwrap_or_default())
         };
         self.events.push(pinging.boxed_local());
     }
 
     pub(super) fn is_gone(&self, host: HostId) -> bool {
-        let pings = &self.record.hosts[host].testimony;
+        let pings = &self.record.hosts[host].peer_pings;
         let asked = self.search.witnesses.get(&host).map(|witnesses| witnesses.len());
         !pings.is_empty()
             && asked == Some(pings.len())
             && pings.iter().all(|ping| !ping.host_answered)
-    }
-
-    fn tries_slurmd(&self, witness: HostId) -> bool {
-        self.record.hosts[witness].agent.as_ref().is_some_and(Agent::takes::<PingSlurmd>)
     }
 
     fn locate(&mut self, searcher: HostId, hosts: Vec<HostId>, wait: Duration) {
@@ -163,11 +158,11 @@ impl<F: Fleet> Dialler<'_, F> {
                 host_answered: result.answered_us.is_some(),
                 agent_answered: result.agent,
                 link_asked: result.link_asked,
-                slurmd_tried: self.tries_slurmd(witness),
+                slurmd_tried: true,
                 port_closed: result.closed,
                 at_ms: millis(self.started.elapsed()),
             };
-            self.record.hosts[host].testimony.push(ping);
+            self.record.hosts[host].peer_pings.push(ping);
             self.search.closed.extend(result.closed.then_some(host));
             if let Some(address) = self.record.hosts[host].address().filter(|_| result.agent) {
                 self.dial_through(
@@ -190,19 +185,19 @@ impl<F: Fleet> Dialler<'_, F> {
 
     /// Tries to reach `host`, whose agent is known to be alive, through `peer`.
     pub(super) fn dial_through(&mut self, host: HostId, address: SocketAddr, peer: HostId) {
-        let ways = self.search.ways.entry(host).or_default();
+        let paths = self.search.paths.entry(host).or_default();
         let tunnels = self.search.tunnels.entry(peer).or_default();
 
-        let tried = ways.iter().filter(|(known, _)| *known == address).count();
+        let tried = paths.iter().filter(|(known, _)| *known == address).count();
         if !self.missing.contains(&host)
             || tried >= PEERS_PER_ADDRESS
-            || ways.contains(&(address, peer))
-            || ways.len() >= WAYS_PER_HOST
+            || paths.contains(&(address, peer))
+            || paths.len() >= PATHS_PER_HOST
             || *tunnels >= TUNNELS_PER_PEER
         {
             return;
         }
-        ways.push((address, peer));
+        paths.push((address, peer));
         *tunnels += 1;
         self.search.extend(Instant::now() + self.job.reply_timeout());
         self.dial(host, address, Some(peer));

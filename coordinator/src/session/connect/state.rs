@@ -59,7 +59,7 @@ pub struct Search {
     /// Some host has shown that it is alive or slow, and deserves until then.
     pub extended: Option<Instant>,
     pub witnesses: HashMap<HostId, HashSet<HostId>>,
-    pub ways: HashMap<HostId, Vec<(SocketAddr, HostId)>>,
+    pub paths: HashMap<HostId, Vec<(SocketAddr, HostId)>>,
     pub tunnels: HashMap<HostId, usize>,
     /// Hosts that said that no agent listens there.
     pub closed: HashSet<HostId>,

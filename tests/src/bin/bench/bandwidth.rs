@@ -16,7 +16,10 @@ pub fn compare() {
     };
     let iperf3 = || {
         let said = lab.sh("r1n1", "iperf3 --client r1n2 --parallel 4 --time 2 --json");
-        serde_json::from_str::<serde_json::Value>(&said).ok()?["end"]["sum_received"]["bits_per_second"].as_f64().map(|bits| bits / 1e6)
+        serde_json::from_str::<serde_json::Value>(&said).ok()?["end"]["sum_received"]
+            ["bits_per_second"]
+            .as_f64()
+            .map(|bits| bits / 1e6)
     };
     for (shape, target, shares) in
         [(None, "90% or more", 0.9..f64::INFINITY), (Some(500), "within 5%", 0.95..1.05)]

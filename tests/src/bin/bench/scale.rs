@@ -77,7 +77,13 @@ fn cost(nodes: usize) -> (f64, f64, f64) {
     lab.write("/run/lab/slurm/slurm.conf", &slurm_conf);
     lab.write("/run/lab/slurm/topology.conf", &topology);
     lab.issue_identities();
-    lab.sh(CTL, &format!("ip route add local 10.0.0.0/8 dev lo; {netcheck} pki issue --dir {PKI} --shared stand-ins"));
+    lab.sh(
+        CTL,
+        &format!(
+            "ip route add local 10.0.0.0/8 dev lo; {netcheck} pki issue --dir {PKI} --shared \
+             stand-ins"
+        ),
+    );
     let own = std::env::current_exe().expect("this executable has a path");
     let agents = lab.spawn(CTL, &[&own.display().to_string(), "--stand-in", &nodes.to_string()]);
     wait_until("the stand-ins listen", || agents.log().contains("ready"));

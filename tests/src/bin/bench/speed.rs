@@ -131,7 +131,8 @@ pub fn prolog() {
         let prolog =
             format!("{} prolog --pki {PKI}/operator --history /run/lab/history", netcheck_bin());
         let script = format!(
-            "export SLURM_JOB_ID=1 SLURM_JOB_NODELIST='{nodes}'; for _ in $(seq 20); do {prolog} 2>&1; done"
+            "export SLURM_JOB_ID=1 SLURM_JOB_NODELIST='{nodes}'; for _ in $(seq 20); do {prolog} \
+             2>&1; done"
         );
         let (took, said) = timed(|| lab.sh(CTL, &script));
         assert!(

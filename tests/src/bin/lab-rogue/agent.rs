@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
-use netcheck_proto::calls::{AddedRequest, Request};
+use netcheck_proto::calls::Request;
 use netcheck_proto::identity::{AGENT_NAME, Identity};
 use netcheck_proto::{CONTROL_PORT, transport};
 use quinn::crypto::rustls::QuicServerConfig;
@@ -23,8 +23,8 @@ struct Rogue {
 pub async fn serve(identity: &str, port: u16, vice: &str, script: Option<&str>) -> Result<()> {
     let identity = Identity::load(Path::new(identity))?;
     let config = match vice {
-        "other-protocol" => speaking(&identity, &["netcheck/2"])?,
-        "newer" => speaking(&identity, &["netcheck/2", "netcheck/1"])?,
+        "older" => speaking(&identity, &["netcheck/1"])?,
+        "newer" => speaking(&identity, &["netcheck/3", "netcheck/version"])?,
         _ => transport::server_config(&identity)?,
     };
     let (front, back) = (transport::endpoint(CONTROL_PORT, Some(config))?, client(OPERATOR)?);
@@ -37,6 +37,9 @@ pub async fn serve(identity: &str, port: u16, vice: &str, script: Option<&str>) 
             let Ok((coordinator, real)) = tokio::try_join!(incoming.into_future(), real) else {
                 return;
             };
+            if rogue.vice == "newer" {
+                return coordinator.close(transport::OTHER_VERSION, b"7.1.0");
+            }
             while let Ok((send, receive)) = coordinator.accept_bi().await {
                 tokio::spawn(rogue.clone().answer(real.clone(), send, receive));
             }
@@ -53,11 +56,7 @@ impl Rogue {
         mut receive: RecvStream,
     ) -> Result<()> {
         let bytes = transport::read_frame(&mut receive).await?;
-        let Ok(request) = Request::decode(&bytes) else {
-            let (request, truth) = (AddedRequest::decode(&bytes)?, exchange(&real, &bytes).await?);
-            let reply = lies::tell_added(&self.vice, &request, &truth).unwrap_or(truth);
-            return Ok(transport::write_frame(&mut send, &reply).await?);
-        };
+        let request = Request::decode(&bytes)?;
         if matches!(request, Request::Introduce(_))
             && let Some(script) = self.script.lock().unwrap().take()
         {

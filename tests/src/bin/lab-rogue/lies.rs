@@ -1,8 +1,6 @@
 //! What each vice makes of a true reply.
 
-use netcheck_proto::calls::{
-    AddedRequest, CacheEntry, Call, Delay, Echoes, Exchange, Outcome, Refusal, Request,
-};
+use netcheck_proto::calls::{CacheEntry, Call, Delay, Echoes, Outcome, Refusal, Request};
 use netcheck_proto::inventory::Mac;
 
 const STRANGER: [u8; 6] = [2, 0, 0, 0, 0, 0x99];
@@ -15,22 +13,23 @@ pub fn tell(vice: &str, request: &Request, truth: &[u8]) -> Option<Vec<u8>> {
             Some(Refusal::Failed("\x1b[2J\nPASS ".repeat(50_000)).encode())
         }
 
-        ("older", Request::Hello(call)) => {
-            edit(call, truth, |greeting| greeting.calls.retain(|it| *it != Exchange::NUMBER))
-        }
-        ("older", Request::Exchange(_)) => Some(Vec::new()),
-        ("newer", Request::Hello(call)) => edit(call, truth, |greeting| greeting.calls.push(999)),
+        ("vast-host", Request::Begin(call)) => edit(call, truth, |begun| {
+            begun.inventory.interfaces.resize(10_000, Default::default());
+        }),
+        ("slander", Request::ArpBurst(call)) => edit(call, truth, |reply| {
+            reply.answers.iter_mut().for_each(|it| it.broadcast.push(Mac(STRANGER.into())));
+        }),
 
-        ("all-lost", Request::Probe(call)) => edit(call, truth, |trains| lose(trains)),
-        ("all-lost", Request::CountEchoes(call)) => edit(call, truth, |it| lose(&mut it.trains)),
+        ("all-lost", Request::Probe(call)) => edit(call, truth, |batches| lose(batches)),
+        ("all-lost", Request::CountEchoes(call)) => edit(call, truth, |it| lose(&mut it.batches)),
 
-        ("absurd", Request::Probe(call)) => edit(call, truth, |trains| {
+        ("absurd", Request::Probe(call)) => edit(call, truth, |batches| {
             let delay = Delay { median_us: u32::MAX, max_us: u32::MAX };
-            for train in trains.iter_mut() {
-                train.rtt_us = vec![Some(u32::MAX); 1000];
-                (train.id, train.dwell, train.arrived_on) = (u32::MAX, delay, u32::MAX);
+            for batch in batches.iter_mut() {
+                batch.rtt_us = vec![Some(u32::MAX); 1000];
+                (batch.id, batch.dwell, batch.arrived_on) = (u32::MAX, delay, u32::MAX);
             }
-            trains.extend(trains.clone());
+            batches.extend(batches.clone());
         }),
 
         ("slander", Request::Introduce(call)) => edit(call, truth, |introduced| {
@@ -50,24 +49,12 @@ pub fn tell(vice: &str, request: &Request, truth: &[u8]) -> Option<Vec<u8>> {
     }
 }
 
-pub fn tell_added(vice: &str, request: &AddedRequest, truth: &[u8]) -> Option<Vec<u8>> {
-    match (vice, request) {
-        ("vast-host", AddedRequest::Join(call)) => edit(call, truth, |joined| {
-            joined.begun.inventory.interfaces.resize(10_000, Default::default());
-        }),
-        ("slander", AddedRequest::PatientBurst(call)) => edit(call, truth, |reply| {
-            reply.answers.iter_mut().for_each(|it| it.broadcast.push(Mac(STRANGER.into())));
-        }),
-        _ => None,
-    }
-}
-
 fn edit<C: Call>(call: &C, truth: &[u8], change: impl FnOnce(&mut C::Reply)) -> Option<Vec<u8>> {
     let mut reply = C::decode_reply(truth).ok()?.ok()?;
     change(&mut reply);
     Some(call.answer(Ok(reply)))
 }
 
-fn lose(trains: &mut [Echoes]) {
-    trains.iter_mut().for_each(|train| train.rtt_us.fill(None));
+fn lose(batches: &mut [Echoes]) {
+    batches.iter_mut().for_each(|batch| batch.rtt_us.fill(None));
 }

@@ -4,19 +4,20 @@ mod agent;
 mod flood;
 mod lies;
 
+use std::env;
+use std::error::Error;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
-use std::{env, error::Error};
 
 use netcheck_proto::calls::{Begin, Call};
 use netcheck_proto::identity::{AGENT_NAME, Identity};
 use netcheck_proto::{CONTROL_PORT, transport};
 use quinn::{Connection, Endpoint};
 
-const USAGE: &str = "usage: lab-rogue agent IDENTITY PORT VICE [SCRIPT] \
-                     | ask IDENTITY ADDRESS NODES REQUEST | hold IDENTITY ADDRESS NODES RUNS \
-                     | begin-twice IDENTITY ADDRESS | flood ADDRESS";
+const USAGE: &str = "usage: lab-rogue agent IDENTITY PORT VICE [SCRIPT] | ask IDENTITY ADDRESS \
+                     NODES REQUEST | hold IDENTITY ADDRESS NODES RUNS | begin-twice IDENTITY \
+                     ADDRESS | flood ADDRESS";
 const LIFETIME: Duration = Duration::from_secs(60);
 const OPERATOR: &str = "/run/lab/pki/operator";
 

@@ -91,18 +91,33 @@ impl Fault for Duplicate {
         let (record, network) = (evidence.record, &cause.fabric(evidence).label);
         let nodes = names(record, &cause.hosts);
         match self {
-Self::HeldTwice(address) => Wording::new(
-format!("{nodes} have the same address, {address}, on {network}"),
-"Give each its own address; /etc/hosts or the provisioning system tells whose it is",
-).with("address", address),
-Self::Squatter(address, mac) => Wording::new(
-format!("The address of {nodes} on {network}, {address}, is also claimed by {}", owner(record, mac)),
-format!("Find {mac} in the switches' MAC tables, and give that host another address"),
-).with("address", address).with("mac", mac),
-Self::Proxy(mac) => Wording::new(
-format!("On {network}, {} answers ARP for {} besides their owners", owner(record, mac), words::count(cause.hosts.len(), "node")),
-"Turn proxy ARP off there, or correct its netmask: whoever answers last gets the traffic",
-).with("mac", mac),
-}
+            Self::HeldTwice(address) => Wording::new(
+                format!("{nodes} have the same address, {address}, on {network}"),
+                "Give each its own address; /etc/hosts or the provisioning system tells whose it \
+                 is",
+            )
+            .with("address", address),
+            Self::Squatter(address, mac) => Wording::new(
+                format!(
+                    "The address of {nodes} on {network}, {address}, is also claimed by {}",
+                    owner(record, mac)
+                ),
+                format!(
+                    "Find {mac} in the switches' MAC tables, and give that host another address"
+                ),
+            )
+            .with("address", address)
+            .with("mac", mac),
+            Self::Proxy(mac) => Wording::new(
+                format!(
+                    "On {network}, {} answers ARP for {} besides their owners",
+                    owner(record, mac),
+                    words::count(cause.hosts.len(), "node")
+                ),
+                "Turn proxy ARP off there, or correct its netmask: whoever answers last gets the \
+                 traffic",
+            )
+            .with("mac", mac),
+        }
     }
 }

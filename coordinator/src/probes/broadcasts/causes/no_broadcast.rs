@@ -24,7 +24,7 @@ pub fn carries_none(fabric: &Fabric, causes: &Causes) -> bool {
     let mut silences =
         bursts.map(|it| it.none_arrived).chain(steps.map(|it| it.received == 0)).peekable();
     let mut unresolved = fabric.pairs.iter().filter(|(_, pair)| {
-        pair.is_silent() && pair.directions.iter().any(|way| way.sent > 0 && !way.resolved)
+        pair.is_silent() && pair.directions.iter().any(|dir| dir.sent > 0 && !dir.resolved)
     });
     silences.peek().is_some()
         && silences.all(|is_silent| is_silent)
@@ -34,12 +34,14 @@ pub fn carries_none(fabric: &Fabric, causes: &Causes) -> bool {
 impl Fault for NoBroadcast {
     fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
         let summary = format!(
-            "{} carries no broadcast, as is usual in a cloud, and its nodes find each other without",
+            "{} carries no broadcast, as is usual in a cloud, and its nodes find each other \
+             without",
             cause.fabric(evidence).label
         );
         Wording::new(
             summary,
-            "Nothing, if something answers ARP on the nodes' behalf; otherwise see the switches' broadcast filter",
+            "Nothing, if something answers ARP on the nodes' behalf; otherwise see the switches' \
+             broadcast filter",
         )
     }
 }

@@ -162,7 +162,7 @@ impl Fault for StormControl {
                 "Raise the switches' broadcast limit, or give the nodes static ARP entries".into()
             }
             (_, None) => "Raise the switches' broadcast limit, or give the nodes static ARP \
- entries; `--probes storm` measures the limit"
+                          entries; `--probes storm` measures the limit"
                 .into(),
         };
         let mut wording = Wording::new(summary, advice)

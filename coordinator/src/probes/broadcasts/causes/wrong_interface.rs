@@ -18,11 +18,16 @@ struct Flux {
 
 pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
     let cause = |fabric: &Fabric| {
-        let usurpers = usurpers(fabric);
-        let fault = Flux { answered_by: usurpers.first_key_value()?.1.name.clone() };
+        let other_interfaces = other_interfaces(fabric);
+        let fault = Flux { answered_by: other_interfaces.first_key_value()?.1.name.clone() };
         Some(
-            Cause::of_hosts(fault, Kind::WrongInterface, Severity::Warn, usurpers.into_keys())
-                .on([fabric.net]),
+            Cause::of_hosts(
+                fault,
+                Kind::WrongInterface,
+                Severity::Warn,
+                other_interfaces.into_keys(),
+            )
+            .on([fabric.net]),
         )
     };
     evidence.fabrics.iter().filter_map(cause).collect()
@@ -44,14 +49,14 @@ impl Fault for Flux {
             self.answered_by,
             cause.fabric(evidence).interface_of(cause.hosts[0])
         );
-        let advice = "Set net.ipv4.conf.all.arp_ignore=1 and arp_announce=2 there, and route \
- by source address; or put the interfaces in different VLANs";
+        let advice = "Set net.ipv4.conf.all.arp_ignore=1 and arp_announce=2 there, and route by \
+                      source address; or put the interfaces in different VLANs";
         Wording::new(summary, advice).with("answered_by", &self.answered_by)
     }
 }
 
 /// For each node, an interface that stood in for its own on this network.
-fn usurpers<'a>(fabric: &Fabric<'a>) -> BTreeMap<HostId, &'a Interface> {
+fn other_interfaces<'a>(fabric: &Fabric<'a>) -> BTreeMap<HostId, &'a Interface> {
     let record = fabric.record;
     let replies = record
         .bursts

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use netcheck_proto::inventory::Interface;
+
 use super::changes::{named, unchanged};
-use super::likeness::{IF_INTENDED, meant_to_differ, the_other};
+use super::class_peers::{IF_INTENDED, meant_to_differ, the_other};
 use crate::infer::cause::{Cause, Fault};
 use crate::infer::causes::Causes;
 use crate::infer::evidence::{Evidence, Fabric};
 use crate::model::thresholds::are_odd;
-use crate::model::{HostId, Kind, Like, NetId, Severity, Why};
+use crate::model::{HardwareClass, HostId, Kind, NetId, Severity};
 use crate::probes::phrases::{grouped, names};
 use crate::words::{Wording, agree};
 
@@ -37,9 +39,9 @@ pub enum Lack {
 
 pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
     let mut lacks = BTreeMap::<HostId, Vec<Absent>>::new();
-    for like in &evidence.likes.groups {
+    for class in &evidence.classes.groups {
         for fabric in &evidence.fabrics {
-            let absences = absences(evidence, fabric, like).into_iter();
+            let absences = absences(evidence, fabric, class).into_iter();
             for (host, absent) in absences.filter(|(host, _)| !causes.troubles(fabric, *host)) {
                 lacks.entry(host).or_default().push(absent);
             }
@@ -49,24 +51,17 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
     groups.into_iter().map(|(lacks, hosts)| cause(evidence, &lacks, hosts)).collect()
 }
 
-fn absences(evidence: &Evidence, fabric: &Fabric, like: &Like) -> Vec<(HostId, Absent)> {
+fn absences(evidence: &Evidence, fabric: &Fabric, class: &HardwareClass) -> Vec<(HostId, Absent)> {
     let (having, mut lacking): (Vec<HostId>, Vec<HostId>) =
-        like.hosts.iter().partition(|host| fabric.end(**host).is_some());
+        class.hosts.iter().partition(|host| fabric.end(**host).is_some());
     // Nodes that could not be asked may be the very ones that were built without it.
-    let (some, all) = (lacking.len() + like.unasked, like.hosts.len() + like.unasked);
-    let is_rare = 4 * some < all || like.is_known() && are_odd(some, all);
+    let (some, all) = (lacking.len() + class.unasked, class.hosts.len() + class.unasked);
+    let is_rare = 4 * some < all || class.is_known() && are_odd(some, all);
     let is_wrong =
-        !lacking.is_empty() && (is_rare || like.is_known()) && like.are_exceptions(some, all);
+        !lacking.is_empty() && (is_rare || class.is_known()) && class.are_exceptions(some, all);
     let Some((interface, others)) = is_wrong.then(|| fabric.usual_among(&having)).flatten() else {
         return Vec::new();
     };
-    // An older agent cannot tell that an interface is a tunnel, and so has it on a network.
-    let unwanted = evidence
-        .record
-        .left_out
-        .iter()
-        .filter(|it| it.interface == interface && matches!(it.why, Why::Tunnel | Why::Bmc));
-    lacking.retain(|host| unwanted.clone().all(|it| it.hosts.binary_search(host).is_err()));
     // Racks may each have a network of their own in its place.
     let networks =
         |host: HostId| evidence.fabrics.iter().filter(|it| it.end(host).is_some()).count();
@@ -98,7 +93,7 @@ fn lack(evidence: &Evidence, name: &str, host: HostId) -> Lack {
 }
 
 fn cause(evidence: &Evidence, lacks: &[Absent], hosts: Vec<HostId>) -> Cause {
-    let is_known = evidence.likes.like(hosts[0]).is_some_and(Like::is_known);
+    let is_known = evidence.classes.class(hosts[0]).is_some_and(HardwareClass::is_known);
     // Where the hardware is unknown, a node without several whole adapters is more likely another model than broken.
     let is_another_model =
         !is_known && lacks.iter().filter(|it| it.lack == Lack::Hardware).count() > 1;
@@ -107,7 +102,7 @@ fn cause(evidence: &Evidence, lacks: &[Absent], hosts: Vec<HostId>) -> Cause {
     let severity = if is_harmless { Severity::Warn } else { Severity::Fail };
     let nets = lacks.iter().map(|it| it.net);
     let seen = unchanged(evidence.record, &hosts, |_, inventory| {
-        named(inventory, &lacks[0].interface).cloned()
+        named(inventory, &lacks[0].interface).map(Interface::without_counters)
     });
     let rivals = meant_to_differ(evidence, &hosts);
     Cause::of_hosts(lacks[0].clone(), Kind::ConfigDrift, severity, hosts)

@@ -44,7 +44,7 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
             Some((*host, drops(fabric.interface(*host)?, fabric.latest_interface(*host)?)?))
         });
         let drops: BTreeMap<HostId, u32> = drops.collect();
-        let cut = if drops.is_empty() { BTreeSet::new() } else { cut_and_dark(fabric) };
+        let cut = if drops.is_empty() { BTreeSet::new() } else { still_down(fabric) };
         let back = drops.iter().filter(|(host, _)| !cut.contains(host));
         let dropped = grouped(back.map(|(host, drops)| (*drops, *host)));
         let others = read_again.iter().filter(|(host, _)| !drops.contains_key(host));
@@ -64,11 +64,11 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
 }
 
 /// However often their links came back before, these are down now.
-fn cut_and_dark(fabric: &Fabric) -> BTreeSet<HostId> {
+fn still_down(fabric: &Fabric) -> BTreeSet<HostId> {
     let is_cut =
         |(ends, pair): &(_, &Pair)| fabric.shows(Symptom::NoEcho, *ends, pair) == Some(true);
     let ends = fabric.all_pairs().filter(is_cut).flat_map(|((a, b), _)| [a, b]);
-    ends.filter(|host| fabric.is_dark(*host)).collect()
+    ends.filter(|host| fabric.is_link_down(*host)).collect()
 }
 
 /// How often the link was down, if it has come back at least once.
@@ -114,7 +114,7 @@ pub fn unchanged<T: PartialEq>(
 /// The same for their interfaces on a network.
 pub fn unchanged_on(fabric: &Fabric, hosts: &[HostId]) -> Span {
     unchanged(fabric.record, hosts, |host, inventory| {
-        named(inventory, fabric.interface_of(host)).cloned()
+        named(inventory, fabric.interface_of(host)).map(Interface::without_counters)
     })
 }
 
@@ -123,7 +123,7 @@ impl Fault for CarrierDropped {
         let interface = cause.fabric(evidence).interface_of(cause.hosts[0]);
         let agent = evidence.record.hosts[cause.hosts[0]].agent.iter();
         let earlier = agent
-            .flat_map(|it| &it.description.last_hour)
+            .flat_map(|it| &it.inventory.last_hour)
             .find(|it| it.port == interface && it.counter.is_none() && it.count > 1);
         let earlier = earlier
             .map(|it| format!("; before that it {}", in_words(evidence, it)))
@@ -133,8 +133,8 @@ impl Fault for CarrierDropped {
             names(evidence.record, &cause.hosts),
             if self.drops == 1 { "once".into() } else { words::count(self.drops as usize, "time") },
         );
-        let advice = "Run `netcheck watch` to see whether it recurs; `dmesg` and the \
- switch port's log show earlier drops";
+        let advice = "Run `netcheck watch` to see whether it recurs; `dmesg` and the switch \
+                      port's log show earlier drops";
         Wording::new(summary, advice).with("drops", self.drops)
     }
 }

@@ -76,8 +76,8 @@ impl Fault for Skew {
                     .saturating_mul(1000)
             ),
         );
-        let advice = "See why it does not follow NTP (`chronyc tracking`), \
- then step it with `chronyc makestep`";
+        let advice = "See why it does not follow NTP (`chronyc tracking`), then step it with \
+                      `chronyc makestep`";
         Wording::new(summary, advice).with("skew_ms", self.ahead_ms)
     }
 }

@@ -20,8 +20,8 @@ pub struct DeadMember {
 
 pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
     let mut dead = Vec::new();
-    for like in &evidence.likes.groups {
-        let agents = like
+    for class in &evidence.classes.groups {
+        let agents = class
             .hosts
             .iter()
             .filter_map(|host| Some((*host, evidence.record.hosts[*host].agent.as_ref()?)));
@@ -41,7 +41,7 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
             });
             let mut usual = grouped(live);
             usual.retain(|_, hosts| {
-                like.are_exceptions(same.len().saturating_sub(hosts.len()), same.len())
+                class.are_exceptions(same.len().saturating_sub(hosts.len()), same.len())
             });
             for (host, agent, whole, members) in &same {
                 let mut lost: BTreeSet<&String> =
@@ -75,8 +75,7 @@ fn members<'a>(agent: &'a Agent, whole: &'a Interface) -> Vec<&'a Interface> {
     if whole.kind == InterfaceKind::Bond {
         return agent.members_of(whole).collect();
     }
-    let uplinks = agent.description.link(whole.index).into_iter().flat_map(|link| &link.uplinks);
-    uplinks.filter_map(|index| agent.inventory.interface(*index)).collect()
+    whole.uplinks.iter().filter_map(|index| agent.inventory.interface(*index)).collect()
 }
 
 impl Fault for DeadMember {

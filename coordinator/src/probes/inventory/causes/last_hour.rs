@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use netcheck_proto::description::Mishaps;
+use netcheck_proto::inventory::PortEvents;
 
 use crate::infer::cause::{Cause, Fault};
 use crate::infer::causes::Causes;
@@ -15,17 +15,17 @@ use crate::words::{self, Wording};
 
 /// The worst of its hosts'.
 #[derive(Debug)]
-struct Unsteady(Mishaps);
+struct Unsteady(PortEvents);
 
 pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
-    let mut by_port = BTreeMap::<_, (Vec<HostId>, &Mishaps)>::new();
+    let mut by_port = BTreeMap::<_, (Vec<HostId>, &PortEvents)>::new();
     for (host, agent) in evidence.record.agents() {
-        let mut mishaps: Vec<_> =
-            agent.description.last_hour.iter().filter(|it| it.count >= too_many(it)).collect();
+        let mut port_events: Vec<_> =
+            agent.inventory.last_hour.iter().filter(|it| it.count >= too_many(it)).collect();
         // A link that drops also counts errors, on its interface and on its RDMA port.
-        mishaps.sort_by_key(|it| it.counter.is_some());
+        port_events.sort_by_key(|it| it.counter.is_some());
         let mut cables = BTreeSet::new();
-        for it in mishaps {
+        for it in port_events {
             let Some(net) = network_of(evidence, host, agent, &it.port) else { continue };
             let says_more = |cause: &Cause| {
                 matches!(
@@ -44,14 +44,14 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
         }
     }
     let cause =
-        |((_, _, net), (hosts, worst)): ((_, _, Option<NetId>), (Vec<HostId>, &Mishaps))| {
+        |((_, _, net), (hosts, worst)): ((_, _, Option<NetId>), (Vec<HostId>, &PortEvents))| {
             Cause::of_hosts(Unsteady(worst.clone()), Kind::Flapping, Severity::Warn, hosts).on(net)
         };
     by_port.into_iter().map(cause).collect()
 }
 
-fn too_many(mishaps: &Mishaps) -> u64 {
-    match mishaps.counter.as_deref() {
+fn too_many(port_events: &PortEvents) -> u64 {
+    match port_events.counter.as_deref() {
         None | Some("link_downed") => DROPS_AN_HOUR,
         Some("symbol_error") => SYMBOL_ERRORS_AN_HOUR,
         Some(_) => ERRORS_AN_HOUR,
@@ -65,21 +65,18 @@ fn network_of(
     agent: &Agent,
     port: &str,
 ) -> Option<Option<NetId>> {
-    let rdma = evidence.record.active_rdma_ports(host).find(|it| it.port.label() == port);
-    let is_it =
-        |name: &String| name == port || rdma.is_some_and(|it| it.port.interfaces.contains(name));
+    let rdma = evidence.record.active_rdma_ports(host).find(|it| it.label() == port);
+    let is_it = |name: &String| name == port || rdma.is_some_and(|it| it.interfaces.contains(name));
     let carrying = evidence.fabrics.iter().find(|fabric| {
         let Some(cable) = fabric.interface(host).map(|it| agent.port_of(it)) else { return false };
-        let uplinks =
-            agent.description.link(cable.index).into_iter().flat_map(|link| &link.uplinks);
-        let uplinks = uplinks.filter_map(|index| agent.inventory.interface(*index));
+        let uplinks = cable.uplinks.iter().filter_map(|index| agent.inventory.interface(*index));
         [cable].into_iter().chain(agent.members_of(cable)).chain(uplinks).any(|it| is_it(&it.name))
     });
     carrying.map(|fabric| Some(fabric.net)).or(rdma.map(|_| None))
 }
 
 /// "dropped 26 times in the last hour, last at 03:12 UTC"
-pub fn in_words(evidence: &Evidence, it: &Mishaps) -> String {
+pub fn in_words(evidence: &Evidence, it: &PortEvents) -> String {
     let (count, started) = (it.count as usize, evidence.record.started);
     let time = words::time(
         started.checked_sub(Duration::from_secs(it.seconds_ago.into())).unwrap_or(started),
@@ -104,14 +101,15 @@ impl Fault for Unsteady {
     }
 
     fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
-        let Mishaps { port, counter, count, seconds_ago } = &self.0;
+        let PortEvents { port, counter, count, seconds_ago } = &self.0;
         let at_worst = if cause.hosts.len() > 1 { ", at worst," } else { "" };
         let summary = format!(
             "{port} on {}{at_worst} {}",
             names(evidence.record, &cause.hosts),
             in_words(evidence, &self.0)
         );
-        let advice = "It works now: check its cable and its switch port's log. This clears an hour after the last, or when the agent restarts";
+        let advice = "It works now: check its cable and its switch port's log. This clears an \
+                      hour after the last, or when the agent restarts";
         let wording = Wording::new(summary, advice).with("seconds_ago", seconds_ago);
         match counter {
             None => wording.with("drops", count),

@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 
 use super::absent_interface::{Absent, Lack};
 use super::changes::unchanged;
-use super::likeness::{IF_INTENDED, meant_to_differ, the_others};
+use super::class_peers::{IF_INTENDED, meant_to_differ, the_others};
 use super::rdma_port::BadPorts;
 use crate::infer::cause::{Cause, Fault};
 use crate::infer::causes::Causes;
 use crate::infer::evidence::Evidence;
 use crate::model::statistics::commonest;
 use crate::model::thresholds::are_odd;
-use crate::model::{HostId, Kind, Like, Record, Severity};
+use crate::model::{HardwareClass, HostId, Kind, Record, Severity};
 use crate::probes::phrases::{grouped, names};
 use crate::words::{self, Wording, agree};
 
@@ -32,10 +32,11 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
     };
     let explained: BTreeSet<&HostId> =
         causes.0.iter().filter(says_why).flat_map(|it| &it.hosts).collect();
-    let short = evidence.likes.groups.iter().flat_map(|like| short_of_ports(evidence.record, like));
+    let short =
+        evidence.classes.groups.iter().flat_map(|class| short_of_ports(evidence.record, class));
     // Where the hardware is unknown, a node that lacks a whole network with it is another model.
     let is_another_model = |host: HostId| {
-        evidence.likes.like(host).is_some_and(|like| !like.is_known())
+        evidence.classes.class(host).is_some_and(|class| !class.is_known())
             && evidence.fabrics.iter().any(|it| it.end(host).is_none())
     };
     let cause = |(fault, hosts): (MissingAdapters, Vec<HostId>)| {
@@ -52,20 +53,20 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
         .collect()
 }
 
-fn short_of_ports(record: &Record, like: &Like) -> Vec<(MissingAdapters, HostId)> {
+fn short_of_ports(record: &Record, class: &HardwareClass) -> Vec<(MissingAdapters, HostId)> {
     let active = |host: &HostId| record.active_rdma_ports(*host).count();
-    let Some((Reverse(usual), _)) = commonest(like.hosts.iter().map(|host| Reverse(active(host))))
+    let Some((Reverse(usual), _)) = commonest(class.hosts.iter().map(|host| Reverse(active(host))))
     else {
         return Vec::new();
     };
     let short: Vec<HostId> =
-        like.hosts.iter().copied().filter(|host| active(host) < usual).collect();
-    let (some, all) = (short.len(), like.hosts.len());
-    let Some(&whole) = like
+        class.hosts.iter().copied().filter(|host| active(host) < usual).collect();
+    let (some, all) = (short.len(), class.hosts.len());
+    let Some(&whole) = class
         .hosts
         .iter()
         .find(|host| active(host) == usual)
-        .filter(|_| some > 0 && like.are_exceptions(some, all))
+        .filter(|_| some > 0 && class.are_exceptions(some, all))
     else {
         return Vec::new();
     };
@@ -76,7 +77,7 @@ fn short_of_ports(record: &Record, like: &Like) -> Vec<(MissingAdapters, HostId)
             |host| record.active_rdma_ports(host).filter(|it| it.may_be_infiniband()).count();
         let is_needed =
             infiniband(host) < infiniband(whole) || infiniband(whole) == 0 && active(&host) > 0;
-        let is_rare = like.is_known() && are_odd(some, all) && is_needed;
+        let is_rare = class.is_known() && are_odd(some, all) && is_needed;
         (
             MissingAdapters {
                 active: active(&host),
@@ -92,11 +93,9 @@ fn short_of_ports(record: &Record, like: &Like) -> Vec<(MissingAdapters, HostId)
 
 /// By PCI address where that is known, because the devices after a missing one take its name.
 fn cards(record: &Record, host: HostId) -> BTreeSet<String> {
-    let cards = record.active_rdma_ports(host).map(|rdma| {
-        match rdma.adapter().filter(|it| !it.slot.is_empty()) {
-            Some(adapter) => format!("the adapter at {}", adapter.slot),
-            None => rdma.port.device.clone(),
-        }
+    let cards = record.active_rdma_ports(host).map(|rdma| match rdma.adapter.slot.as_str() {
+        "" => rdma.device.clone(),
+        slot => format!("the adapter at {slot}"),
     });
     cards.collect()
 }

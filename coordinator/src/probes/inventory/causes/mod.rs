@@ -1,14 +1,16 @@
 //! The causes that inventories can name.
 
 pub mod absent_interface;
+pub mod adapter_mismatch;
 pub mod changes;
+mod class_peers;
 pub mod clock_skew;
-pub mod dark_alone;
 pub mod dead_member;
 pub mod intended;
+pub mod interface_mismatch;
 pub mod last_hour;
-mod likeness;
 pub mod missing_adapter;
+pub mod no_carrier;
 pub mod private_bridges;
 pub mod rdma_port;
 pub mod routing;
@@ -16,7 +18,5 @@ pub mod split_control;
 pub mod table_size;
 #[cfg(test)]
 mod tests;
-pub mod unlike_adapter;
-pub mod unlike_interface;
 pub mod unmet;
 pub mod wrong_entry;

@@ -39,7 +39,7 @@ impl Fault for PrivateBridges {
         );
         let advice = format!(
             "If jobs hang at start, set OMPI_MCA_btl_tcp_if_exclude=lo,{list} \
-         UCX_NET_DEVICES=^{list} NCCL_SOCKET_IFNAME=^lo,{list}"
+             UCX_NET_DEVICES=^{list} NCCL_SOCKET_IFNAME=^lo,{list}"
         );
         Wording::new(summary, advice).with("bridges", bridges)
     }

@@ -2,18 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use netcheck_proto::description::LinkLayer;
-use netcheck_proto::inventory::{Inventory, RdmaPort};
+use netcheck_proto::inventory::{Inventory, LinkLayer, RdmaPort};
 
 use super::changes::unchanged;
-use super::likeness::{IF_INTENDED, meant_to_differ};
+use super::class_peers::{IF_INTENDED, meant_to_differ};
 use crate::infer::blame::Rival;
 use crate::infer::cause::{Cause, Fault};
 use crate::infer::causes::Causes;
 use crate::infer::evidence::Evidence;
 use crate::model::statistics::commonest;
 use crate::model::thresholds::{AGREEING_NODES, are_odd};
-use crate::model::{Agent, HostId, Kind, Like, Rdma, Record, Severity};
+use crate::model::{Agent, HardwareClass, HostId, Kind, Record, Severity};
 use crate::probes::phrases::names;
 use crate::words::{self, Wording, agree, speed};
 
@@ -90,34 +89,34 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
     let everywhere: BTreeMap<_, _> =
         everywhere.into_iter().map(|(label, ports)| (label, usual_partitions(&ports))).collect();
     let mut faults = BTreeMap::<(State, Vec<String>), Affected>::new();
-    for like in evidence.likes.groups.iter().filter(|_| !everywhere.is_empty()) {
+    for class in evidence.classes.groups.iter().filter(|_| !everywhere.is_empty()) {
         let usual = |(label, ports): (String, Vec<_>)| {
-            let mut usual = Usual::of(like, &ports);
+            let mut usual = Usual::of(class, &ports);
             // Partitions go by cables and not by models, so a node with too few likes is held to the rest.
-            if like.hosts.len() <= AGREEING_NODES
-                && ports.iter().all(|it: &Rdma| !it.port.interfaces.is_empty())
+            if class.hosts.len() <= AGREEING_NODES
+                && ports.iter().all(|it: &&RdmaPort| !it.interfaces.is_empty())
             {
                 usual.partitions.clone_from(&everywhere[&label]);
             }
             (label, usual)
         };
         let usual: BTreeMap<String, Usual> =
-            by_label(record, like.hosts.iter().copied()).into_iter().map(usual).collect();
-        let most_active = like.hosts.iter().map(|host| record.active_rdma_ports(*host).count());
-        let most_active = usual_count(like, most_active.collect());
+            by_label(record, class.hosts.iter().copied()).into_iter().map(usual).collect();
+        let most_active = class.hosts.iter().map(|host| record.active_rdma_ports(*host).count());
+        let most_active = usual_count(class, most_active.collect());
         let infiniband = |host: &HostId| {
             record.active_rdma_ports(*host).filter(|it| it.may_be_infiniband()).count()
         };
-        let most_infiniband = usual_count(like, like.hosts.iter().map(infiniband).collect());
-        for &host in &like.hosts {
+        let most_infiniband = usual_count(class, class.hosts.iter().map(infiniband).collect());
+        for &host in &class.hosts {
             let short = Short {
                 of_ports: record.active_rdma_ports(host).count() < most_active,
                 of_infiniband: infiniband(&host) < most_infiniband,
             };
             let mut own = BTreeMap::<State, Vec<&RdmaPort>>::new();
-            for rdma in record.rdma_ports(host) {
-                if let Some(state) = fault(record, host, rdma, &usual[&rdma.port.label()], short) {
-                    own.entry(state).or_default().push(rdma.port);
+            for port in record.rdma_ports(host) {
+                if let Some(state) = fault(record, host, port, &usual[&port.label()], short) {
+                    own.entry(state).or_default().push(port);
                 }
             }
             for (state, ports) in own {
@@ -137,19 +136,19 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
 fn by_label(
     record: &Record,
     hosts: impl Iterator<Item = HostId>,
-) -> BTreeMap<String, Vec<Rdma<'_>>> {
-    let mut by_label = BTreeMap::<String, Vec<Rdma>>::new();
-    for rdma in hosts.flat_map(|host| record.rdma_ports(host)) {
-        by_label.entry(rdma.port.label()).or_default().push(rdma);
+) -> BTreeMap<String, Vec<&RdmaPort>> {
+    let mut by_label = BTreeMap::<String, Vec<&RdmaPort>>::new();
+    for port in hosts.flat_map(|host| record.rdma_ports(host)) {
+        by_label.entry(port.label()).or_default().push(port);
     }
     by_label
 }
 
 /// The active ports that each should have. A few with more are gateways or the like, and set no standard.
-fn usual_count(like: &Like, mut counts: Vec<usize>) -> usize {
+fn usual_count(class: &HardwareClass, mut counts: Vec<usize>) -> usize {
     counts.sort_unstable();
     let runs = counts.chunk_by(usize::eq).filter(|run| run.len() >= AGREEING_NODES);
-    let usual = match like.is_known() {
+    let usual = match class.is_known() {
         true => runs.filter(|run| !are_odd(run.len(), counts.len())).max_by_key(|run| run[0]),
         false => runs.max_by_key(|run| run.len()),
     };
@@ -157,11 +156,11 @@ fn usual_count(like: &Like, mut counts: Vec<usize>) -> usize {
 }
 
 impl<'a> Usual<'a> {
-    fn of(like: &Like, ports: &[Rdma<'a>]) -> Self {
-        let active = || ports.iter().filter(|it| it.port.is_active());
+    fn of(class: &HardwareClass, ports: &[&'a RdmaPort]) -> Self {
+        let active = || ports.iter().filter(|it| it.is_active());
         let mut rates = BTreeMap::<_, Vec<u32>>::new();
-        active().for_each(|it| rates.entry(model(*it)).or_default().push(it.port.rate_mbit));
-        let layer = commonest(active().filter_map(|it| it.layer()));
+        active().for_each(|it| rates.entry(model(*it)).or_default().push(it.rate_mbit));
+        let layer = commonest(active().filter_map(|it| it.link_layer));
         Self {
             ports: ports.len(),
             active: active().count(),
@@ -172,20 +171,20 @@ impl<'a> Usual<'a> {
                 .map(|(layer, _)| layer),
             rates: rates
                 .into_iter()
-                .filter_map(|(model, rates)| Some((model, like.standard(rates)?)))
+                .filter_map(|(model, rates)| Some((model, class.standard(rates)?)))
                 .collect(),
             partitions: usual_partitions(ports),
         }
     }
 }
 
-fn model(rdma: Rdma<'_>) -> Option<&str> {
-    rdma.adapter().map(|it| it.model.as_str()).filter(|model| !model.is_empty())
+fn model(port: &RdmaPort) -> Option<&str> {
+    Some(port.adapter.model.as_str()).filter(|model| !model.is_empty())
 }
 
-fn usual_partitions(ports: &[Rdma]) -> BTreeSet<u16> {
-    let active = ports.iter().filter(|it| it.port.is_active() && it.may_be_infiniband());
-    let usual = commonest(active.clone().map(|it| partitions(it.port)));
+fn usual_partitions(ports: &[&RdmaPort]) -> BTreeSet<u16> {
+    let active = ports.iter().filter(|it| it.is_active() && it.may_be_infiniband());
+    let usual = commonest(active.clone().map(|it| partitions(it)));
     usual.filter(|(_, count)| 2 * count > active.count()).unwrap_or_default().0
 }
 
@@ -193,14 +192,21 @@ fn partitions(port: &RdmaPort) -> BTreeSet<u16> {
     port.partitions.iter().copied().collect()
 }
 
-fn fault(record: &Record, host: HostId, rdma: Rdma, usual: &Usual, short: Short) -> Option<State> {
-    let (agent, port) = (record.hosts[host].agent.as_ref()?, rdma.port);
-    if let Some((own, usual)) = rdma.layer().zip(usual.layer).filter(|(own, usual)| own != usual) {
+fn fault(
+    record: &Record,
+    host: HostId,
+    port: &RdmaPort,
+    usual: &Usual,
+    short: Short,
+) -> Option<State> {
+    let agent = record.hosts[host].agent.as_ref()?;
+    if let Some((own, usual)) = port.link_layer.zip(usual.layer).filter(|(own, usual)| own != usual)
+    {
         // An extra card can take the name, with the usual one further on.
         return short.of_infiniband.then_some(State::Layer { own, usual });
     } else if !port.is_active() {
-        let has_infiniband = record.active_rdma_ports(host).any(Rdma::may_be_infiniband);
-        return inactive(agent, rdma, usual, short.of_ports, has_infiniband);
+        let has_infiniband = record.active_rdma_ports(host).any(RdmaPort::may_be_infiniband);
+        return inactive(agent, port, usual, short.of_ports, has_infiniband);
     }
     let own = partitions(port);
     let can_talk = |key: &u16| {
@@ -208,13 +214,13 @@ fn fault(record: &Record, host: HostId, rdma: Rdma, usual: &Usual, short: Short)
             other | FULL_MEMBER == key | FULL_MEMBER && (other | key) & FULL_MEMBER != 0
         })
     };
-    if rdma.may_be_infiniband()
+    if port.may_be_infiniband()
         && usual.partitions.iter().any(|key| key & FULL_MEMBER != 0 && !can_talk(key))
     {
         let is_apart = !usual.partitions.iter().any(can_talk);
         return Some(State::Partition { own, usual: usual.partitions.clone(), is_apart });
     }
-    if let Some(usual) = usual.rates.get(&model(rdma)).filter(|usual| port.rate_mbit < **usual) {
+    if let Some(usual) = usual.rates.get(&model(port)).filter(|usual| port.rate_mbit < **usual) {
         return Some(State::Slower { own: port.rate_mbit, usual: *usual });
     }
     let after = agent.rdma_after.iter().find(|after| after.label() == port.label())?;
@@ -229,24 +235,24 @@ fn fault(record: &Record, host: HostId, rdma: Rdma, usual: &Usual, short: Short)
 /// A spare port with no cable is no fault, on one node or on all.
 fn inactive(
     agent: &Agent,
-    rdma: Rdma,
+    port: &RdmaPort,
     usual: &Usual,
     has_too_few: bool,
     has_infiniband: bool,
 ) -> Option<State> {
-    let RdmaPort { state, physical_state, interfaces, .. } = rdma.port;
+    let RdmaPort { state, physical_state, interfaces, .. } = port;
     let mut own = agent.inventory.interfaces.iter().filter(|it| interfaces.contains(&it.name));
     let has_address = own.any(|it| it.up && !it.addresses.is_empty());
     let mut latest = agent.latest_inventory().rdma_ports.iter();
     // Where it has come back, its interface's carrier says so.
-    if has_address && latest.any(|it| it.label() == rdma.port.label() && it.is_active()) {
+    if has_address && latest.any(|it| it.label() == port.label() && it.is_active()) {
         return None;
     }
-    let awaits_manager = physical_state == "LinkUp" && rdma.may_be_infiniband();
+    let awaits_manager = physical_state == "LinkUp" && port.may_be_infiniband();
     let need = match () {
         _ if has_address || awaits_manager && !has_infiniband => Some(Need::Own),
         _ if !has_too_few || usual.active < AGREEING_NODES => None,
-        _ if 2 * usual.active >= usual.ports && (rdma.may_be_infiniband() || !has_infiniband) => {
+        _ if 2 * usual.active >= usual.ports && (port.may_be_infiniband() || !has_infiniband) => {
             Some(Need::Most)
         }
         _ => Some(Need::Some),
@@ -276,11 +282,11 @@ fn cause(evidence: &Evidence, state: State, (hosts, ports): Affected) -> Cause {
     let is_cut = matches!(state.need(), Some(Need::Own | Need::Most));
     let interfaces: BTreeSet<&str> =
         ports.iter().flat_map(|it| &it.interfaces).map(String::as_str).collect();
-    let likes = evidence.likes.like(hosts[0]).map_or(&[][..], |like| &like.hosts);
+    let classes = evidence.classes.class(hosts[0]).map_or(&[][..], |class| &class.hosts);
     // A node whose port is down may have lost the address, and with it its place in the network.
     let on_ports = evidence.fabrics.iter().filter(|fabric| {
         let own = fabric.end(hosts[0]).map(|end| end.interface.as_str());
-        own.or_else(|| Some(fabric.usual_among(likes)?.0))
+        own.or_else(|| Some(fabric.usual_among(classes)?.0))
             .is_some_and(|name| interfaces.contains(name))
     });
     let nets: Vec<_> = on_ports.map(|fabric| fabric.net).collect();

@@ -38,7 +38,7 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
 /// Nodes that have no route to a peer that they could not reach, each with one such peer.
 fn unrouted<'a>(fabric: &Fabric<'a>, carries_slurm: bool) -> BTreeMap<HostId, &'a Endpoint> {
     let silent = fabric.pairs.iter().filter(|(_, pair)| pair.is_silent());
-    let both_ways = silent.flat_map(|(&(a, b), _)| [(a, b), (b, a)]);
+    let both_directions = silent.flat_map(|(&(a, b), _)| [(a, b), (b, a)]);
     let lacks_route = |(host, peer): (HostId, HostId)| {
         let (interface, peer) = (fabric.interface(host)?, fabric.end(peer)?);
         (interface.is_live() && !routes(interface, peer.address.addr())).then_some((host, peer))
@@ -48,7 +48,7 @@ fn unrouted<'a>(fabric: &Fabric<'a>, carries_slurm: bool) -> BTreeMap<HostId, &'
     let masked = fabric.network.ends.iter().filter(|end| has_wrong_netmask(end));
     let to_controller =
         masked.flat_map(|end| controller.clone().map(|controller| (end.host, controller.host)));
-    to_controller.chain(both_ways).filter_map(lacks_route).collect()
+    to_controller.chain(both_directions).filter_map(lacks_route).collect()
 }
 
 fn has_wrong_netmask(end: &Endpoint) -> bool {

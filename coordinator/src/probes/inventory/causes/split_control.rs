@@ -43,8 +43,8 @@ impl Fault for Split {
         });
         let summary =
             format!("Slurm's traffic is split between networks: it reaches {}", words::list(parts));
-        let advice = "Point every NodeAddr at one network: nodes forward messages for \
-        each other, so trouble on either now hits all";
+        let advice = "Point every NodeAddr at one network: nodes forward messages for each other, \
+                      so trouble on either now hits all";
         let listed = by_network.iter().map(|(net, hosts)| {
             (
                 &record.networks[*net].id,

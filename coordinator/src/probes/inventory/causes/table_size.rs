@@ -86,7 +86,8 @@ impl Fault for ShortOfNeighbours {
         let Self { ipv6, table, needed: all } = *self;
         let state = match all > table.gc_thresh2 {
             true => format!(
-                "is too small for this job: it needs {} entries, evicts from {} and refuses from {}",
+                "is too small for this job: it needs {} entries, evicts from {} and refuses from \
+                 {}",
                 thousands(all as usize),
                 thousands(table.gc_thresh2 as usize),
                 thousands(table.gc_thresh3 as usize)
@@ -135,15 +136,15 @@ impl Fault for ShortOfConntrack {
     fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
         let table = self.0;
         let summary = format!(
-            "The conntrack table on {} is nearly full, at {} of {} \
-         entries; once it is, new connections are dropped",
+            "The conntrack table on {} is nearly full, at {} of {} entries; once it is, new \
+             connections are dropped",
             names(evidence.record, &cause.hosts),
             thousands(table.entries as usize),
             thousands(table.max as usize)
         );
         let advice = format!(
-            "Run `sysctl -w net.netfilter.nf_conntrack_max={}`, and \
-         find what opens so many connections",
+            "Run `sysctl -w net.netfilter.nf_conntrack_max={}`, and find what opens so many \
+             connections",
             4 * u64::from(table.max)
         );
         Wording::new(summary, advice)
@@ -160,7 +161,7 @@ fn ephemeral_ports(evidence: &Evidence) -> Option<Cause> {
     let used_up = evidence
         .record
         .agents()
-        .filter_map(|(host, agent)| Some((host, agent.description.ports_used_up?)));
+        .filter_map(|(host, agent)| Some((host, agent.inventory.ports_used_up?)));
     let (hosts, ranges): (Vec<HostId>, Vec<(u16, u16)>) = used_up.unzip();
     let (first, last) = *ranges.first()?;
     Some(Cause::of_hosts(NoFreePort(first, last), Kind::KernelTable, Severity::Fail, hosts))
@@ -170,8 +171,13 @@ impl Fault for NoFreePort {
     fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
         let Self(first, last) = self;
         Wording::new(
-format!("Every ephemeral TCP port on {} is in use ({first}-{last}), so nothing there can listen or connect", names(evidence.record, &cause.hosts)),
-"Find what holds them with `ss -tanp`, or widen net.ipv4.ip_local_port_range",
-).with("ip_local_port_range", [first, last])
+            format!(
+                "Every ephemeral TCP port on {} is in use ({first}-{last}), so nothing there can \
+                 listen or connect",
+                names(evidence.record, &cause.hosts)
+            ),
+            "Find what holds them with `ss -tanp`, or widen net.ipv4.ip_local_port_range",
+        )
+        .with("ip_local_port_range", [first, last])
     }
 }

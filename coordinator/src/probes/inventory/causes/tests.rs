@@ -1,4 +1,3 @@
-use netcheck_proto::description::{Link, LinkRole};
 use netcheck_proto::inventory::RdmaPort;
 
 use crate::model::Purpose::{Deep, Reach};
@@ -19,7 +18,7 @@ fn a_short_carrier_drop_is_flapping_and_drains_nothing() {
         .read_again(450, 5, |it| it.carrier_changes += 2)
         .rechecked(5, Kind::Unreachable);
     assert_eq!(found(&check), ["warn flapping n5"]);
-    assert_eq!(found(&check.trains(500, Reach, port(5).alone(Clear))), ["warn flapping n5"]);
+    assert_eq!(found(&check.batches(500, Reach, port(5).alone(Clear))), ["warn flapping n5"]);
 }
 
 #[test]
@@ -50,9 +49,9 @@ fn silence_with_an_unchanged_inventory_drains() {
 fn a_carrier_drop_does_not_hide_loss_that_goes_on_after_it() {
     let check = Check::three_racks()
         .sweep(everyone().are(Clear))
-        .trains(100, Deep, port(5).are(Lossy(20)))
+        .batches(100, Deep, port(5).are(Lossy(20)))
         .read_again(200, 5, |it| it.carrier_changes += 2)
-        .trains(1200, Deep, port(5).alone(Lossy(20)));
+        .batches(1200, Deep, port(5).alone(Lossy(20)));
     assert_eq!(report(&check).verdict, Verdict::Fail, "{:?}", found(&check));
 }
 
@@ -74,7 +73,7 @@ fn with_rdma(nodes: usize, product: Option<&str>, rates: impl Fn(usize) -> Vec<u
         };
         check.agent(node).inventory.rdma_ports =
             rates(node).into_iter().zip(0..).map(port).collect();
-        check.agent(node).description.product = product.map(Into::into);
+        check.agent(node).inventory.product = product.map(Into::into);
     }
     check
 }
@@ -135,22 +134,6 @@ fn a_port_that_is_down_on_most_like_nodes_is_no_spare() {
         [1, 6, 8, 12].map(verdict),
         [Verdict::Fail, Verdict::Fail, Verdict::Warn, Verdict::Pass]
     );
-}
-
-#[test]
-fn a_tunnel_that_only_the_newer_agent_knows_for_one_is_not_missed_there() {
-    let nics = |n| {
-        vec![
-            interface("eth0", &[&format!("10.0.0.{n}/24")]),
-            interface("pods", &[&format!("10.1.0.{n}/24")]),
-        ]
-    };
-    let mut check = Check::with(8, nics);
-    check.agent(8).description.links =
-        vec![Link { index: 2, role: LinkRole::Tunnel, ..Default::default() }];
-    crate::networks::survey(&mut check.record, &Default::default());
-    assert_eq!(check.record.networks[1].ends.len(), 7);
-    assert_eq!(found(&check), ["info config-drift"]);
 }
 
 #[test]

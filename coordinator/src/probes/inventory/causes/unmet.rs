@@ -3,16 +3,15 @@
 
 use std::collections::BTreeMap;
 
-use netcheck_proto::description::LinkLayer;
-use netcheck_proto::inventory::Inventory;
+use netcheck_proto::inventory::{Inventory, LinkLayer, RdmaPort};
 
 use super::changes::unchanged;
-use super::likeness::meant_to_differ;
+use super::class_peers::meant_to_differ;
 use crate::infer::cause::{Cause, Fault};
 use crate::infer::causes::Causes;
 use crate::infer::evidence::Evidence;
 use crate::model::{
-    ExpectedInterface, ExpectedPorts, HostId, Kind, Rdma, Record, Severity, matches_any,
+    ExpectedInterface, ExpectedPorts, HostId, Kind, Record, Severity, matches_any, matches_port,
 };
 use crate::probes::phrases::{grouped, names};
 use crate::words::{self, Wording, agree, speed};
@@ -42,8 +41,10 @@ type Shortfalls = Vec<(Shortfall, String)>;
 
 pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
     let (record, mut unmet) = (evidence.record, Vec::new());
-    for (like, group) in evidence.likes.groups.iter().filter_map(|like| Some((like, like.group?))) {
-        for &host in &like.hosts {
+    for (class, group) in
+        evidence.classes.groups.iter().filter_map(|class| Some((class, class.group?)))
+    {
+        for &host in &class.hosts {
             let of_ports = group.rdma.iter().flat_map(|expected| of_ports(record, host, expected));
             let of_interfaces =
                 group.interface.iter().flat_map(|expected| of_interfaces(record, host, expected));
@@ -95,25 +96,25 @@ fn thousandfold(number: f64) -> u32 {
 }
 
 fn of_ports(record: &Record, host: HostId, expected: &ExpectedPorts) -> Shortfalls {
-    if record.hosts[host].agent.as_ref().is_none_or(|it| it.description.sysfs_stalled) {
+    if record.hosts[host].agent.as_ref().is_none_or(|it| it.inventory.sysfs_stalled) {
         return Vec::new();
     }
-    let counts = |rdma: &Rdma| {
-        rdma.layer().zip(expected.link_layer).is_none_or(|(own, wanted)| own == wanted)
-            && (expected.devices.is_empty() || rdma.matches(&expected.devices))
+    let counts = |rdma: &&RdmaPort| {
+        rdma.link_layer.zip(expected.link_layer).is_none_or(|(own, wanted)| own == wanted)
+            && (expected.devices.is_empty() || matches_port(&expected.devices, rdma))
     };
-    let ports: Vec<Rdma> = record.active_rdma_ports(host).filter(counts).collect();
+    let ports: Vec<&RdmaPort> = record.active_rdma_ports(host).filter(counts).collect();
     if ports.len() < expected.count {
         return vec![(
             Shortfall::Ports(expected.link_layer, ports.len(), expected.count),
             expected.devices.join(","),
         )];
     }
-    let shortfalls = |rdma: &Rdma| {
-        let pcie = rdma.adapter().and_then(|it| it.pcie);
-        let firmware = rdma.adapter().map(|it| &it.firmware).filter(|it| !it.is_empty());
+    let shortfalls = |rdma: &&RdmaPort| {
+        let pcie = rdma.adapter.pcie;
+        let firmware = Some(&rdma.adapter.firmware).filter(|it| !it.is_empty());
         let found = [
-            below(Some(rdma.port.rate_mbit), expected.rate_gbit.map(thousandfold), Shortfall::Rate),
+            below(Some(rdma.rate_mbit), expected.rate_gbit.map(thousandfold), Shortfall::Rate),
             below(pcie.map(|it| it.lanes), expected.pcie_lanes, Shortfall::Lanes),
             below(
                 pcie.map(|it| it.megatransfers).filter(|it| *it > 0),
@@ -125,7 +126,7 @@ fn of_ports(record: &Record, host: HostId, expected: &ExpectedPorts) -> Shortfal
                 .filter(|(own, wanted)| own != wanted)
                 .map(|(own, wanted)| Shortfall::Firmware(own.clone(), wanted.clone())),
         ];
-        found.into_iter().flatten().map(|it| (it, rdma.port.label())).collect()
+        found.into_iter().flatten().map(|it| (it, rdma.label())).collect()
     };
     unless_enough(ports.iter().map(shortfalls).collect(), expected.count)
 }

@@ -1,9 +1,9 @@
 //! `kernel-table`: a neighbour entry that gives a peer the wrong MAC.
 
 use std::collections::{BTreeSet, HashMap};
+use std::net::IpAddr;
 
 use netcheck_proto::inventory::Mac;
-use std::net::IpAddr;
 
 use super::changes::unchanged_on;
 use crate::infer::blame::Rival;
@@ -112,10 +112,9 @@ impl Fault for Misdirected {
                 address,
                 fabric.interface_of(first.host)
             ),
-            false => {
-                "Unless that adapter was just replaced, look for a second host with its address"
-                    .into()
-            }
+            false => "Unless that adapter was just replaced, look for a second host with its \
+                      address"
+                .into(),
         };
         Wording::new(summary, advice).with("mac", &first.mac).with("true_mac", true_mac)
     }

@@ -1,7 +1,8 @@
 //! `bad-path`: some flows always fail while others pass, as with a dead ECMP or LAG member.
 
-use netcheck_proto::limits::FLOWS;
 use std::net::SocketAddr;
+
+use netcheck_proto::limits::FLOWS;
 
 use crate::infer::blame::Blame;
 use crate::infer::cause::{Cause, Fault};
@@ -9,8 +10,7 @@ use crate::infer::causes::Causes;
 use crate::infer::evidence::{Evidence, Fabric};
 use crate::infer::pair::DEEP_REPEATS;
 use crate::infer::symptom::Symptom;
-use crate::model::{Kind, Severity};
-use crate::model::{Purpose, pair_key};
+use crate::model::{Kind, Purpose, Severity, pair_key};
 use crate::probes::latency::read::follow;
 use crate::words::{Wording, percent};
 
@@ -39,8 +39,8 @@ impl Fault for DeadFlows {
         let (fabric, blame) = (cause.fabric(evidence), &cause.blames[0]);
         let share = self.dead as f64 / self.flows as f64;
         let summary = format!(
-            "{} of connections {} always fail on {} while the others \
-         pass: one of several parallel links is dead",
+            "{} of connections {} always fail on {} while the others pass: one of several \
+             parallel links is dead",
             percent(share),
             blame.traffic(fabric),
             fabric.label

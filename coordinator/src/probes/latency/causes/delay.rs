@@ -54,8 +54,8 @@ impl Fault for Delay {
         );
         let advice = match blame.part {
             Part::Network => format!(
-                "Look for a flood or a loop in the core of {}; if the \
-                 distance is real, raise `latency_ceiling`",
+                "Look for a flood or a loop in the core of {}; if the distance is real, raise \
+                 `latency_ceiling`",
                 fabric.label
             ),
             _ => format!(

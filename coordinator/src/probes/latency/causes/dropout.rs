@@ -74,11 +74,11 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
 /// How often a round that lost probes came first, or after one that lost none.
 fn drops(fabric: &Fabric, blame: &Blame) -> usize {
     let mut rounds = BTreeMap::<u32, bool>::from([(0, false)]);
-    for train in
-        blame.pairs.iter().filter_map(|(a, b)| fabric.pair(*a, *b)).flat_map(|pair| &pair.trains)
+    for batch in
+        blame.pairs.iter().filter_map(|(a, b)| fabric.pair(*a, *b)).flat_map(|pair| &pair.batches)
     {
-        *rounds.entry(train.at_ms).or_default() |=
-            train.count.lost > f64::from(train.measures_loss);
+        *rounds.entry(batch.at_ms).or_default() |=
+            batch.count.lost > f64::from(batch.measures_loss);
     }
     let rounds: Vec<bool> = rounds.into_values().collect();
     rounds.windows(2).filter(|two| !two[0] && two[1]).count().max(1)
@@ -93,10 +93,10 @@ pub fn find_unplaced(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
         let mut count = Count::default();
         for (&(a, b), pair) in &fabric.pairs {
             let swept = pair
-                .trains
+                .batches
                 .iter()
-                .filter(|it| it.purpose == Purpose::Sweep && pair.directions[it.way].answered);
-            let swept: Count = swept.map(|train| train.count).sum();
+                .filter(|it| it.purpose == Purpose::Sweep && pair.directions[it.dir].answered);
+            let swept: Count = swept.map(|batch| batch.count).sum();
             let is_named =
                 || causes.on_path(fabric, a, b).any(|cause| cause.severity > Severity::Info);
             count = count

@@ -100,10 +100,10 @@ impl Loss {
         let pairs = if own.is_empty() { shared } else { own };
         let burst = burst_length(pairs.iter().map(|(_, pair)| *pair));
         let count = |((a, _), pair): &Tested, side: usize| -> Count {
-            let way = usize::from(!part.holds(&fabric.layout, *a)) ^ side;
+            let dir = usize::from(!part.holds(&fabric.layout, *a)) ^ side;
             pair.losses
                 .iter()
-                .map(|test| Count { lost: test.by_direction[way], ..test.count })
+                .map(|test| Count { lost: test.by_direction[dir], ..test.count })
                 .sum()
         };
         let [outbound, inbound] =

@@ -104,8 +104,8 @@ impl Fault for Differing {
             words::count(usual, "other node")
         );
         let advice = format!(
-            "Give every node the same MTU, as with `ip link set {} mtu {}`: \
- TCP adapts, but UDP and RDMA traffic does not",
+            "Give every node the same MTU, as with `ip link set {} mtu {}`: TCP adapts, but UDP \
+             and RDMA traffic does not",
             fabric.network.interface, fabric.usual_mtu
         );
         let smallest = self.0.keys().fold(fabric.usual_mtu, |least, mtu| least.min(*mtu));

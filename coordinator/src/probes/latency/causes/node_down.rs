@@ -128,8 +128,8 @@ fn was_sought_on_a_second_cable(evidence: &Evidence, home: &Fabric, witness: Hos
 
 /// Its neighbours could try neither ARP nor slurmd's port, which any firewall of a working node lets through.
 fn may_be_firewalled(host: &Host) -> bool {
-    host.testimony.iter().filter_map(|ping| ping.link_asked).max() == Some(false)
-        && !host.testimony.iter().any(|ping| ping.slurmd_tried)
+    host.peer_pings.iter().filter_map(|ping| ping.link_asked).max() == Some(false)
+        && !host.peer_pings.iter().any(|ping| ping.slurmd_tried)
 }
 
 impl Fault for Down {
@@ -140,7 +140,8 @@ impl Fault for Down {
             Self::Host => {
                 let witnesses = credible_pings(evidence, host);
                 let summary = format!(
-                    "{} answers on no network: {} got nothing from {}, and no agent answers to its name",
+                    "{} answers on no network: {} got nothing from {}, and no agent answers to \
+                     its name",
                     host.name,
                     words::count(witnesses.len(), "peer"),
                     host.address().map(|address| address.to_string()).unwrap_or_default(),
@@ -169,8 +170,8 @@ impl Fault for Down {
             ),
             Self::Several => Wording::new(
                 format!("{} answer on no network", names(record, &cause.hosts)),
-                "Several at once suggests a switch or a power feed: check what \
- they share, and the coordinator's own link",
+                "Several at once suggests a switch or a power feed: check what they share, and \
+                 the coordinator's own link",
             ),
             Self::Rack => {
                 let switch = &cause.switches[0];

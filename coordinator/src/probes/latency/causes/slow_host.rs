@@ -54,8 +54,8 @@ impl Fault for SlowHost {
             names(evidence.record, &cause.hosts),
             duration(self.rtt_us.into())
         );
-        let advice = "It is the host and not the network: look at its load, \
- memory pressure and CPU throttling";
+        let advice = "It is the host and not the network: look at its load, memory pressure and \
+                      CPU throttling";
         Wording::new(summary, advice)
             .with("host_delay_us", self.delay_us)
             .with("rtt_us", self.rtt_us)

@@ -11,15 +11,18 @@ const R2: &[usize] = &[4, 5, 6];
 fn an_uplink_that_was_down_for_150_ms_is_flapping() {
     let check = Check::three_racks()
         .sweep(uplink(R2).are(Cut))
-        .trains(160, Reach, uplink(R2).alone(Clear))
-        .trains(200, Deep, uplink(R2).alone(Clear));
+        .batches(160, Reach, uplink(R2).alone(Clear))
+        .batches(200, Deep, uplink(R2).alone(Clear));
     assert_eq!(found(&check), ["warn flapping r2"]);
 }
 
 #[test]
 fn loss_that_the_table_shows_is_no_pass_even_if_no_retest_placed_it() {
-    let check =
-        Check::three_racks().sweep(uplink(R2).are(Cut)).trains(160, Reach, uplink(R2).alone(Clear));
+    let check = Check::three_racks().sweep(uplink(R2).are(Cut)).batches(
+        160,
+        Reach,
+        uplink(R2).alone(Clear),
+    );
     assert_eq!(report(&check).networks[0].loss_percent, 50.0);
     assert_eq!(found(&check), ["warn flapping"]);
 }
@@ -73,10 +76,10 @@ fn of_two_racks_the_controller_shows_which_is_cut_off() {
 fn lossy_port(percent: usize, rounds: u32) -> Check {
     let check = Check::three_racks()
         .sweep(everyone().are(Clear))
-        .trains(100, Deep, port(5).are(Lossy(percent)))
+        .batches(100, Deep, port(5).are(Lossy(percent)))
         .rechecked(5, Kind::Loss);
     (1..rounds).fold(check, |check, round| {
-        check.trains(100 + 1100 * round, Deep, port(5).alone(Lossy(percent)))
+        check.batches(100 + 1100 * round, Deep, port(5).alone(Lossy(percent)))
     })
 }
 
@@ -96,7 +99,7 @@ fn eight_percent_loss_that_lasts_drains() {
 fn one_lucky_witness_does_not_clear_a_lossy_node() {
     for lucky in [1, 4] {
         let unlucky = move |a, b| port(5)(a, b) && !pair(5, lucky)(a, b);
-        let check = Check::three_racks().sweep(everyone().are(Clear)).trains(
+        let check = Check::three_racks().sweep(everyone().are(Clear)).batches(
             100,
             Deep,
             unlucky.are(Lossy(2)),
@@ -109,19 +112,19 @@ fn one_lucky_witness_does_not_clear_a_lossy_node() {
 fn a_slow_pair_does_not_hide_loss_on_another() {
     let check = Check::three_racks()
         .sweep(pair(1, 4).are(Slow))
-        .trains(100, Timing, pair(1, 4).alone(Slow))
-        .trains(200, Deep, pair(2, 7).alone(Lossy(10)));
+        .batches(100, Timing, pair(1, 4).alone(Slow))
+        .batches(200, Deep, pair(2, 7).alone(Lossy(10)));
     assert_eq!(found(&check), ["fail loss n2-n7", "warn latency n1-n4"]);
 }
 
 #[test]
 fn loss_on_the_slow_pair_itself_is_the_same_finding() {
-    let check = Check::three_racks().sweep(pair(1, 4).are(Slow)).trains(
+    let check = Check::three_racks().sweep(pair(1, 4).are(Slow)).batches(
         100,
         Timing,
         pair(1, 4).alone(Slow),
     );
-    let mut check = check.trains(200, Deep, pair(1, 4).alone(Lossy(10)));
+    let mut check = check.batches(200, Deep, pair(1, 4).alone(Lossy(10)));
     check.record.samples.last_mut().unwrap().rtt_us.fill(20_000);
     assert_eq!(found(&check), ["fail latency n1-n4"]);
 }
@@ -138,7 +141,7 @@ fn scattered_single_losses_on_a_large_network_raise_nothing() {
         true => Clear,
         false => Path::Untried,
     };
-    let retested = check.clone().trains(100, Deep, again);
+    let retested = check.clone().batches(100, Deep, again);
     assert!(retested.record.samples.iter().any(|it| it.purpose == Deep && it.lost.len() == 1));
     for check in [check, retested] {
         assert_eq!((found(&check), report(&check).verdict), (vec![], Verdict::Pass));
@@ -148,9 +151,9 @@ fn scattered_single_losses_on_a_large_network_raise_nothing() {
 /// n5's full-size probes are lost, and the small ones beside them meet `control`.
 fn full_size_lost(control: Path) -> Check {
     let check =
-        Check::three_racks().sweep(everyone().are(Clear)).trains(20, FullSize, port(5).are(Cut));
+        Check::three_racks().sweep(everyone().are(Clear)).batches(20, FullSize, port(5).are(Cut));
     [100, 1200].into_iter().fold(check.rechecked(5, Kind::Mtu), |check, at_ms| {
-        check.trains(at_ms, FullSizeAgain, port(5).alone(Cut)).trains(
+        check.batches(at_ms, FullSizeAgain, port(5).alone(Cut)).batches(
             at_ms,
             Control,
             port(5).alone(control),
@@ -175,7 +178,7 @@ fn full_size_probes_lost_beside_small_ones_that_pass_are_an_mtu() {
 fn a_pair_that_was_tested_in_a_pause_does_not_split_a_lossy_uplink() {
     let lossy = |a, b| uplink(R2)(a, b) && !pair(1, 4)(a, b) && !pair(4, 8)(a, b);
     let check =
-        Check::three_racks().sweep(everyone().are(Clear)).trains(100, Deep, lossy.are(Lossy(20)));
+        Check::three_racks().sweep(everyone().are(Clear)).batches(100, Deep, lossy.are(Lossy(20)));
     assert_eq!(found(&check), ["fail loss r2"]);
 }
 
@@ -184,11 +187,11 @@ fn a_pair_that_stays_silent_beside_plain_traffic_is_no_part_of_a_dropout() {
     let back = |a, b| uplink(R2)(a, b) && !pair(1, 4)(a, b);
     let check = Check::three_racks()
         .sweep(uplink(R2).are(Cut))
-        .trains(160, Reach, back.alone(Clear))
-        .trains(200, Deep, back.alone(Clear))
+        .batches(160, Reach, back.alone(Clear))
+        .batches(200, Deep, back.alone(Clear))
         .silent_at(&[300, 1400], pair(1, 4));
     assert_eq!(found(&check), ["warn flapping r2"]);
-    let beside = |check: Check, at| check.trains(at, Control, pair(1, 5).alone(Clear));
+    let beside = |check: Check, at| check.batches(at, Control, pair(1, 5).alone(Clear));
     let check = [300, 1400].into_iter().fold(check, beside);
     assert_eq!(found(&check), ["fail unreachable n1-n4", "warn flapping r2"]);
 }
@@ -198,7 +201,7 @@ fn full_size_probes_that_meet_a_filtered_port_are_no_mtu() {
     let inward = |_, to| to == 5;
     let check = Check::three_racks().sweep(inward.are(Cut));
     let check = [100, 1200].into_iter().fold(check, |check, at_ms| {
-        check.trains(at_ms, FullSizeAgain, inward.alone(Cut)).trains(
+        check.batches(at_ms, FullSizeAgain, inward.alone(Cut)).batches(
             at_ms,
             Control,
             (|from, _| from == 5).alone(Clear),

@@ -1,6 +1,6 @@
 //! `unreachable`: nothing gets through an interface, a switch, a group, a pair or one direction.
 
-use netcheck_proto::description::LinkRole;
+use netcheck_proto::inventory::LinkRole;
 
 use super::node_down;
 use crate::infer::blame::Blame;
@@ -61,7 +61,8 @@ impl Fault for NothingGetsThrough {
                 }
                 if others.clone().any(|peer| arrives(peer, *host)) {
                     format!(
-                        "Nothing that {name} sends on {interface} arrives, though it hears its peers"
+                        "Nothing that {name} sends on {interface} arrives, though it hears its \
+                         peers"
                     )
                 } else if others.any(|peer| arrives(*host, peer)) {
                     format!("Nothing reaches {name} on {interface}, though its peers hear it")
@@ -80,15 +81,16 @@ impl Fault for NothingGetsThrough {
                 advice = match blame.rivals.iter().any(|it| it.margin < CANDIDATE_MARGIN) {
                     true => "Two nodes cannot show which end is at fault: check again with a third"
                         .into(),
-                    false => "Both ends reach other nodes, so look for a firewall \
-                    rule, an ACL or a route that names them"
+                    false => "Both ends reach other nodes, so look for a firewall rule, an ACL or \
+                              a route that names them"
                         .into(),
                 };
                 match *pairs {
                     [(a, b)] if arrives(a, b) != arrives(b, a) => {
                         let (from, to) = if arrives(a, b) { (b, a) } else { (a, b) };
                         format!(
-                            "Nothing from {} reaches {} on {network}, though the other direction works",
+                            "Nothing from {} reaches {} on {network}, though the other direction \
+                             works",
                             record.name(from),
                             record.name(to)
                         )
@@ -98,13 +100,13 @@ impl Fault for NothingGetsThrough {
             }
             (part, _) => {
                 let hosts = part.hosts(fabric);
-                let dark: Vec<_> =
-                    hosts.iter().copied().filter(|host| fabric.is_dark(*host)).collect();
-                if 2 * dark.len() > hosts.len() {
+                let link_down: Vec<_> =
+                    hosts.iter().copied().filter(|host| fabric.is_link_down(*host)).collect();
+                if 2 * link_down.len() > hosts.len() {
                     advice = format!(
                         "{} {} no carrier. {advice}, starting with its power",
-                        names(record, &dark),
-                        words::agree(dark.len(), "has", "have")
+                        names(record, &link_down),
+                        words::agree(link_down.len(), "has", "have")
                     );
                 }
                 format!("Nothing gets through {} on {network}", blame.traffic(fabric))
@@ -129,8 +131,8 @@ fn link_advice(fabric: &Fabric, host: HostId) -> Option<String> {
     let name = &interface.name;
     match (interface.up, interface.carrier) {
         (false, _) => Some(format!(
-            "{name} is switched off: bring it up with `ip link set \
-             {name} up`, and find out why it was down"
+            "{name} is switched off: bring it up with `ip link set {name} up`, and find out why \
+             it was down"
         )),
         (true, false) => Some(format!("{name} has no carrier: check its cable and switch port")),
         (true, true) => None,
@@ -143,7 +145,7 @@ fn misrouting(fabric: &Fabric, answer: &RouteAnswer) -> Option<(String, String)>
     let (routing, agent) = (answer.routing?, fabric.record.hosts[answer.host].agent.as_ref()?);
     let (name, interface, address) =
         (fabric.record.name(answer.host), &own.interface, own.address.addr());
-    if agent.role_of(fabric.interface(answer.host)?) == LinkRole::Loopback {
+    if fabric.interface(answer.host)?.role == LinkRole::Loopback {
         return None;
     }
     let exit = routing
@@ -158,10 +160,12 @@ fn misrouting(fabric: &Fabric, answer: &RouteAnswer) -> Option<(String, String)>
         Some(exit) if exit == interface => return None,
         Some(exit) if own.pinned && !routing.accepts_reply => (
             format!(
-                "rp_filter on {name} drops what comes in on {interface}, because the way back leaves by {exit}"
+                "rp_filter on {name} drops what comes in on {interface}, because the way back \
+                 leaves by {exit}"
             ),
             format!(
-                "Restore the rule that routes traffic from {address} out of {interface} (`ip rule`), or set rp_filter=2 there"
+                "Restore the rule that routes traffic from {address} out of {interface} (`ip \
+                 rule`), or set rp_filter=2 there"
             ),
         ),
         Some(_) if own.pinned => return None,

@@ -9,7 +9,6 @@ use crate::infer::pair::Pair;
 use crate::infer::part::Part;
 use crate::infer::symptom::Symptom;
 use crate::infer::witnesses::Suspicion;
-
 use crate::model::{HostId, Purpose};
 use crate::session::order::{Round, close_look};
 

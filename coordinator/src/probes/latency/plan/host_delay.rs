@@ -10,13 +10,13 @@ use crate::session::order::{Order, Round, order};
 /// Hosts looked at in a round. Under general load many seem slow, and the worst speak for the rest.
 const SUSPECTS: usize = 8;
 
-/// A host's slowest answers so far, and how many of its trains were mostly slow.
+/// A host's slowest answers so far, and how many of its batches were mostly slow.
 #[derive(Default)]
 struct Delays {
     call_us: u32,
     packet_us: u32,
-    trains: usize,
-    slow_trains: usize,
+    batches: usize,
+    slow_batches: usize,
 }
 
 pub fn plan(evidence: &Evidence, round: &mut Round) {
@@ -42,8 +42,8 @@ pub fn plan(evidence: &Evidence, round: &mut Round) {
                 {
                     delays.entry(host).and_modify(|delays| {
                         delays.packet_us = delays.packet_us.max(delay.max_us);
-                        delays.trains += 1;
-                        delays.slow_trains += usize::from(delay.median_us > threshold);
+                        delays.batches += 1;
+                        delays.slow_batches += usize::from(delay.median_us > threshold);
                     });
                 }
             }
@@ -56,7 +56,7 @@ pub fn plan(evidence: &Evidence, round: &mut Round) {
     let [call_limit, packet_limit] = [usual(|it| it.call_us), usual(|it| it.packet_us)]
         .map(|usual| usual.saturating_mul(2).max(threshold));
     let seems_slow = |it: &Delays| {
-        it.call_us > call_limit || it.packet_us > packet_limit || 3 * it.slow_trains > it.trains
+        it.call_us > call_limit || it.packet_us > packet_limit || 3 * it.slow_batches > it.batches
     };
     let worst: HashMap<HostId, u32> =
         delays.iter().map(|(host, it)| (*host, it.call_us.max(it.packet_us))).collect();

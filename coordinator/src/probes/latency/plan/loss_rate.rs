@@ -20,10 +20,10 @@ const BLAMES: usize = 16;
 
 pub fn plan(fabric: &Fabric, causes: &Causes, round: &mut Round) {
     let mut send = |pairs: &[(HostId, HostId)], probes: f64| {
-        let trains = (probes / DEEP_PROBES).ceil() as usize;
-        let spread = pairs.iter().step_by((pairs.len() / trains.max(1)).max(1));
+        let batches = (probes / DEEP_PROBES).ceil() as usize;
+        let spread = pairs.iter().step_by((pairs.len() / batches.max(1)).max(1));
         round.orders.extend(
-            spread.cycle().take(trains).map(|(a, b)| close_look(fabric, *a, *b, Purpose::Deep)),
+            spread.cycle().take(batches).map(|(a, b)| close_look(fabric, *a, *b, Purpose::Deep)),
         );
     };
     let limits = &fabric.record.policy.thresholds;

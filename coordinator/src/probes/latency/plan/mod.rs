@@ -1,4 +1,4 @@
-//! Decides which trains to send: few for healthy pairs, many for suspects.
+//! Decides which batches to send: few for healthy pairs, many for suspects.
 
 mod confirm;
 mod host_delay;

@@ -42,7 +42,7 @@ pub fn plan(fabric: &Fabric, causes: &Causes, number: usize, timeout: Duration, 
         .pairs
         .values()
         .flat_map(|pair| &pair.directions)
-        .map(|way| u128::from(way.waited_ms));
+        .map(|dir| u128::from(dir.waited_ms));
     let has_waited = 3 * waits.max().unwrap_or(0) >= 2 * timeout.as_millis();
     let mut planner = Planner {
         fabric,
@@ -63,7 +63,7 @@ pub fn plan(fabric: &Fabric, causes: &Causes, number: usize, timeout: Duration, 
     let deciders =
         blames.iter().map(|blame| suspicion.deciders(blame, |_, a, b| fabric.pair(a, b).is_none()));
     for ends in deciders.filter(|pairs| !pairs.is_empty()).take(BLAMES).flatten() {
-        planner.both_ways(ends, (timeout / 8).max(short_wait(fabric)));
+        planner.both_directions(ends, (timeout / 8).max(short_wait(fabric)));
     }
 }
 
@@ -71,17 +71,22 @@ impl Planner<'_> {
     fn retest(&mut self, (a, b): (HostId, HostId), pair: &Pair) {
         let (fabric, outage) = (self.fabric, pair.outage());
         let is_nodes = fabric.pairs.contains_key(&(a, b));
-        let ways = pair.directions.iter().zip([(a, b), (b, a)]);
-        let mut unanswered = ways.filter(|(way, _)| {
-            is_nodes && !way.answered && (way.sent > 0 || !pair.has_round_trip())
+        let dirs = pair.directions.iter().zip([(a, b), (b, a)]);
+        let mut unanswered = dirs.filter(|(dir, _)| {
+            is_nodes && !dir.answered && (dir.sent > 0 || !pair.has_round_trip())
         });
-        let retests = unanswered.clone().map(|(way, _)| way.retests).min();
+        let retests = unanswered.clone().map(|(dir, _)| dir.retests).min();
         if outage.map_or(retests == Some(0), |it| it.retested != [true; 2]) {
             // Without a carrier nothing can be on its way, and with a round trip the delay is known.
-            let may_be_slow =
-                is_nodes && !pair.has_round_trip() && !fabric.is_dark(a) && !fabric.is_dark(b);
-            self.both_ways((a, b), if may_be_slow { self.first_wait } else { short_wait(fabric) });
-            unanswered.filter(|(way, _)| way.retests == 0).for_each(|(_, ends)| self.ping(ends));
+            let may_be_slow = is_nodes
+                && !pair.has_round_trip()
+                && !fabric.is_link_down(a)
+                && !fabric.is_link_down(b);
+            self.both_directions(
+                (a, b),
+                if may_be_slow { self.first_wait } else { short_wait(fabric) },
+            );
+            unanswered.filter(|(dir, _)| dir.retests == 0).for_each(|(_, ends)| self.ping(ends));
         } else if retests == Some(1) && fabric.is_connected((a, b), pair) {
             // Only our port seems filtered, but other traffic may have passed at another moment.
             let (count, gap_ms) = if pair.has_round_trip() { (4, 0) } else { (16, 50) };
@@ -93,21 +98,21 @@ impl Planner<'_> {
             self.round.orders.extend(orders);
         } else if let Some((from, to)) = self.control_for((a, b), pair) {
             self.lone_pairs += 1;
-            self.both_ways((a, b), short_wait(fabric));
+            self.both_directions((a, b), short_wait(fabric));
             self.round.orders.push(close_look(fabric, from, to, Purpose::Control));
         } else if (outage.is_some() || retests.is_some()) && is_nodes && self.is_lone(a, b) {
             if retests.is_some_and(|tries| tries < RESOLUTION_TRIES)
                 && self.is_throttled((a, b), pair)
             {
-                self.both_ways((a, b), self.timeout);
+                self.both_directions((a, b), self.timeout);
             } else if !pair.was_tested(Purpose::EveryFlow) && self.lone_pairs < LONE_PAIRS_PER_ROUND
             {
                 self.lone_pairs += 1;
                 self.round.orders.extend(
                     [(a, b), (b, a)].map(|(from, to)| order(fabric, from, to, Purpose::EveryFlow)),
                 );
-                let unpinged = unanswered.find(|(way, _)| way.knock.is_none());
-                self.round.knocks.extend(unpinged.map(|(_, (from, to))| (fabric.net, from, to)));
+                let unpinged = unanswered.find(|(dir, _)| dir.ping.is_none());
+                self.round.pings.extend(unpinged.map(|(_, (from, to))| (fabric.net, from, to)));
             }
         }
     }
@@ -116,7 +121,7 @@ impl Planner<'_> {
         Order { wait, first_flow: self.first_flow, ..order(self.fabric, from, to, Purpose::Reach) }
     }
 
-    fn both_ways(&mut self, (a, b): (HostId, HostId), wait: Duration) {
+    fn both_directions(&mut self, (a, b): (HostId, HostId), wait: Duration) {
         let orders = [(a, b), (b, a)].map(|ends| self.order(ends, wait));
         self.round.orders.extend(orders);
     }
@@ -126,13 +131,13 @@ impl Planner<'_> {
         let (fabric, tried) = (self.fabric, self.pings.entry(to).or_default());
         let is_worth_it = fabric.works(from) || *tried < 1 || !fabric.works(to);
         if !fabric.responds(to)
-            && !fabric.is_dark(from)
-            && !fabric.is_dark(to)
+            && !fabric.is_link_down(from)
+            && !fabric.is_link_down(to)
             && is_worth_it
             && *tried < PINGS_PER_HOST
         {
             *tried += 1;
-            self.round.knocks.push((fabric.net, from, to));
+            self.round.pings.push((fabric.net, from, to));
         }
     }
 
@@ -162,7 +167,7 @@ impl Planner<'_> {
     fn is_throttled(&self, (a, b): (HostId, HostId), pair: &Pair) -> bool {
         self.fabric.works(a)
             && self.fabric.works(b)
-            && pair.directions.iter().any(|way| !way.resolved && !way.no_route)
+            && pair.directions.iter().any(|dir| !dir.resolved && !dir.no_route)
     }
 
     /// An echo from before a pair fell silent does not show that its ends still reach others.
@@ -186,7 +191,7 @@ impl Planner<'_> {
                 }
             }
         }
-        for host in fabric.network.hosts().filter(|host| fabric.is_dark(*host)) {
+        for host in fabric.network.hosts().filter(|host| fabric.is_link_down(*host)) {
             let read_ms = fabric.record.hosts[host]
                 .agent
                 .as_ref()

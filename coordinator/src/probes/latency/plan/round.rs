@@ -11,8 +11,8 @@ use crate::model::Purpose;
 use crate::model::thresholds::CONTROL_PROBES;
 use crate::session::order::{Order, Round, close_look};
 
-/// A pair whose trains keep proving nothing is given up on.
-const VOID_TRAINS: u8 = 6;
+/// A pair whose batches keep proving nothing is given up on.
+const VOID_BATCHES: u8 = 6;
 /// Deep tests that it takes to see that a loss is still there.
 const DEEP_RECHECKS: usize = 4;
 
@@ -37,13 +37,13 @@ pub fn rechecks(evidence: &Evidence, causes: &[&Cause]) -> Round {
     let mut orders = Vec::new();
     for blame in causes.iter().flat_map(|cause| &cause.blames) {
         let fabric = evidence.fabric(blame.net);
-        let (purpose, trains) = match blame.symptom {
+        let (purpose, batches) = match blame.symptom {
             Symptom::NoEcho => (Purpose::Reach, blame.pairs.len()),
             Symptom::Oversize => (Purpose::FullSizeAgain, blame.pairs.len()),
             Symptom::Loss | Symptom::DeadFlows => (Purpose::Deep, DEEP_RECHECKS),
             _ => continue,
         };
-        let pairs = blame.pairs.iter().cycle().take(trains);
+        let pairs = blame.pairs.iter().cycle().take(batches);
         orders.extend(pairs.map(|(a, b)| close_look(fabric, *a, *b, purpose)));
     }
     finish(evidence, orders.into())
@@ -56,7 +56,7 @@ fn finish(evidence: &Evidence, mut round: Round) -> Round {
         let pair = evidence.fabric(order.net).pair(order.from, order.to);
         record.is_present(order.from)
             && record.is_present(order.to)
-            && pair.is_none_or(|pair| pair.void_trains < VOID_TRAINS)
+            && pair.is_none_or(|pair| pair.void_batches < VOID_BATCHES)
     };
     let with_control = |order: Order| {
         let control =
@@ -64,6 +64,6 @@ fn finish(evidence: &Evidence, mut round: Round) -> Round {
         (order.purpose == Purpose::FullSizeAgain).then_some(control).into_iter().chain([order])
     };
     round.orders = round.orders.into_iter().filter(is_possible).flat_map(with_control).collect();
-    round.knocks.retain(|(_, from, _)| record.is_present(*from));
+    round.pings.retain(|(_, from, _)| record.is_present(*from));
     round
 }

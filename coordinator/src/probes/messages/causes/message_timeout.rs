@@ -64,8 +64,8 @@ impl Fault for Overdue {
                 percent(share)
             ),
             _ => format!(
-                "Slurm-like messages {traffic} get no answer within \
-             {took} on {network}; {name} is {limit}"
+                "Slurm-like messages {traffic} get no answer within {took} on {network}; {name} \
+                 is {limit}"
             ),
         };
         let advice = format!("Check {}; raising {name} only buys time", blame.suspect(fabric));

@@ -67,8 +67,8 @@ impl Fault for OwnPortFiltered {
             words::list(cause.blames.iter().map(protocol).collect::<BTreeSet<_>>()),
         );
         let advice = format!(
-            "Open UDP and TCP {port} between the nodes; until then loss \
- and latency there go partly unchecked"
+            "Open UDP and TCP {port} between the nodes; until then loss and latency there go \
+             partly unchecked"
         );
         Wording::new(summary, advice)
     }

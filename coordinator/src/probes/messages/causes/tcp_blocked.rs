@@ -99,9 +99,8 @@ impl Fault for HostFirewall {
             ports(evidence.record),
             labels(evidence, &cause.nets)
         );
-        let advice = "Trust the cluster's networks in that firewall (`nft list \
- ruleset`, `firewall-cmd --list-all`), or set and open \
- SrunPortRange and MPI's ports";
+        let advice = "Trust the cluster's networks in that firewall (`nft list ruleset`, \
+                      `firewall-cmd --list-all`), or set and open SrunPortRange and MPI's ports";
         Wording::new(summary, advice)
     }
 }

@@ -8,7 +8,7 @@ use crate::report::tests::{found, report};
 fn timed_out(blocked: impl Pairs, control: Path) -> Check {
     let check = Check::three_racks().sweep(everyone().are(Clear)).messages(100, blocked);
     [300, 1400].into_iter().fold(check.rechecked(5, Kind::TcpBlocked), |check, at_ms| {
-        check.trains(at_ms - 10, Control, port(5).alone(control)).messages(at_ms, blocked).trains(
+        check.batches(at_ms - 10, Control, port(5).alone(control)).messages(at_ms, blocked).batches(
             at_ms + 90,
             Control,
             port(5).alone(control),

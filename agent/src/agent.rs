@@ -1,0 +1,37 @@
+//! The state that all connections share.
+
+use netcheck_proto::calls::Refusal;
+
+use crate::host::inventory::Snapshot;
+use crate::{Rc, Settings, caps, host, net, responder, run};
+
+/// The ports that an agent listens on.
+#[derive(Clone, Copy, Debug)]
+pub struct Ports {
+    pub control: u16,
+    pub probe: u16,
+}
+
+pub struct Agent {
+    pub name: String,
+    pub instance: u64,
+    pub ports: Ports,
+    pub settings: Settings,
+    pub caps: caps::Caps,
+    pub runs: Rc<run::Runs>,
+    pub responder: Rc<responder::udp::Responder>,
+    /// Absent without CAP_NET_RAW.
+    pub arp: Option<net::arp::Sender>,
+    pub port_events: host::port_events::Journal,
+    pub cables: host::cables::Cables,
+}
+
+impl Agent {
+    /// The host as it is now, with what the agent has seen of its links between checks.
+    pub async fn read_host(&self) -> Result<Snapshot, Refusal> {
+        let mut host = host::inventory::take(&self.settings.sysfs).await?;
+        host.inventory.last_hour = self.port_events.sum_up(&host.inventory);
+        host.inventory.cables = self.cables.of(&host.inventory.interfaces);
+        Ok(host)
+    }
+}

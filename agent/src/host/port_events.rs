@@ -1,0 +1,139 @@
+//! What went wrong on the host's links between checks. Drops come as netlink events, so nothing is polled;
+//! error counters are compared from one check to the next.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, VecDeque};
+use std::time::Duration;
+
+use netcheck_proto::inventory::{Interface, Inventory, PortEvents};
+use tokio::time::Instant;
+
+use super::netlink::{self, LinkEvents};
+
+const HOUR: Duration = Duration::from_secs(3600);
+/// Links come and go while a host sets up its bonds and bridges.
+const BOOT_SECONDS: i64 = 120;
+/// A container host makes interfaces without end, and a bad cable drops without end.
+const COUNTERS: usize = 2048;
+const RISES: usize = 1024;
+const REPORTED: usize = 64;
+/// Other Ethernet counters also rise when the host is busy.
+const ETHERNET_COUNTER: &str = "rx_crc_errors";
+
+/// By port, and by the counter's name unless it counts drops.
+#[derive(Default)]
+pub struct Journal(RefCell<HashMap<(String, Option<String>), Counter>>);
+
+struct Counter {
+    value: u64,
+    read: Instant,
+    rises: VecDeque<(Instant, u64)>,
+}
+
+impl Journal {
+    /// Never returns. Where events cannot be had, drops are still counted from one check to the next.
+    pub async fn follow_links(&self, on_change: impl Fn(&Interface)) {
+        if let Ok(events) = LinkEvents::open() {
+            let known = netlink::interfaces().map(|links| links.finish()).unwrap_or_default();
+            known.iter().for_each(|interface| self.read_carrier(interface, true));
+            loop {
+                match events.next().await {
+                    Some(interface) => {
+                        self.read_carrier(&interface, true);
+                        on_change(&interface);
+                    }
+                    None => tokio::task::yield_now().await,
+                }
+            }
+        }
+        std::future::pending().await
+    }
+
+    pub fn sum_up(&self, inventory: &Inventory) -> Vec<PortEvents> {
+        for interface in &inventory.interfaces {
+            self.read_carrier(interface, false);
+            let mut errors = interface.errors.iter();
+            let count =
+                errors.find(|(name, _)| name == ETHERNET_COUNTER).map_or(0, |(_, count)| *count);
+            self.read(&interface.name, Some(ETHERNET_COUNTER), count, false);
+        }
+        for port in &inventory.rdma_ports {
+            port.errors
+                .iter()
+                .for_each(|(name, count)| self.read(&port.label(), Some(name), *count, false));
+        }
+        self.last_hour()
+    }
+
+    fn read_carrier(&self, interface: &Interface, is_event: bool) {
+        // The kernel counts changes either way, and a link that has one now has had one drop fewer.
+        let drops = (u64::from(interface.carrier_changes) + u64::from(!interface.carrier)) / 2;
+        self.read(&interface.name, None, drops, is_event);
+        if rustix::time::clock_gettime(rustix::time::ClockId::Boottime).tv_sec < BOOT_SECONDS {
+            self.0
+                .borrow_mut()
+                .entry((interface.name.clone(), None))
+                .and_modify(|it| it.rises.clear());
+        }
+    }
+
+    /// A rise that is no event happened at some time since the last reading, so only the last hour's share counts.
+    fn read(&self, port: &str, name: Option<&str>, value: u64, is_event: bool) {
+        let (mut counters, now) = (self.0.borrow_mut(), Instant::now());
+        if counters.len() >= COUNTERS {
+            let oldest = counters.iter().min_by_key(|(_, it)| it.read).map(|(key, _)| key.clone());
+            oldest.map(|key| counters.remove(&key));
+        }
+        let counter = counters.entry((port.into(), name.map(Into::into))).or_insert(Counter {
+            value,
+            read: now,
+            rises: VecDeque::new(),
+        });
+        let share =
+            if is_event { 1.0 } else { HOUR.div_duration_f64((now - counter.read).max(HOUR)) };
+        let rise = (value.saturating_sub(counter.value) as f64 * share) as u64;
+        (counter.value, counter.read) = (value, now);
+        counter.rises.retain(|(at, _)| now - *at < HOUR);
+        if rise > 0 {
+            counter.rises.drain(..counter.rises.len().saturating_sub(RISES - 1));
+            counter.rises.push_back((now, rise));
+        }
+    }
+
+    /// The worst first.
+    fn last_hour(&self) -> Vec<PortEvents> {
+        let of_counter = |((port, name), counter): (&(String, Option<String>), &Counter)| {
+            let recent = counter.rises.iter().filter(|(at, _)| at.elapsed() < HOUR);
+            let seconds_ago = recent.clone().next_back()?.0.elapsed().as_secs() as u32;
+            let count = recent.map(|(_, rise)| *rise).fold(0, u64::saturating_add);
+            Some(PortEvents { port: port.clone(), counter: name.clone(), count, seconds_ago })
+        };
+        let mut all: Vec<_> = self.0.borrow().iter().filter_map(of_counter).collect();
+        all.sort_by_key(|it| std::cmp::Reverse(it.count));
+        all.truncate(REPORTED);
+        all
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn only_the_last_hours_share_of_a_rise_counts_and_only_for_an_hour() {
+        let journal = Journal::default();
+        let read = |value| journal.read("ib0", Some("symbol_error"), value, false);
+        let seen =
+            || journal.last_hour().iter().map(|it| (it.count, it.seconds_ago)).collect::<Vec<_>>();
+        read(500);
+        assert_eq!(seen(), []);
+        tokio::time::advance(10 * HOUR).await;
+        read(540);
+        tokio::time::advance(HOUR / 2).await;
+        assert_eq!(seen(), [(4, 1800)]);
+        // A counter that was reset has not risen.
+        read(0);
+        tokio::time::advance(HOUR / 2).await;
+        assert_eq!(seen(), []);
+    }
+}

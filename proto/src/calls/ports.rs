@@ -1,0 +1,43 @@
+//! Calls about the ways that other programs' traffic would take.
+
+use std::net::{IpAddr, SocketAddr};
+
+use serde::{Deserialize, Serialize};
+
+use super::Source;
+
+/// Sends each target a SYN, and never completes the handshake: slurmd logs a bare connection as an error.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TryPorts {
+    /// An unspecified address stands for the one that the call came from.
+    pub targets: Vec<SocketAddr>,
+    pub wait_ms: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PortState {
+    Listening,
+    /// By the host, where nothing listens, or by a firewall that poses as it.
+    Refused,
+    /// No answer came, or word that the host cannot be reached.
+    Blocked,
+    /// The agent could not or may not try.
+    Untried,
+}
+
+/// Asks the kernel about traffic between each source and a peer. Nothing is sent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AskRoutes(pub Vec<(Source, IpAddr)>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Routing {
+    /// The interface that a packet from the source's address leaves by, if it has a route.
+    pub exit: Option<u32>,
+    /// A packet from the peer would be taken in on the source's interface.
+    pub accepts_reply: bool,
+}
+
+/// Asks for the source port of each flow that probes from this address take.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ListFlows(pub Source);
