@@ -41,7 +41,7 @@ link_binary() {
     mkdir -p "$tree/usr/bin"
     ZIG=$zig_home/ziglang/zig ZIG_TARGET=$(echo "$arch" | sed s/^ppc/powerpc/)-linux-gnu.$glibc \
         ZIG_GLOBAL_CACHE_DIR=$zig_home/cache ZIG_LOCAL_CACHE_DIR=$zig_home/cache \
-        "${RUSTC:-rustc}" coordinator/src/main.rs --crate-name netcheck --edition 2024 -O \
+        "${RUSTC:-rustc}" coordinator/cli/src/main.rs --crate-name netcheck --edition 2024 -O \
         --extern netcheck_coordinator="$release/libnetcheck_coordinator.rlib" \
         -L dependency="$release/deps" -C strip=symbols -C linker="$PWD/packaging/link.sh" \
         -C linker-flavor=gcc -o "$tree/usr/bin/netcheck"

@@ -4,9 +4,12 @@ use std::path::{Path, PathBuf};
 
 use netcheck_coordinator::review::placement::Placement;
 use netcheck_coordinator::review::tuning::Parameters;
-use netcheck_coordinator::review::{Review, inventory, switches, tree};
-use netcheck_coordinator::slurm::conf::Conf;
-use netcheck_coordinator::slurm::topology::Topology;
+use netcheck_coordinator::review::Review;
+use netcheck_coordinator::review::inventory;
+use netcheck_coordinator::review::switches;
+use netcheck_coordinator::review::tree;
+use netcheck_slurm::conf::Conf;
+use netcheck_slurm::topology::Topology;
 
 /// Hands `bytes` to `read` as a file, alone in its folder.
 ///
@@ -26,8 +29,8 @@ pub fn as_file<T>(name: &str, bytes: &[u8], read: impl FnOnce(&Path) -> T) -> T 
 pub fn review_topology(name: &str, bytes: &[u8]) {
     let Ok(topology) = as_file(name, bytes, Topology::read) else { return };
     let (spans, conf) = (topology.spans(), Conf::default());
-    let _ = inventory::racks(&spans, &conf);
-    let mut findings = switches::findings(&topology, &spans, &conf);
+    let _ = racks::racks(&spans, &conf);
+    let mut findings = netcheck_slurm::topology::review::findings(&topology, &spans, &conf);
     let nodes = topology.switches.iter().flat_map(|switch| &switch.nodes).step_by(2).take(64);
     let job = nodes.cloned().chain(["stray".into()]).collect();
     let placement = Placement::new(&spans, job, Some(1));

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 use std::{fs, thread};
 
-use netcheck_coordinator::report::json;
+use netcheck_report::json;
 use netcheck_tests::lab::{CTL, ETH, IB, Lab, TOPOLOGY, netcheck_bin, wait_until};
 use netcheck_tests::sim::{Cluster, Fault, Place, Trial, What, World};
 

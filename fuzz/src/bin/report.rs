@@ -4,8 +4,13 @@
 
 use fastrand::Rng;
 use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
-use netcheck_coordinator::report::diff::Diff;
-use netcheck_coordinator::report::{Report, html, json, prometheus, saved, text};
+use netcheck_report::diff::Diff;
+use netcheck_report::Report;
+use netcheck_report::html;
+use netcheck_report::json;
+use netcheck_report::prometheus;
+use netcheck_store::saved;
+use netcheck_report::text;
 use serde_json::{Value, json};
 
 static FIXTURE: std::sync::LazyLock<Report> = std::sync::LazyLock::new(|| {

@@ -3,8 +3,8 @@
 #![no_main]
 
 use netcheck_coordinator::review::controller::review;
-use netcheck_coordinator::slurm::conf::Conf;
-use netcheck_coordinator::slurm::sdiag::Statistics;
+use netcheck_slurm::conf::Conf;
+use netcheck_slurm::sdiag::Statistics;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let Ok(statistics) = Statistics::parse(text) else { return };

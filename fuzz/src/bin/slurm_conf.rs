@@ -3,7 +3,7 @@
 #![no_main]
 
 use netcheck_coordinator::review::tuning::Parameters;
-use netcheck_coordinator::slurm::conf::Conf;
+use netcheck_slurm::conf::Conf;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(conf) = netcheck_fuzz::as_file("slurm.conf", bytes, Conf::read) else { return };

@@ -1,6 +1,6 @@
 //! Where no evidence could name the cause. These rules see the cluster and its faults, never a report.
 
-use netcheck_coordinator::job::ALL_PAIRS_NODES;
+use netcheck_check::job::ALL_PAIRS_NODES;
 
 use super::cluster::LEAVES_PER_SPINE;
 use super::faults::{Fault, Place, What};

@@ -7,8 +7,8 @@ use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
 use fastrand::Rng;
-use netcheck_coordinator::fleet::{CallError, Fleet, Link};
-use netcheck_coordinator::model::Resolution;
+use netcheck_check::fleet::{CallError, Fleet, Link};
+use netcheck_core::model::Resolution;
 use netcheck_proto::identity::{Holder, Role};
 
 use super::agent::Agents;

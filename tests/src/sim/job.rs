@@ -1,8 +1,9 @@
 //! What the coordinator is told of a cluster: names, the node list and the topology.
 
-use netcheck_coordinator::job::Job;
-use netcheck_coordinator::model::Host;
-use netcheck_coordinator::slurm::topology::{Switch, Topology};
+use netcheck_slurm::job::add_topology;
+use netcheck_check::job::Job;
+use netcheck_core::model::Host;
+use netcheck_slurm::topology::{Switch, Topology};
 
 use super::cluster::{Cluster, LEAVES_PER_SPINE, LastLeaf};
 
@@ -44,7 +45,7 @@ impl Cluster {
         });
         let mut job = Job::new(nodes.collect());
         if self.has_topology {
-            job.add_topology(&self.topology(), None);
+            add_topology(&mut job, &self.topology(), None);
         }
         if self.has_controller {
             job.set_controller(Host::node(&self.name(self.head())), false);

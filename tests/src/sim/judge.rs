@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use netcheck_coordinator::model::{Severity, Verdict};
-use netcheck_coordinator::report::{Finding, Report};
+use netcheck_core::model::{Severity, Verdict};
+use netcheck_report::{Finding, Report};
 
 use super::faults::{Fault, What};
 use super::timing::Timing;

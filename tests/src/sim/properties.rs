@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use netcheck_coordinator::model::{Kind, Severity, Verdict};
-use netcheck_coordinator::report::Report;
+use netcheck_core::model::{Kind, Severity, Verdict};
+use netcheck_report::Report;
 
 use super::cluster::{Cluster, Medium};
 use super::draw::shuffled;

@@ -5,12 +5,12 @@ use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use netcheck_coordinator::check::{Options, check};
-use netcheck_coordinator::fleet::{CallError, Fleet, Link};
-use netcheck_coordinator::model::{Kind, Resolution};
-use netcheck_coordinator::report::Report;
+use netcheck_check::fleet::{CallError, Fleet, Link};
+use netcheck_check::{Options, check};
+use netcheck_core::model::{Kind, Resolution};
 use netcheck_proto::calls::{Call, CountArrivals, Refusal};
 use netcheck_proto::identity::Holder;
+use netcheck_report::Report;
 use tokio::time::Instant;
 
 use super::fleet::SimLink;

@@ -4,10 +4,10 @@ use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use netcheck_coordinator::check::{Options, check};
-use netcheck_coordinator::model::Severity;
-use netcheck_coordinator::report::Report;
+use netcheck_check::{Options, check};
+use netcheck_core::model::Severity;
 use netcheck_proto::hostlist::fold;
+use netcheck_report::Report;
 use tokio::time::Instant;
 
 use super::traffic::Damage;
@@ -35,7 +35,7 @@ impl Trial {
         let world = Arc::new(world);
         let mut job = world.cluster.job();
         if world.faults.iter().any(|fault| matches!(fault.what, super::What::Throttled { .. })) {
-            job.probes.push(netcheck_coordinator::job::Probe::Bandwidth);
+            job.probes.push(netcheck_check::job::Probe::Bandwidth);
             job.deadline *= 100;
         }
         let runtime = tokio::runtime::Builder::new_current_thread()

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use netcheck_coordinator::model::Kind;
-use netcheck_coordinator::report::{Candidate, Finding, PartKind, Report};
+use netcheck_core::model::Kind;
+use netcheck_report::{Candidate, Finding, PartKind, Report};
 
 use super::cluster::{Cluster, Subnets};
 use super::faults::{Fault, Place, What};

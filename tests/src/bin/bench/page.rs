@@ -1,6 +1,6 @@
 //! How the time for a page grows with a cluster that has many faults.
 
-use netcheck_coordinator::report::{Report, html};
+use netcheck_report::{Report, html};
 use netcheck_tests::sim::{Cluster, Fault, Place, Trial, What, World};
 
 use crate::{median_seconds, row, timed};

@@ -1,0 +1,44 @@
+//! The loop of a check: diagnose what is known, do what that calls for, and again.
+
+use netcheck_core::model::Record;
+use tokio::time::Instant;
+
+use crate::fleet::Fleet;
+use crate::job::Job;
+use crate::probes::{Agenda, diagnose};
+use crate::session::Session;
+
+pub struct Options<'a> {
+    /// Told what the check is doing now.
+    pub progress: &'a dyn Fn(&str),
+    /// End the run explicitly, because the fleet keeps its connections open.
+    pub keeps_connections: bool,
+}
+
+impl Default for Options<'_> {
+    fn default() -> Self {
+        Self { progress: &|_| {}, keeps_connections: false }
+    }
+}
+
+/// Checks the job. It returns in time to report by the deadline, which is counted from `started`.
+pub async fn check<F: Fleet>(
+    fleet: &F,
+    job: &Job,
+    started: Instant,
+    options: &Options<'_>,
+) -> Record {
+    let mut session = Session::open(fleet, job, started, options.progress).await;
+    let mut agenda = Agenda::new(job);
+    loop {
+        let steps = agenda.next(&diagnose(&session.record));
+        if steps.is_empty() {
+            return session.close(options.keeps_connections).await;
+        }
+        for step in steps {
+            if !step.run(&mut session).await {
+                agenda.on_no_time();
+            }
+        }
+    }
+}

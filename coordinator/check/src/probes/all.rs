@@ -1,0 +1,34 @@
+//! The list of probes. A new one is a folder and a line here.
+
+use netcheck_core::infer::causes::{Causes, Diagnosis};
+use netcheck_core::infer::evidence::Evidence;
+use netcheck_core::model::Record;
+
+use super::agents::Agents;
+use super::bandwidth::Bandwidth;
+use super::broadcasts::Broadcasts;
+use super::inventory::Inventories;
+use super::latency::Latency;
+use super::messages::Messages;
+use super::names::Names;
+use super::probe::Probe;
+use super::rdma::Rdma;
+use super::slurm_ports::SlurmPorts;
+use crate::probes::latency::flows::Flows;
+
+/// A phase begins when the retests of the one before are done, and keeps off the paths that it found broken.
+pub const PHASES: [&[&dyn Probe]; 3] = [
+    &[&Agents, &Latency],
+    &[&Messages, &Broadcasts, &Names, &SlurmPorts, &Rdma, &Inventories],
+    &[&Flows, &Bandwidth],
+];
+
+pub fn all() -> impl Iterator<Item = &'static dyn Probe> {
+    PHASES.into_iter().flatten().copied()
+}
+
+pub fn diagnose(record: &Record) -> Diagnosis<'_> {
+    let evidence = Evidence::new(record);
+    let rules = all().flat_map(|probe| probe.rules()).copied().collect();
+    Diagnosis { causes: Causes::find(&evidence, rules), evidence }
+}

@@ -1,0 +1,7 @@
+//! The causes that broadcasts can name.
+
+pub mod duplicate_address;
+pub mod no_broadcast;
+pub mod storm_control;
+
+pub mod wrong_interface;

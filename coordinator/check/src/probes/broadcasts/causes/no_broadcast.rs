@@ -1,0 +1,29 @@
+//! `storm-control`, as `info`: a network that carries no broadcast at all, and does without.
+
+use netcheck_core::faults::NoBroadcast;
+use netcheck_core::infer::cause::Cause;
+use netcheck_core::infer::causes::Causes;
+use netcheck_core::infer::evidence::{Evidence, Fabric};
+use netcheck_core::model::{Kind, Severity};
+
+pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+    let fabrics = evidence.fabrics.iter().filter(|fabric| carries_none(fabric, causes));
+    fabrics
+        .map(|it| Cause::of_hosts(NoBroadcast, Kind::StormControl, Severity::Info, []).on([it.net]))
+        .collect()
+}
+
+/// A limit lets the first few through, or else leaves peers that cannot find each other.
+pub fn carries_none(fabric: &Fabric, causes: &Causes) -> bool {
+    let record = fabric.record;
+    let bursts = record.bursts.iter().filter(|it| it.net == fabric.net && !it.arp && !it.void);
+    let steps = record.ramps.iter().filter(|it| it.net == fabric.net).flat_map(|it| &it.steps);
+    let mut silences =
+        bursts.map(|it| it.none_arrived).chain(steps.map(|it| it.received == 0)).peekable();
+    let mut unresolved = fabric.pairs.iter().filter(|(_, pair)| {
+        pair.is_silent() && pair.directions.iter().any(|dir| dir.sent > 0 && !dir.resolved)
+    });
+    silences.peek().is_some()
+        && silences.all(|is_silent| is_silent)
+        && unresolved.all(|((a, b), _)| causes.troubles(fabric, *a) || causes.troubles(fabric, *b))
+}

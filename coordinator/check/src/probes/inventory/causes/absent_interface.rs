@@ -1,0 +1,106 @@
+//! `config-drift`: a node lacks a network that its like nodes have.
+
+use std::collections::BTreeMap;
+
+use netcheck_core::faults::{Lack, MissingInterface};
+use netcheck_core::infer::cause::Cause;
+use netcheck_core::infer::causes::Causes;
+use netcheck_core::infer::evidence::{Evidence, Fabric};
+use netcheck_core::model::thresholds::are_odd;
+use netcheck_core::model::HardwareClass;
+use netcheck_core::model::HostId;
+use netcheck_core::model::Kind;
+use netcheck_core::model::Severity;
+use netcheck_core::model::grouped;
+use netcheck_proto::inventory::Interface;
+
+use super::changes::{named, unchanged};
+use super::class_peers::meant_to_differ;
+
+pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+    let mut lacks = BTreeMap::<HostId, Vec<MissingInterface>>::new();
+    for class in &evidence.classes.groups {
+        for fabric in &evidence.fabrics {
+            let absences = absences(evidence, fabric, class).into_iter();
+            for (host, absent) in absences.filter(|(host, _)| !causes.troubles(fabric, *host)) {
+                lacks.entry(host).or_default().push(absent);
+            }
+        }
+    }
+    let groups = grouped(lacks.into_iter().map(|(host, lacks)| (lacks, host)));
+    groups.into_iter().map(|(lacks, hosts)| cause(evidence, &lacks, hosts)).collect()
+}
+
+fn absences(
+    evidence: &Evidence,
+    fabric: &Fabric,
+    class: &HardwareClass,
+) -> Vec<(HostId, MissingInterface)> {
+    let (having, mut lacking): (Vec<HostId>, Vec<HostId>) =
+        class.hosts.iter().partition(|host| fabric.end(**host).is_some());
+    // Nodes that could not be asked may be the very ones that were built without it.
+    let (some, all) = (lacking.len() + class.unasked, class.hosts.len() + class.unasked);
+    let is_rare = 4 * some < all || class.is_known() && are_odd(some, all);
+    let is_wrong =
+        !lacking.is_empty() && (is_rare || class.is_known()) && class.are_exceptions(some, all);
+    let Some((interface, others)) = is_wrong.then(|| fabric.usual_among(&having)).flatten() else {
+        return Vec::new();
+    };
+    // Racks may each have a network of their own in its place.
+    let networks =
+        |host: HostId| evidence.fabrics.iter().filter(|it| it.end(host).is_some()).count();
+    lacking.retain(|host| is_rare || networks(*host) < networks(having[0]));
+    let absent = |host: HostId| {
+        let lack = lack(evidence, interface, host);
+        (
+            host,
+            MissingInterface {
+                net: fabric.net,
+                lack,
+                interface: interface.into(),
+                others,
+                is_rare,
+            },
+        )
+    };
+    lacking.into_iter().map(absent).collect()
+}
+
+fn lack(evidence: &Evidence, name: &str, host: HostId) -> Lack {
+    let agent = evidence.record.hosts[host].agent.as_ref();
+    let Some(interface) = agent.and_then(|agent| named(&agent.inventory, name)) else {
+        return Lack::Hardware;
+    };
+    match interface {
+        _ if evidence
+            .fabrics
+            .iter()
+            .any(|other| other.end(host).is_some_and(|end| end.index == interface.index)) =>
+        {
+            Lack::ExtraAddress
+        }
+        _ if !interface.is_live() => Lack::Link,
+        _ if interface.addresses.is_empty() => Lack::Address,
+        _ => Lack::RightAddress,
+    }
+}
+
+fn cause(evidence: &Evidence, lacks: &[MissingInterface], hosts: Vec<HostId>) -> Cause {
+    let is_known = evidence.classes.class(hosts[0]).is_some_and(HardwareClass::is_known);
+    // Where the hardware is unknown, a node without several whole adapters is more likely another model than broken.
+    let is_another_model =
+        !is_known && lacks.iter().filter(|it| it.lack == Lack::Hardware).count() > 1;
+    let is_harmless =
+        is_another_model || lacks.iter().all(|it| it.lack == Lack::ExtraAddress || !it.is_rare);
+    let severity = if is_harmless { Severity::Warn } else { Severity::Fail };
+    let nets = lacks.iter().map(|it| it.net);
+    let seen = unchanged(evidence.record, &hosts, |_, inventory| {
+        named(inventory, &lacks[0].interface).map(Interface::without_counters)
+    });
+    let rivals = meant_to_differ(evidence, &hosts);
+    Cause::of_hosts(lacks[0].clone(), Kind::ConfigDrift, severity, hosts)
+        .on(nets.clone())
+        .claiming(nets)
+        .during(seen)
+        .against(rivals)
+}

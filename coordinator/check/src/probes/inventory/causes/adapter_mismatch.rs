@@ -1,0 +1,80 @@
+//! A card whose PCIe link or firmware is unlike that of the same card in like nodes: `rdma-port`, or
+//! `config-drift` for a plain one.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use netcheck_core::faults::{AdapterMismatch, Difference};
+use netcheck_core::infer::cause::Cause;
+use netcheck_core::infer::causes::Causes;
+use netcheck_core::infer::evidence::Evidence;
+use netcheck_core::model::statistics::commonest;
+use netcheck_core::model::thresholds::AGREEING_NODES;
+use netcheck_core::model::{HardwareClass, HostId, Kind, Record, Severity, grouped};
+use netcheck_proto::inventory::{Adapter, Pcie};
+
+pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
+    let mut odd = BTreeMap::<(Kind, Difference, HostId), Vec<String>>::new();
+    for class in &evidence.classes.groups {
+        let mut same = BTreeMap::<_, Vec<(HostId, &Adapter)>>::new();
+        for &host in &class.hosts {
+            for ((kind, name), adapter) in cards_in_use(evidence.record, host) {
+                same.entry((kind, name, &adapter.model)).or_default().push((host, adapter));
+            }
+        }
+        for ((kind, name, _), cards) in same {
+            for (host, difference) in differences(class, &cards) {
+                odd.entry((kind, difference, host)).or_default().push(name.into());
+            }
+        }
+    }
+    let odd = grouped(
+        odd.into_iter().map(|((kind, difference, host), cards)| ((kind, difference, cards), host)),
+    );
+    let cause = |((kind, difference, cards), hosts): (_, Vec<HostId>)| {
+        Cause::of_hosts(AdapterMismatch { cards, difference }, kind, Severity::Warn, hosts)
+    };
+    odd.into_iter().map(cause).collect()
+}
+
+fn cards_in_use(record: &Record, host: HostId) -> BTreeMap<(Kind, &str), &Adapter> {
+    let rdma = record
+        .active_rdma_ports(host)
+        .map(|it| ((Kind::RdmaPort, it.device.as_str()), &it.adapter));
+    let on_rdma: BTreeSet<&String> =
+        record.all_rdma_ports(host).flat_map(|it| &it.interfaces).collect();
+    let plain = record.hosts[host].agent.iter().flat_map(|agent| {
+        let live = agent
+            .inventory
+            .interfaces
+            .iter()
+            .filter(|it| it.is_live() && !on_rdma.contains(&it.name));
+        live.map(|it| ((Kind::ConfigDrift, it.name.as_str()), &it.adapter))
+    });
+    rdma.chain(plain).collect()
+}
+
+fn differences(class: &HardwareClass, cards: &[(HostId, &Adapter)]) -> Vec<(HostId, Difference)> {
+    let by_capacity =
+        |pcie: Pcie| (u64::from(pcie.lanes) * u64::from(pcie.megatransfers.max(1)), pcie);
+    let standard =
+        class.standard(cards.iter().filter_map(|(_, it)| it.pcie).map(by_capacity).collect());
+    let narrower = cards.iter().filter_map(|(host, it)| {
+        let (own, (capacity, usual)) = (it.pcie?, standard?);
+        (by_capacity(own).0 < capacity).then_some((*host, Difference::Pcie { own, usual }))
+    });
+    let versions = cards
+        .iter()
+        .filter(|(_, it)| !it.firmware.is_empty())
+        .map(|(host, it)| (*host, &it.firmware));
+    let all = versions.clone().count();
+    let usual = commonest(versions.clone().map(|(_, version)| std::cmp::Reverse(version)));
+    let usual = usual.filter(|(_, count)| {
+        *count >= AGREEING_NODES && (class.is_known() || class.are_exceptions(all - count, all))
+    });
+    let other = versions.filter_map(|(host, own)| {
+        let usual = usual?.0.0;
+        (own != usual)
+            .then(|| (host, Difference::Firmware { own: own.clone(), usual: usual.clone() }))
+    });
+    narrower.chain(other).collect()
+}

@@ -1,0 +1,69 @@
+//! `clock-skew`: a clock so far from the controller's that munge rejects its credentials.
+
+use netcheck_core::faults::ClockSkew;
+use netcheck_core::infer::blame::{Rival, Span};
+use netcheck_core::infer::cause::Cause;
+use netcheck_core::infer::causes::Causes;
+use netcheck_core::infer::evidence::Evidence;
+use netcheck_core::model::statistics::quantile;
+use netcheck_core::model::{HostId, Kind, Record, Severity};
+
+pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
+    let record = evidence.record;
+    let ttl_ms = record.policy.thresholds.munge_ttl.as_millis() as u64;
+    let offsets: Vec<(HostId, i64)> =
+        record.agents().map(|(host, agent)| (host, agent.clock_offset_ms)).collect();
+    let Some(median) = median(&offsets) else { return Vec::new() };
+    let agreeing =
+        offsets.iter().filter(|(_, offset)| offset.abs_diff(median) < ttl_ms / 2).count();
+    let (clocks, reference, is_against_controller) = match controller(record) {
+        // When the nodes agree with each other, it is the controller that is off.
+        Some((host, own))
+            if own.abs_diff(median) >= ttl_ms / 2
+                && agreeing >= 2
+                && 2 * agreeing > offsets.len() =>
+        {
+            let others = offsets.iter().copied().filter(|(other, _)| *other != host);
+            (others.chain([(host, own)]).collect(), median, false)
+        }
+        Some((_, own)) => (offsets.clone(), own, true),
+        None => (offsets.clone(), median, false),
+    };
+    let witnesses =
+        clocks.iter().filter(|(_, offset)| offset.abs_diff(reference) < ttl_ms / 2).count();
+
+    let cause = |(severity, range): (Severity, std::ops::Range<u64>)| {
+        let skewed =
+            clocks.iter().filter(|(_, offset)| range.contains(&offset.abs_diff(reference)));
+        let (_, worst) = skewed.clone().max_by_key(|(_, offset)| offset.abs_diff(reference))?;
+        let hosts: Vec<HostId> = skewed.map(|(host, _)| *host).collect();
+        let fault = ClockSkew { ahead_ms: worst.saturating_sub(reference), is_against_controller };
+        let read_ms = hosts
+            .iter()
+            .map(|host| record.hosts[*host].agent.as_ref()?.clock_read_ms)
+            .min()
+            .flatten();
+        let seen = Span::of([record.connected_ms].into_iter().chain(read_ms));
+        let rival = Rival::site_setup(hosts.len(), offsets.len().min(hosts.len() + witnesses));
+        Some(Cause::of_hosts(fault, Kind::ClockSkew, severity, hosts).during(seen).against([rival]))
+    };
+    [(Severity::Fail, ttl_ms..u64::MAX), (Severity::Warn, ttl_ms / 2..ttl_ms)]
+        .into_iter()
+        .filter_map(cause)
+        .collect()
+}
+
+/// The coordinator's own clock, at offset 0, breaks a tie.
+fn median(offsets: &[(HostId, i64)]) -> Option<i64> {
+    let mut votes: Vec<i64> = offsets.iter().map(|(_, offset)| *offset).collect();
+    votes.extend((!votes.is_empty() && votes.len().is_multiple_of(2)).then_some(0));
+    quantile(&mut votes, 0.5)
+}
+
+/// Without an agent there, the controller's clock is still known if the check runs on it.
+fn controller(record: &Record) -> Option<(HostId, i64)> {
+    let id = record.controller?;
+    let host = &record.hosts[id];
+    let is_here = record.coordinator.split('.').next() == host.name.split('.').next();
+    Some((id, host.agent.as_ref().map(|agent| agent.clock_offset_ms).or(is_here.then_some(0))?))
+}

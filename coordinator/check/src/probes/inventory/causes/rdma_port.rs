@@ -1,0 +1,260 @@
+//! `rdma-port`: a port that is down, set up otherwise or slower than on like nodes, or counting errors.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use netcheck_core::faults::{BadRdmaPorts, Need, RdmaPortState};
+use netcheck_core::infer::blame::Rival;
+use netcheck_core::infer::cause::Cause;
+use netcheck_core::infer::causes::Causes;
+use netcheck_core::infer::evidence::Evidence;
+use netcheck_core::model::statistics::commonest;
+use netcheck_core::model::thresholds::{AGREEING_NODES, are_odd};
+use netcheck_core::model::{Agent, HardwareClass, HostId, Kind, Record, Severity};
+use netcheck_proto::inventory::{Inventory, LinkLayer, RdmaPort};
+
+use super::changes::unchanged;
+use super::class_peers::meant_to_differ;
+
+/// The bit of a partition key that makes a port a full member. Two limited members cannot talk.
+const FULL_MEMBER: u16 = 0x8000;
+
+/// What the ports of one name are like among some nodes.
+struct Usual<'a> {
+    ports: usize,
+    active: usize,
+    layer: Option<LinkLayer>,
+    /// For each model of card.
+    rates: BTreeMap<Option<&'a str>, u32>,
+    partitions: BTreeSet<u16>,
+}
+
+/// Whether a node has fewer active ports than its like.
+#[derive(Clone, Copy)]
+struct Short {
+    of_ports: bool,
+    of_infiniband: bool,
+}
+
+/// The hosts with one fault, and their ports that have it.
+type Affected<'a> = (BTreeSet<HostId>, Vec<&'a RdmaPort>);
+
+pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
+    let record = evidence.record;
+    let everywhere = by_label(record, record.agents().map(|(host, _)| host));
+    let everywhere: BTreeMap<_, _> =
+        everywhere.into_iter().map(|(label, ports)| (label, usual_partitions(&ports))).collect();
+    let mut faults = BTreeMap::<(RdmaPortState, Vec<String>), Affected>::new();
+    for class in evidence.classes.groups.iter().filter(|_| !everywhere.is_empty()) {
+        let usual = |(label, ports): (String, Vec<_>)| {
+            let mut usual = Usual::of(class, &ports);
+            // Partitions go by cables and not by models, so a node with too few likes is held to the rest.
+            if class.hosts.len() <= AGREEING_NODES
+                && ports.iter().all(|it: &&RdmaPort| !it.interfaces.is_empty())
+            {
+                usual.partitions.clone_from(&everywhere[&label]);
+            }
+            (label, usual)
+        };
+        let usual: BTreeMap<String, Usual> =
+            by_label(record, class.hosts.iter().copied()).into_iter().map(usual).collect();
+        let most_active = class.hosts.iter().map(|host| record.active_rdma_ports(*host).count());
+        let most_active = usual_count(class, most_active.collect());
+        let infiniband = |host: &HostId| {
+            record.active_rdma_ports(*host).filter(|it| it.may_be_infiniband()).count()
+        };
+        let most_infiniband = usual_count(class, class.hosts.iter().map(infiniband).collect());
+        for &host in &class.hosts {
+            let short = Short {
+                of_ports: record.active_rdma_ports(host).count() < most_active,
+                of_infiniband: infiniband(&host) < most_infiniband,
+            };
+            let mut own = BTreeMap::<RdmaPortState, Vec<&RdmaPort>>::new();
+            for port in record.rdma_ports(host) {
+                if let Some(state) = fault(record, host, port, &usual[&port.label()], short) {
+                    own.entry(state).or_default().push(port);
+                }
+            }
+            for (state, ports) in own {
+                // One subnet manager serves ports of every name.
+                let named =
+                    ports.iter().filter(|_| !matches!(state, RdmaPortState::NoManager { .. }));
+                let affected = faults
+                    .entry((state.clone(), named.map(|it| it.label()).collect()))
+                    .or_default();
+                affected.0.insert(host);
+                affected.1.extend(ports);
+            }
+        }
+    }
+    faults.into_iter().map(|((state, _), affected)| cause(evidence, state, affected)).collect()
+}
+
+fn by_label(
+    record: &Record,
+    hosts: impl Iterator<Item = HostId>,
+) -> BTreeMap<String, Vec<&RdmaPort>> {
+    let mut by_label = BTreeMap::<String, Vec<&RdmaPort>>::new();
+    for port in hosts.flat_map(|host| record.rdma_ports(host)) {
+        by_label.entry(port.label()).or_default().push(port);
+    }
+    by_label
+}
+
+/// The active ports that each should have. A few with more are gateways or the like, and set no standard.
+fn usual_count(class: &HardwareClass, mut counts: Vec<usize>) -> usize {
+    counts.sort_unstable();
+    let runs = counts.chunk_by(usize::eq).filter(|run| run.len() >= AGREEING_NODES);
+    let usual = match class.is_known() {
+        true => runs.filter(|run| !are_odd(run.len(), counts.len())).max_by_key(|run| run[0]),
+        false => runs.max_by_key(|run| run.len()),
+    };
+    usual.map_or(0, |run| run[0])
+}
+
+impl<'a> Usual<'a> {
+    fn of(class: &HardwareClass, ports: &[&'a RdmaPort]) -> Self {
+        let active = || ports.iter().filter(|it| it.is_active());
+        let mut rates = BTreeMap::<_, Vec<u32>>::new();
+        active().for_each(|it| rates.entry(model(*it)).or_default().push(it.rate_mbit));
+        let layer = commonest(active().filter_map(|it| it.link_layer));
+        Self {
+            ports: ports.len(),
+            active: active().count(),
+            layer: layer
+                .filter(|(_, count)| {
+                    are_odd(ports.len() - count, ports.len()) && *count >= AGREEING_NODES
+                })
+                .map(|(layer, _)| layer),
+            rates: rates
+                .into_iter()
+                .filter_map(|(model, rates)| Some((model, class.standard(rates)?)))
+                .collect(),
+            partitions: usual_partitions(ports),
+        }
+    }
+}
+
+fn model(port: &RdmaPort) -> Option<&str> {
+    Some(port.adapter.model.as_str()).filter(|model| !model.is_empty())
+}
+
+fn usual_partitions(ports: &[&RdmaPort]) -> BTreeSet<u16> {
+    let active = ports.iter().filter(|it| it.is_active() && it.may_be_infiniband());
+    let usual = commonest(active.clone().map(|it| partitions(it)));
+    usual.filter(|(_, count)| 2 * count > active.count()).unwrap_or_default().0
+}
+
+fn partitions(port: &RdmaPort) -> BTreeSet<u16> {
+    port.partitions.iter().copied().collect()
+}
+
+fn fault(
+    record: &Record,
+    host: HostId,
+    port: &RdmaPort,
+    usual: &Usual,
+    short: Short,
+) -> Option<RdmaPortState> {
+    let agent = record.hosts[host].agent.as_ref()?;
+    if let Some((own, usual)) = port.link_layer.zip(usual.layer).filter(|(own, usual)| own != usual)
+    {
+        // An extra card can take the name, with the usual one further on.
+        return short.of_infiniband.then_some(RdmaPortState::Layer { own, usual });
+    } else if !port.is_active() {
+        let has_infiniband = record.active_rdma_ports(host).any(RdmaPort::may_be_infiniband);
+        return inactive(agent, port, usual, short.of_ports, has_infiniband);
+    }
+    let own = partitions(port);
+    let can_talk = |key: &u16| {
+        own.iter().any(|other| {
+            other | FULL_MEMBER == key | FULL_MEMBER && (other | key) & FULL_MEMBER != 0
+        })
+    };
+    if port.may_be_infiniband()
+        && usual.partitions.iter().any(|key| key & FULL_MEMBER != 0 && !can_talk(key))
+    {
+        let is_apart = !usual.partitions.iter().any(can_talk);
+        return Some(RdmaPortState::Partition { own, usual: usual.partitions.clone(), is_apart });
+    }
+    if let Some(usual) = usual.rates.get(&model(port)).filter(|usual| port.rate_mbit < **usual) {
+        return Some(RdmaPortState::Slower { own: port.rate_mbit, usual: *usual });
+    }
+    let after = agent.rdma_after.iter().find(|after| after.label() == port.label())?;
+    let rose = |(name, now): &&(String, u64)| {
+        port.errors.iter().any(|(same, before)| same == name && now > before)
+    };
+    let risen: Vec<String> =
+        after.errors.iter().filter(rose).map(|(name, _)| name.clone()).collect();
+    (!risen.is_empty()).then_some(RdmaPortState::Errors(risen))
+}
+
+/// A spare port with no cable is no fault, on one node or on all.
+fn inactive(
+    agent: &Agent,
+    port: &RdmaPort,
+    usual: &Usual,
+    has_too_few: bool,
+    has_infiniband: bool,
+) -> Option<RdmaPortState> {
+    let RdmaPort { state, physical_state, interfaces, .. } = port;
+    let mut own = agent.inventory.interfaces.iter().filter(|it| interfaces.contains(&it.name));
+    let has_address = own.any(|it| it.up && !it.addresses.is_empty());
+    let mut latest = agent.latest_inventory().rdma_ports.iter();
+    // Where it has come back, its interface's carrier says so.
+    if has_address && latest.any(|it| it.label() == port.label() && it.is_active()) {
+        return None;
+    }
+    let awaits_manager = physical_state == "LinkUp" && port.may_be_infiniband();
+    let need = match () {
+        _ if has_address || awaits_manager && !has_infiniband => Some(Need::Own),
+        _ if !has_too_few || usual.active < AGREEING_NODES => None,
+        _ if 2 * usual.active >= usual.ports && (port.may_be_infiniband() || !has_infiniband) => {
+            Some(Need::Most)
+        }
+        _ => Some(Need::Some),
+    };
+    Some(match awaits_manager {
+        true => RdmaPortState::NoManager { state: state.clone(), need },
+        false => RdmaPortState::Inactive {
+            state: state.clone(),
+            physical: physical_state.clone(),
+            need: need?,
+        },
+    })
+}
+
+fn cause(evidence: &Evidence, state: RdmaPortState, (hosts, ports): Affected) -> Cause {
+    let hosts: Vec<HostId> = hosts.into_iter().collect();
+    let is_cut = matches!(state.need(), Some(Need::Own | Need::Most));
+    let interfaces: BTreeSet<&str> =
+        ports.iter().flat_map(|it| &it.interfaces).map(String::as_str).collect();
+    let classes = evidence.classes.class(hosts[0]).map_or(&[][..], |class| &class.hosts);
+    // A node whose port is down may have lost the address, and with it its place in the network.
+    let on_ports = evidence.fabrics.iter().filter(|fabric| {
+        let own = fabric.end(hosts[0]).map(|end| end.interface.as_str());
+        own.or_else(|| Some(fabric.usual_among(classes)?.0))
+            .is_some_and(|name| interfaces.contains(name))
+    });
+    let nets: Vec<_> = on_ports.map(|fabric| fabric.net).collect();
+    let labels: BTreeSet<String> = ports.iter().map(|port| port.label()).collect();
+    let states = |_, inventory: &Inventory| {
+        let ports = inventory.rdma_ports.iter().filter(|port| labels.contains(&port.label()));
+        ports.map(|port| (port.is_active(), partitions(port))).collect::<Vec<_>>()
+    };
+    let seen = unchanged(evidence.record, &hosts, states);
+    let rivals = match state.need() {
+        Some(Need::Own) => vec![Rival::site_setup(hosts.len(), evidence.record.agents().count())],
+        _ => meant_to_differ(evidence, &hosts),
+    };
+    let fault = BadRdmaPorts { labels: labels.into_iter().collect(), state };
+    Cause::of_hosts(
+        fault,
+        Kind::RdmaPort,
+        if is_cut { Severity::Fail } else { Severity::Warn },
+        hosts,
+    )
+    .on(nets.clone())
+    .claiming(nets.into_iter().filter(|_| is_cut))
+    .during(seen)
+    .against(rivals)
+}

@@ -1,0 +1,32 @@
+//! `config-drift`: Slurm reaches some nodes over one network and the rest over another.
+
+
+use netcheck_core::faults::SplitControl;
+use netcheck_core::infer::cause::Cause;
+use netcheck_core::infer::causes::Causes;
+use netcheck_core::infer::evidence::Evidence;
+use netcheck_core::model::Kind;
+use netcheck_core::model::Severity;
+use netcheck_core::model::grouped;
+
+pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
+    let record = evidence.record;
+    let placed = record.agents().filter(|(host, _)| record.hosts[*host].answered_by.is_none());
+    let by_network =
+        grouped(placed.filter_map(|(host, _)| Some((record.slurm_net_of(host)?, host))));
+    let Some(usual) = evidence.slurm_net.filter(|_| by_network.len() > 1) else {
+        return Vec::new();
+    };
+    // Partitions that have no network in common have no choice.
+    let could_move = |host: &usize| evidence.fabrics[usual].end(*host).is_some();
+    let strays: Vec<_> = by_network
+        .iter()
+        .filter(|(net, _)| **net != usual)
+        .flat_map(|(_, hosts)| hosts.iter().copied())
+        .filter(could_move)
+        .collect();
+    if strays.is_empty() {
+        return Vec::new();
+    }
+    vec![Cause::of_hosts(SplitControl(by_network), Kind::ConfigDrift, Severity::Warn, strays)]
+}

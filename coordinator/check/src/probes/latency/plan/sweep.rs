@@ -1,0 +1,194 @@
+//! The first look at every network: all pairs where that is harmless, otherwise a sample.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
+use std::time::Duration;
+
+use netcheck_core::infer::evidence::{Evidence, Fabric};
+use netcheck_core::model::{HostId, Network, Purpose, Record, pair_key};
+
+use crate::job::{ALL_PAIRS_NODES, Pairs};
+use crate::session::order::{Order, order};
+
+/// Round trips through each node's port: 2% loss then leaves no trace once in 130.
+const PROBES_PER_NODE: usize = 240;
+/// The nodes that the controller probes.
+const WITNESSED_NODES: usize = 8;
+/// Silence is not judged yet, so this need only spare healthy pairs a retest.
+const WAIT: Duration = Duration::from_millis(100);
+
+/// How many peers each node can have on each network without filling half of its neighbour table's room,
+/// or outrunning the ARP cap of its site.
+pub fn peer_limit(record: &Record) -> usize {
+    let mut loads = HashMap::<(HostId, bool), Vec<usize>>::new();
+    for network in &record.networks {
+        for (end, peers) in network.peers_to_resolve() {
+            loads.entry((end.host, network.is_ipv6())).or_default().push(peers);
+        }
+    }
+    let limits = loads.into_iter().filter_map(|((host, ipv6), peers)| {
+        let agent = record.hosts[host].agent.as_ref()?;
+        let table = agent.inventory.neighbours(ipv6).map_or(u32::MAX, |table| table.room() / 2);
+        let arp =
+            Some(agent.greeting.arp_per_second).filter(|cap| *cap > 0 && !ipv6).unwrap_or(u32::MAX);
+        let room = table.min(arp) as usize;
+        (peers.iter().sum::<usize>() > room).then(|| room / peers.len())
+    });
+    limits.min().unwrap_or(usize::MAX)
+}
+
+pub fn covers_all(network: &Network, pairs: Pairs, peer_limit: usize) -> bool {
+    pairs != Pairs::Sample
+        && network.ends.len() <= ALL_PAIRS_NODES
+        && network.ends.len() - 1 <= peer_limit
+}
+
+pub fn first(evidence: &Evidence, pairs: Pairs, peer_limit: usize) -> Vec<Order> {
+    let mut orders = Vec::new();
+    for fabric in evidence.fabrics.iter().filter(|fabric| fabric.network.ends.len() >= 2) {
+        let leaves = fabric.layout.by_leaf(fabric.network.hosts());
+        let ring = leaves.concat();
+        let chosen = choose(&leaves, covers_all(fabric.network, pairs, peer_limit), peer_limit);
+        let count = (PROBES_PER_NODE * ring.len()).div_ceil(2 * chosen.len()) as u16;
+        orders.extend(chosen.iter().map(|(from, to)| Order {
+            count,
+            wait: WAIT,
+            ..order(fabric, *from, *to, Purpose::Sweep)
+        }));
+        let from_above = witnessed_from_above(fabric, &leaves).into_iter();
+        orders.extend(from_above.map(|(from, to)| Order {
+            count,
+            wait: WAIT,
+            ..order(fabric, from, to, Purpose::Sweep)
+        }));
+        // One full-size packet to a near peer and one to a far one pass every port and uplink, both ways.
+        let full_size = near_and_far(&ring, &chosen)
+            .into_iter()
+            .map(|(from, to)| order(fabric, from, to, Purpose::FullSize));
+        orders.extend(full_size.map(|order| Order { wait: WAIT, ..order }));
+    }
+    orders
+}
+
+/// The pairs of a first look, the nearest first.
+pub fn choose(leaves: &[Vec<HostId>], all: bool, peer_limit: usize) -> Vec<(HostId, HostId)> {
+    let ring = leaves.concat();
+    match all {
+        // Both ask, so that each responder and each direction's firewall is tried.
+        true if ring.len() == 2 => vec![(ring[0], ring[1]), (ring[1], ring[0])],
+        true => at_offsets(&ring, 1..ring.len() / 2 + 1),
+        false => sample(leaves, &ring, peer_limit),
+    }
+}
+
+/// Each host with the first and the last of the peers that it asks.
+pub fn near_and_far(ring: &[HostId], chosen: &[(HostId, HostId)]) -> Vec<(HostId, HostId)> {
+    let mut targets = HashMap::<HostId, (HostId, HostId)>::new();
+    chosen.iter().for_each(|(from, to)| targets.entry(*from).or_insert((*to, *to)).1 = *to);
+    let asking = ring.iter().filter_map(|from| Some((*from, *targets.get(from)?)));
+    asking.flat_map(|(from, (near, far))| BTreeSet::from([(from, near), (from, far)])).collect()
+}
+
+/// Between two racks only the controller can tell whose uplink lost packets, and a short dropout is over
+/// before it could be asked.
+fn witnessed_from_above(fabric: &Fabric, leaves: &[Vec<HostId>]) -> Vec<(HostId, HostId)> {
+    let controller = fabric.network.controller.as_ref().map(|end| end.host);
+    let controller = controller.filter(|host| fabric.record.is_present(*host) && leaves.len() <= 2);
+    let nodes = leaves.iter().flat_map(|leaf| {
+        leaf.iter().step_by(leaf.len().div_ceil(WITNESSED_NODES / leaves.len().min(2)).max(1))
+    });
+    controller.into_iter().flat_map(|from| nodes.clone().map(move |to| (from, *to))).collect()
+}
+
+/// For `--pairs all`: the pairs that are `offsets` apart on each ring and have not been probed yet.
+pub fn wave(evidence: &Evidence, offsets: Range<usize>) -> Vec<Order> {
+    let of_fabric = |fabric: &Fabric| {
+        let ring = fabric.layout.by_leaf(fabric.network.hosts()).concat();
+        let fresh = at_offsets(&ring, offsets.clone())
+            .into_iter()
+            .filter(|(from, to)| fabric.pair(*from, *to).is_none());
+        fresh
+            .map(|(from, to)| Order {
+                count: 2,
+                wait: WAIT,
+                ..order(fabric, from, to, Purpose::Sweep)
+            })
+            .collect::<Vec<_>>()
+    };
+    evidence.fabrics.iter().flat_map(of_fabric).collect()
+}
+
+/// Each host with those that are `offsets` further round the ring. Starting at its own successor,
+/// no host is everyone's first target.
+fn at_offsets(ring: &[HostId], offsets: impl IntoIterator<Item = usize>) -> Vec<(HostId, HostId)> {
+    let size = ring.len();
+    let offsets = offsets.into_iter().filter(|offset| (1..=size / 2).contains(offset));
+    // Halfway round, both ends would pick each other.
+    let askers = |offset: usize| if 2 * offset == size { offset } else { size };
+    offsets
+        .flat_map(|offset| {
+            (0..askers(offset)).map(move |place| (ring[place], ring[(place + offset) % size]))
+        })
+        .collect()
+}
+
+/// Up to ten peers a node, and never fewer than four: inside its leaf, in the next one, and far away.
+fn sample(leaves: &[Vec<HostId>], ring: &[HostId], peer_limit: usize) -> Vec<(HostId, HostId)> {
+    let inside =
+        |offset| leaves.iter().flat_map(|leaf| at_offsets(leaf, [offset])).collect::<Vec<_>>();
+    let widest = leaves.iter().map(Vec::len).max().unwrap_or(1);
+    let next_leaf = if leaves.len() > 1 { widest } else { ring.len().isqrt() };
+    let across = |offset| at_offsets(ring, [offset]);
+    let layers = [
+        (0, inside(1)),
+        (4, across((ring.len() - 1) / 2)),
+        (1, inside(2)),
+        (2, across(next_leaf)),
+        (3, across(ring.len() / 3)),
+    ];
+    let mut layers: Vec<_> = layers.into_iter().take((peer_limit / 2).max(2)).collect();
+    layers.sort_by_key(|(nearness, _)| *nearness);
+    let mut seen = BTreeSet::new();
+    let pairs = layers
+        .into_iter()
+        .flat_map(|(_, pairs)| pairs)
+        .chain(across(1).into_iter().filter(|_| ring.len() <= 3));
+    pairs.filter(|(from, to)| seen.insert(pair_key(*from, *to))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn half_the_offsets_give_every_pair_once() {
+        for size in 2..40 {
+            let pairs = at_offsets(&(0..size).collect::<Vec<_>>(), 1..size);
+            assert_eq!(pairs.len(), size * (size - 1) / 2);
+            assert_eq!(
+                pairs.iter().map(|(a, b)| pair_key(*a, *b)).collect::<BTreeSet<_>>().len(),
+                pairs.len()
+            );
+        }
+    }
+
+    #[test]
+    fn a_sample_gives_every_node_peers_inside_and_outside_its_leaf() {
+        let ring: Vec<HostId> = (0..1000).collect();
+        let leaves: Vec<_> = ring.chunks(48).map(<[_]>::to_vec).collect();
+        for (limit, most) in [(0, 4), (usize::MAX, 10)] {
+            let pairs = sample(&leaves, &ring, limit);
+            for host in &ring {
+                let peers: Vec<_> = pairs
+                    .iter()
+                    .filter(|(a, b)| a == host || b == host)
+                    .map(|(a, b)| a / 48 == b / 48)
+                    .collect();
+                assert!(
+                    peers.contains(&true) && peers.contains(&false) && peers.len() <= most,
+                    "{host}: {peers:?}"
+                );
+            }
+        }
+    }
+}

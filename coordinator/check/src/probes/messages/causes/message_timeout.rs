@@ -1,0 +1,34 @@
+//! `message-timeout`: Slurm-like exchanges come near their limit, or pass it.
+
+use netcheck_core::faults::MessageTimeout;
+use netcheck_core::infer::blame::{Blame, Explanation, Rival};
+use netcheck_core::infer::cause::Cause;
+use netcheck_core::infer::causes::Causes;
+use netcheck_core::infer::evidence::{Evidence, Fabric};
+use netcheck_core::infer::symptom::Symptom;
+use netcheck_core::model::Kind;
+use netcheck_core::model::Severity;
+use netcheck_core::model::pair_key;
+
+use crate::probes::messages::read::follow;
+use crate::probes::messages::read::is_blocked;
+use crate::probes::messages::read::latest;
+use crate::probes::messages::read::timeout_share;
+
+pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+    let cause = |(fabric, blame): (&Fabric, Blame)| {
+        let share = |result| timeout_share(evidence.record, result);
+        let messages = latest(fabric)
+            .into_values()
+            .filter(|it| blame.pairs.binary_search(&pair_key(it.from, it.to)).is_ok());
+        let worst = messages.max_by(|a, b| share(&a.result).total_cmp(&share(&b.result)))?;
+        let fault = MessageTimeout { result: worst.result, is_blocked: is_blocked(fabric, worst) };
+        // A controller that is not on the fast network does Slurm no harm.
+        let stops_slurm = evidence.slurm_net == Some(fabric.net)
+            && (share(&worst.result) >= 1.0 || fault.is_blocked);
+        let severity = if stops_slurm { Severity::Fail } else { Severity::Warn };
+        let cause = Cause::of_blame(fault, Kind::MessageTimeout, severity, fabric, blame);
+        Some(cause.against([Rival::open(Explanation::Congestion)]))
+    };
+    follow(evidence, causes, Symptom::Overdue).into_iter().filter_map(cause).collect()
+}

@@ -1,0 +1,6 @@
+//! The causes that TCP exchanges can name.
+
+pub mod message_timeout;
+pub mod probe_blocked;
+pub mod stalled;
+pub mod tcp_blocked;

@@ -1,0 +1,79 @@
+//! Sets up reliable connections between the ends of rails.
+
+use std::collections::{BTreeMap, HashMap};
+use std::net::Ipv6Addr;
+use std::time::Duration;
+
+use netcheck_core::model::{HostId, NetId, RailEnd, RdmaAddress};
+use netcheck_proto::calls::{ConnectLinks, LinkTarget, MakeLinks, RdmaPeer};
+use netcheck_proto::limits::RDMA_LINKS;
+
+use crate::session::Session;
+
+/// A card's firmware makes queue pairs one at a time.
+const SETTING_UP: Duration = Duration::from_millis(500);
+
+pub(super) fn peer(end: &RailEnd) -> RdmaPeer {
+    let (gid, lid) = match end.address {
+        RdmaAddress::Roce { gid, .. } => (gid, 0),
+        RdmaAddress::Infiniband { lid, .. } => (Ipv6Addr::UNSPECIFIED, lid),
+    };
+    RdmaPeer { gid, lid, queue_pair: end.queue_pair }
+}
+
+/// For each way, the number of the link at its first host, if both ends are connected.
+pub async fn connect(
+    session: &mut Session<'_>,
+    doing: &str,
+    paths: &[(NetId, HostId, HostId)],
+) -> Vec<Option<u8>> {
+    let mut wanted = BTreeMap::<HostId, Vec<u8>>::new();
+    let mut sides = |(net, from, to): &(NetId, HostId, HostId)| {
+        let rail = session.record.rail(*net)?;
+        let ends = [rail.end(*from)?, rail.end(*to)?];
+        let has_room =
+            ends.iter().all(|end| wanted.get(&end.host).is_none_or(|own| own.len() < RDMA_LINKS));
+        has_room.then(|| {
+            ends.map(|end| {
+                let own = wanted.entry(end.host).or_default();
+                own.push(end.place);
+                ((end.host, (own.len() - 1) as u8), peer(end), end.mtu)
+            })
+        })
+    };
+    let links: Vec<_> = paths.iter().map(&mut sides).collect();
+    let calls: Vec<_> = wanted.into_iter().map(|(host, ends)| (host, MakeLinks(ends))).collect();
+    let made: HashMap<_, _> = session
+        .ask(doing, &calls, SETTING_UP)
+        .await
+        .into_iter()
+        .map(|it| (it.host, it.reply))
+        .collect();
+    let scratch = |(host, link): (HostId, u8)| *made.get(&host)?.get(usize::from(link))?;
+
+    let mut targets = BTreeMap::<HostId, Vec<LinkTarget>>::new();
+    for (((host, link), _, own_mtu), (far, peer, mtu)) in
+        links.iter().flatten().flat_map(|[a, b]| [(*a, *b), (*b, *a)])
+    {
+        let target = scratch(far).map(|scratch| LinkTarget {
+            link,
+            gid: peer.gid,
+            lid: peer.lid,
+            scratch,
+            mtu: mtu.min(own_mtu),
+        });
+        targets.entry(host).or_default().extend(target);
+    }
+    let calls: Vec<_> =
+        targets.into_iter().map(|(host, targets)| (host, ConnectLinks(targets))).collect();
+    let mut connected = HashMap::new();
+    for answer in session.ask(doing, &calls, SETTING_UP).await {
+        connected.extend(
+            calls[answer.place].1.0.iter().map(|it| (answer.host, it.link)).zip(answer.reply),
+        );
+    }
+    let whole = links.into_iter().map(|link| {
+        link.filter(|sides| sides.iter().all(|side| connected.get(&side.0) == Some(&true)))
+    });
+    whole.map(|link| link.map(|[((_, own), ..), _]| own)).collect()
+}

@@ -1,0 +1,227 @@
+//! Finds which RDMA ports are to reach each other, and by which addresses.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, Ipv6Addr};
+
+use ipnet::IpNet;
+use netcheck_core::model::statistics::commonest;
+use netcheck_core::model::{
+    Endpoint, HardwareClasses, HostId, Network, Rail, RailEnd, RdmaAddress, Record,
+};
+use netcheck_proto::calls::PortTables;
+use netcheck_proto::inventory::{LinkLayer, RdmaPort};
+use netcheck_proto::limits::RDMA_ENDS;
+
+/// The bit of a partition key that makes a port a full member. Two limited members cannot talk.
+pub const FULL_MEMBER: u16 = 0x8000;
+/// No real site has more fabrics without IP.
+const NETWORKS: usize = 32;
+
+pub type Tables = BTreeMap<HostId, Vec<PortTables>>;
+
+#[derive(Clone, Copy)]
+struct Port<'a> {
+    host: HostId,
+    rdma: &'a RdmaPort,
+    tables: &'a PortTables,
+}
+
+#[derive(Default)]
+pub struct Survey {
+    pub rails: Vec<Rail>,
+    /// Those that have no IP.
+    pub networks: Vec<Network>,
+    /// Hosts with an InfiniBand port that shares no partition with a full member.
+    pub without_partition: BTreeSet<HostId>,
+}
+
+/// Each port is on one rail. Where it has several addresses, that is the one NCCL and UCX would
+/// take: RoCE v2, IPv4 before IPv6, and then the lowest index.
+pub fn survey(record: &Record, tables: &Tables) -> Survey {
+    let mut free: BTreeMap<HostId, Vec<Port>> =
+        tables.iter().map(|(host, own)| (*host, ports(record, *host, own))).collect();
+    let mut survey = Survey::default();
+    let mut order: Vec<_> = record.networks.iter().enumerate().collect();
+    order.sort_by_cached_key(|(_, network)| {
+        let indexes = network.ends.iter().flat_map(|end| {
+            free.get(&end.host).into_iter().flatten().filter_map(|port| port.gid_index(end))
+        });
+        (network.is_ipv6(), commonest(indexes).map(|(index, _)| index))
+    });
+    for (net, network) in order {
+        let take = |end: &Endpoint| {
+            let own = free.get_mut(&end.host)?;
+            let place = own.iter().position(|port| port.carries(record, end))?;
+            Some((own.remove(place), end.clone()))
+        };
+        let ports: Vec<_> = network.ends.iter().filter_map(take).collect();
+        let (infiniband, roce): (Vec<_>, Vec<_>) =
+            ports.into_iter().partition(|(port, _)| port.is_infiniband());
+        let ends = match infiniband.len() > roce.len() {
+            true => survey
+                .in_partition(&infiniband.into_iter().map(|(port, _)| port).collect::<Vec<_>>()),
+            false => roce
+                .iter()
+                .filter_map(|(port, end)| {
+                    Some(port.end(RdmaAddress::Roce {
+                        gid: gid_of(end),
+                        gid_index: port.gid_index(end)?,
+                    }))
+                })
+                .collect(),
+        };
+        survey.rails.extend((ends.len() >= 2).then_some(Rail { net, ends }));
+    }
+    for ports in fabrics(record, &free).into_iter().take(NETWORKS) {
+        let ends = survey.in_partition(&ports);
+        if ends.len() >= 2 {
+            survey.add_network(record, &ports, ends);
+        }
+    }
+    survey.rails.sort_by_key(|rail| rail.net);
+    survey
+}
+
+fn ports<'a>(record: &'a Record, host: HostId, tables: &'a [PortTables]) -> Vec<Port<'a>> {
+    let listed = record.active_rdma_ports(host).filter_map(|rdma| {
+        let tables =
+            tables.iter().find(|it| it.device == rdma.device && u32::from(it.port) == rdma.port)?;
+        Some(Port { host, rdma, tables })
+    });
+    listed.collect()
+}
+
+fn gid_of(end: &Endpoint) -> Ipv6Addr {
+    match end.address.addr() {
+        IpAddr::V4(address) => address.to_ipv6_mapped(),
+        IpAddr::V6(address) => address,
+    }
+}
+
+/// InfiniBand ports by fabric. Most fabrics keep the default prefix, so where a host has several
+/// ports or LIDs repeat, only ports of one name on like nodes are taken to meet.
+fn fabrics<'a>(record: &Record, free: &BTreeMap<HostId, Vec<Port<'a>>>) -> Vec<Vec<Port<'a>>> {
+    let (classes, mut fabrics) = (HardwareClasses::of(record), BTreeMap::<_, Vec<Port>>::new());
+    for own in free.values() {
+        let own: Vec<_> = own.iter().filter(|port| port.is_infiniband()).collect();
+        for port in own.iter().take(RDMA_ENDS) {
+            let rail = (own.len() > 1).then(|| (classes.place(port.host), port.rdma.label()));
+            fabrics
+                .entry((port.subnet().trunc(), port.tables.manager_lid, rail))
+                .or_default()
+                .push(**port);
+        }
+    }
+    let split = |ports: Vec<Port<'a>>| {
+        let lids: BTreeSet<u16> = ports.iter().map(|port| port.tables.lid).collect();
+        let (repeats, mut parts) = (lids.len() < ports.len(), BTreeMap::<_, Vec<Port>>::new());
+        ports.into_iter().for_each(|port| {
+            parts.entry(classes.place(port.host).filter(|_| repeats)).or_default().push(port)
+        });
+        parts.into_values()
+    };
+    fabrics.into_values().flat_map(split).collect()
+}
+
+impl Port<'_> {
+    fn is_infiniband(&self) -> bool {
+        self.rdma.link_layer == Some(LinkLayer::Infiniband) && self.tables.lid != 0
+    }
+
+    fn gid_index(&self, end: &Endpoint) -> Option<u8> {
+        let own = self.tables.gids.iter().find(|(_, gid)| *gid == gid_of(end));
+        own.map(|(index, _)| *index).filter(|_| self.rdma.link_layer == Some(LinkLayer::Ethernet))
+    }
+
+    fn carries(&self, record: &Record, end: &Endpoint) -> bool {
+        let below = || {
+            let agent = record.hosts[self.host].agent.as_ref()?;
+            let interface = agent.inventory.interface(end.index)?;
+            let member = agent.members_of(interface).find(|it| it.is_live());
+            Some(&member.unwrap_or(agent.port_of(interface)).name)
+        };
+        self.gid_index(end).is_some()
+            || self.is_infiniband()
+                && below().is_some_and(|name| self.rdma.interfaces.contains(name))
+    }
+
+    /// Its GID, which starts with the fabric's prefix.
+    fn subnet(&self) -> IpNet {
+        IpNet::new_assert(
+            self.tables.gids.first().map_or(Ipv6Addr::UNSPECIFIED, |(_, gid)| *gid).into(),
+            64,
+        )
+    }
+
+    fn end(&self, address: RdmaAddress) -> RailEnd {
+        let PortTables { device, port, .. } = self.tables;
+        RailEnd {
+            host: self.host,
+            device: device.clone(),
+            port: *port,
+            address,
+            place: 0,
+            queue_pair: 0,
+            mtu: 0,
+        }
+    }
+}
+
+impl Survey {
+    /// The partition of which most are full members; of several, the one with the lowest index.
+    fn in_partition(&mut self, ports: &[Port]) -> Vec<RailEnd> {
+        let mut members = BTreeMap::<u16, (usize, usize)>::new();
+        for (index, key) in ports
+            .iter()
+            .flat_map(|port| port.tables.partitions.iter().enumerate())
+            .filter(|(_, key)| **key > FULL_MEMBER)
+        {
+            let (count, indexes) = members.entry(*key).or_default();
+            (*count, *indexes) = (*count + 1, *indexes + index);
+        }
+        let best = members
+            .into_iter()
+            .max_by_key(|(_, (count, indexes))| (*count, std::cmp::Reverse(*indexes)))
+            .map(|(key, _)| key);
+        let end = |port: &Port| {
+            let index = port.tables.partitions.iter().position(|key| Some(*key) == best);
+            self.without_partition
+                .extend(index.is_none().then_some(port.host).filter(|_| ports.len() > 1));
+            Some(port.end(RdmaAddress::Infiniband {
+                lid: port.tables.lid,
+                partition: best?,
+                partition_index: index? as u16,
+            }))
+        };
+        ports.iter().filter_map(end).collect()
+    }
+
+    fn add_network(&mut self, record: &Record, ports: &[Port], ends: Vec<RailEnd>) {
+        let endpoint = |port: &Port| Endpoint {
+            host: port.host,
+            index: 0,
+            interface: port.rdma.label(),
+            address: port.subnet(),
+            subnet: port.subnet().trunc(),
+            mac: Default::default(),
+            mtu: 0,
+            live: true,
+            pinned: false,
+            static_peers: 0,
+        };
+        let interface = commonest(ends.iter().map(RailEnd::label)).unwrap_or_default().0;
+        let namesakes = self.networks.iter().filter(|other| other.interface == interface).count();
+        self.rails.push(Rail { net: record.networks.len() + self.networks.len(), ends });
+        self.networks.push(Network {
+            id: if namesakes == 0 {
+                interface.clone()
+            } else {
+                format!("{interface}#{}", namesakes + 1)
+            },
+            interface,
+            subnets: vec![ports[0].subnet().trunc()],
+            ends: ports.iter().map(endpoint).collect(),
+            controller: None,
+        });
+    }
+}

@@ -1,0 +1,58 @@
+//! Addresses that work for netcheck, which looks them up, and would fail a job that is given one index for all.
+
+use netcheck_core::faults::RdmaIndex;
+use netcheck_core::infer::cause::Cause;
+use netcheck_core::infer::causes::Causes;
+use netcheck_core::infer::evidence::Evidence;
+use netcheck_core::model::statistics::commonest;
+use netcheck_core::model::HostId;
+use netcheck_core::model::Kind;
+use netcheck_core::model::Rail;
+use netcheck_core::model::RdmaAddress;
+use netcheck_core::model::Severity;
+use netcheck_core::model::grouped;
+
+pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
+    let of_rail = |rail| [gid_indexes(evidence, rail), partitions(rail)].concat();
+    evidence.record.rdma.rails.iter().flat_map(of_rail).collect()
+}
+
+fn gid_indexes(evidence: &Evidence, rail: &Rail) -> Vec<Cause> {
+    let index = |host: &HostId| match rail.end(*host)?.address {
+        RdmaAddress::Roce { gid_index, .. } => Some((gid_index, *host)),
+        RdmaAddress::Infiniband { .. } => None,
+    };
+    let mut odd = Vec::new();
+    for class in &evidence.classes.groups {
+        let all: Vec<_> = class.hosts.iter().filter_map(index).collect();
+        let usual = commonest(all.iter().map(|(index, _)| *index));
+        if let Some((usual, _)) =
+            usual.filter(|(_, count)| class.are_exceptions(all.len() - count, all.len()))
+        {
+            odd.extend(
+                all.into_iter()
+                    .filter(|(own, _)| *own != usual)
+                    .map(|(own, host)| ((own, usual), host)),
+            );
+        }
+    }
+    let cause = |((own, usual), hosts): (_, Vec<HostId>)| {
+        Cause::of_hosts(RdmaIndex::Gid { own, usual }, Kind::ConfigDrift, Severity::Warn, hosts)
+            .on([rail.net])
+    };
+    grouped(odd).into_iter().map(cause).collect()
+}
+
+fn partitions(rail: &Rail) -> Vec<Cause> {
+    let elsewhere = rail.ends.iter().filter_map(|end| match end.address {
+        RdmaAddress::Infiniband { partition, partition_index: index @ 1.., .. } => {
+            Some(((partition, index), end.host))
+        }
+        _ => None,
+    });
+    let cause = |((key, index), hosts): (_, Vec<HostId>)| {
+        Cause::of_hosts(RdmaIndex::Partition { key, index }, Kind::RdmaPort, Severity::Info, hosts)
+            .on([rail.net])
+    };
+    grouped(elsewhere).into_iter().map(cause).collect()
+}

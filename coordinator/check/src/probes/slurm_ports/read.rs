@@ -1,0 +1,72 @@
+//! What the tries of each way add up to.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use netcheck_core::infer::blame::Span;
+use netcheck_core::infer::causes::Causes;
+use netcheck_core::infer::evidence::Evidence;
+use netcheck_core::infer::symptom::Symptom;
+use netcheck_core::model::{Kind, Record, Service, Severity, TcpPath};
+use netcheck_proto::calls::PortState;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Finding {
+    Open,
+    /// It failed its only try.
+    Doubtful,
+    /// It failed every try, and there were several.
+    Blocked(Span),
+    Untried,
+}
+
+/// Without the ways from a host to itself, which only show whether it listens.
+pub fn paths(record: &Record) -> BTreeMap<TcpPath, Finding> {
+    let listening = record.tries.iter().filter(|it| it.state == PortState::Listening);
+    let listening: BTreeSet<(Service, u16)> =
+        listening.map(|it| (it.path.to, it.path.port)).collect();
+    let mut paths = BTreeMap::<TcpPath, Vec<(Option<bool>, u32)>>::new();
+    for it in record.tries.iter().filter(|it| it.path.to.host() != Some(it.path.from)) {
+        let passed = match it.state {
+            PortState::Untried => None,
+            // A reset shows that the way is open, unless something is known to listen there.
+            PortState::Refused => Some(
+                it.path.to != Service::Srun && !listening.contains(&(it.path.to, it.path.port)),
+            ),
+            state => Some(state == PortState::Listening),
+        };
+        paths.entry(it.path).or_default().push((passed, it.at_ms));
+    }
+    let sum_up = |tries: Vec<(Option<bool>, u32)>| match tries
+        .iter()
+        .filter(|(passed, _)| *passed == Some(false))
+        .count()
+    {
+        _ if tries.iter().any(|(passed, _)| *passed == Some(true)) => Finding::Open,
+        1 if tries.len() == 1 => Finding::Doubtful,
+        0 | 1 => Finding::Untried,
+        _ => Finding::Blocked(Span::of(tries.iter().map(|(_, at_ms)| *at_ms))),
+    };
+    paths.into_iter().map(|(path, tries)| (path, sum_up(tries))).collect()
+}
+
+/// A wrong name, or some fault of the network that Slurm uses, accounts for a failure.
+pub fn is_explained(evidence: &Evidence, causes: &Causes, path: &TcpPath) -> bool {
+    // The host that leads has no place in the record, and lies outside every part.
+    let to = path.to.host().unwrap_or(evidence.record.hosts.len());
+    let fabric = evidence
+        .record
+        .slurm_net_of(path.from)
+        .or(evidence.slurm_net)
+        .map(|net| &evidence.fabrics[net]);
+    let mut misnamed = causes
+        .0
+        .iter()
+        .filter(|it| it.kind == Kind::NameResolution && it.severity == Severity::Fail);
+    matches!(path.to, Service::Slurmctld(_))
+        && misnamed.any(|it| it.hosts.binary_search(&path.from).is_ok())
+        || fabric.is_some_and(|it| {
+            causes.troubles(it, path.from)
+                || path.to.host().is_some()
+                    && causes.explain(it, Symptom::SlurmdPort, path.from, to)
+        })
+}

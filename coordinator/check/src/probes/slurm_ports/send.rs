@@ -1,0 +1,131 @@
+//! Has the agents try Slurm's ports, and listens here where srun would.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use netcheck_core::infer::evidence::Evidence;
+use netcheck_core::model::{HostId, Purpose, Record, Service, TcpPath, Try, pair_key};
+use netcheck_core::words::names;
+use netcheck_proto::calls::{PortState, TryPorts};
+use netcheck_proto::{limits, transport};
+use socket2::{Socket, Type};
+
+use crate::session::order::{Order, close_look, short_wait};
+use crate::session::{Session, Step, millis};
+
+/// What a way gets on top of the usual wait once it has failed.
+const PATIENCE: Duration = Duration::from_millis(250);
+/// Pairs that send plain traffic beside a retest, and ports that are tried for the listener.
+const CONTROLS: usize = 32;
+const LISTENER_TRIES: usize = 32;
+
+pub fn step(evidence: &Evidence, paths: Vec<TcpPath>, is_first: bool) -> Option<Step> {
+    paths.first()?;
+    let wait = evidence.fabrics.iter().map(short_wait).max().unwrap_or(PATIENCE)
+        + if is_first { Duration::ZERO } else { PATIENCE };
+    let fabric = evidence.slurm_net.map(|net| &evidence.fabrics[net]);
+    let pairs = paths.iter().filter_map(|path| Some(pair_key(path.from, path.to.host()?)));
+    let pairs: BTreeSet<_> = pairs
+        .filter(|(a, b)| a != b && fabric.is_some_and(|it| it.end(*a).and(it.end(*b)).is_some()))
+        .collect();
+    let controls = fabric
+        .filter(|_| !is_first)
+        .into_iter()
+        .flat_map(|fabric| pairs.iter().map(|(a, b)| close_look(fabric, *a, *b, Purpose::Control)));
+    let controls: Vec<Order> = controls.take(CONTROLS).collect();
+    let strangers = fabric.into_iter().flat_map(|it| {
+        pairs.iter().filter(|(a, b)| it.pair(*a, *b).is_none()).map(|(a, b)| (it.net, *a, *b))
+    });
+    let strangers: Vec<_> = strangers.collect();
+    let step = Step::new("trying Slurm's ports", async move |session: &mut Session<'_>| {
+        session.introduce(strangers.into_iter()).await;
+        if !controls.is_empty() {
+            session.send(controls).await;
+        }
+        try_all(session, paths, wait).await;
+    });
+    Some(step.needing(wait))
+}
+
+async fn try_all(session: &mut Session<'_>, mut paths: Vec<TcpPath>, wait: Duration) {
+    let needs_listener = paths.iter().any(|path| path.to == Service::Srun);
+    let listener = needs_listener.then(|| listen_like_srun(&session.record)).flatten();
+    if needs_listener && listener.is_none() {
+        session.record.left_undone(
+            "No port of srun's was free on this host, so the way back to it was not tried.".into(),
+        );
+        paths.retain(|path| path.to != Service::Srun);
+    }
+    let (record, at_ms) = (&session.record, session.agents.stamp());
+    let lookups: BTreeMap<_, _> = record
+        .lookups
+        .iter()
+        .filter(|it| !it.timed_out)
+        .map(|it| ((it.by, it.of), &it.addresses))
+        .collect();
+    let target = |path: &TcpPath| {
+        let Some(host) = path.to.host() else {
+            return Some((Ipv4Addr::UNSPECIFIED, listener.as_ref()?.1).into());
+        };
+        let on_own_network =
+            || Some(record.networks[record.slurm_net_of(path.from)?].end(host)?.address.addr());
+        // A controller often knows itself by another address than its nodes do.
+        let address = match (path.to, lookups.get(&(path.from, host))) {
+            (Service::Slurmctld(_), Some(found)) => {
+                found.iter().copied().min_by_key(|it| it.is_ipv6())
+            }
+            (Service::Slurmctld(_), None) if record.hosts[host].dial.parse::<IpAddr>().is_err() => {
+                on_own_network().or(record.hosts[host].address())
+            }
+            _ => record.hosts[host].address(),
+        };
+        Some(SocketAddr::new(
+            address.filter(|it| host == path.from || !it.is_loopback())?,
+            path.port,
+        ))
+    };
+    let mut by_sender = BTreeMap::<HostId, Vec<(TcpPath, SocketAddr)>>::new();
+    for path in &paths {
+        by_sender.entry(path.from).or_default().extend(target(path).map(|target| (*path, target)));
+    }
+    let batches: Vec<_> =
+        by_sender.values().flat_map(|all| all.chunks(limits::EXCHANGES_PER_CALL)).collect();
+    let call = |batch: &&[(TcpPath, SocketAddr)]| {
+        (
+            batch[0].0.from,
+            TryPorts {
+                targets: batch.iter().map(|(_, target)| *target).collect(),
+                wait_ms: millis(wait),
+            },
+        )
+    };
+    // An agent keeps 256 connections open at a time.
+    let turns = batches.iter().map(|batch| batch.len().div_ceil(256)).max().unwrap_or(1) as u32;
+    let calls: Vec<_> = batches.iter().map(call).collect();
+    let mut states: BTreeMap<TcpPath, PortState> =
+        paths.iter().map(|path| (*path, PortState::Untried)).collect();
+    let mut unable = BTreeSet::new();
+    for answer in session.ask("the tries of Slurm's ports", &calls, wait * turns).await {
+        unable.extend(answer.reply.contains(&PortState::Untried).then_some(answer.host));
+        states.extend(batches[answer.place].iter().map(|(path, _)| *path).zip(answer.reply));
+    }
+    session.record.tries.extend(states.into_iter().map(|(path, state)| Try { path, state, at_ms }));
+    if !unable.is_empty() {
+        let note = format!(
+            "{} could not try some of Slurm's ports; a prolog may need `cluster_networks` set.",
+            names(&session.record, &unable)
+        );
+        session.record.note(note);
+    }
+}
+
+/// It accepts nothing: the kernel's answer to a SYN is enough.
+fn listen_like_srun(record: &Record) -> Option<(Socket, u16)> {
+    let (low, high) = record.policy.slurm.srun_ports.unwrap_or((0, 0));
+    let bind =
+        |_| transport::bind_everywhere(Type::STREAM, fastrand::u16(low..=high.max(low))).ok();
+    let socket = (0..LISTENER_TRIES).filter_map(bind).find(|socket| socket.listen(4096).is_ok())?;
+    let port = socket.local_addr().ok()?.as_socket()?.port();
+    Some((socket, port))
+}

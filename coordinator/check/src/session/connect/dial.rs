@@ -1,0 +1,245 @@
+//! Dials every host, and enrols the agents that answer.
+
+use std::collections::{BTreeSet, HashMap};
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use futures_util::{FutureExt, StreamExt};
+use netcheck_core::model::{Contact, HostId, Record, Resolution};
+use netcheck_proto::calls::{Begin, Refusal};
+use tokio::time::{Instant, timeout_at};
+
+use super::handshake::{self, Handshake, NameMatch};
+use super::state::{Dialler, Event, QUIET};
+use crate::fleet::{CallError, Fleet};
+use crate::job::Job;
+use crate::session::agents::Agents;
+use crate::session::pace::{Pace, SLOT_UNDER_LOAD};
+
+/// Handshakes at once. With all at once, 256 took 21 s for lost packets; with 32, a third of a second.
+pub const HANDSHAKES: usize = 32;
+/// A sound node answers sooner than this, even under load.
+const SILENCE: Duration = Duration::from_millis(500);
+/// How long a controller that the user did not name is waited for, once the nodes are there.
+const CONTROLLER_WAIT: Duration = Duration::from_millis(50);
+
+/// Fills in each host's resolution, contact and inventory, by `until` at the latest.
+pub async fn connect<'a, F: Fleet>(
+    fleet: &'a F,
+    job: &Job,
+    begin: &Begin,
+    record: &mut Record,
+    [started, until, end]: [Instant; 3],
+) -> Agents<'a> {
+    let handshakes = Pace::new(HANDSHAKES, SLOT_UNDER_LOAD);
+    let wanted =
+        record.hosts.iter().enumerate().filter(|(_, host)| host.contact == Contact::Silent);
+    let missing: BTreeSet<HostId> = wanted.map(|(id, _)| id).collect();
+    let lookup = |host: &HostId| {
+        let host = *host;
+        fleet
+            .resolve(&job.hosts[host].dial)
+            .map(move |found| Event::Resolved(host, found))
+            .boxed_local()
+    };
+    let mut call = Dialler {
+        events: missing.iter().map(lookup).collect(),
+        by_name: job.hosts.iter().map(|host| host.name.as_str()).zip(0..).collect(),
+        links: vec![None; record.hosts.len()],
+        instances: HashMap::new(),
+        unresolved: missing.clone(),
+        missing,
+        aliases: Vec::new(),
+        search: Default::default(),
+        last_news: Instant::now(),
+        slowest: Duration::ZERO,
+        started,
+        handshakes: &handshakes,
+        fleet,
+        job,
+        begin,
+        record,
+    };
+    call.wait(until).await;
+    if call.missing.iter().any(|host| job.hosts[*host].in_job) {
+        fleet.on_silence();
+    }
+    for (host, handshake) in std::mem::take(&mut call.aliases) {
+        if call.missing.remove(&host) {
+            call.record.hosts[host].answered_by = None;
+            call.enrol(host, handshake);
+        }
+    }
+    Agents::new(
+        call.links,
+        job.reply_timeout() + call.slowest.min(2 * job.reply_timeout()),
+        started,
+        end,
+    )
+}
+
+impl<'a, F: Fleet> Dialler<'a, F> {
+    async fn wait(&mut self, until: Instant) {
+        let mut has_told = false;
+        while !(self.missing.is_empty() && self.unresolved.is_empty()) {
+            let (next_search, give_up) = self.schedule(until);
+            let alarm = if has_told { until + SILENCE } else { self.last_news + SILENCE };
+            let next = async {
+                match self.events.next().await {
+                    Some(event) => event,
+                    None => std::future::pending().await,
+                }
+            };
+            match timeout_at(next_search.min(give_up).min(alarm), next).await {
+                Ok(event) => self.handle(event),
+                Err(_) if Instant::now() >= alarm => {
+                    self.fleet.on_silence();
+                    has_told = true;
+                }
+                // More dials may have had their turn meanwhile.
+                Err(_) => match self.schedule(until) {
+                    (_, give_up) if Instant::now() >= give_up => return,
+                    (next_search, _) if Instant::now() >= next_search => self.send_out_searchers(),
+                    _ => {}
+                },
+            }
+        }
+    }
+
+    /// When to send peers out to search, and when to give up on the missing.
+    fn schedule(&self, never: Instant) -> (Instant, Instant) {
+        let is_required = |host: &HostId| self.job.needs(*host);
+        let is_settled = |host: &HostId| self.search.closed.contains(host) || !is_required(host);
+        // A host that was dialled only just now, behind many dead ones, has had no chance yet.
+        let (last_news, timeout) =
+            (self.last_news.max(self.handshakes.all_started()), self.job.reply_timeout());
+        let (next_search, give_up) =
+            if !self.missing.iter().chain(&self.unresolved).any(is_required) {
+                (never, last_news + CONTROLLER_WAIT)
+            } else if self.unresolved.is_empty() && self.missing.iter().all(is_settled) {
+                // Another network may still lead to the agent, as the search would show at once.
+                (never, last_news + 2 * QUIET)
+            } else if self.instances.is_empty() {
+                (never, last_news + 2 * timeout)
+            } else {
+                let are_gone = self.unresolved.is_empty()
+                    && self.missing.iter().all(|host| is_settled(host) || self.is_gone(*host));
+                self.search.schedule(last_news + QUIET, timeout, are_gone, never)
+            };
+        // Where those that answered were slow to, so may the rest be.
+        (next_search, give_up.max(self.last_news + 3 * self.slowest).min(never))
+    }
+
+    fn handle(&mut self, event: Event<F::Link>) {
+        match event {
+            Event::Resolved(host, resolution) => {
+                self.unresolved.remove(&host);
+                self.record.hosts[host].resolution = resolution;
+                if let Resolution::Address(address) = resolution {
+                    self.dial(host, SocketAddr::new(address, self.job.control_port_of(host)), None);
+                }
+            }
+            Event::Met(host, via, outcome) if self.missing.contains(&host) => {
+                self.on_handshake(host, via, *outcome)
+            }
+            Event::Met(..) => {}
+            Event::Pinged(witness, hosts, results) => self.on_pings(witness, &hosts, &results),
+            Event::Located(searcher, hosts, sightings) => {
+                for sighting in sightings {
+                    if let Some(host) = hosts.get(usize::from(sighting.name)) {
+                        self.dial_through(*host, sighting.control, searcher);
+                    }
+                }
+            }
+        }
+    }
+
+    fn on_handshake(
+        &mut self,
+        host: HostId,
+        via: Option<HostId>,
+        outcome: Result<Handshake<F::Link>, CallError>,
+    ) {
+        let contact = match outcome {
+            Ok(handshake) => {
+                let other = self
+                    .by_name
+                    .get(handshake.agent.greeting.name.as_str())
+                    .map(|other| &self.job.hosts[*other]);
+                let name_match = handshake::name_match(&self.job.hosts[host], &handshake, other);
+                if name_match == NameMatch::Same {
+                    self.missing.remove(&host);
+                    self.enrol(host, handshake);
+                } else if name_match == NameMatch::Other
+                    && via.is_none()
+                    && handshake.agent.greeting.hostname.split('.').next()
+                        == Some(&self.job.hosts[host].name)
+                {
+                    self.missing.remove(&host);
+                    let why = format!(
+                        "it was given the certificate of {}, and needs its own in \
+                         /etc/netcheck/node",
+                        handshake.agent.greeting.name
+                    );
+                    self.record.hosts[host].contact = Contact::Refused(why);
+                } else if via.is_none() {
+                    self.record.hosts[host].answered_by =
+                        Some(handshake.agent.greeting.name.clone());
+                    self.aliases
+                        .extend((name_match == NameMatch::Doubtful).then_some((host, handshake)));
+                }
+                return;
+            }
+            Err(CallError::Silent) => return,
+            // It may be the relay that broke.
+            Err(CallError::Broken(_)) if via.is_some() => return,
+            Err(CallError::Refused(Refusal::Busy)) => Contact::Busy,
+            Err(CallError::OtherVersion(version)) => Contact::OtherVersion {
+                agent: version,
+                coordinator: env!("CARGO_PKG_VERSION").into(),
+            },
+            Err(error) => Contact::Refused(error.to_string()),
+        };
+        self.missing.remove(&host);
+        self.record.hosts[host].contact = contact;
+    }
+
+    fn enrol(&mut self, host: HostId, handshake: Handshake<F::Link>) {
+        self.last_news = Instant::now();
+        self.slowest = self.slowest.max(handshake.took);
+        let mut keeper = host;
+        if let Some(first) = self.instances.get(&handshake.agent.greeting.instance).copied()
+            && self.record.hosts[first]
+                .agent
+                .as_ref()
+                .is_some_and(|it| it.greeting.name == handshake.agent.greeting.name)
+        {
+            // The earlier name stands for the host, whichever answered first.
+            keeper = first.min(host);
+            let alias = first.max(host);
+            (self.links[alias], self.record.hosts[alias].agent) = (None, None);
+            self.record.hosts[alias].contact = Contact::SameHost(keeper);
+            for other in self
+                .record
+                .hosts
+                .iter_mut()
+                .filter(|other| other.contact == Contact::SameHost(alias))
+            {
+                other.contact = Contact::SameHost(keeper);
+            }
+            if self.record.controller == Some(alias) {
+                self.record.controller = Some(keeper);
+            }
+        }
+        if keeper == host {
+            self.instances.insert(handshake.agent.greeting.instance, host);
+            // A way round is not worth keeping: the next check must try the direct one again.
+            if handshake.agent.via.is_none() {
+                self.fleet.keep(handshake.address, &handshake.link);
+            }
+            self.record.hosts[host].contact = Contact::Reached;
+            (self.links[host], self.record.hosts[host].agent) =
+                (Some(handshake.link), Some(handshake.agent));
+        }
+    }
+}

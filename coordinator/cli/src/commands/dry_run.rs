@@ -1,0 +1,131 @@
+//! `--dry-run`: what a check would do.
+
+use anyhow::Result;
+use netcheck_check::job::{Job, Probe};
+use netcheck_check::probes::bandwidth;
+use netcheck_check::probes::broadcasts::{bursts, storm};
+use netcheck_core::words;
+use netcheck_report::SCHEMA;
+use netcheck_report::text::page::{PLAIN, Page};
+use serde_json::{Map, Value, json};
+
+use super::output::{self, Format};
+
+pub fn show(job: &Job, format: Format) -> Result<()> {
+    let names: Vec<&String> = job.nodes().map(|host| &host.name).collect();
+    let probes: Vec<Probe> = [
+        Probe::Latency,
+        Probe::ArpBurst,
+        Probe::MessageTimeout,
+        Probe::Rdma,
+        Probe::Storm,
+        Probe::Bandwidth,
+    ]
+    .into_iter()
+    .filter(|probe| *probe == Probe::Latency || job.runs(*probe))
+    .collect();
+    let (first_burst, budget) = (
+        bursts::width(names.len() - 1, job.policy.slurm.tree_width, job.prolog_grade),
+        bursts::budget(names.len()),
+    );
+    anyhow::ensure!(
+        matches!(format, Format::Text | Format::Json),
+        "a dry run has no measurements to draw or export: use text or json"
+    );
+    if format == Format::Json {
+        let addresses: Map<String, Value> =
+            job.nodes().map(|host| (host.name.clone(), host.dial.clone().into())).collect();
+        let plan = json!({
+            "schema": SCHEMA,
+            "nodes": names,
+            "addresses": addresses,
+            "controller": job.controller.map(|host| &job.hosts[host].name),
+            "deadline_ms": job.deadline.as_millis() as u64,
+            "probes": probes,
+            "arp_burst": job.runs(Probe::ArpBurst).then(|| json!({
+                "first_burst": first_burst,
+                "frames_per_network_at_most": budget,
+            })),
+            "storm": job.runs(Probe::Storm).then(|| json!({
+                "senders_at_most": storm::senders_at_most(job),
+                "up_to_pps": job.storm_cap,
+                "frames_per_sender_at_most": storm::most(job.storm_cap).0,
+                "frames_per_network_at_most":
+                    storm::most(job.storm_cap).0 * storm::senders_at_most(job),
+            })),
+            "bandwidth": job.runs(Probe::Bandwidth).then(|| json!({
+                "rounds_per_network": bandwidth::plan::rounds(job),
+                "ms_per_network": bandwidth::plan::duration(job).as_millis() as u64,
+            })),
+            "notes": job.notes,
+        });
+        return output::print(&format!("{plan:#}\n"));
+    }
+    let mut page = Page::new(output::width());
+    let within = humantime::format_duration(job.deadline);
+    page.line(
+        PLAIN,
+        &format!(
+            "Would check {} within {within}: {}",
+            words::count(names.len(), "node"),
+            netcheck_proto::hostlist::fold(names)
+        ),
+    );
+    let renamed: Vec<_> = job.nodes().filter(|host| host.dial != host.name).collect();
+    if !renamed.is_empty() {
+        page.line(
+            PLAIN,
+            &format!(
+                "Would dial {}.",
+                words::list(renamed.iter().map(|host| format!("{} as {}", host.name, host.dial)))
+            ),
+        );
+    }
+    let probes = probes.iter().filter_map(clap::ValueEnum::to_possible_value);
+    page.line(
+        PLAIN,
+        &format!("Would run {}.", words::list(probes.map(|probe| probe.get_name().to_owned()))),
+    );
+    if job.runs(Probe::ArpBurst) {
+        page.line(
+            PLAIN,
+            &format!(
+                "The ARP burst is {} wide, and broadcasts at most {} on each network.",
+                words::count(first_burst, "frame"),
+                words::thousands(budget)
+            ),
+        );
+    }
+    if job.runs(Probe::Storm) {
+        page.item(PLAIN, "warn", &storm_notice(job));
+    }
+    if job.runs(Probe::Bandwidth) {
+        let took = words::duration(bandwidth::plan::duration(job).as_micros() as u64);
+        page.item(
+            PLAIN,
+            "warn",
+            &format!(
+                "Bandwidth fills every link: {} on each network, about {took}, and a few more for \
+                 a suspect.",
+                words::count(bandwidth::plan::rounds(job), "round")
+            ),
+        );
+    }
+    job.notes.iter().for_each(|note| page.item(PLAIN, "note", note));
+    output::print_styled(&page.finish())
+}
+
+/// What the storm will send, to be said before it does.
+pub fn storm_notice(job: &Job) -> String {
+    let senders = match &job.storm_senders[..] {
+        [] => format!("up to {}", words::count(storm::senders_at_most(job), "node")),
+        named => words::nodes(named.iter().map(|host| &job.hosts[*host].name)),
+    };
+    format!(
+        "The storm ramps broadcasts up to {} frames a second from {senders}, one at a time, on \
+         each network: at most {} each. It stops rising at the first loss. A switch that shuts \
+         ports over its limit may do so.",
+        words::thousands(job.storm_cap as usize),
+        words::count(storm::most(job.storm_cap).0, "frame")
+    )
+}

@@ -1,0 +1,53 @@
+//! `netcheck status`: each agent's version, and when its identity expires.
+
+use std::time::SystemTime;
+
+use anyhow::Result;
+use netcheck_check::fleet::{Fleet, QuicFleet};
+use netcheck_check::job::Job;
+use netcheck_check::runtime::block_on;
+use netcheck_check::session;
+use netcheck_core::model::{Record, Verdict};
+use netcheck_proto::identity::Holder;
+use netcheck_slurm::allocation::allocation;
+use tokio::time::Instant;
+
+use super::job_options::JobOptions;
+use super::output::PlainOptions;
+use super::selection::Selection;
+use crate::config::Config;
+
+/// Show each agent's version and when its identity expires; sends no probes
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    selection: Selection,
+    /// The identity folder [default: /etc/netcheck/pki/operator, else /etc/netcheck/node]
+    #[arg(long, value_name = "DIR")]
+    pki: Option<std::path::PathBuf>,
+    #[command(flatten)]
+    output: PlainOptions,
+}
+
+pub fn run(args: Args, config: &Config) -> Result<Verdict> {
+    let mut selection = args.selection;
+    selection.all |= selection.nodes.is_empty()
+        && selection.partition.is_empty()
+        && selection.job.is_none()
+        && allocation()?.is_empty();
+    let options = JobOptions { selection, pki: args.pki, ..Default::default() };
+    let (record, leader) = reach(&options, config, options.job(config, false)?)?;
+    args.output.show(&netcheck_report::status::review(&record, &leader, SystemTime::now()))
+}
+
+/// What the agents of the job's nodes say of themselves, and who asked them.
+pub fn reach(options: &JobOptions, config: &Config, mut job: Job) -> Result<(Record, Holder)> {
+    job.forget_controller();
+    let (identity, _launched) = options.agents(config, &mut job, &mut std::time::Instant::now())?;
+    block_on(async {
+        let fleet = QuicFleet::new(identity, job.hosts.len())?;
+        let record = session::reach_agents(&fleet, &job, Instant::now()).await;
+        fleet.close().await;
+        Ok((record, fleet.holder().clone()))
+    })
+}

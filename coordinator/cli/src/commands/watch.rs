@@ -1,0 +1,272 @@
+//! `netcheck watch`: the check again and again, over kept connections.
+
+mod follow;
+mod listen;
+mod show;
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use anyhow::Result;
+use netcheck_check::fleet::{Fleet, QuicFleet};
+use netcheck_check::job::{Job, Probe};
+use netcheck_check::runtime::block_on_agents;
+use netcheck_check::{Options, check};
+use netcheck_core::model::{Severity, Verdict};
+use netcheck_proto::identity::Identity;
+use netcheck_report::status::note_expiries;
+use netcheck_report::timeline::Timeline;
+use netcheck_report::{Report, prometheus};
+use netcheck_store::history::History;
+use show::Screen;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, timeout_at};
+
+use super::dry_run;
+use super::job_options::{JobOptions, duration};
+use super::output::{self, PlainOptions};
+use crate::config::Config;
+
+/// The time limit of a job that `--launch srun` makes, if its partition allows as much.
+const LONGEST_LAUNCH: Duration = Duration::from_secs(12 * 3600);
+/// Between checks, however long they take.
+const REST: Duration = Duration::from_millis(100);
+/// The nodes look names up this seldom, to spare the name servers.
+const NAMES_EVERY: Duration = Duration::from_secs(60);
+const BURSTS_EVERY: Duration = Duration::from_secs(15 * 60);
+/// Slurm is asked for its nodes every so many checks, within these limits, and whenever one goes missing.
+const SLURM_EVERY: (u32, Duration, Duration) =
+    (10, Duration::from_secs(5), Duration::from_secs(60));
+
+/// Repeat the check, say when a finding appears or clears, and sum up on Ctrl-C
+///
+/// The broadcast probes run every 15 minutes, unless --probes names them. SIGHUP rereads the config and the identity.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    job: JobOptions,
+    /// From the start of one check to the start of the next
+    #[arg(long, value_name = "TIME", value_parser = duration, default_value = "1s")]
+    interval: Duration,
+    /// Stop after this many checks
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    count: Option<u64>,
+    /// Serve Prometheus metrics at /metrics on this address, such as 127.0.0.1:9817
+    #[arg(long, value_name = "ADDRESS:PORT")]
+    listen: Option<SocketAddr>,
+    /// Where the reports in which something changed are kept [default: /var/lib/netcheck/history]
+    #[arg(long, value_name = "DIR")]
+    history: Option<PathBuf>,
+    #[command(flatten)]
+    output: PlainOptions,
+}
+
+struct Watch<'a> {
+    args: &'a Args,
+    config: Config,
+    config_path: Option<&'a Path>,
+    job: Job,
+    /// The nodes that the last check had findings in.
+    troubled: BTreeSet<String>,
+    bursts_due: Instant,
+    history: History,
+    screen: Screen,
+    timeline: Timeline,
+    metrics: &'a RefCell<String>,
+    has_complained: bool,
+}
+
+pub fn run(args: &Args, config_path: Option<&Path>) -> Result<Verdict> {
+    let config = &Config::load(config_path)?;
+    anyhow::ensure!(
+        !args.job.probes.contains(&Probe::Bandwidth),
+        "bandwidth fills every link, so it is measured once and not watched"
+    );
+    let mut job = follow::job(&args.job, config, false)?;
+    job.lifetime = LONGEST_LAUNCH;
+    let listener = args.listen.map(listen::bind).transpose()?;
+    let (mut identity, _launched) =
+        args.job.agents(config, &mut job, &mut std::time::Instant::now())?;
+    if job.runs(Probe::Storm) {
+        output::complain(&dry_run::storm_notice(&job));
+    }
+    let rests_bursts = job.runs(Probe::ArpBurst) && args.job.probes.is_empty();
+    let (began, metrics) = (SystemTime::now(), RefCell::default());
+    let history = config.history.or_in(args.history.as_deref());
+    let screen = Screen::new(args.output.format, began);
+    let mut watch = Watch {
+        args,
+        config: config.clone(),
+        config_path,
+        troubled: BTreeSet::new(),
+        bursts_due: Instant::now(),
+        job,
+        history,
+        screen,
+        timeline: Timeline::default(),
+        metrics: &metrics,
+        has_complained: false,
+    };
+    block_on_agents(watch.job.hosts.len(), async {
+        let [mut interrupt, mut terminate, mut hangup] = [
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::hangup())?,
+        ];
+        let mut serving = std::pin::pin!(listen::serve(listener, &metrics));
+        loop {
+            let fleet = QuicFleet::new(identity, watch.job.hosts.len())?;
+            let renewed = tokio::select! {
+             biased;
+             _ = interrupt.recv() => None,
+             _ = terminate.recv() => None,
+             renewed = watch.repeat(&fleet, &mut hangup) => renewed?,
+             failed = &mut serving => failed.map(|()| None)?,
+            };
+            fleet.close().await;
+            let Some(renewed) = renewed else { return Ok(()) };
+            identity = renewed;
+        }
+    })?;
+    watch.screen.sum_up(
+        &watch.timeline,
+        SystemTime::now(),
+        rests_bursts && began.elapsed().is_ok_and(|it| it < BURSTS_EVERY),
+    )?;
+    Ok(watch.timeline.verdict())
+}
+
+impl Watch<'_> {
+    /// Returns at its end, or with the identity to go on under once the config has been read again.
+    async fn repeat(&mut self, fleet: &QuicFleet, hangup: &mut Signal) -> Result<Option<Identity>> {
+        let slurm_every = (self.args.interval * SLURM_EVERY.0).clamp(SLURM_EVERY.1, SLURM_EVERY.2);
+        let (mut names_due, mut slurm_due) = (Instant::now(), Instant::now() + slurm_every);
+        loop {
+            let (started, mut job) = (Instant::now(), self.job.clone());
+            job.looks_up_names = started >= names_due;
+            if job.looks_up_names {
+                names_due = started + NAMES_EVERY;
+            }
+            if started >= self.bursts_due {
+                self.bursts_due = started + BURSTS_EVERY;
+            } else if self.args.job.probes.is_empty() {
+                job.probes.retain(|probe| *probe != Probe::ArpBurst);
+            }
+            let mut record = check(
+                fleet,
+                &job,
+                started,
+                &Options { keeps_connections: true, ..Default::default() },
+            )
+            .await;
+            note_expiries(&mut record, fleet.holder());
+            // A file that is being edited leaves the silences as they were.
+            self.job.policy.silences = self.config.all_silences().unwrap_or(job.policy.silences);
+            record.policy.silences.clone_from(&self.job.policy.silences);
+            let report = Report::new(record);
+            let named = report
+                .findings
+                .iter()
+                .filter(|it| it.severity > Severity::Info)
+                .flat_map(|it| it.nodes.iter().cloned());
+            let before = std::mem::replace(&mut self.troubled, named.collect());
+            if started >= slurm_due || !self.troubled.is_subset(&before) {
+                slurm_due = started + slurm_every;
+                // What was found in a node that has just been taken out is no news.
+                if self.follow_slurm().await
+                    && !self
+                        .troubled
+                        .iter()
+                        .all(|name| self.job.nodes().any(|host| host.name == *name))
+                {
+                    continue;
+                }
+            }
+            self.take(report)?;
+            if self.args.count == Some(self.timeline.checks) || output::has_no_reader() {
+                return Ok(None);
+            }
+            let rested = Instant::now().max(started + self.args.interval - REST) + REST;
+            if timeout_at(rested, hangup.recv()).await.is_ok() {
+                match self.reload().await {
+                    Ok(identity) => return Ok(Some(identity)),
+                    Err(error) => {
+                        output::complain(&format!("the config stays as it was: {error:#}"))
+                    }
+                }
+            }
+        }
+    }
+
+    /// Says whether Slurm could be asked. Launched agents stay where they are.
+    async fn follow_slurm(&mut self) -> bool {
+        let (options, config) = (self.args.job.clone(), self.config.clone());
+        if options.launch.is_some() {
+            return false;
+        }
+        let Ok(Ok(job)) = spawn_blocking(move || follow::job(&options, &config, true)).await else {
+            return false;
+        };
+        self.job = Job { prolog_grade: self.job.prolog_grade, ..job };
+        true
+    }
+
+    async fn reload(&mut self) -> Result<Identity> {
+        anyhow::ensure!(self.args.job.launch.is_none(), "launched agents cannot take another");
+        let (options, config) = (self.args.job.clone(), Config::load(self.config_path)?);
+        let read = move || {
+            let mut job = follow::job(&options, &config, false)?;
+            anyhow::Ok((options.identity(&config, &mut job)?, job, config))
+        };
+        let identity;
+        (identity, self.job, self.config) = spawn_blocking(read).await??;
+        self.history = self.config.history.or_in(self.args.history.as_deref());
+        Ok(identity)
+    }
+
+    fn take(&mut self, mut report: Report) -> Result<()> {
+        let news = self.timeline.add(&report);
+        // Drops between checks, and faults that this check did not look for, belong in what is kept and served.
+        let standing = self
+            .timeline
+            .incidents()
+            .into_iter()
+            .filter(|it| it.is_active && !report.findings.contains(&it.finding));
+        let standing: Vec<_> = standing.map(|it| it.finding.clone()).collect();
+        let shown = report.findings.len();
+        report.findings.extend(standing);
+        let report = &mut report;
+        let kept =
+            (news.is_turn || !news.changes.is_empty()).then(|| self.history.keep("watch", report));
+        if let Some(Err(error)) = &kept
+            && !std::mem::replace(&mut self.has_complained, true)
+        {
+            output::complain(&format!(
+                "reports are not kept: {error:#}; name another folder with --history"
+            ));
+        }
+        if self.args.listen.is_some() {
+            let mut metrics = prometheus::metrics(report);
+            for incident in self
+                .timeline
+                .incidents()
+                .into_iter()
+                .filter(|incident| incident.is_flapping(report.started))
+            {
+                metrics.culprits(
+                    "flapping",
+                    "1 while a fault keeps coming back.",
+                    &incident.finding,
+                    1.0,
+                );
+            }
+            self.metrics.replace(metrics.render());
+        }
+        report.findings.truncate(shown);
+        self.screen.update(report, &self.timeline, &news, kept.and_then(Result::ok).as_deref())
+    }
+}

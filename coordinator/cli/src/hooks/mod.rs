@@ -1,0 +1,9 @@
+//! The commands that Slurm runs, and `resume`, which undoes their drains.
+
+pub mod args;
+pub mod enforce;
+pub mod health;
+mod inquiry;
+pub mod prolog;
+pub mod resume;
+mod self_test;

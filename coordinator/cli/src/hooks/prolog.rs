@@ -1,0 +1,199 @@
+//! `netcheck prolog`: the check before a job. Whatever goes wrong with netcheck itself, the job runs.
+
+use std::path::PathBuf;
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use enforce::Enforcer;
+use netcheck_core::model::Verdict;
+use netcheck_core::words;
+use netcheck_report::Report;
+use netcheck_slurm::Site;
+use netcheck_slurm::hooks::Settings;
+use netcheck_slurm::hooks::decision::plain;
+use netcheck_slurm::hooks::environment::{Hook, Moment};
+use tokio::time::Instant;
+
+pub use super::args::Args;
+use super::{enforce, self_test};
+use crate::commands::job_options::JobOptions;
+use crate::commands::output;
+use crate::config::Config;
+use crate::hooks::inquiry::Inquiry;
+
+/// The share of the deadline that checking may take; the rest is for slurmctld.
+const CHECKING_SHARE: f64 = 0.85;
+
+/// What the worker tells the thread that holds it to the deadline.
+enum News {
+    Deadline(Duration),
+    /// netcheck could do what it was there for.
+    Works,
+    /// The line to log so far, and whether the job is to be stopped.
+    Outcome(String, bool),
+}
+
+pub fn run(args: Args, config: Option<PathBuf>) -> Result<u8> {
+    match std::env::var_os(self_test::INSIDE) {
+        _ if args.self_test => self_test::run(&args, config.as_deref()),
+        Some(_) => self_test::inside(&args, config.as_deref()),
+        None => Ok(guarded(args, config).into()),
+    }
+}
+
+/// Returns whether the job is to be stopped. The work has its own thread, so that neither a panic
+/// nor a file system that hangs can keep the answer from Slurm.
+fn guarded(args: Args, config: Option<PathBuf>) -> bool {
+    let started = Instant::now();
+    let mut deadline = args.deadline.unwrap_or(Settings::default().deadline);
+    let (sender, news) = mpsc::channel();
+    let worker = std::thread::Builder::new().stack_size(8 << 20).spawn(move || {
+        if let Err(error) = work(&args, config, started, &sender) {
+            let _ = sender
+                .send(News::Outcome(format!("not checked, so the job runs: {error:#}"), false));
+        }
+    });
+    let mut outcome = None;
+    let mut is_sound = false;
+    let (line, stop) = loop {
+        match news.recv_timeout(deadline.saturating_sub(started.elapsed())) {
+            Ok(News::Deadline(configured)) => deadline = configured,
+            Ok(News::Works) => is_sound = true,
+            Ok(News::Outcome(line, stop)) => outcome = Some((line, stop)),
+            Err(RecvTimeoutError::Timeout) => {
+                break outcome
+                    .unwrap_or(("not checked by the deadline, so the job runs".into(), false));
+            }
+            Err(RecvTimeoutError::Disconnected) => {
+                break outcome.unwrap_or(("netcheck itself failed, so the job runs".into(), false));
+            }
+        }
+    };
+    drop(worker);
+    log(&line, stop || !is_sound);
+    stop
+}
+
+/// Slurm discards what a prolog prints unless it fails, so the line goes to syslog too.
+pub fn log(line: &str, is_error: bool) {
+    let job = std::env::var("SLURM_JOB_ID").map_or(String::new(), |id| format!("job {id}: "));
+    let line = words::printable(&format!(
+        "{job}{}",
+        line.split_whitespace().collect::<Vec<_>>().join(" ")
+    ));
+    output::complain(&line);
+    // The daemon facility, at level err or info.
+    let message =
+        format!("<{}>netcheck[{}]: {line}", if is_error { 27 } else { 30 }, std::process::id());
+    let _ = std::os::unix::net::UnixDatagram::unbound().and_then(|socket| {
+        socket.set_nonblocking(true)?;
+        socket.send_to(message.as_bytes(), "/dev/log")
+    });
+}
+
+fn work(args: &Args, config: Option<PathBuf>, started: Instant, news: &Sender<News>) -> Result<()> {
+    let tell = |line: String, stop| drop(news.send(News::Outcome(line, stop)));
+    let config = Config::load(config.as_deref())?;
+    let deadline = args.deadline.unwrap_or(config.prolog.deadline);
+    let _ = news.send(News::Deadline(deadline));
+    let kill_switch = &config.prolog.kill_switch;
+    ensure!(!kill_switch.exists(), "{} turns netcheck off", kill_switch.display());
+    let Hook { mut start, partition, moment, whole_job } = Hook::from_environment()?;
+    let skipped = match moment {
+        Moment::AfterSuccess => Some("the job did not fail, so nothing was checked"),
+        _ => (start.nodes.len() == 1 && whole_job.is_none())
+            .then_some("one node, so no network to check"),
+    };
+    if let Some(why) = skipped {
+        let _ = news.send(News::Works);
+        tell(why.into(), false);
+        return Ok(());
+    }
+    let site = Site::load(args.slurm_conf.as_deref(), &config.slurm)?;
+    let slurm = || site.client((deadline - deadline / 50).saturating_sub(started.elapsed()));
+    let is_first = start.node.as_ref().is_none_or(|node| *node == start.nodes[0]);
+    if let Some(whole) = whole_job.and_then(|id| site.client(deadline / 5).job(&id).ok()) {
+        let others: Vec<String> =
+            whole.nodes.into_iter().filter(|node| !start.nodes.contains(node)).collect();
+        start.nodes.extend(others);
+    }
+    let options = JobOptions { pki: args.pki.clone(), ..Default::default() };
+    let inquiry = Inquiry {
+        options,
+        config: &config,
+        site: &site,
+        start: &start,
+        is_launch: moment == Moment::Before,
+        until: started + deadline.mul_f64(CHECKING_SHARE),
+    };
+    let enforces = config.prolog.enforces(args.enforce, partition.as_deref());
+    let report = inquiry.check(enforces)?;
+    if report.verdict != Verdict::Incomplete {
+        let _ = news.send(News::Works);
+    }
+    let mut found = sum_up(&report, started.elapsed());
+    let asleep = start.nodes.len().saturating_sub(report.nodes_total);
+    if start.node.is_none() && asleep > 0 {
+        found +=
+            &format!("; left out {} that Slurm is still bringing up", words::count(asleep, "node"));
+    }
+
+    let history = config.history.or_in(args.history.as_deref());
+    let enforcer =
+        Enforcer { settings: &config.prolog, history: &history, site: &site, slurm: slurm() };
+    tell(format!("{found}; slurmctld did not answer by the deadline, so the job runs"), false);
+    let (mut action, stop) = match (enforces, moment) {
+        (true, Moment::Before) => enforcer.before_job(&report, &start),
+        // An epilog that fails has Slurm drain its node, whatever was found.
+        (true, _) if report.verdict == Verdict::Fail => {
+            (format!("; {}", enforcer.without_job(&report, &start).0), false)
+        }
+        _ => (enforce::what_it_would_do(&report, &start, &config.prolog), false),
+    };
+    tell(format!("{found}{action}"), stop);
+    let place = [start.node.as_deref(), (moment != Moment::Before).then_some("epilog")];
+    let label: String = place.into_iter().flatten().map(|part| format!(".{part}")).collect();
+    match history.keep(&format!("job-{}{label}", start.job), &report) {
+        Ok(path) if report.verdict != Verdict::Pass => {
+            action += &format!("; see {}", path.display())
+        }
+        Ok(_) => {}
+        Err(error) => action += &format!("; the report was not kept: {error:#}"),
+    }
+    tell(format!("{found}{action}"), stop);
+
+    let concerns_owner =
+        moment == Moment::Before && report.leading_finding().is_some() && (stop || is_first);
+    if concerns_owner && config.prolog.tell_owner.unwrap_or(enforces) {
+        let sentence = plain(&format!(
+            "{}: {}",
+            if stop { "stopped this job" } else { "this job started despite a fault" },
+            report.summary
+        ));
+        let told = slurm().comment(&start.job, &sentence);
+        if stop {
+            // Only an interactive job has anyone listening.
+            let _ = slurm().notify(&start.job, &sentence);
+        }
+        if let Err(error) = told {
+            tell(format!("{found}{action}; its owner was not told: {error:#}"), stop);
+        }
+    }
+    Ok(())
+}
+
+/// An incomplete check says why, as a hook can otherwise do nothing for months.
+pub fn sum_up(report: &Report, took: Duration) -> String {
+    let why = report
+        .findings
+        .first()
+        .filter(|_| report.verdict == Verdict::Incomplete && report.record.unconfirmed.is_none());
+    let why = why.map(|finding| format!(": {}", finding.summary)).unwrap_or_default();
+    format!(
+        "{} in {}: {}{why}",
+        report.verdict,
+        words::duration(took.as_micros() as u64),
+        report.summary
+    )
+}

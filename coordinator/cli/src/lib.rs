@@ -1,0 +1,7 @@
+//! The `netcheck` binary: flags, config and commands.
+
+pub mod commands;
+pub mod config;
+mod hooks;
+mod launch;
+mod measure;

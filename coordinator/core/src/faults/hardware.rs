@@ -1,0 +1,150 @@
+//! Faults of adapters and RDMA ports.
+
+use std::collections::BTreeSet;
+
+use netcheck_proto::inventory::{LinkLayer, Pcie};
+
+use crate::model::{Kind, Severity};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct MissingAdapters {
+    pub active: usize,
+    pub usual: usize,
+    pub missing: Vec<String>,
+    pub is_rare: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct BadRdmaPorts {
+    pub labels: Vec<String>,
+    pub state: RdmaPortState,
+}
+
+impl BadRdmaPorts {
+    pub fn are_inactive(&self) -> bool {
+        matches!(
+            self.state,
+            RdmaPortState::Inactive { .. }
+                | RdmaPortState::NoManager { .. }
+                | RdmaPortState::Layer { .. }
+        )
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RdmaPortState {
+    Inactive {
+        state: String,
+        physical: String,
+        need: Need,
+    },
+    /// It has a link, and waits to be set up.
+    NoManager {
+        state: String,
+        need: Option<Need>,
+    },
+    Layer {
+        own: LinkLayer,
+        usual: LinkLayer,
+    },
+    Partition {
+        own: BTreeSet<u16>,
+        usual: BTreeSet<u16>,
+        is_apart: bool,
+    },
+    Slower {
+        own: u32,
+        usual: u32,
+    },
+    Errors(Vec<String>),
+}
+
+impl RdmaPortState {
+    pub fn need(&self) -> Option<Need> {
+        match self {
+            Self::Inactive { need, .. } => Some(*need),
+            Self::NoManager { need, .. } => *need,
+            Self::Partition { is_apart: true, .. } => Some(Need::Own),
+            Self::Layer { .. } => Some(Need::Most),
+            Self::Partition { .. } | Self::Slower { .. } | Self::Errors(_) => None,
+        }
+    }
+}
+
+/// What shows that a port is no spare.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need {
+    /// It has an address, or is the node's only way onto InfiniBand.
+    Own,
+    /// It is active on half of the like nodes or more, or on fewer.
+    Most,
+    Some,
+}
+
+#[derive(Clone, Debug)]
+pub struct AdapterMismatch {
+    pub cards: Vec<String>,
+    pub difference: Difference,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Difference {
+    Pcie { own: Pcie, usual: Pcie },
+    Firmware { own: String, usual: String },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct UnmetExpectation {
+    pub group: String,
+    pub shortfall: Shortfall,
+    /// The ports or interfaces that fall short.
+    pub of: Vec<String>,
+}
+
+/// What there is, and then what there should be.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Shortfall {
+    Ports(Option<LinkLayer>, usize, usize),
+    Rate(u32, u32),
+    Lanes(u32, u32),
+    Transfers(u32, u32),
+    Firmware(String, String),
+    Interfaces(usize, usize),
+    Mtu(u32, u32),
+    Speed(u32, u32),
+}
+
+impl Shortfall {
+    /// The key of the group's table in the config.
+    pub fn key(&self) -> &'static str {
+        match self {
+            Self::Ports(..) => "ports",
+            Self::Rate(..) => "rate_gbit",
+            Self::Lanes(..) => "pcie_lanes",
+            Self::Transfers(..) => "pcie_speed",
+            Self::Firmware(..) => "firmware",
+            Self::Interfaces(..) => "interfaces",
+            Self::Mtu(..) => "mtu",
+            Self::Speed(..) => "speed_gbit",
+        }
+    }
+
+    pub fn finding(&self) -> (Kind, Severity) {
+        match self {
+            Self::Ports(..) => (Kind::RdmaPort, Severity::Fail),
+            Self::Interfaces(..) => (Kind::ConfigDrift, Severity::Fail),
+            Self::Mtu(..) => (Kind::Mtu, Severity::Warn),
+            Self::Speed(..) => (Kind::ConfigDrift, Severity::Warn),
+            _ => (Kind::RdmaPort, Severity::Warn),
+        }
+    }
+}
+
+impl Difference {
+    pub fn key(&self) -> &'static str {
+        match self {
+            Self::Pcie { .. } => "pcie",
+            Self::Firmware { .. } => "firmware",
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! What the merging and comparing of causes needs to know of each fault.
+
+use std::net::IpAddr;
+
+use super::DuplicateAddress;
+use super::Fault;
+use crate::model::Record;
+
+/// How far a fault reaches, and so when its causes on several networks are one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scope {
+    Network,
+    /// The networks that share a cable.
+    Cable,
+    /// All networks of its hosts, each for itself.
+    Interfaces,
+    /// The host as a whole, so that the finding is tied to no one network.
+    Host,
+}
+
+impl Fault {
+    pub fn scope(&self) -> Scope {
+        use Fault::*;
+        match self {
+            LowBandwidth(_) | DuplicateAddress(_) | WrongNetmask(_) | NoRoute(_)
+            | WrongNeighbour(_) | RdmaPath(_) | SlurmPortBlocked(_) => Scope::Network,
+            RdmaIndex(_) => Scope::Interfaces,
+            ArpFlux(_) | Renamed(_) | SlowerLink(_) => Scope::Interfaces,
+            ProbePortFiltered(_) | HostFirewall(_) => Scope::Host,
+            _ => Scope::Cable,
+        }
+    }
+
+    /// Two faults in one place are the same if this is, whatever their figures.
+    pub fn identity(&self) -> (&'static str, &str) {
+        (self.variant(), self.subject())
+    }
+
+    fn subject(&self) -> &str {
+        match self {
+            Self::DeadMember(it) => &it.member,
+            Self::UnstableLink(it) => &it.0.port,
+            Self::BadRdmaPorts(it) => &it.labels[0],
+            Self::NeighbourTableFull(it) => it.family(),
+            Self::AdapterMismatch(it) => it.difference.key(),
+            Self::UnmetExpectation(it) => it.shortfall.key(),
+            Self::WrongNeighbour(it) => it.sort(),
+            Self::ControllerName(it) if it.by_controller => "nodes",
+            Self::SlurmPortBlocked(it) => it.paths[0].to.name(),
+            _ => "",
+        }
+    }
+
+    /// Whether a check made the measurements that would show it.
+    pub fn could_show_in(&self, record: &Record) -> bool {
+        match self {
+            Self::LowBandwidth(_) => !record.transfers.is_empty(),
+            Self::DuplicateAddress(DuplicateAddress::HeldTwice(_)) => true,
+            Self::StormControl(it) if it.limit.is_some() => !record.ramps.is_empty(),
+            Self::DuplicateAddress(_) | Self::StormControl(_) | Self::ArpFlux(_) => {
+                !record.bursts.is_empty()
+            }
+            Self::MessageTimeout(_) | Self::HostFirewall(_) | Self::PathFirewall(_) => {
+                !record.messages.is_empty()
+            }
+            // Where Slurm has plain addresses, no node looks anything up.
+            Self::ResolverHangs(_) | Self::OwnName(_) | Self::NamesDisagree(_) => {
+                !record.lookups.is_empty()
+                    || record.nodes().all(|(_, host)| host.dial.parse::<IpAddr>().is_ok())
+            }
+            Self::ControllerName(_) => !record.lookups.is_empty(),
+            Self::RdmaPath(_) => {
+                !record.rdma.batches.is_empty() && record.rdma.unchecked.is_empty()
+            }
+            Self::RdmaIndex(_) => !record.rdma.rails.is_empty(),
+            Self::SlurmPortBlocked(_) => !record.tries.is_empty(),
+            _ => true,
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! What a probe can see between two hosts.
+
+/// What can be wrong between two hosts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Symptom {
+    /// No round trip either way, in the latest retest.
+    NoEcho,
+    /// Probes get no echo although the host answers in other ways.
+    Filtered,
+    Loss,
+    DeadFlows,
+    Slow,
+    /// Small packets pass and full-size ones do not.
+    Oversize,
+    /// No TCP connection to a port that srun could have.
+    SrunPort,
+    /// No TCP connection to netcheck's own port.
+    ProbePort,
+    /// A Slurm-like exchange comes near its timeout.
+    Overdue,
+    /// Traffic was lost for a moment, and passed again.
+    Dropout,
+    /// No TCP connection to slurmd's port.
+    SlurmdPort,
+    /// No RDMA datagram gets an echo.
+    RdmaSilence,
+    RdmaLoss,
+    /// RDMA datagrams pass, and a full-size write does not.
+    RdmaWrite,
+}
+
+impl Symptom {
+    pub fn is_over_rdma(self) -> bool {
+        matches!(self, Self::RdmaSilence | Self::RdmaLoss | Self::RdmaWrite)
+    }
+
+    pub fn is_over_tcp(self) -> bool {
+        matches!(self, Self::SrunPort | Self::SlurmdPort | Self::ProbePort | Self::Overdue)
+    }
+
+    pub fn is_directed(self) -> bool {
+        matches!(self, Self::Filtered | Self::SrunPort | Self::SlurmdPort | Self::ProbePort)
+    }
+}

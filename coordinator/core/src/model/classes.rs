@@ -1,0 +1,122 @@
+//! Like nodes: those with the same hardware, among which alone a difference can be a fault.
+
+use std::collections::BTreeMap;
+
+use super::groups::Group;
+use super::ids::HostId;
+use super::record::Record;
+use super::statistics::commonest;
+use super::thresholds::{AGREEING_NODES, are_odd};
+
+/// What firmware says where the maker has not named the machine.
+const NO_PRODUCT: [&str; 7] = [
+    "",
+    "Default string",
+    "Not Specified",
+    "Super Server",
+    "System Product Name",
+    "To be filled by O.E.M.",
+    "Virtual Machine",
+];
+
+pub struct HardwareClasses<'a> {
+    pub groups: Vec<HardwareClass<'a>>,
+    /// For each host that has one, the index of its group.
+    places: Vec<Option<usize>>,
+}
+
+#[derive(Debug)]
+pub struct HardwareClass<'a> {
+    /// A group of the config overrides the product and the features.
+    pub group: Option<&'a Group>,
+    pub product: Option<&'a str>,
+    pub features: &'a [String],
+    /// Ascending.
+    pub hosts: Vec<HostId>,
+    /// Nodes without an agent that may belong too.
+    pub unasked: usize,
+}
+
+impl Record {
+    pub fn product_of(&self, host: HostId) -> Option<&str> {
+        let product = self.hosts[host].agent.as_ref()?.inventory.product.as_deref()?;
+        Some(product).filter(|it| !NO_PRODUCT.iter().any(|none| none.eq_ignore_ascii_case(it)))
+    }
+}
+
+impl<'a> HardwareClasses<'a> {
+    pub fn of(record: &'a Record) -> Self {
+        let listing = |host: HostId| (&record.hosts[host].group, &record.hosts[host].features);
+        let mut unasked = BTreeMap::<_, usize>::new();
+        for (host, _) in record.nodes().filter(|(_, host)| host.is_unknown()) {
+            *unasked.entry(listing(host)).or_default() += 1;
+        }
+        let (mut known, mut groups, mut places) =
+            (BTreeMap::new(), Vec::new(), vec![None; record.hosts.len()]);
+        for (host, agent) in record.agents() {
+            let product = record.product_of(host);
+            let group = record.policy.groups.iter().find(|group| match &record.hosts[host].group {
+                Some(name) => group.name == *name,
+                None => product.is_some() && group.product.as_deref() == product,
+            });
+            let (product, features) = if group.is_some() {
+                (None, &[][..])
+            } else {
+                (product, &record.hosts[host].features[..])
+            };
+            // A host whose hardware could not be read seems to lack it.
+            let key = (group.map(|it| &it.name), product, features, agent.inventory.sysfs_stalled);
+            let place = *known.entry(key).or_insert_with(|| {
+                let unasked = unasked.get(&listing(host)).copied().unwrap_or(0);
+                groups.push(HardwareClass { group, product, features, hosts: Vec::new(), unasked });
+                groups.len() - 1
+            });
+            groups[place].hosts.push(host);
+            places[host] = Some(place);
+        }
+        Self { groups, places }
+    }
+
+    pub fn place(&self, host: HostId) -> Option<usize> {
+        *self.places.get(host)?
+    }
+
+    pub fn class(&self, host: HostId) -> Option<&HardwareClass<'a>> {
+        self.place(host).map(|place| &self.groups[place])
+    }
+}
+
+impl HardwareClass<'_> {
+    /// Otherwise nothing is known of their hardware, and they may be several models.
+    pub fn is_known(&self) -> bool {
+        self.group.is_some() || self.product.is_some() || !self.features.is_empty()
+    }
+
+    /// Whether `some` of `all` are wrong to differ from the rest.
+    pub fn are_exceptions(&self, some: usize, all: usize) -> bool {
+        some + AGREEING_NODES <= all
+            && if self.is_known() { 2 * some <= all } else { are_odd(some, all) }
+    }
+
+    /// The level that all should reach, given each one's. On the same hardware, what two reach all can.
+    pub fn standard<T: Ord + Clone>(&self, mut levels: Vec<T>) -> Option<T> {
+        levels.sort_unstable();
+        if self.is_known() {
+            let mut runs = levels.chunk_by(T::eq);
+            return runs.rfind(|run| run.len() >= AGREEING_NODES).map(|run| run[0].clone());
+        }
+        let (usual, agreeing) = commonest(&levels)?;
+        let below = levels.partition_point(|level| level < usual);
+        (agreeing >= AGREEING_NODES && are_odd(below, levels.len())).then(|| usual.clone())
+    }
+
+    /// "DGX H100"
+    pub fn label(&self) -> String {
+        let features = (!self.features.is_empty()).then(|| self.features.join(","));
+        match (self.group, self.product, features) {
+            (Some(group), ..) => group.name.clone(),
+            (_, Some(product), Some(features)) => format!("{product} ({features})"),
+            (_, product, features) => features.or(product.map(Into::into)).unwrap_or_default(),
+        }
+    }
+}

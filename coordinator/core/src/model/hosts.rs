@@ -1,0 +1,203 @@
+//! The hosts of a check, and how contact with each went.
+
+use std::net::IpAddr;
+use std::time::SystemTime;
+
+use netcheck_proto::calls::Greeting;
+use netcheck_proto::inventory::{Interface, InterfaceKind, Inventory, LinkRole, Mac, RdmaPort};
+use serde::{Deserialize, Serialize};
+
+use super::ids::HostId;
+
+/// As many as the kernel lets ride on each other.
+const STACKED_INTERFACES: usize = 8;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Host {
+    pub name: String,
+    /// The name or address that is dialled: Slurm's NodeAddr, else its NodeHostname, else `name`.
+    pub dial: String,
+    /// Slurm's NodeHostname, where it differs from `name`.
+    pub hostname: Option<String>,
+    /// Slurm's Features and Gres, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub features: Vec<String>,
+    /// The group of the config that lists it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    /// Where slurm.conf has its slurmd and its slurmctld listen, if it has them run there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slurmd_port: Option<u16>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slurmctld_ports: Option<(u16, u16)>,
+    /// It is in the check only as a witness for a node that would be alone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub borrowed: bool,
+    /// False for a controller that runs no jobs.
+    pub in_job: bool,
+    pub resolution: Resolution,
+    /// The other node whose agent answered at that address.
+    pub answered_by: Option<String>,
+    pub contact: Contact,
+    /// What peers found when they looked for it.
+    pub peer_pings: Vec<WitnessPing>,
+    /// The queries that peers sent to its agent, because that could not be reached or dropped out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queries: Option<QueryCount>,
+    pub agent: Option<Agent>,
+}
+
+impl Host {
+    pub fn node(name: &str) -> Self {
+        Self { name: name.into(), dial: name.into(), in_job: true, ..Default::default() }
+    }
+
+    /// Its agent took part to the end, under this name or another.
+    pub fn was_checked(&self) -> bool {
+        matches!(self.contact, Contact::Reached | Contact::SameHost(_))
+    }
+
+    /// Nothing is known of its interfaces, under this name or another.
+    pub fn is_unknown(&self) -> bool {
+        self.agent.is_none() && !matches!(self.contact, Contact::SameHost(_))
+    }
+
+    /// A node with slurm.conf's NodeHostname and NodeAddr.
+    pub fn slurm_node(name: &str, hostname: Option<String>, address: Option<String>) -> Self {
+        let dial = address.or(hostname.clone()).unwrap_or(name.into());
+        Self { dial, hostname: hostname.filter(|hostname| hostname != name), ..Self::node(name) }
+    }
+
+    pub fn interface_with(&self, mac: &Mac) -> Option<&Interface> {
+        self.agent.as_ref()?.inventory.interfaces.iter().find(|interface| interface.mac == *mac)
+    }
+
+    pub fn address(&self) -> Option<IpAddr> {
+        if let Resolution::Address(address) = self.resolution { Some(address) } else { None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Resolution {
+    #[default]
+    NoAnswer,
+    NotFound,
+    Address(IpAddr),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Contact {
+    #[default]
+    Silent,
+    Reached,
+    /// Another name for a host that is checked under this index.
+    SameHost(HostId),
+    /// The agent would not take part, or could not be trusted.
+    Refused(String),
+    /// The two versions have no protocol in common.
+    OtherVersion {
+        agent: String,
+        coordinator: String,
+    },
+    Busy,
+    /// It took part at first.
+    Lost(String),
+    /// A short-lived agent could not be started there.
+    NotLaunched(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct QueryCount {
+    pub sent: u16,
+    pub answered: u16,
+}
+
+/// What one peer found when it pinged a host whose agent was silent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WitnessPing {
+    pub witness: HostId,
+    pub host_answered: bool,
+    pub agent_answered: bool,
+    /// Whether it was asked for its link address; `None` from another link.
+    #[serde(default)]
+    pub link_asked: Option<bool>,
+    /// slurmd's port was tried too.
+    #[serde(default)]
+    pub slurmd_tried: bool,
+    /// netcheck's probe port refused it.
+    #[serde(default)]
+    pub port_closed: bool,
+    /// When the witness gave its answer, from the start of the check.
+    #[serde(default)]
+    pub at_ms: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Agent {
+    pub greeting: Greeting,
+    pub inventory: Inventory,
+
+    /// Where its control connection went, and the peer that relayed it.
+    pub address: IpAddr,
+    pub via: Option<HostId>,
+    #[serde(with = "humantime_serde")]
+    pub identity_expires: SystemTime,
+    /// How far its clock is ahead of the coordinator's.
+    pub clock_offset_ms: i64,
+    pub listener_port: Option<u16>,
+    /// The slowest answer to a call that needs no waiting.
+    pub slowest_call_us: u32,
+    /// Its RDMA ports at the end of the check.
+    pub rdma_after: Vec<RdmaPort>,
+    /// The latest reading of a host that was read again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub later: Option<LaterInventory>,
+    /// When its clock was last read, if that was after the start.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clock_read_ms: Option<u32>,
+    /// When it dropped out, if it did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lost_ms: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LaterInventory {
+    /// From the start of the check.
+    pub at_ms: u32,
+    pub inventory: Inventory,
+}
+
+impl Agent {
+    /// The interfaces that a bond or a bridge is made of.
+    pub fn members_of(&self, interface: &Interface) -> impl Iterator<Item = &Interface> + Clone {
+        self.inventory.interfaces.iter().filter(|it| it.master == Some(interface.index))
+    }
+
+    /// The interface that the cable plugs into, below any VLANs and bridges. A bond counts as one.
+    pub fn port_of<'a>(&'a self, interface: &'a Interface) -> &'a Interface {
+        let below = |upper: &&'a Interface| match upper.kind {
+            InterfaceKind::Bridge => {
+                self.members_of(upper).min_by_key(|it| (it.role != LinkRole::Wired, it.index))
+            }
+            _ => self.inventory.interface(upper.lower?),
+        };
+        std::iter::successors(Some(interface), below)
+            .take(STACKED_INTERFACES)
+            .last()
+            .unwrap_or(interface)
+    }
+    pub fn latest_inventory(&self) -> &Inventory {
+        self.later.as_ref().map_or(&self.inventory, |later| &later.inventory)
+    }
+}
+
+/// How one host resolves the name that another is dialled by.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lookup {
+    pub by: HostId,
+    pub of: HostId,
+    pub addresses: Vec<IpAddr>,
+    pub timed_out: bool,
+}

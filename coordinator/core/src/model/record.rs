@@ -1,0 +1,176 @@
+//! Everything that a check measured, as plain data.
+
+use std::collections::BTreeSet;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use super::hosts::{Agent, Contact, Host, Lookup};
+use super::ids::{HostId, NetId};
+use super::kind::Kind;
+use super::network::{LeftOut, Network, Switch};
+use super::paths::{RouteAnswer, Try};
+use super::policy::Policy;
+use super::samples::{Burst, Message, PairPing, Ramp, Sample, WrongEntry};
+use super::statistics::commonest;
+use super::{FlowPorts, RdmaRecord, Transfer};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    #[serde(with = "humantime_serde")]
+    pub started: SystemTime,
+    pub elapsed_ms: u64,
+    /// The host name of the machine that led the check.
+    pub coordinator: String,
+    /// The id of the Slurm job whose nodes these are.
+    pub slurm_job: Option<String>,
+    pub policy: Policy,
+    /// The job's nodes in order, then the controller if it is not one of them.
+    pub hosts: Vec<Host>,
+    pub controller: Option<HostId>,
+    pub switches: Vec<Switch>,
+    pub networks: Vec<Network>,
+    #[serde(default)]
+    pub left_out: Vec<LeftOut>,
+    pub samples: Vec<Sample>,
+    pub pings: Vec<PairPing>,
+    pub wrong_entries: Vec<WrongEntry>,
+    pub messages: Vec<Message>,
+    pub bursts: Vec<Burst>,
+    pub ramps: Vec<Ramp>,
+    pub lookups: Vec<Lookup>,
+    #[serde(default)]
+    pub tries: Vec<Try>,
+    #[serde(default)]
+    pub routes: Vec<RouteAnswer>,
+    #[serde(default)]
+    pub rdma: RdmaRecord,
+    #[serde(default)]
+    pub transfers: Vec<Transfer>,
+    #[serde(default)]
+    pub flow_ports: Vec<FlowPorts>,
+    /// What was left out, or done another way, and why.
+    pub notes: Vec<String>,
+    /// Something that was asked for could not be measured, so the check cannot pass.
+    pub unfinished: bool,
+    /// Its measurements carry their time. The first release kept none, and its records are judged
+    /// as if every fault had held still.
+    #[serde(default)]
+    pub timed: bool,
+    /// By when the first inventories had been taken, from the start of the check.
+    #[serde(default)]
+    pub connected_ms: u32,
+    #[serde(default)]
+    pub rechecks: Vec<Recheck>,
+    /// Why a second look that these measurements called for could not be made.
+    #[serde(default)]
+    pub unconfirmed: Option<String>,
+}
+
+/// A node that all the evidence was against, and that was therefore looked at once more.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recheck {
+    pub host: HostId,
+    pub kind: Kind,
+}
+
+impl Record {
+    /// The version of its JSON. A release that changes that raises this, and adds a migration to the store.
+    pub const VERSION: u32 = 2;
+
+    pub fn new(hosts: Vec<Host>, policy: Policy) -> Self {
+        Self {
+            started: SystemTime::UNIX_EPOCH,
+            elapsed_ms: 0,
+            coordinator: String::new(),
+            slurm_job: None,
+            policy,
+            hosts,
+            controller: None,
+            switches: Vec::new(),
+            networks: Vec::new(),
+            left_out: Vec::new(),
+            samples: Vec::new(),
+            pings: Vec::new(),
+            wrong_entries: Vec::new(),
+            messages: Vec::new(),
+            bursts: Vec::new(),
+            ramps: Vec::new(),
+            lookups: Vec::new(),
+            tries: Vec::new(),
+            routes: Vec::new(),
+            rdma: RdmaRecord::default(),
+            transfers: Vec::new(),
+            flow_ports: Vec::new(),
+            notes: Vec::new(),
+            unfinished: false,
+            timed: false,
+            connected_ms: 0,
+            rechecks: Vec::new(),
+            unconfirmed: None,
+        }
+    }
+
+    /// The job's nodes.
+    pub fn nodes(&self) -> impl Iterator<Item = (HostId, &Host)> {
+        self.hosts.iter().enumerate().filter(|(_, host)| host.in_job)
+    }
+
+    /// The job's nodes whose agents described them.
+    pub fn agents(&self) -> impl Iterator<Item = (HostId, &Agent)> {
+        self.nodes().filter_map(|(id, host)| Some((id, host.agent.as_ref()?)))
+    }
+
+    pub fn name(&self, host: HostId) -> &str {
+        &self.hosts[host].name
+    }
+
+    /// The names of some hosts, in order, with those of the Slurm nodes that share them.
+    pub fn node_names(&self, hosts: &[HostId]) -> Vec<String> {
+        let hosts: BTreeSet<&HostId> = hosts.iter().collect();
+        let is_meant = |(id, host): &(HostId, &Host)| {
+            hosts.contains(id)
+                || host.in_job
+                    && matches!(&host.contact, Contact::SameHost(keeper) if hosts.contains(keeper))
+        };
+        self.hosts.iter().enumerate().filter(is_meant).map(|(_, host)| host.name.clone()).collect()
+    }
+
+    /// Its agent is still taking part.
+    pub fn is_present(&self, host: HostId) -> bool {
+        self.hosts[host].contact == Contact::Reached
+    }
+
+    /// The hosts that answered late while serving other checks, whose load may be to blame.
+    pub fn crowded(&self) -> BTreeSet<HostId> {
+        let limit = self.policy.thresholds.slow_host.as_micros();
+        let is_late = |it: &&Sample| it.crowded && u128::from(it.dwell_us.max_us) > limit;
+        self.samples.iter().filter(is_late).map(|sample| sample.to).collect()
+    }
+
+    /// The network that a host's name leads to, which is the one Slurm uses for it.
+    pub fn slurm_net_of(&self, host: HostId) -> Option<NetId> {
+        let address = self.hosts[host].address()?;
+        let ends = || self.networks.iter().map(|network| network.end(host));
+        let exact = ends().position(|end| end.is_some_and(|end| end.address.addr() == address));
+        exact
+            .or_else(|| ends().position(|end| end.is_some_and(|end| end.subnet.contains(&address))))
+    }
+
+    /// The network that carries Slurm's traffic to most nodes.
+    pub fn slurm_net(&self) -> Option<NetId> {
+        commonest(self.agents().filter_map(|(host, _)| self.slurm_net_of(host))).map(|(net, _)| net)
+    }
+
+    pub fn note(&mut self, note: String) {
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+
+    /// Notes something that was asked for and not done.
+    pub fn left_undone(&mut self, note: String) {
+        self.unfinished = true;
+        self.note(note);
+    }
+}

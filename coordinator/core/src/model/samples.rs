@@ -1,0 +1,210 @@
+//! The raw result of each probe.
+
+use netcheck_proto::calls::{Delay, Exchanged, Halt};
+use netcheck_proto::inventory::Mac;
+use serde::{Deserialize, Serialize};
+
+use super::ids::{HostId, NetId};
+use super::statistics::quantile;
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// Why a batch of probes was sent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Purpose {
+    /// The first look at a pair.
+    #[default]
+    Sweep,
+    /// Again, for a pair that was silent, with a long wait.
+    Reach,
+    /// Once on every flow, for a silent pair that nothing else explains.
+    EveryFlow,
+    /// Several times on every flow, to tell loss from a dead path.
+    Deep,
+    /// Spaced out, for a pair that was slow.
+    Timing,
+    /// A first look with full-size packets.
+    FullSize,
+    /// Again, where those were lost.
+    FullSizeAgain,
+    /// One rung in the search for a path's MTU.
+    SizeSearch,
+    /// A short look at a host that seemed slow, and a long one if it still does.
+    HostTimingBrief,
+    HostTiming,
+    /// Plain traffic at the moment of a narrower test.
+    Control,
+}
+
+/// One batch of UDP probes and its echoes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sample {
+    pub net: NetId,
+    pub from: HostId,
+    pub to: HostId,
+    #[serde(skip_serializing_if = "is_default")]
+    pub purpose: Purpose,
+    /// The IP packet's size; 0 for the smallest.
+    #[serde(skip_serializing_if = "is_default")]
+    pub size: u16,
+    /// The round trip of each probe that was answered.
+    pub rtt_us: Vec<u32>,
+    /// The numbers of those that were not.
+    #[serde(skip_serializing_if = "is_default")]
+    pub lost: Vec<u16>,
+    /// How many of the lost ones reached `to`, so that it was their echoes that went missing.
+    #[serde(skip_serializing_if = "is_default")]
+    pub echoes_lost: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub halt: Option<Halt>,
+    /// `from` never learnt the link address to send to.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unresolved: bool,
+    /// Its losses prove nothing: a socket overflowed, or an end could not be asked for its count.
+    #[serde(skip_serializing_if = "is_default")]
+    pub void: bool,
+    /// How long a batch without any echo was waited for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub waited_ms: u32,
+    /// Median and maximum time in the answering host, and in the asking one.
+    pub dwell_us: Delay,
+    pub pickup_us: Delay,
+    /// The index of the interface that the probes came in on, if not the expected one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub strayed_to: Option<u32>,
+    /// The answering agent was serving several checks, so its delay says nothing of its host.
+    #[serde(skip_serializing_if = "is_default")]
+    pub crowded: bool,
+    /// When it was sent, from the start of the check.
+    #[serde(skip_serializing_if = "is_default")]
+    pub at_ms: u32,
+}
+
+impl Sample {
+    pub fn sent(&self) -> usize {
+        self.rtt_us.len() + self.lost.len()
+    }
+
+    pub fn median_us(&self) -> Option<u32> {
+        quantile(&mut self.rtt_us.clone(), 0.5)
+    }
+}
+
+/// Whether a host answered ping or another port, on a path where probes got no echo.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PairPing {
+    pub net: NetId,
+    pub from: HostId,
+    pub to: HostId,
+    pub answered: bool,
+    /// When it was sent, from the start of the check.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub at_ms: u32,
+}
+
+/// A neighbour entry of `host` that gave `peer` a MAC that is not its own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WrongEntry {
+    pub net: NetId,
+    pub host: HostId,
+    pub peer: HostId,
+    pub mac: Mac,
+    pub permanent: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Port {
+    /// netcheck's own.
+    Probe,
+    /// One that srun or MPI could have been given.
+    Srun,
+}
+
+/// One rehearsed Slurm RPC.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Message {
+    pub net: NetId,
+    pub from: HostId,
+    pub to: HostId,
+    pub port: Port,
+    pub retest: bool,
+    #[serde(flatten)]
+    pub result: Exchanged,
+    /// When it was sent, from the start of the check.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub at_ms: u32,
+}
+
+/// Broadcasts sent at once: ARP requests, or numbered datagrams where those are unavailable.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Burst {
+    pub net: NetId,
+    pub from: HostId,
+    pub arp: bool,
+    /// For each frame, whom it asked or who was to count it.
+    pub targets: Vec<HostId>,
+    /// The frames that got no result although their unicast controls did.
+    pub missed: Vec<usize>,
+    pub controls_missed: usize,
+    /// It was of UDP broadcasts, and none at all arrived.
+    #[serde(default)]
+    pub none_arrived: bool,
+    /// Other MACs that answered for a target's address as well.
+    pub strangers: Vec<(HostId, Mac)>,
+    /// Plain traffic on the same paths failed just afterwards, so its misses prove nothing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub void: bool,
+}
+
+/// Broadcasts at rising rates from one sender.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ramp {
+    pub net: NetId,
+    pub from: HostId,
+    pub to: HostId,
+    pub steps: Vec<RampStep>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RampStep {
+    pub per_second: u32,
+    pub sent: u32,
+    pub elapsed_us: u32,
+    pub received: u32,
+    pub controls_received: u32,
+    /// The number of the first broadcast that did not arrive.
+    pub first_lost: Option<u32>,
+}
+
+/// The source port of each flow that a host's probes took, by number.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FlowPorts {
+    pub net: NetId,
+    pub host: HostId,
+    pub ports: Vec<u16>,
+}
+
+impl RampStep {
+    /// The rate that was asked for, unless the sender fell well short of it.
+    pub fn rate(&self) -> u32 {
+        let achieved = u64::from(self.sent) * 1_000_000 / u64::from(self.elapsed_us.max(1));
+        if achieved * 10 < u64::from(self.per_second) * 9 {
+            achieved as u32
+        } else {
+            self.per_second
+        }
+    }
+    /// More broadcasts were lost than chance, measured by the controls, explains.
+    pub fn is_limited(&self) -> bool {
+        let (lost, controls_lost) = (
+            u64::from(self.sent.saturating_sub(self.received)),
+            u64::from(self.sent.saturating_sub(self.controls_received)),
+        );
+        lost >= 3 + 2 * controls_lost && lost * 100 >= u64::from(self.sent)
+    }
+}

@@ -1,0 +1,23 @@
+//! Every sentence about a fault. No code reads one back.
+
+mod agents;
+mod bandwidth;
+mod broadcasts;
+mod class_peers;
+mod describe;
+mod finding;
+mod hardware;
+mod host;
+mod interfaces;
+mod latency;
+mod messages;
+mod names;
+pub mod places;
+mod rdma;
+mod reachability;
+mod routing;
+mod slurm_ports;
+#[cfg(test)]
+mod tests;
+
+pub use finding::finding;

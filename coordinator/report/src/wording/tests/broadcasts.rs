@@ -1,0 +1,28 @@
+use netcheck_core::model::Burst;
+use netcheck_core::model::testing::Path::Clear;
+use netcheck_core::model::testing::{Check, Pairs, everyone};
+
+use crate::tests::found;
+
+/// From n1 to its eight peers, of which the first `answered` answer.
+fn burst(answered: usize) -> Burst {
+    let (targets, missed) = ((1..9).collect(), (answered..8).collect());
+    Burst { arp: true, targets, missed, ..Default::default() }
+}
+
+fn found_after(bursts: impl Into<Vec<Burst>>) -> Vec<String> {
+    let mut check = Check::three_racks().sweep(everyone().are(Clear));
+    check.record.bursts = bursts.into();
+    found(&check)
+}
+
+#[test]
+fn a_burst_that_met_a_flapping_uplink_is_no_storm_control() {
+    assert_eq!(found_after([Burst { void: true, ..burst(2) }]), [""; 0]);
+    assert_eq!(found_after([burst(2), burst(8)]), [""; 0]);
+}
+
+#[test]
+fn a_burst_that_is_cut_each_time_is_storm_control() {
+    assert_eq!(found_after([burst(2), burst(2)]), ["fail storm-control n1"]);
+}

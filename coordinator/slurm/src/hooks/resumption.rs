@@ -1,0 +1,71 @@
+//! Whether a node that netcheck drained may go back into service.
+
+use netcheck_core::model::{Kind, Severity, Verdict};
+use netcheck_report::{Finding, Report};
+
+use super::decision::kind_of_reason;
+use crate::client::NodeState;
+
+/// Why a node must stay drained, if it must.
+pub fn obstacle(node: &NodeState, report: &Report) -> Option<String> {
+    let name = &node.host.name;
+    let drained_for = node.reason.as_deref().and_then(kind_of_reason);
+    let was_checked =
+        report.record.nodes().any(|(_, host)| host.name == *name && host.agent.is_some())
+            || report.nodes_checked == report.nodes_total;
+    match report.findings.iter().find(|finding| keeps_drained(finding, name, drained_for)) {
+        Some(finding) => Some(finding.summary.clone()),
+        None if report.nodes_checked < 2 => {
+            Some("no healthy peer could be reached to check it against".into())
+        }
+        None if report.verdict == Verdict::Incomplete
+            || report.record.unfinished
+            || !was_checked =>
+        {
+            Some("its check could not be finished".into())
+        }
+        None => node
+            .awaits_reboot()
+            .then(|| "it passes, but resuming it would cancel its reboot".into()),
+    }
+}
+
+fn keeps_drained(finding: &Finding, node: &str, drained_for: Option<Kind>) -> bool {
+    let names_it = finding.nodes.iter().any(|name| name == node);
+    // A link that comes and goes passes whenever it happens to be up.
+    if names_it && finding.kind == Kind::Flapping {
+        return true;
+    }
+    let is_unchecked = matches!(finding.kind, Kind::AgentDown | Kind::ProbeBlocked);
+    let is_grave = finding.severity == Severity::Fail
+        || finding.severity == Severity::Warn
+            && (is_unchecked || drained_for == Some(finding.kind));
+    // A finding without nodes lies between pairs, or in the whole fabric, and may be this node's.
+    is_grave && (names_it || finding.nodes.is_empty() && finding.kind != Kind::StormControl)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn warning(kind: Kind, nodes: &[&str]) -> Finding {
+        let nodes = nodes.iter().map(|node| node.to_string()).collect();
+        Finding { nodes, ..Finding::new(kind, Severity::Warn, "", "") }
+    }
+
+    #[test]
+    fn flapping_keeps_only_the_nodes_that_it_names() {
+        let keeps = |nodes| keeps_drained(&warning(Kind::Flapping, nodes), "n1", Some(Kind::Mtu));
+        assert!(keeps(&["n1", "n2"]));
+        assert!(!keeps(&["n2"]));
+        assert!(!keeps(&[]));
+    }
+
+    #[test]
+    fn a_warning_keeps_a_node_that_was_drained_for_its_kind() {
+        let loss = warning(Kind::Loss, &["n1"]);
+        assert!(keeps_drained(&loss, "n1", Some(Kind::Loss)));
+        assert!(!keeps_drained(&loss, "n1", Some(Kind::Mtu)));
+        assert!(!keeps_drained(&loss, "n1", None));
+    }
+}

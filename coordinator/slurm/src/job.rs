@@ -1,0 +1,66 @@
+//! Brings what Slurm knows into a check's job.
+
+use std::collections::{BTreeSet, HashMap};
+
+use netcheck_check::job::Job;
+use netcheck_core::model::{HostId, Switch};
+use netcheck_core::words;
+
+use crate::client::NodeState;
+use crate::topology::Topology;
+
+/// The same job as the running controller has its nodes, if that differs: less those that are off or
+/// booting, and at the addresses that were set since slurm.conf was written.
+pub fn revised(listed: &Job, cluster: &[NodeState]) -> Option<Job> {
+    let states: HashMap<&str, &NodeState> =
+        cluster.iter().map(|node| (node.host.name.as_str(), node)).collect();
+    let (mut job, mut asleep, mut moved) =
+        (Job { asks_slurm: false, ..listed.clone() }, BTreeSet::new(), Vec::new());
+    for (id, host) in job.hosts.iter_mut().enumerate().filter(|(_, host)| host.in_job) {
+        match states.get(host.name.as_str()) {
+            Some(live) if live.is_asleep() => asleep.extend([id]),
+            Some(live) if live.host.dial != host.dial => {
+                (host.dial, host.hostname) = (live.host.dial.clone(), live.host.hostname.clone());
+                moved.push(id);
+            }
+            _ => {}
+        }
+    }
+    let names = |ids: &mut dyn Iterator<Item = &HostId>| {
+        words::nodes(ids.map(|id| &listed.hosts[*id].name))
+    };
+    job.notes.extend((!asleep.is_empty()).then(|| {
+        format!(
+            "Left out, as Slurm has them powered off or on their way up: {}.",
+            names(&mut asleep.iter())
+        )
+    }));
+    job.notes.extend((!moved.is_empty()).then(|| {
+        format!(
+            "Dialled where the running controller has them, and not where slurm.conf does: {}.",
+            names(&mut moved.iter())
+        )
+    }));
+    job.leave_out(&asleep);
+    (asleep.len() + moved.len() > 0).then_some(job)
+}
+
+/// Adds the switches that have any of the job's nodes below them.
+pub fn add_topology(job: &mut Job, topology: &Topology, network: Option<&str>) {
+    let ids: HashMap<&str, HostId> = job.nodes().map(|host| host.name.as_str()).zip(0..).collect();
+    let switches = topology.spans().into_iter().filter_map(|span| {
+        let mut members: Vec<HostId> =
+            span.nodes.iter().filter_map(|name| ids.get(name.as_str()).copied()).collect();
+        members.sort_unstable();
+        let switch = Switch {
+            name: span.name,
+            level: span.level,
+            members,
+            size: span.nodes.len(),
+            network: network.map(Into::into),
+        };
+        (!switch.members.is_empty()).then_some(switch)
+    });
+    let switches: Vec<_> = switches.collect();
+    job.switches.extend(switches);
+}

@@ -1,0 +1,18 @@
+//! Slurm's files and commands, what they show by themselves, and what its hooks do with a report.
+
+pub mod allocation;
+pub mod client;
+pub mod conf;
+pub mod controller;
+pub mod hooks;
+pub mod job;
+pub mod jobs;
+mod lexer;
+#[cfg(test)]
+mod properties;
+mod site;
+pub mod text_file;
+pub mod topology;
+pub mod version;
+
+pub use site::{Settings, Site};

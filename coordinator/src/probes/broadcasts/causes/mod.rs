@@ -1,8 +1,0 @@
-//! The causes that broadcasts can name.
-
-pub mod duplicate_address;
-pub mod no_broadcast;
-pub mod storm_control;
-#[cfg(test)]
-mod tests;
-pub mod wrong_interface;

@@ -1,8 +1,0 @@
-//! The causes that TCP exchanges can name.
-
-pub mod message_timeout;
-pub mod probe_blocked;
-pub mod stalled;
-pub mod tcp_blocked;
-#[cfg(test)]
-mod tests;
