@@ -42,10 +42,10 @@ test: dist
 	@tests/install-packages.sh lab test
 	$(CARGO) test $(FLAGS) --no-fail-fast $(ONLY) $(AS_ROOT)
 
-# The promises to users of each release. `make released ONLY=api` runs one part.
-released:
-	@tests/install-packages.sh build lab released
-	@CARGO="$(CARGO)" tests/released/run.sh $(ONLY)
+# The promises to users of each release. `make released ONLY=upgrade` runs some of the tests.
+released: build
+	@tests/install-packages.sh lab test released
+	@CARGO="$(CARGO)" AS_ROOT="$(AS_ROOT)" tests/released/run.sh $(ONLY)
 
 # Bonds, VLANs, VRFs, netem and tunnels, under Debian's kernel in QEMU. `make kernel ONLY=vrf` runs one test.
 kernel: build
@@ -66,7 +66,6 @@ lint:
 	@tests/install-packages.sh build lint fuzz
 	$(CARGO) fmt --all --check
 	$(CARGO) fmt --manifest-path fuzz/Cargo.toml --check
-	rustfmt --edition 2024 --check tests/released/api-user/main.rs tests/released/libfuzzer-stand-in/lib.rs
 	$(CARGO) clippy $(FLAGS) --all-targets -- -D warnings
 	$(CARGO) clippy $(FLAGS) --test released --test kernel -- -D warnings
 	$(CARGO) clippy --manifest-path fuzz/Cargo.toml --locked -- -D warnings

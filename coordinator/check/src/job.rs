@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use netcheck_core::model::{Host, HostId, Policy, Record, Switch};
+use netcheck_core::model::{ByHost, Host, HostId, Policy, Record, Switch};
 use netcheck_core::networks::Naming;
 use serde::{Deserialize, Serialize};
 
@@ -52,7 +52,7 @@ pub struct RdmaSettings {
 #[derive(Clone, Debug)]
 pub struct Job {
     /// The nodes, then the controllers that are not among them.
-    pub hosts: Vec<Host>,
+    pub hosts: ByHost<Host>,
     pub slurm_job: Option<String>,
     pub controller: Option<HostId>,
     /// The user named the controller, so it is waited for like a node.
@@ -98,7 +98,7 @@ impl Job {
     pub fn new(hosts: Vec<Host>) -> Self {
         Self {
             deadline: Self::default_deadline(hosts.len()),
-            hosts,
+            hosts: hosts.into(),
             slurm_job: None,
             lifetime: Duration::ZERO,
             controller: None,
@@ -159,9 +159,8 @@ impl Job {
         let is_it = |host: &Host| {
             host.name == controller.name || host.hostname.as_ref() == Some(&controller.name)
         };
-        let Some(known) = self.hosts.iter().position(is_it) else {
-            self.hosts.push(Host { in_job: false, ..controller });
-            return self.hosts.len() - 1;
+        let Some(known) = self.hosts.position(is_it) else {
+            return self.hosts.push_and_get_key(Host { in_job: false, ..controller });
         };
         self.hosts[known].slurmctld_ports =
             self.hosts[known].slurmctld_ports.or(controller.slurmctld_ports);
@@ -179,8 +178,8 @@ impl Job {
     }
 
     pub fn leave_out(&mut self, gone: &BTreeSet<HostId>) {
-        let kept: Vec<HostId> = (0..self.hosts.len()).filter(|id| !gone.contains(id)).collect();
-        let new = |id: &HostId| kept.binary_search(id).ok();
+        let kept: Vec<HostId> = self.hosts.keys().filter(|id| !gone.contains(id)).collect();
+        let new = |id: &HostId| kept.binary_search(id).ok().map(HostId);
         self.hosts = kept.iter().map(|id| self.hosts[*id].clone()).collect();
         self.controller = self.controller.as_ref().and_then(new);
         self.storm_senders = self.storm_senders.iter().filter_map(new).collect();

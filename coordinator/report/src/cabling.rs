@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use anyhow::{Context, Result, ensure};
 use netcheck_core::model::thresholds::AGREEING_NODES;
 use netcheck_core::model::{
-    Cabling, HardwareClasses, HostId, Kind, Layout, Network, Record, Severity,
+    Cabling, HardwareClasses, HostId, Kind, Layout, Network, Record, Severity, SwitchId,
 };
 use netcheck_core::words;
 use netcheck_proto::hostlist;
@@ -144,12 +144,12 @@ fn against_topology(
     network: &Network,
 ) -> Vec<(HostId, Finding)> {
     let layout = Layout::of(record, Some(network));
-    let placed: Vec<(HostId, usize, String)> = network
+    let placed: Vec<(HostId, SwitchId, String)> = network
         .ends
         .iter()
         .filter_map(|end| Some((end.host, layout.leaf(end.host)?, cabling.leaf(end)?)))
         .collect();
-    let mut counts = BTreeMap::<(usize, &String), usize>::new();
+    let mut counts = BTreeMap::<(SwitchId, &String), usize>::new();
     placed.iter().for_each(|(_, leaf, heard)| *counts.entry((*leaf, heard)).or_default() += 1);
     let mut counts: Vec<_> = counts.into_iter().collect();
     counts.sort_by_key(|((leaf, heard), count)| {
@@ -169,7 +169,7 @@ fn against_topology(
     {
         return Vec::new();
     }
-    let finding = |(host, leaf, _): &(HostId, usize, String)| {
+    let finding = |(host, leaf, _): &(HostId, SwitchId, String)| {
         let mates = matched
             .get(leaf)
             .map_or(String::new(), |usual| format!(", whose nodes are on {usual}"));

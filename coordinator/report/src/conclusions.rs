@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::SystemTime;
 
 use netcheck_check::probes::diagnose;
-use netcheck_core::model::{Cabling, Host, Kind, Record, Severity, Verdict};
+use netcheck_core::model::{Cabling, Host, HostId, Kind, NetId, Record, Severity, Verdict};
 use netcheck_core::policy::asymmetry::{Asymmetry, Health};
 use netcheck_core::policy::verdict::{Outcome, conclude};
 use netcheck_core::words;
@@ -69,12 +69,12 @@ impl Report {
             .iter()
             .filter(|it| it.drain.is_ok())
             .flat_map(|it| it.cause.hosts.clone());
-        let pair = |(net, from, to): &(usize, _, _)| UnreachablePair {
+        let pair = |(net, from, to): &(NetId, _, _)| UnreachablePair {
             from: record.name(*from).into(),
             to: record.name(*to).into(),
             network: record.networks[*net].id.clone(),
         };
-        let id = |net: Option<usize>| net.map(|net| record.networks[net].id.clone());
+        let id = |net: Option<NetId>| net.map(|net| record.networks[net].id.clone());
         let mut report = Self {
             schema: SCHEMA,
             verdict: outcome.verdict,
@@ -177,7 +177,7 @@ impl Report {
             }
             _ if self.record.hosts.iter().any(|host| host.borrowed) => format!(
                 "No fault in {} on {networks}, against its borrowed witnesses",
-                self.record.name(0)
+                self.record.name(HostId(0))
             ),
             (_, checked, total) if checked < total => {
                 format!("No fault among the {checked} nodes that were checked, on {networks}")

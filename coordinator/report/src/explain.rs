@@ -64,7 +64,7 @@ struct Traffic {
 impl<'a> Explained<'a> {
     pub fn new(report: &'a Report, node: &'a str) -> Result<Self> {
         let record = &report.record;
-        let id = record.hosts.iter().position(|host| host.name == node);
+        let id = record.hosts.position(|host| host.name == node);
         let id = id.with_context(|| {
             format!(
                 "{node} is not in this report, which checked {}",

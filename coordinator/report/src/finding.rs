@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use netcheck_core::infer::cause::Cause;
-use netcheck_core::model::Kind;
-use netcheck_core::model::Severity;
+use netcheck_core::model::{Kind, Severity};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 

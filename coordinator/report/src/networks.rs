@@ -7,7 +7,7 @@ use netcheck_check::probes::{bandwidth, rdma};
 use netcheck_core::infer::evidence::{Evidence, Fabric};
 use netcheck_core::model::statistics::quantile;
 use netcheck_core::model::thresholds::MISSED_LOSS;
-use netcheck_core::model::{Purpose, Sample, Transport};
+use netcheck_core::model::{ByHost, ByNet, Purpose, Sample, Transport};
 use netcheck_proto::calls::{Exchanged, Outcome};
 use serde::Serialize;
 
@@ -67,7 +67,7 @@ pub struct Broadcasts {
     pub no_limit_up_to_pps: Option<u32>,
 }
 
-pub fn summarise(evidence: &Evidence, pairs_probed: &[usize]) -> Vec<NetworkSummary> {
+pub fn summarise(evidence: &Evidence, pairs_probed: &ByNet<usize>) -> Vec<NetworkSummary> {
     evidence
         .all_fabrics()
         .map(|fabric| summary(evidence, fabric, pairs_probed.get(fabric.net).copied()))
@@ -133,7 +133,7 @@ fn summary(evidence: &Evidence, fabric: &Fabric, pairs_probed: Option<usize>) ->
 
 /// One lost probe is enough for a closer look, so it goes by the port with the fewest.
 fn visible_loss_percent(fabric: &Fabric, swept: &[&Sample]) -> Option<f64> {
-    let mut probes = vec![0; fabric.record.hosts.len()];
+    let mut probes = ByHost::from(vec![0; fabric.record.hosts.len()]);
     for sample in swept.iter().filter(|sample| !sample.void && !sample.rtt_us.is_empty()) {
         [sample.from, sample.to].into_iter().for_each(|host| probes[host] += sample.sent());
     }

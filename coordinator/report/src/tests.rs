@@ -1,6 +1,6 @@
+use netcheck_core::model::Kind;
 use netcheck_core::model::testing::Path::Clear;
 use netcheck_core::model::testing::{Check, Pairs, everyone, pair, port};
-use netcheck_core::model::Kind;
 use netcheck_proto::inventory::{Conntrack, NeighbourTable};
 use serde_json::{Value, json};
 

@@ -16,7 +16,7 @@ pub fn revised(listed: &Job, cluster: &[NodeState]) -> Option<Job> {
         cluster.iter().map(|node| (node.host.name.as_str(), node)).collect();
     let (mut job, mut asleep, mut moved) =
         (Job { asks_slurm: false, ..listed.clone() }, BTreeSet::new(), Vec::new());
-    for (id, host) in job.hosts.iter_mut().enumerate().filter(|(_, host)| host.in_job) {
+    for (id, host) in job.hosts.iter_mut_enumerated().filter(|(_, host)| host.in_job) {
         match states.get(host.name.as_str()) {
             Some(live) if live.is_asleep() => asleep.extend([id]),
             Some(live) if live.host.dial != host.dial => {
@@ -47,7 +47,8 @@ pub fn revised(listed: &Job, cluster: &[NodeState]) -> Option<Job> {
 
 /// Adds the switches that have any of the job's nodes below them.
 pub fn add_topology(job: &mut Job, topology: &Topology, network: Option<&str>) {
-    let ids: HashMap<&str, HostId> = job.nodes().map(|host| host.name.as_str()).zip(0..).collect();
+    let ids: HashMap<&str, HostId> =
+        job.nodes().map(|host| host.name.as_str()).zip((0..).map(HostId)).collect();
     let switches = topology.spans().into_iter().filter_map(|span| {
         let mut members: Vec<HostId> =
             span.nodes.iter().filter_map(|name| ids.get(name.as_str()).copied()).collect();

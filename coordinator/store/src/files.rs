@@ -2,14 +2,12 @@
 
 use std::fs::{self, File, Permissions};
 use std::io;
-use std::io::BufWriter;
-use std::io::Write;
+use std::io::{BufWriter, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Context;
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 /// How the name of a file ends while it is being written.
 const UNFINISHED: &str = ".netcheck.part";

@@ -1,7 +1,7 @@
 //! Saved reports: those of each release, hostile ones, and those of a later release.
 
 use netcheck_core::model::testing::{Check, port};
-use netcheck_core::model::{Kind, Record, Verdict};
+use netcheck_core::model::{HostId, Kind, Record, Verdict};
 use netcheck_report::Report;
 use serde_json::{Value, json};
 
@@ -104,7 +104,7 @@ fn a_released_report_keeps_its_conclusions_and_every_measurement() {
 #[test]
 fn hardware_that_was_saved_beside_the_inventory_is_now_in_it() {
     let record = parse(RELEASED[3]).unwrap();
-    let inventory = &record.hosts[0].agent.as_ref().unwrap().inventory;
+    let inventory = &record.hosts[HostId(0)].agent.as_ref().unwrap().inventory;
     assert_eq!(inventory.product.as_deref(), Some("R650"));
     assert_eq!(inventory.rdma_ports[0].adapter.firmware, "28.39.1002");
 }

@@ -13,6 +13,7 @@ mod layout;
 mod limits;
 mod lldp;
 mod machines;
+pub mod playbook;
 mod process;
 mod report;
 mod sandbox;

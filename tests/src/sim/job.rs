@@ -1,8 +1,8 @@
 //! What the coordinator is told of a cluster: names, the node list and the topology.
 
-use netcheck_slurm::job::add_topology;
 use netcheck_check::job::Job;
 use netcheck_core::model::Host;
+use netcheck_slurm::job::add_topology;
 use netcheck_slurm::topology::{Switch, Topology};
 
 use super::cluster::{Cluster, LEAVES_PER_SPINE, LastLeaf};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use netcheck_check::fleet::{CallError, Fleet, Link};
 use netcheck_check::{Options, check};
-use netcheck_core::model::{Kind, Resolution};
+use netcheck_core::model::{HostId, Kind, Resolution};
 use netcheck_proto::calls::{Call, CountArrivals, Refusal};
 use netcheck_proto::identity::Holder;
 use netcheck_report::Report;
@@ -40,7 +40,7 @@ fn a_dead_host_is_waited_for_little_longer_than_the_second_that_confirms_it() {
 fn an_agent_whose_port_is_closed_is_not_queried() {
     let report = checked(Cluster::plain(64, 2), &[(What::AgentDown, 5)]);
     assert_eq!(kinds(&report), [Kind::AgentDown]);
-    assert_eq!(report.record.hosts[5].queries, None);
+    assert_eq!(report.record.hosts[HostId(5)].queries, None);
 }
 
 #[test]

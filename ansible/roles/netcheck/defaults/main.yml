@@ -34,7 +34,8 @@ netcheck_firewalld_zones: []
 
 # The rest concern the control host. Give them the same value for every host.
 
-# netcheck there, which issues the identities and checks the racks.
+# netcheck there, which issues the identities and checks the racks. Where netcheck_source is of
+# another version, a copy of that checks them.
 netcheck_command: netcheck
 # The authority's folder, made if it is missing. Whoever runs Ansible must own it.
 netcheck_pki_dir: /etc/netcheck/pki

@@ -13,7 +13,8 @@
     - name: Run netcheck
       ansible.builtin.command:
         argv: >-
-          {{ [netcheck_command, '--config', '/dev/stdin', '--pki', netcheck_pki_dir ~ '/operator', '--format', 'json',
+          {{ ['sh', '-c', lookup('file', 'check.sh'), 'check.sh', netcheck_source, netcheck_format, netcheck_command,
+          '--config', '/dev/stdin', '--pki', netcheck_pki_dir ~ '/operator', '--format', 'json',
           '--nodes', (ansible_play_batch + netcheck_peers) | join(',')] + netcheck_check_args }}
         stdin: "{{ netcheck_check_config }}\n"
       register: netcheck_result

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use netcheck_core::model::{Contact, HostId, Record};
+use netcheck_core::model::{ByHost, Contact, HostId, Record};
 use netcheck_core::words;
 use netcheck_proto::calls::{Call, Hello, ListRdma, OpenRdma, Probe, Refusal};
 use netcheck_proto::identity::Holder;
@@ -20,7 +20,7 @@ use crate::fleet::{CallError, Link};
 const FAN_OUT: usize = 64;
 
 pub struct Agents<'a> {
-    pub links: Vec<Option<AnyLink<'a>>>,
+    pub links: ByHost<Option<AnyLink<'a>>>,
     /// Those of agents that stopped answering, in case they come back.
     stalled: BTreeMap<HostId, AnyLink<'a>>,
     /// How long an answer may be overdue.
@@ -70,7 +70,7 @@ pub struct Answer<C: Call> {
 
 impl<'a> Agents<'a> {
     pub fn new(
-        links: Vec<Option<impl Link + 'a>>,
+        links: ByHost<Option<impl Link + 'a>>,
         grace: Duration,
         started: Instant,
         end: Instant,

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use netcheck_core::model::{HostId, NetId, Network, PairPing, Purpose, Record, Sample, pair_key};
+use netcheck_core::model::{
+    ByNet, HostId, NetId, Network, PairPing, Purpose, Record, Sample, pair_key,
+};
 use netcheck_proto::calls::{Batch, CountArrivals, CountEchoes, Echoes, Ping, PingTarget, Probe};
 use netcheck_proto::limits;
 use tokio::time::Instant;
@@ -247,7 +249,7 @@ fn probe_calls(
     orders: &[Order],
     first_id: u32,
 ) -> (Vec<(HostId, Probe)>, Duration) {
-    let paces: Vec<u32> =
+    let paces: ByNet<u32> =
         record.networks.iter().map(|network| resolution_pace(record, network)).collect();
     let mut calls = BTreeMap::<HostId, Vec<(usize, Probe)>>::new();
     for (order, id) in orders.iter().zip(first_id..) {

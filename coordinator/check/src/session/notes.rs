@@ -1,6 +1,6 @@
 //! What a check left out or did another way, said once.
 
-use netcheck_core::model::{Record, WitnessPing};
+use netcheck_core::model::{HostId, Record, WitnessPing};
 use netcheck_core::words;
 
 use crate::job::{Job, Probe};
@@ -57,7 +57,7 @@ pub fn at_end(record: &mut Record) {
 
 /// The usual advice, to start the agent, does not fit one that was just seen to start.
 fn note_unheard_launches(job: &Job, record: &mut Record) {
-    let is_silent = |id: &usize| record.hosts[*id].is_unknown();
+    let is_silent = |id: &HostId| record.hosts[*id].is_unknown();
     let silent: Vec<_> = job.control_ports.keys().copied().filter(is_silent).collect();
     for &host in &silent {
         // Having launched an agent, it is its own witness that it is up.

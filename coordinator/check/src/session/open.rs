@@ -66,7 +66,10 @@ impl<'a> Session<'a> {
         notes::at_end(&mut self.record);
         // Relays close along with everything else, so an agent behind one would not hear that the run is over.
         let is_relayed = |host: &Host| host.agent.as_ref().is_some_and(|agent| agent.via.is_some());
-        let closings: Vec<_> = (0..self.record.hosts.len())
+        let closings: Vec<_> = self
+            .record
+            .hosts
+            .keys()
             .filter(|host| keeps_connections || is_relayed(&self.record.hosts[*host]))
             .map(|host| (host, EndRun))
             .collect();

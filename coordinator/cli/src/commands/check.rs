@@ -1,6 +1,5 @@
 //! The main job: check some nodes and report.
 
-
 use anyhow::Result;
 use netcheck_check::job::Probe;
 use netcheck_core::model::Verdict;

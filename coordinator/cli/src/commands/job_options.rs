@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use netcheck_check::job::{Job, Pairs, Probe};
 use netcheck_check::probes::bandwidth;
 use netcheck_check::probes::broadcasts::storm;
-use netcheck_core::model::{Host, Policy};
+use netcheck_core::model::{Host, HostId, Policy};
 use netcheck_core::words;
 use netcheck_proto::identity::{Identity, IdentityError, Role};
 use netcheck_slurm::Site;
@@ -186,7 +186,7 @@ impl JobOptions {
         }
         job.storm_cap = self.storm_rate.unwrap_or(job.storm_cap);
         for name in names("--storm-senders", &self.storm_senders)? {
-            let sender = job.nodes().position(|host| host.name == name);
+            let sender = job.nodes().position(|host| host.name == name).map(HostId);
             job.storm_senders.push(sender.with_context(|| {
                 format!("the storm sender {name} is not among the nodes to check")
             })?);
@@ -273,6 +273,7 @@ fn spare_others_jobs(site: &Site, job: &mut Job) -> Result<()> {
     // Several Slurm nodes may share a host, and so its links.
     let hosts: HashSet<String> = busy.iter().map(|name| site.host(name).dial).collect();
     job.in_use = (0..job.nodes().count())
+        .map(HostId)
         .filter(|id| busy.contains(&job.hosts[*id].name) || hosts.contains(&job.hosts[*id].dial))
         .collect();
     if !job.in_use.is_empty() {

@@ -4,9 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
-use anyhow::bail;
-use anyhow::ensure;
+use anyhow::{Result, bail, ensure};
 use netcheck_core::model::Host;
 use netcheck_core::words;
 use netcheck_slurm::Site;

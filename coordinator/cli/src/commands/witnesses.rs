@@ -52,7 +52,7 @@ pub fn borrow(options: &JobOptions, config: &Config, job: Job) -> Result<Job> {
     let roll_call =
         Job { deadline: ROLL_CALL.min(job.deadline / 4), ..job_of(candidates.collect())? };
     let (record, _) = reach(options, config, roll_call.clone())?;
-    let present = (1..record.hosts.len()).filter(|host| record.is_present(*host));
+    let present = record.hosts.keys().skip(1).filter(|host| record.is_present(*host));
     let peers: Vec<Host> =
         present.take(WITNESSES).map(|host| roll_call.hosts[host].clone()).collect();
     let mut notes = job.notes;

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use netcheck_check::job::Job;
-use netcheck_core::model::{Contact, Host};
+use netcheck_core::model::{Contact, Host, HostId};
 use netcheck_proto::identity::Identity;
 use netcheck_slurm::Site;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -104,7 +104,8 @@ pub fn start(
         .iter()
         .map(|host| outcomes.get(&keepers[host.dial.as_str()].name).cloned())
         .collect();
-    for (id, outcome) in outcomes.into_iter().enumerate() {
+    for (id, outcome) in outcomes.into_iter().enumerate().map(|(id, outcome)| (HostId(id), outcome))
+    {
         match outcome.unwrap_or(Err("the deadline came before its turn".into())) {
             Ok(port) => job.control_ports.extend([(id, port)]),
             Err(why) => job.hosts[id].contact = Contact::NotLaunched(why),

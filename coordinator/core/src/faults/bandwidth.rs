@@ -8,17 +8,14 @@ use crate::model::thresholds::BANDWIDTH_SHARES;
 pub struct LowBandwidth {
     pub part: Part,
     /// Its slower direction.
-    pub rate: Rate,
+    pub rate: Rate<()>,
     pub is_bidirectional: bool,
 }
 
-/// A host, or a leaf by its place in the layout.
-pub type Unit = usize;
-
-/// One direction of one unit.
+/// One direction of a host or of a leaf.
 #[derive(Clone, Copy, Debug)]
-pub struct Rate {
-    pub unit: Unit,
+pub struct Rate<U> {
+    pub unit: U,
     pub is_inbound: bool,
     pub mbit: f64,
     /// `None` without enough of its like.
@@ -28,7 +25,12 @@ pub struct Rate {
     pub was_retested: bool,
 }
 
-impl Rate {
+impl<U> Rate<U> {
+    pub fn without_unit(self) -> Rate<()> {
+        let Self { is_inbound, mbit, expected, best, was_retested, .. } = self;
+        Rate { unit: (), is_inbound, mbit, expected, best, was_retested }
+    }
+
     pub fn share(&self) -> f64 {
         self.expected.map_or(1.0, |expected| self.mbit / expected)
     }

@@ -2,8 +2,7 @@
 
 use std::net::IpAddr;
 
-use super::DuplicateAddress;
-use super::Fault;
+use super::{DuplicateAddress, Fault};
 use crate::model::Record;
 
 /// How far a fault reaches, and so when its causes on several networks are one.

@@ -6,7 +6,7 @@ use super::part::{Part, Side};
 use super::symptom::Symptom;
 use crate::model::statistics::Count;
 use crate::model::thresholds::{AGREEMENT_WEIGHT, FAINTEST_LOSS, TIED_MARGIN, are_few};
-use crate::model::{HostId, Layout, NetId};
+use crate::model::{HostId, Layout, NetId, SwitchId};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Blame {
@@ -141,11 +141,11 @@ impl Blame {
     }
 
     /// Where only two switches are in view, the other one, whose uplink fits just as well.
-    pub fn twin(&self, layout: &Layout) -> Option<usize> {
+    pub fn twin(&self, layout: &Layout) -> Option<SwitchId> {
         let Part::Uplink(own) = self.part else { return None };
-        let is_apart = |other: usize| {
+        let is_apart = |other: SwitchId| {
             let is_below =
-                |low: usize, high| layout.chain(layout.switches[low].members[0]).contains(&high);
+                |low: SwitchId, high| layout.chain(layout.switches[low].members[0]).contains(&high);
             !is_below(own, other) && !is_below(other, own)
         };
         let mut tied = self.rivals.iter().filter(|rival| rival.margin < TIED_MARGIN);

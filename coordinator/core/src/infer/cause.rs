@@ -7,11 +7,7 @@ use super::evidence::{Evidence, Fabric};
 use super::part::Part;
 use crate::faults::{Fault, Scope};
 use crate::model::thresholds::{CANDIDATE_MARGIN, DRAIN_MARGIN};
-use crate::model::Contact;
-use crate::model::HostId;
-use crate::model::Kind;
-use crate::model::NetId;
-use crate::model::Severity;
+use crate::model::{Contact, HostId, Kind, NetId, Severity};
 
 #[derive(Clone, Debug)]
 pub struct Cause {

@@ -12,7 +12,7 @@ use super::pair::burst_length;
 use super::part::Part;
 use super::symptom::Symptom;
 use crate::model::thresholds::{CONTROLLED_SILENCES, DROPPED_RUN};
-use crate::model::{HostId, Kind, NetId, Purpose, Severity};
+use crate::model::{ByNet, HostId, Kind, NetId, Purpose, Severity};
 
 /// What the hosts say of themselves comes first, then what follows a node or a switch, then single pairs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -190,7 +190,7 @@ impl Causes {
         symptom: Symptom,
         observe: impl Fn(&Fabric) -> Vec<Observation>,
     ) -> Vec<(&'a Fabric<'a>, Blame)> {
-        let observations: Vec<_> =
+        let observations: ByNet<_> =
             evidence.fabrics.iter().map(|it| self.unexplained(it, symptom, observe(it))).collect();
         let blames = localise_all(evidence, symptom, &observations).into_iter();
         blames.map(|blame| (&evidence.fabrics[blame.net], blame)).collect()

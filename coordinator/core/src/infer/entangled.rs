@@ -13,7 +13,7 @@ use super::symptom::Symptom;
 use crate::model::thresholds::{
     SOUND_MATES, SOUND_MATES_BESIDE_TROUBLE, SOUND_WITNESSES_BESIDE_TROUBLE,
 };
-use crate::model::{Contact, Host, HostId, Kind, Severity};
+use crate::model::{Contact, Host, HostId, Kind, Severity, SwitchId};
 
 pub fn add_rivals(evidence: &Evidence, causes: &mut [Cause]) {
     let doubts: Vec<bool> = causes.iter().map(|it| is_in_doubt(evidence, it, causes)).collect();
@@ -81,7 +81,7 @@ fn has_unplaced_loss(fabric: &Fabric, all: &[Cause]) -> bool {
 fn has_too_few_witnesses(
     fabric: &Fabric,
     cause: &Cause,
-    leaf: usize,
+    leaf: SwitchId,
     others: &[&Cause],
     troubled: BTreeSet<HostId>,
 ) -> bool {

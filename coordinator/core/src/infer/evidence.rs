@@ -9,14 +9,15 @@ use super::pair::Pair;
 use super::symptom::Symptom;
 use crate::model::statistics::{commonest, quantile};
 use crate::model::{
-    Endpoint, HardwareClasses, HostId, Layout, NetId, Network, Purpose, Record, Sample, pair_key,
+    ByHost, ByNet, Endpoint, HardwareClasses, HostId, Layout, NetId, Network, Purpose, Record,
+    Sample, pair_key,
 };
 
 type Pairs = BTreeMap<(HostId, HostId), Pair>;
 
 pub struct Evidence<'a> {
     pub record: &'a Record,
-    pub fabrics: Vec<Fabric<'a>>,
+    pub fabrics: ByNet<Fabric<'a>>,
     /// The networks that have only RDMA.
     pub without_ip: Vec<Fabric<'a>>,
     /// The network that carries Slurm's traffic.
@@ -46,7 +47,7 @@ pub struct Fabric<'a> {
     pub slow_above_us: u32,
     pub usual_mtu: u32,
     /// By host.
-    signs: Vec<SignsOfLife>,
+    signs: ByHost<SignsOfLife>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -65,7 +66,7 @@ impl<'a> Evidence<'a> {
 
     /// For a record whose samples are kept elsewhere.
     pub fn with_samples(record: &'a Record, all: &[Sample]) -> Self {
-        let mut samples = vec![Vec::new(); record.networks.len()];
+        let mut samples = ByNet::from(vec![Vec::new(); record.networks.len()]);
         for sample in all {
             samples[sample.net].push((pair_key(sample.from, sample.to), sample));
         }
@@ -79,23 +80,22 @@ impl<'a> Evidence<'a> {
             });
             pairs.collect()
         };
-        let mut pairs: Vec<Pairs> = samples.into_iter().map(by_pair).collect();
+        let mut pairs: ByNet<Pairs> = samples.into_iter().map(by_pair).collect();
         for ping in &record.pings {
             let pair = pairs[ping.net].entry(pair_key(ping.from, ping.to)).or_default();
             let known = &mut pair.directions[usize::from(ping.from > ping.to)].ping;
             *known = (*known).max(Some(ping.answered));
         }
         let fabric = |(net, pairs)| Fabric::new(record, net, pairs);
-        let mut fabrics: Vec<Fabric> = pairs.into_iter().enumerate().map(fabric).collect();
-        for net in 0..fabrics.len() {
+        let mut fabrics: ByNet<Fabric> = pairs.into_iter_enumerated().map(fabric).collect();
+        for net in fabrics.keys() {
             let sharing = fabrics
                 .iter()
                 .filter(|other| other.net == net || fabrics[net].shares_cables(other));
             fabrics[net].on_same_cables = sharing.map(|other| other.net).collect();
         }
-        let without_ip = (fabrics.len()..record.all_networks().count()).map(|net| Fabric {
-            on_same_cables: vec![net],
-            ..Fabric::new(record, net, Pairs::new())
+        let without_ip = (fabrics.len()..record.all_networks().count()).map(NetId).map(|net| {
+            Fabric { on_same_cables: vec![net], ..Fabric::new(record, net, Pairs::new()) }
         });
         Self {
             record,
@@ -108,7 +108,7 @@ impl<'a> Evidence<'a> {
 
     /// Any network, with or without IP.
     pub fn fabric(&self, net: NetId) -> &Fabric<'a> {
-        self.fabrics.get(net).unwrap_or_else(|| &self.without_ip[net - self.fabrics.len()])
+        self.fabrics.get(net).unwrap_or_else(|| &self.without_ip[net.0 - self.fabrics.len()])
     }
 
     pub fn all_fabrics(&self) -> impl Iterator<Item = &Fabric<'a>> {
@@ -130,7 +130,7 @@ impl<'a> Fabric<'a> {
         let slow_above = relative
             .max(limits.latency_floor.as_micros() as f64)
             .min(limits.latency_ceiling.as_micros() as f64);
-        let mut signs = vec![SignsOfLife::default(); record.hosts.len()];
+        let mut signs = ByHost::from(vec![SignsOfLife::default(); record.hosts.len()]);
         for (&(a, b), pair) in &pairs {
             for (direction, (from, to)) in pair.directions.iter().zip([(a, b), (b, a)]) {
                 if direction.answered {
@@ -139,7 +139,7 @@ impl<'a> Fabric<'a> {
                 signs[to].answers_ping |= direction.ping == Some(true);
             }
         }
-        if net >= record.networks.len() {
+        if net.0 >= record.networks.len() {
             for batch in record.rdma.batches.iter().filter(|it| it.net == net && it.echoed > 0) {
                 (signs[batch.from].works, signs[batch.to].works) = (true, true);
             }

@@ -332,6 +332,7 @@ impl Deep {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::HostId;
 
     fn deep(mut is_lost: impl FnMut(u16) -> bool) -> Deep {
         let lost: Vec<u16> = (0..384).filter(|number| is_lost(*number)).collect();
@@ -349,7 +350,15 @@ mod tests {
 
     fn batch(at_ms: u32, from: usize, purpose: Purpose, is_answered: bool) -> Sample {
         let (rtt_us, lost) = if is_answered { (vec![20], vec![]) } else { (vec![], vec![0]) };
-        Sample { from, to: 1 - from, at_ms, purpose, rtt_us, lost, ..Default::default() }
+        Sample {
+            from: HostId(from),
+            to: HostId(1 - from),
+            at_ms,
+            purpose,
+            rtt_us,
+            lost,
+            ..Default::default()
+        }
     }
 
     #[test]
@@ -369,7 +378,13 @@ mod tests {
         let measured = |lost: Vec<u16>| {
             let mut pair = Pair::default();
             let rtt_us = vec![20; 384 - lost.len()];
-            pair.add(&Sample { to: 1, purpose: Purpose::Deep, rtt_us, lost, ..Default::default() });
+            pair.add(&Sample {
+                to: HostId(1),
+                purpose: Purpose::Deep,
+                rtt_us,
+                lost,
+                ..Default::default()
+            });
             pair.random_loss().sent
         };
         assert_eq!(measured((100..300).collect()), 0.0);
@@ -398,7 +413,7 @@ mod tests {
         for echoes in [1, 2] {
             let mut pair = Pair::default();
             pair.add(&Sample {
-                to: 1,
+                to: HostId(1),
                 purpose: Purpose::Timing,
                 rtt_us: vec![20_000; echoes],
                 ..Default::default()

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::evidence::Fabric;
 use super::pair::Pair;
-use crate::model::{HostId, Layout, Purpose};
+use crate::model::{HostId, Layout, Purpose, SwitchId};
 
 /// Switches go by their index in the layout, and lists of hosts ascend.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -12,9 +12,9 @@ pub enum Part {
     /// A host's interface, its cable and its switch port.
     Port(HostId),
     /// The way into a switch.
-    Uplink(usize),
+    Uplink(SwitchId),
     /// All traffic through a switch.
-    Switch(usize),
+    Switch(SwitchId),
     /// The way to hosts that work among themselves, and that no known switch fits.
     HiddenUplink(Vec<HostId>),
     /// All traffic of these hosts.
@@ -87,7 +87,7 @@ impl Part {
         }
     }
 
-    pub fn switch(&self) -> Option<usize> {
+    pub fn switch(&self) -> Option<SwitchId> {
         if let Self::Uplink(switch) | Self::Switch(switch) = self { Some(*switch) } else { None }
     }
 }
@@ -125,7 +125,7 @@ impl Fabric<'_> {
 }
 
 /// The shortest way from `host` to `other` goes up as far as the switch.
-fn climbs_to(layout: &Layout, switch: usize, host: HostId, other: HostId) -> bool {
+fn climbs_to(layout: &Layout, switch: SwitchId, host: HostId, other: HostId) -> bool {
     // Nothing is known of the way to a host that the topology leaves out, beyond the first switch.
     let height = if layout.chain(other).is_empty() { 0 } else { layout.distance(host, other) };
     layout.chain(host).iter().take(height + 1).any(|above| *above == switch)

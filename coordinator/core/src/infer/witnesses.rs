@@ -7,7 +7,7 @@ use super::evidence::Fabric;
 use super::part::Part;
 use crate::model::statistics::commonest;
 use crate::model::thresholds::SETTLED_MARGIN;
-use crate::model::{HostId, pair_key};
+use crate::model::{HostId, SwitchId, pair_key};
 
 /// Pairs that are tried for each of two explanations, where only that one would fail them.
 const DECIDERS: usize = 2;
@@ -16,7 +16,7 @@ const DECIDERS: usize = 2;
 pub struct Suspicion<'a> {
     fabric: &'a Fabric<'a>,
     of_host: HashMap<HostId, usize>,
-    of_leaf: HashMap<usize, usize>,
+    of_leaf: HashMap<SwitchId, usize>,
 }
 
 impl<'a> Suspicion<'a> {

@@ -7,6 +7,7 @@ use super::ids::HostId;
 use super::record::Record;
 use super::statistics::commonest;
 use super::thresholds::{AGREEING_NODES, are_odd};
+use crate::model::ByHost;
 
 /// What firmware says where the maker has not named the machine.
 const NO_PRODUCT: [&str; 7] = [
@@ -22,7 +23,7 @@ const NO_PRODUCT: [&str; 7] = [
 pub struct HardwareClasses<'a> {
     pub groups: Vec<HardwareClass<'a>>,
     /// For each host that has one, the index of its group.
-    places: Vec<Option<usize>>,
+    places: ByHost<Option<usize>>,
 }
 
 #[derive(Debug)]
@@ -52,7 +53,7 @@ impl<'a> HardwareClasses<'a> {
             *unasked.entry(listing(host)).or_default() += 1;
         }
         let (mut known, mut groups, mut places) =
-            (BTreeMap::new(), Vec::new(), vec![None; record.hosts.len()]);
+            (BTreeMap::new(), Vec::new(), ByHost::from(vec![None; record.hosts.len()]));
         for (host, agent) in record.agents() {
             let product = record.product_of(host);
             let group = record.policy.groups.iter().find(|group| match &record.hosts[host].group {

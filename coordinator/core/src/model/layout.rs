@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use super::ids::HostId;
 use super::network::{Network, Switch};
 use super::record::Record;
+use crate::model::{ByHost, BySwitch, SwitchId};
 
 pub struct Layout<'a> {
     /// Switches with the same nodes below them count once, as the lowest of them.
-    pub switches: Vec<&'a Switch>,
+    pub switches: BySwitch<&'a Switch>,
     /// For each host, the switches above it, the smallest first.
-    chains: Vec<Vec<usize>>,
+    chains: ByHost<Vec<SwitchId>>,
 }
 
 impl<'a> Layout<'a> {
@@ -33,19 +34,20 @@ impl<'a> Layout<'a> {
         }
         switches.sort_by_key(|switch| (switch.members.len(), &switch.members, switch.level));
         switches.dedup_by_key(|switch| &switch.members);
-        let mut chains = vec![Vec::new(); record.hosts.len()];
-        for (index, switch) in switches.iter().enumerate() {
+        let switches = BySwitch::from(switches);
+        let mut chains = ByHost::from(vec![Vec::new(); record.hosts.len()]);
+        for (index, switch) in switches.iter_enumerated() {
             switch.members.iter().for_each(|host| chains[*host].push(index));
         }
         Self { switches, chains }
     }
 
     /// Empty for a witness that is none of the record's hosts.
-    pub fn chain(&self, host: HostId) -> &[usize] {
+    pub fn chain(&self, host: HostId) -> &[SwitchId] {
         self.chains.get(host).map_or(&[], Vec::as_slice)
     }
 
-    pub fn leaf(&self, host: HostId) -> Option<usize> {
+    pub fn leaf(&self, host: HostId) -> Option<SwitchId> {
         self.chain(host).first().copied().filter(|switch| self.switches[*switch].level == 0)
     }
 
@@ -60,7 +62,7 @@ impl<'a> Layout<'a> {
 
     /// `hosts` leaf by leaf, in order of first appearance; those under no leaf form one group.
     pub fn by_leaf(&self, hosts: impl IntoIterator<Item = HostId>) -> Vec<Vec<HostId>> {
-        let mut leaves = BTreeMap::<Option<usize>, Vec<HostId>>::new();
+        let mut leaves = BTreeMap::<Option<SwitchId>, Vec<HostId>>::new();
         for host in hosts {
             leaves.entry(self.leaf(host)).or_default().push(host);
         }

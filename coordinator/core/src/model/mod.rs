@@ -28,7 +28,7 @@ pub use groups::{ExpectedInterface, ExpectedPorts, Group};
 pub use hosts::{
     Agent, Contact, Host, LaterInventory, Lookup, QueryCount, Resolution, WitnessPing,
 };
-pub use ids::{HostId, NetId, grouped, pair_key};
+pub use ids::{ByHost, ByNet, BySwitch, HostId, NetId, SwitchId, grouped, pair_key};
 pub use kind::{Kind, Severity, Verdict};
 pub use layout::Layout;
 pub use network::{Endpoint, LeftOut, Network, Switch, Why};

@@ -30,7 +30,7 @@ impl Record {
 impl Record {
     /// An IP network, or one that has only RDMA.
     pub fn network(&self, net: NetId) -> &Network {
-        self.networks.get(net).unwrap_or_else(|| &self.rdma.networks[net - self.networks.len()])
+        self.networks.get(net).unwrap_or_else(|| &self.rdma.networks[net.0 - self.networks.len()])
     }
 
     pub fn all_networks(&self) -> impl Iterator<Item = &Network> {

@@ -14,6 +14,7 @@ use super::policy::Policy;
 use super::samples::{Burst, Message, PairPing, Ramp, Sample, WrongEntry};
 use super::statistics::commonest;
 use super::{FlowPorts, RdmaRecord, Transfer};
+use crate::model::{ByHost, ByNet};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -26,10 +27,10 @@ pub struct Record {
     pub slurm_job: Option<String>,
     pub policy: Policy,
     /// The job's nodes in order, then the controller if it is not one of them.
-    pub hosts: Vec<Host>,
+    pub hosts: ByHost<Host>,
     pub controller: Option<HostId>,
     pub switches: Vec<Switch>,
-    pub networks: Vec<Network>,
+    pub networks: ByNet<Network>,
     #[serde(default)]
     pub left_out: Vec<LeftOut>,
     pub samples: Vec<Sample>,
@@ -78,7 +79,7 @@ impl Record {
     /// The version of its JSON. A release that changes that raises this, and adds a migration to the store.
     pub const VERSION: u32 = 2;
 
-    pub fn new(hosts: Vec<Host>, policy: Policy) -> Self {
+    pub fn new(hosts: ByHost<Host>, policy: Policy) -> Self {
         Self {
             started: SystemTime::UNIX_EPOCH,
             elapsed_ms: 0,
@@ -88,7 +89,7 @@ impl Record {
             hosts,
             controller: None,
             switches: Vec::new(),
-            networks: Vec::new(),
+            networks: ByNet::new(),
             left_out: Vec::new(),
             samples: Vec::new(),
             pings: Vec::new(),
@@ -111,9 +112,14 @@ impl Record {
         }
     }
 
+    /// Stands for the host that leads the check, as a witness. It is none of `hosts`.
+    pub fn leader(&self) -> HostId {
+        self.hosts.next_key()
+    }
+
     /// The job's nodes.
     pub fn nodes(&self) -> impl Iterator<Item = (HostId, &Host)> {
-        self.hosts.iter().enumerate().filter(|(_, host)| host.in_job)
+        self.hosts.iter_enumerated().filter(|(_, host)| host.in_job)
     }
 
     /// The job's nodes whose agents described them.
@@ -133,7 +139,7 @@ impl Record {
                 || host.in_job
                     && matches!(&host.contact, Contact::SameHost(keeper) if hosts.contains(keeper))
         };
-        self.hosts.iter().enumerate().filter(is_meant).map(|(_, host)| host.name.clone()).collect()
+        self.hosts.iter_enumerated().filter(is_meant).map(|(_, host)| host.name.clone()).collect()
     }
 
     /// Its agent is still taking part.
@@ -155,6 +161,7 @@ impl Record {
         let exact = ends().position(|end| end.is_some_and(|end| end.address.addr() == address));
         exact
             .or_else(|| ends().position(|end| end.is_some_and(|end| end.subnet.contains(&address))))
+            .map(NetId)
     }
 
     /// The network that carries Slurm's traffic to most nodes.

@@ -6,8 +6,8 @@ use netcheck_proto::calls::{Exchanged, Greeting, Outcome};
 use netcheck_proto::inventory::{Interface, Inventory, Mac};
 
 use crate::model::{
-    Agent, Contact, Host, Kind, LaterInventory, Message, Policy, Port, Purpose, Recheck, Record,
-    Resolution, Sample, Switch,
+    Agent, Contact, Host, HostId, Kind, LaterInventory, Message, NetId, Policy, Port, Purpose,
+    Recheck, Record, Resolution, Sample, Switch,
 };
 
 pub fn interface(name: &str, addresses: &[&str]) -> Interface {
@@ -133,7 +133,7 @@ impl Check {
             name,
             level,
             size: members.len(),
-            members: members.collect(),
+            members: members.map(HostId).collect(),
             network: None,
         };
         let mut placed = 0;
@@ -147,7 +147,7 @@ impl Check {
 
     /// Makes the last host a controller that runs no jobs.
     pub fn with_controller(mut self) -> Self {
-        let last = self.record.hosts.len() - 1;
+        let last = HostId(self.record.hosts.len() - 1);
         (self.record.hosts[last].in_job, self.record.controller) = (false, Some(last));
         self.record.networks = crate::networks::find(&self.record, &Default::default());
         self
@@ -167,7 +167,7 @@ impl Check {
             _ => (8, 0),
         };
         for (net, from, to) in self.paths() {
-            let path = path(from + 1, to + 1);
+            let path = path(from.0 + 1, to.0 + 1);
             let losses = match path {
                 Path::Untried => continue,
                 _ if purpose == Purpose::Deep && from > to => continue,
@@ -207,7 +207,7 @@ impl Check {
     pub fn messages(mut self, at_ms: u32, blocked: impl Pairs) -> Self {
         let retest = !self.record.messages.is_empty();
         for (net, from, to) in self.paths() {
-            let (outcome, us) = match blocked(from + 1, to + 1) {
+            let (outcome, us) = match blocked(from.0 + 1, to.0 + 1) {
                 true => (Outcome::ConnectTimedOut, 80_000),
                 false => (Outcome::Done, 200),
             };
@@ -229,18 +229,18 @@ impl Check {
 
     /// Notes the recheck that every drain needs.
     pub fn rechecked(mut self, node: usize, kind: Kind) -> Self {
-        self.record.rechecks.push(Recheck { host: node - 1, kind });
+        self.record.rechecks.push(Recheck { host: HostId(node - 1), kind });
         self
     }
 
     pub fn agent(&mut self, node: usize) -> &mut Agent {
-        self.record.hosts[node - 1].agent.as_mut().unwrap()
+        self.record.hosts[HostId(node - 1)].agent.as_mut().unwrap()
     }
 
-    fn paths(&self) -> Vec<(usize, usize, usize)> {
-        let hosts = 0..self.record.hosts.len();
+    fn paths(&self) -> Vec<(NetId, HostId, HostId)> {
+        let hosts = self.record.hosts.keys();
         let pairs = hosts.clone().flat_map(|a| hosts.clone().map(move |b| (a, b)));
-        let nets = 0..self.record.networks.len();
+        let nets = self.record.networks.keys();
         let paths = nets.flat_map(|net| pairs.clone().map(move |(a, b)| (net, a, b)));
         paths.filter(|(_, a, b)| a != b).collect()
     }

@@ -12,7 +12,7 @@ const NETWORKS: usize = 128;
 impl Record {
     pub fn check(&self) -> Result<()> {
         ensure!(self.all_networks().count() <= NETWORKS, "it has over {NETWORKS} networks");
-        let is_host = |host: &HostId| *host < self.hosts.len();
+        let is_host = |host: &HostId| host.0 < self.hosts.len();
         let is_ordered =
             |hosts: &[HostId]| hosts.is_sorted_by(|a, b| a < b) && hosts.iter().all(is_host);
         let is_path = |net: NetId, a: HostId, b: HostId| {
@@ -44,7 +44,7 @@ impl Record {
                 && burst.missed.iter().all(|frame| *frame < burst.targets.len())
         });
         let is_on = |net: NetId, host| {
-            self.all_networks().nth(net).is_some_and(|it| it.end(host).is_some())
+            self.all_networks().nth(net.0).is_some_and(|it| it.end(host).is_some())
         };
         let is_on_rail = |net: NetId, a: HostId, b: HostId| {
             a != b && self.rail(net).is_some_and(|it| it.end(a).and(it.end(b)).is_some())

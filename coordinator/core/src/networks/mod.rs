@@ -17,7 +17,7 @@ use group::Group;
 pub use naming::{Named, Naming};
 use netcheck_proto::inventory::Interface;
 
-use crate::model::{Endpoint, Network, Record};
+use crate::model::{ByNet, Endpoint, Network, Record};
 
 /// No real node has more; an inventory that claims more cannot make the check explode.
 const NETWORKS: usize = 64;
@@ -33,7 +33,7 @@ pub fn routes(interface: &Interface, address: std::net::IpAddr) -> bool {
 }
 
 /// The networks that two or more of the record's nodes share.
-pub fn find(record: &Record, naming: &Naming) -> Vec<Network> {
+pub fn find(record: &Record, naming: &Naming) -> ByNet<Network> {
     let mut rest = usable(record, naming);
     let mut groups = Vec::new();
     for named in &naming.named {
@@ -61,7 +61,7 @@ pub fn find(record: &Record, naming: &Naming) -> Vec<Network> {
     groups.truncate(NETWORKS);
     groups.sort_by_key(|group| (group.subnets.first().copied(), group.interface));
 
-    let mut networks = Vec::<Network>::new();
+    let mut networks = ByNet::<Network>::new();
     for group in &groups {
         let mut id = id_of(group, &groups);
         if let Some(subnet) =

@@ -1,6 +1,7 @@
 use netcheck_proto::inventory::Interface;
 
 use super::*;
+use crate::model::NetId;
 use crate::model::testing::{interface, record_of};
 
 /// The id and size of each network, among `nodes` hosts with the interfaces that `of` gives each.
@@ -76,7 +77,9 @@ fn interfaces_that_share_a_subnet_are_rails_matched_by_name() {
             .collect()
     };
     assert_eq!(found(4, &Naming::default(), rails), expect(&[("ib0", 4), ("ib1", 4), ("ib2", 4)]));
-    assert!(find(&record_of(4, rails), &Naming::default())[0].ends.iter().all(|end| end.pinned));
+    assert!(
+        find(&record_of(4, rails), &Naming::default())[NetId(0)].ends.iter().all(|end| end.pinned)
+    );
 }
 
 #[test]

@@ -4,7 +4,7 @@ use super::silences;
 use crate::infer::cause::Cause;
 use crate::infer::part::Part;
 use crate::model::thresholds::{DRAIN_MARGIN, PERSISTENCE_MS};
-use crate::model::{Contact, Recheck, Record, Severity};
+use crate::model::{Contact, HostId, Recheck, Record, Severity};
 
 /// Why the nodes of a cause stay in service.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
@@ -48,7 +48,7 @@ fn lies_in_nodes(record: &Record, cause: &Cause) -> bool {
 /// cannot make a case against another.
 fn has_lasted(record: &Record, cause: &Cause) -> bool {
     let was_rechecked =
-        |host: &usize| record.rechecks.contains(&Recheck { host: *host, kind: cause.kind });
+        |host: &HostId| record.rechecks.contains(&Recheck { host: *host, kind: cause.kind });
     !record.timed
         || cause.seen.length_ms() >= PERSISTENCE_MS && cause.hosts.iter().all(was_rechecked)
 }

@@ -1,13 +1,13 @@
 //! The config's `[[silence]]` entries.
 
 use crate::infer::cause::Cause;
-use crate::model::{Record, Severity, Silence};
+use crate::model::{HostId, Record, Severity, Silence};
 
 /// The silence that lowers a cause to `info` on the day of the check.
 pub fn covering<'a>(record: &'a Record, cause: &Cause) -> Option<&'a Silence> {
     let applies = |silence: &&Silence| {
         let named = |nodes: &Vec<String>| {
-            let holds = |hosts: &[usize]| {
+            let holds = |hosts: &[HostId]| {
                 !hosts.is_empty()
                     && record.node_names(hosts).iter().all(|node| nodes.contains(node))
             };

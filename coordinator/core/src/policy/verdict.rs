@@ -9,7 +9,7 @@ use crate::infer::causes::{Causes, Diagnosis};
 use crate::infer::evidence::Fabric;
 use crate::infer::merge;
 use crate::infer::symptom::Symptom;
-use crate::model::{HostId, Kind, NetId, Severity, Silence, Verdict};
+use crate::model::{ByNet, HostId, Kind, NetId, Severity, Silence, Verdict};
 
 pub struct Outcome<'a> {
     pub verdict: Verdict,
@@ -17,7 +17,7 @@ pub struct Outcome<'a> {
     pub rulings: Vec<Ruling<'a>>,
     pub unreachable: Vec<(NetId, HostId, HostId)>,
     /// For each network, the ordered pairs whose reachability is known.
-    pub pairs_probed: Vec<usize>,
+    pub pairs_probed: ByNet<usize>,
     /// Ordered pairs that were probed, and shown neither to work nor to fail.
     pub pairs_undecided: usize,
     /// There are several agents, and no network that they share.
@@ -64,7 +64,7 @@ pub fn conclude<'a>(Diagnosis { evidence, causes: all }: &Diagnosis<'a>) -> Outc
         (Reverse((it.severity(), *severity)), rank, Reverse(hosts.len()), hosts.first().copied())
     });
 
-    let (mut unreachable, mut pairs_probed, mut undecided) = (Vec::new(), Vec::new(), 0);
+    let (mut unreachable, mut pairs_probed, mut undecided) = (Vec::new(), ByNet::new(), 0);
     let mut has_unexplained = false;
     for fabric in &evidence.fabrics {
         let open = sort_pairs(fabric, all, &mut unreachable);

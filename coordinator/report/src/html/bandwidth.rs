@@ -6,8 +6,8 @@ use maud::{Markup, html};
 use netcheck_check::probes::bandwidth::read;
 use netcheck_core::faults::Rate;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
-use netcheck_core::model::Load;
 use netcheck_core::model::thresholds::BANDWIDTH_SHARES;
+use netcheck_core::model::{HostId, Load};
 use netcheck_core::words::{rate, transport};
 
 use super::heat_map::{self, Shade};
@@ -39,7 +39,7 @@ pub fn section(report: &Report, evidence: &Evidence) -> Markup {
 }
 
 /// Pairs that shared an uplink on purpose are left out.
-fn shades(fabric: &Fabric, usual: f64) -> Vec<((usize, usize), Shade)> {
+fn shades(fabric: &Fabric, usual: f64) -> Vec<((HostId, HostId), Shade)> {
     let mut best = BTreeMap::<_, f64>::new();
     for it in
         fabric.record.transfers.iter().filter(|it| it.net == fabric.net && it.load != Load::Uplinks)
@@ -55,8 +55,12 @@ fn shades(fabric: &Fabric, usual: f64) -> Vec<((usize, usize), Shade)> {
     best.into_iter().map(|(ends, mbit)| (ends, shade(mbit))).collect()
 }
 
-fn table<'a>(heading: &str, rates: &[Rate], name: impl Fn(usize) -> &'a str) -> Markup {
-    let mut units: Vec<&[Rate]> = rates.chunk_by(|a, b| a.unit == b.unit).collect();
+fn table<'a, U: Copy + Eq>(
+    heading: &str,
+    rates: &[Rate<U>],
+    name: impl Fn(U) -> &'a str,
+) -> Markup {
+    let mut units: Vec<&[Rate<U>]> = rates.chunk_by(|a, b| a.unit == b.unit).collect();
     units.sort_by_key(|own| !own.iter().any(Rate::is_slow));
     html! {
         @if !units.is_empty() {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use maud::{Markup, html};
 use netcheck_core::infer::evidence::Evidence;
-use netcheck_core::model::Layout;
+use netcheck_core::model::{Layout, SwitchId};
 use netcheck_core::words;
 
 use super::findings::{FINDINGS, badge};
@@ -22,7 +22,7 @@ struct Tree<'a> {
     /// The places in `faults` of the findings that name each node or switch.
     naming: HashMap<&'a String, Vec<usize>>,
     /// By parent; `None` for the tops.
-    children: BTreeMap<Option<usize>, BTreeSet<usize>>,
+    children: BTreeMap<Option<SwitchId>, BTreeSet<SwitchId>>,
 }
 
 pub fn section(report: &Report, evidence: &Evidence) -> Markup {
@@ -47,7 +47,7 @@ pub fn section(report: &Report, evidence: &Evidence) -> Markup {
 impl<'a> Tree<'a> {
     fn new(report: &'a Report, layout: &'a Layout<'a>, faults: Vec<&'a Finding>) -> Self {
         let mut children = BTreeMap::<_, BTreeSet<_>>::new();
-        for (index, switch) in layout.switches.iter().enumerate() {
+        for (index, switch) in layout.switches.iter_enumerated() {
             let above =
                 layout.chain(switch.members[0]).iter().copied().filter(|other| *other > index);
             let mut holding = above.filter(|other| {
@@ -69,15 +69,15 @@ impl<'a> Tree<'a> {
         Self { report, layout, faults, naming, children }
     }
 
-    fn names(&self, switch: usize) -> impl Iterator<Item = &'a String> {
+    fn names(&self, switch: SwitchId) -> impl Iterator<Item = &'a String> {
         self.layout.switches[switch]
             .members
             .iter()
             .map(|host| &self.report.record.hosts[*host].name)
     }
 
-    fn below(&self, parent: Option<usize>, depth: usize) -> Markup {
-        let mut all: Vec<usize> = self
+    fn below(&self, parent: Option<SwitchId>, depth: usize) -> Markup {
+        let mut all: Vec<SwitchId> = self
             .children
             .get(&parent)
             .into_iter()
@@ -86,7 +86,7 @@ impl<'a> Tree<'a> {
             .filter(|_| depth < DEPTH)
             .collect();
         all.sort_by_key(|switch| self.layout.switches[*switch].members[0]);
-        let (shown, quiet): (Vec<usize>, Vec<usize>) = all.iter().partition(|switch| {
+        let (shown, quiet): (Vec<_>, Vec<_>) = all.iter().partition(|switch| {
             all.len() <= LISTED || self.names(**switch).any(|name| self.naming.contains_key(name))
         });
         html! {
@@ -95,7 +95,7 @@ impl<'a> Tree<'a> {
         }
     }
 
-    fn line(&self, index: usize) -> Markup {
+    fn line(&self, index: SwitchId) -> Markup {
         let switch = self.layout.switches[index];
         let own: BTreeSet<&String> = self.names(index).filter(|_| switch.level == 0).collect();
         let places =

@@ -142,7 +142,7 @@ impl Dropouts {
             })
         };
         let mut links = Vec::new();
-        for (net, network) in record.networks.iter().enumerate() {
+        for (net, network) in record.networks.iter_enumerated() {
             for end in &network.ends {
                 let Some(interface) = record.hosts[end.host]
                     .agent
@@ -178,7 +178,7 @@ fn stalled(record: &Record) -> impl Iterator<Item = Link> {
         .filter(move |(_, agent)| agent.slowest_call_us > limit && agent.via.is_none());
     late.filter_map(|(host, agent)| {
         Some((
-            record.networks.iter().position(|network| {
+            record.networks.position(|network| {
                 network.end(host).is_some_and(|end| end.address.addr() == agent.address)
             })?,
             host,

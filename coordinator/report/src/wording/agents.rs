@@ -3,9 +3,7 @@
 use netcheck_core::faults::{AgentState, LossyPath, Stalled};
 use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::evidence::Evidence;
-use netcheck_core::words::agree;
-use netcheck_core::words::names;
-use netcheck_core::words::percent;
+use netcheck_core::words::{agree, names, percent};
 
 use super::describe::{Describe, Wording};
 

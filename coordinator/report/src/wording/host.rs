@@ -7,9 +7,7 @@ use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::evidence::Evidence;
 use netcheck_core::model::{HostId, Severity};
 use netcheck_core::words;
-use netcheck_core::words::duration;
-use netcheck_core::words::names;
-use netcheck_core::words::thousands;
+use netcheck_core::words::{duration, names, thousands};
 
 use super::describe::{Describe, Wording};
 use super::places::labels;

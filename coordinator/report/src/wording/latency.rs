@@ -12,10 +12,7 @@ use netcheck_core::infer::pair::DEEP_REPEATS;
 use netcheck_core::infer::part::{Part, Side};
 use netcheck_core::model::{Purpose, pair_key};
 use netcheck_core::words;
-use netcheck_core::words::duration;
-use netcheck_core::words::names;
-use netcheck_core::words::percent;
-use netcheck_core::words::thousands;
+use netcheck_core::words::{duration, names, percent, thousands};
 use netcheck_proto::limits::FLOWS;
 
 use super::describe::{Describe, Wording};

@@ -11,14 +11,11 @@ use netcheck_core::infer::part::Side;
 use netcheck_core::infer::symptom::Symptom;
 use netcheck_core::model::Record;
 use netcheck_core::words;
-use netcheck_core::words::duration;
-use netcheck_core::words::names;
-use netcheck_core::words::percent;
+use netcheck_core::words::{duration, names, percent};
 use netcheck_proto::calls::Outcome;
 
 use super::describe::{Describe, Wording};
-use super::places::DescribeBlame;
-use super::places::labels;
+use super::places::{DescribeBlame, labels};
 
 impl Describe for MessageTimeout {
     fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {

@@ -6,7 +6,7 @@ use netcheck_core::infer::blame::Blame;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
 use netcheck_core::infer::part::{Part, Side};
 use netcheck_core::model::thresholds::CANDIDATE_MARGIN;
-use netcheck_core::model::{HostId, NetId, Record};
+use netcheck_core::model::{HostId, NetId, Record, SwitchId};
 use netcheck_core::words;
 use netcheck_core::words::names;
 
@@ -22,7 +22,7 @@ pub trait NamePart {
 impl NamePart for Part {
     fn name(&self, fabric: &Fabric) -> String {
         // A site's topology often describes only its fast network, so an untied one names nodes and not boxes.
-        let switch = |switch: &usize| match fabric.layout.switches[*switch] {
+        let switch = |switch: &SwitchId| match fabric.layout.switches[*switch] {
             switch if switch.network.is_some() => switch.name.clone(),
             switch => {
                 format!("the {} switch that serves the nodes of {}", fabric.label, switch.name)
@@ -67,7 +67,7 @@ pub trait DescribeBlame {
 
 impl DescribeBlame for Blame {
     fn traffic(&self, fabric: &Fabric) -> String {
-        let name = |switch: &usize| &fabric.layout.switches[*switch].name;
+        let name = |switch: &SwitchId| &fabric.layout.switches[*switch].name;
         let across = |inside: String| match self.side {
             Side::Both => format!("between {inside} and the rest"),
             Side::Inbound => format!("to {inside}"),

@@ -6,9 +6,7 @@ use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::evidence::Evidence;
 use netcheck_core::infer::part::{Part, Side};
 use netcheck_core::model::RdmaAddress;
-use netcheck_core::words::names;
-use netcheck_core::words::percent;
-use netcheck_core::words::thousands;
+use netcheck_core::words::{names, percent, thousands};
 
 use super::describe::{Describe, Wording};
 use super::places::DescribeBlame;

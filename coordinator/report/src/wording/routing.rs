@@ -6,8 +6,7 @@ use netcheck_core::faults::{NoRoute, SplitControl, WrongNeighbour, WrongNetmask}
 use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::evidence::Evidence;
 use netcheck_core::words;
-use netcheck_core::words::agree;
-use netcheck_core::words::names;
+use netcheck_core::words::{agree, names};
 
 use super::describe::{Describe, Wording};
 

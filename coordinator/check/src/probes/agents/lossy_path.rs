@@ -9,7 +9,7 @@ use netcheck_core::infer::causes::{Causes, Diagnosis};
 use netcheck_core::infer::evidence::Evidence;
 use netcheck_core::model::statistics::Count;
 use netcheck_core::model::thresholds::CONTROL_LOSS_PERCENT;
-use netcheck_core::model::{Host, HostId, Kind, QueryCount, Severity, grouped};
+use netcheck_core::model::{Host, HostId, Kind, NetId, QueryCount, Severity, grouped};
 use netcheck_proto::calls::CountReplies;
 
 use super::read::{home, state};
@@ -82,7 +82,7 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
         record.nodes().filter(|(_, host)| loss_of(host).is_some()).filter_map(|(id, host)| {
             Some((home(evidence, host).filter(|fabric| !causes.disturb(fabric, id))?.net, id))
         });
-    let cause = |(net, hosts): (usize, Vec<HostId>)| {
+    let cause = |(net, hosts): (NetId, Vec<HostId>)| {
         let count = hosts.iter().filter_map(|host| loss_of(&record.hosts[*host])).sum();
         Cause::of_hosts(LossyPath(count), Kind::Loss, Severity::Fail, hosts)
             .on([net])

@@ -45,7 +45,7 @@ pub fn home<'a>(evidence: &'a Evidence, host: &Host) -> Option<&'a Fabric<'a>> {
         .fabrics
         .iter()
         .find(|it| it.network.subnets.iter().any(|subnet| subnet.contains(&address)));
-    own.or_else(|| evidence.fabrics.get(evidence.slurm_net.unwrap_or(0)))
+    own.or_else(|| evidence.fabrics.get(evidence.slurm_net.unwrap_or_default()))
 }
 
 /// Those of witnesses whose own link to the silent host's network works.
@@ -83,7 +83,7 @@ pub fn went_silent(fabric: &Fabric, host: HostId) -> bool {
 
 /// Adds what is known of silent hosts to the pairs' own observations of [`Symptom::NoEcho`].
 pub fn add_observations(evidence: &Evidence, fabric: &Fabric, observations: &mut Vec<Observation>) {
-    let (record, coordinator) = (evidence.record, evidence.record.hosts.len());
+    let (record, coordinator) = (evidence.record, evidence.record.leader());
     for host in fabric.network.hosts().filter(|host| went_silent(fabric, *host)) {
         observations.retain(|it| it.from != host && it.to != host);
         let is_its_network = record.slurm_net_of(host) == Some(fabric.net);

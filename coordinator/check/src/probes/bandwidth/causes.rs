@@ -7,31 +7,32 @@ use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
 use netcheck_core::infer::part::Part;
 use netcheck_core::model::thresholds::{BANDWIDTH_SHARES, STARVED_PERCENT};
-use netcheck_core::model::Kind;
-use netcheck_core::model::Severity;
+use netcheck_core::model::{Kind, Severity};
 
 use super::read;
 
 pub fn find(evidence: &Evidence, known: &Causes) -> Vec<Cause> {
     let mut found = Vec::new();
     for fabric in evidence.all_fabrics().filter(|_| !evidence.record.transfers.is_empty()) {
-        for (mut rates, part) in [
-            (read::nodes(evidence, fabric), Part::Port as fn(_) -> _),
-            (read::uplinks(evidence, fabric), Part::Uplink),
-        ] {
-            rates.retain(|rate| rate.is_slow() && rate.was_retested);
-            for own in rates.chunk_by(|a, b| a.unit == b.unit) {
-                let rate =
-                    if own[0].share() <= own[own.len() - 1].share() { own[0] } else { own[1] };
-                found.extend(cause(
-                    fabric,
-                    known,
-                    LowBandwidth { part: part(rate.unit), rate, is_bidirectional: own.len() == 2 },
-                ));
-            }
-        }
+        let slow = slow(read::nodes(evidence, fabric), Part::Port)
+            .into_iter()
+            .chain(slow(read::uplinks(evidence, fabric), Part::Uplink));
+        found.extend(slow.filter_map(|slow| cause(fabric, known, slow)));
     }
     found
+}
+
+fn slow<U: Copy + Eq>(mut rates: Vec<Rate<U>>, part: fn(U) -> Part) -> Vec<LowBandwidth> {
+    rates.retain(|rate| rate.is_slow() && rate.was_retested);
+    let fault = |own: &[Rate<U>]| {
+        let rate = if own[0].share() <= own[own.len() - 1].share() { own[0] } else { own[1] };
+        LowBandwidth {
+            part: part(rate.unit),
+            rate: rate.without_unit(),
+            is_bidirectional: own.len() == 2,
+        }
+    };
+    rates.chunk_by(|a, b| a.unit == b.unit).map(fault).collect()
 }
 
 fn cause(fabric: &Fabric, known: &Causes, slow: LowBandwidth) -> Option<Cause> {

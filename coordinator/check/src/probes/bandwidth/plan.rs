@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use netcheck_core::faults::{Rate, Unit};
+use netcheck_core::faults::Rate;
 use netcheck_core::infer::causes::Diagnosis;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
 use netcheck_core::infer::symptom::Symptom;
-use netcheck_core::model::{HostId, Layout, Load, NetId, Transport, grouped};
+use netcheck_core::model::{HostId, Layout, Load, NetId, SwitchId, Transport, grouped};
 
 use super::read;
 use crate::job::{Job, Pairs};
@@ -21,7 +21,8 @@ const RETEST_ROUNDS: usize = 12;
 /// The default deadline is enough for eight rails, storage and management.
 const NETWORKS: u32 = 10;
 
-pub type Round = Vec<(HostId, HostId)>;
+/// Senders and receivers: hosts, or whole leaves.
+pub type Round<U = HostId> = Vec<(U, U)>;
 
 /// A network, and the hosts that are measured on it.
 pub struct Segment {
@@ -71,7 +72,7 @@ pub fn segments(job: &Job, known: &Diagnosis) -> Vec<Segment> {
 /// The rounds on each network when nothing is slow.
 pub fn rounds(job: &Job) -> usize {
     let (record, nodes) = (job.record(), job.nodes().count());
-    let leaves = Layout::of(&record, None).by_leaf(0..nodes);
+    let leaves = Layout::of(&record, None).by_leaf((0..nodes).map(HostId));
     let of_leaves = rings(&[(0..leaves.len()).collect()]).len();
     rings(&leaves).len()
         + of_leaves
@@ -119,8 +120,8 @@ pub fn retests(evidence: &Evidence, segment: &Segment, load: Load) -> Vec<Round>
         }
         Load::Uplinks => {
             let leaves = leaves(evidence, segment);
-            let size = |leaf: Unit| leaves.get(&leaf).map_or(0, Vec::len);
-            let distance = |a: Unit, b: Unit| {
+            let size = |leaf: SwitchId| leaves.get(&leaf).map_or(0, Vec::len);
+            let distance = |a: SwitchId, b: SwitchId| {
                 fabric.layout.distance(
                     fabric.layout.switches[a].members[0],
                     fabric.layout.switches[b].members[0],
@@ -160,7 +161,7 @@ fn ring_members(evidence: &Evidence, fabric: &Fabric, hosts: &[HostId]) -> Vec<V
 }
 
 /// Each unit with both its neighbours, both ways: four rounds, or six where a ring is odd.
-fn rings(rings: &[Vec<Unit>]) -> Vec<Round> {
+fn rings<U: Copy>(rings: &[Vec<U>]) -> Vec<Round<U>> {
     let mut matchings = [Round::new(), Round::new(), Round::new()];
     for ring in rings {
         let size = ring.len();
@@ -170,12 +171,12 @@ fn rings(rings: &[Vec<Unit>]) -> Vec<Round> {
                 .push((ring[place], ring[(place + 1) % size]));
         }
     }
-    let both_directions = |round: Round| [round.iter().map(|(a, b)| (*b, *a)).collect(), round];
+    let both_directions = |round: Round<U>| [round.iter().map(|(a, b)| (*b, *a)).collect(), round];
     matchings.into_iter().filter(|round| !round.is_empty()).flat_map(both_directions).collect()
 }
 
 /// The nodes of each leaf that are not slow themselves.
-fn leaves(evidence: &Evidence, segment: &Segment) -> BTreeMap<Unit, Vec<HostId>> {
+fn leaves(evidence: &Evidence, segment: &Segment) -> BTreeMap<SwitchId, Vec<HostId>> {
     let fabric = evidence.fabric(segment.net);
     let slow: BTreeSet<HostId> =
         read::nodes(evidence, fabric).iter().filter(|it| it.is_slow()).map(|it| it.unit).collect();
@@ -184,26 +185,28 @@ fn leaves(evidence: &Evidence, segment: &Segment) -> BTreeMap<Unit, Vec<HostId>>
 }
 
 /// Turns pairs of leaves into pairs of their nodes.
-fn spread(leaves: &BTreeMap<Unit, Vec<HostId>>, rounds: Vec<Round>) -> Vec<Round> {
-    let of = |leaf: Unit| leaves.get(&leaf).into_iter().flatten().copied();
+fn spread(leaves: &BTreeMap<SwitchId, Vec<HostId>>, rounds: Vec<Round<SwitchId>>) -> Vec<Round> {
+    let of = |leaf: SwitchId| leaves.get(&leaf).into_iter().flatten().copied();
     rounds
         .into_iter()
         .map(|round| round.into_iter().flat_map(|(from, to)| of(from).zip(of(to))).collect())
         .collect()
 }
 
-fn alone<K: Ord>(rates: &[Rate], remoteness: impl Fn(Unit, Unit) -> K) -> Vec<Round> {
-    let mut suspects: Vec<&Rate> = rates.iter().filter(|rate| rate.is_slow()).collect();
+fn alone<U: Copy + Ord, K: Ord>(
+    rates: &[Rate<U>],
+    remoteness: impl Fn(U, U) -> K,
+) -> Vec<Round<U>> {
+    let mut suspects: Vec<&Rate<U>> = rates.iter().filter(|rate| rate.is_slow()).collect();
     suspects.sort_by(|a, b| a.share().total_cmp(&b.share()));
     let mut rounds = vec![(Round::new(), BTreeSet::new()); RETEST_ROUNDS];
     // The way to every sound peer may cross a thin uplink, so the last turn is with a nearer suspect.
     for wants_sound in (0..=WITNESSES).map(|turn| turn < WITNESSES) {
         for suspect in &suspects {
-            let path = |peer: Unit| {
+            let path = |peer: U| {
                 if suspect.is_inbound { (peer, suspect.unit) } else { (suspect.unit, peer) }
             };
-            let is_new =
-                |peer: &Unit| rounds.iter().all(|(round, _)| !round.contains(&path(*peer)));
+            let is_new = |peer: &U| rounds.iter().all(|(round, _)| !round.contains(&path(*peer)));
             let free =
                 rounds.iter().enumerate().filter(|(_, (_, busy))| !busy.contains(&suspect.unit));
             let Some((place, (_, busy))) = free.min_by_key(|(_, (round, _))| round.len()) else {
@@ -249,13 +252,13 @@ mod tests {
 
     #[test]
     fn two_suspects_alone_under_a_leaf_are_retested_with_each_other_too() {
-        let retested = |slow: &[(Unit, bool)]| {
+        let retested = |slow: &[(usize, bool)]| {
             let rate = |(unit, is_inbound)| {
                 let mbit = if slow.contains(&(unit, is_inbound)) { 20.0 } else { 50.0 };
                 let best = netcheck_core::model::Transfer {
-                    net: 0,
-                    from: 0,
-                    to: 1,
+                    net: NetId(0),
+                    from: HostId(0),
+                    to: HostId(1),
                     over: Transport::Tcp,
                     load: Load::Nodes,
                     retest: false,

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use netcheck_core::faults::{Rate, Unit};
+use netcheck_core::faults::Rate;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
 use netcheck_core::model::statistics::commonest;
 use netcheck_core::model::thresholds::AGREEING_NODES;
-use netcheck_core::model::{HostId, Load, Transfer};
+use netcheck_core::model::{HostId, Load, SwitchId, Transfer};
 
 /// Only nodes of one model, whose links claim one speed, are compared.
 pub type PeerGroup = (Option<usize>, Option<u32>);
@@ -31,7 +31,7 @@ pub fn peer_group(evidence: &Evidence, fabric: &Fabric, host: HostId) -> PeerGro
     )
 }
 
-pub fn nodes(evidence: &Evidence, fabric: &Fabric) -> Vec<Rate> {
+pub fn nodes(evidence: &Evidence, fabric: &Fabric) -> Vec<Rate<HostId>> {
     rates(
         flows(fabric, Load::Nodes, Some),
         |host| peer_group(evidence, fabric, host),
@@ -39,13 +39,13 @@ pub fn nodes(evidence: &Evidence, fabric: &Fabric) -> Vec<Rate> {
     )
 }
 
-pub fn uplinks(evidence: &Evidence, fabric: &Fabric) -> Vec<Rate> {
+pub fn uplinks(evidence: &Evidence, fabric: &Fabric) -> Vec<Rate<SwitchId>> {
     let mut usual = BTreeMap::<PeerGroup, f64>::new();
     for rate in nodes(evidence, fabric).into_iter().filter(|rate| !rate.is_slow()) {
         let least = usual.entry(peer_group(evidence, fabric, rate.unit)).or_insert(f64::INFINITY);
         *least = least.min(rate.mbit);
     }
-    let of_leaf = |leaf: Unit| {
+    let of_leaf = |leaf: SwitchId| {
         commonest(
             fabric.layout.switches[leaf]
                 .members
@@ -65,7 +65,7 @@ pub fn uplinks(evidence: &Evidence, fabric: &Fabric) -> Vec<Rate> {
 }
 
 /// The median node's, in its slower direction.
-pub fn median_mbit(rates: &[Rate]) -> Option<f64> {
+pub fn median_mbit(rates: &[Rate<HostId>]) -> Option<f64> {
     let mut slower: Vec<f64> = rates
         .chunk_by(|a, b| a.unit == b.unit)
         .map(|own| own.iter().map(|it| it.mbit).fold(f64::INFINITY, f64::min))
@@ -75,9 +75,13 @@ pub fn median_mbit(rates: &[Rate]) -> Option<f64> {
 }
 
 /// By unit and whether they are inbound.
-type Flows = BTreeMap<(Unit, bool), Vec<Flow>>;
+type Flows<U> = BTreeMap<(U, bool), Vec<Flow>>;
 
-fn flows(fabric: &Fabric, load: Load, unit: impl Fn(HostId) -> Option<Unit>) -> Flows {
+fn flows<U: Copy + Ord>(
+    fabric: &Fabric,
+    load: Load,
+    unit: impl Fn(HostId) -> Option<U>,
+) -> Flows<U> {
     let mut rounds = BTreeMap::<_, Flow>::new();
     for &sample in
         fabric.record.transfers.iter().filter(|it| it.net == fabric.net && it.load == load)
@@ -99,11 +103,11 @@ fn flows(fabric: &Fabric, load: Load, unit: impl Fn(HostId) -> Option<Unit>) -> 
 
 /// A slow peer only ever takes away, so each unit is judged by its best. The standard is the upper
 /// quartile of the first look, when all ran at once, and never what only one pair reached.
-fn rates(
-    flows: Flows,
-    peer_group: impl Fn(Unit) -> PeerGroup,
+fn rates<U: Copy + Ord>(
+    flows: Flows<U>,
+    peer_group: impl Fn(U) -> PeerGroup,
     offered: impl Fn(&Flow) -> f64,
-) -> Vec<Rate> {
+) -> Vec<Rate<U>> {
     let best = |flows: &mut dyn Iterator<Item = &Flow>| {
         flows.max_by(|a, b| a.mbit.total_cmp(&b.mbit)).copied()
     };
@@ -116,7 +120,7 @@ fn rates(
     }
     firsts.retain(|_, all| all.len() > 2 * AGREEING_NODES);
     firsts.values_mut().for_each(|all| all.sort_by(|a, b| b.total_cmp(a)));
-    let rate = |(&(unit, is_inbound), own): (&(Unit, bool), &Vec<Flow>)| {
+    let rate = |(&(unit, is_inbound), own): (&(U, bool), &Vec<Flow>)| {
         let best = best(&mut own.iter())?;
         let standard = firsts.get(&peer_group(unit)).map(|all| all[(all.len() / 4).max(2)]);
         let expected = standard.map(|it| it.min(offered(&best))).filter(|it| *it > 0.0);

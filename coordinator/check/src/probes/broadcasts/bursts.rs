@@ -163,7 +163,7 @@ impl<'a> Rehearsal<'a> {
     fn untried_mate(&self, cut: HostId) -> Option<HostId> {
         let leaf = self.leaves.iter().find(|leaf| leaf.contains(&cut))?;
         let is_near = |host: &HostId| {
-            *host != cut && (self.fabric.layout.leaf(cut).is_some() || host.abs_diff(cut) == 1)
+            *host != cut && (self.fabric.layout.leaf(cut).is_some() || host.0.abs_diff(cut.0) == 1)
         };
         let mut mates = leaf.iter().copied().filter(is_near);
         mates.clone().next_back().filter(|_| !mates.any(|mate| self.has_sent(mate)))

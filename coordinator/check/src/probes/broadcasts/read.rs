@@ -63,6 +63,8 @@ pub fn limit_of(ramp: &Ramp) -> Option<Limit> {
 
 #[cfg(test)]
 mod tests {
+    use netcheck_core::model::NetId;
+
     use super::*;
     use crate::probes::broadcasts::storm;
 
@@ -96,7 +98,7 @@ mod tests {
                 break;
             }
         }
-        limit_of(&Ramp { net: 0, from: 0, to: 1, steps })
+        limit_of(&Ramp { net: NetId(0), from: HostId(0), to: HostId(1), steps })
     }
 
     #[test]
@@ -126,7 +128,7 @@ mod tests {
     #[test]
     fn loss_that_hits_the_controls_too_is_no_cut() {
         let burst = |missed: &[usize], controls_missed| Burst {
-            targets: vec![1; 20],
+            targets: vec![HostId(1); 20],
             missed: missed.into(),
             controls_missed,
             ..Default::default()

@@ -114,7 +114,10 @@ pub fn counter(fabric: &Fabric, causes: &Causes, from: HostId) -> Option<HostId>
     let reachable =
         peers.filter(|host| fabric.pair(from, *host).is_none_or(|pair| pair.has_round_trip()));
     reachable.max_by_key(|host| {
-        (fabric.layout.distance(from, *host), std::cmp::Reverse(host.abs_diff(from).abs_diff(half)))
+        (
+            fabric.layout.distance(from, *host),
+            std::cmp::Reverse(host.0.abs_diff(from.0).abs_diff(half)),
+        )
     })
 }
 

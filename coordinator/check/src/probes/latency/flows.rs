@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use netcheck_core::infer::causes::{Diagnosis, Rule};
 use netcheck_core::infer::symptom::Symptom;
-use netcheck_core::model::FlowPorts;
+use netcheck_core::model::{FlowPorts, HostId, NetId};
 use netcheck_proto::calls::ListFlows;
 
 use crate::job::Job;
@@ -26,7 +26,7 @@ impl Probe for Flows {
             .flat_map(|cause| &cause.blames)
             .filter(|it| it.symptom == Symptom::DeadFlows);
         let ends = blames.flat_map(|it| [it.pairs[0].0, it.pairs[0].1].map(|host| (it.net, host)));
-        let call = |(net, host): (usize, usize)| {
+        let call = |(net, host): (NetId, HostId)| {
             let end = known.evidence.fabric(net).end(host)?;
             Some((net, (host, ListFlows(end.source()))))
         };

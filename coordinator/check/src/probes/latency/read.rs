@@ -39,7 +39,7 @@ pub fn follow<'a>(
 pub fn keep_to_nodes(fabric: &Fabric, blame: &mut Blame) -> bool {
     let hosts = &fabric.record.hosts;
     let is_node = |host: &HostId| hosts.get(*host).is_some_and(|host| host.in_job);
-    blame.pairs.retain(|(a, b)| *a.max(b) < hosts.len());
+    blame.pairs.retain(|(a, b)| *a.max(b) < fabric.record.leader());
     if let Part::Pairs(pairs) = &mut blame.part {
         pairs.retain(|(a, b)| is_node(a) && is_node(b));
         blame.pairs.retain(|pair| pairs.contains(pair));

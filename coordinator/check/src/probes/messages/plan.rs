@@ -194,10 +194,11 @@ mod tests {
 
     #[test]
     fn a_message_is_split_among_heads_that_forward_it() {
-        let nodes: Vec<HostId> = (0..8).collect();
+        let nodes: Vec<HostId> = (0..8).map(HostId).collect();
         assert_eq!(
             forwarders(&nodes, 2),
             [None, Some(0), Some(1), Some(0), None, Some(4), Some(5), Some(4)]
+                .map(|it| it.map(HostId))
         );
         assert_eq!(forwarders(&nodes, 16), [None; 8]);
     }

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use netcheck_core::infer::evidence::Evidence;
-use netcheck_core::model::{HostId, Message, Port, Purpose, pair_key};
+use netcheck_core::model::{ByNet, HostId, Message, NetId, Port, Purpose, pair_key};
 use netcheck_core::words::names;
 use netcheck_proto::calls::{CountArrivals, Dial, Exchange, Outcome};
 use netcheck_proto::limits;
@@ -27,7 +27,7 @@ pub enum Look {
 pub fn step(evidence: &Evidence, rpcs: Vec<Rpc>, look: Look) -> Option<Step> {
     let rtts =
         evidence.fabrics.iter().map(|fabric| Duration::from_micros(fabric.slowest_rtt_us.into()));
-    let waits: Vec<_> =
+    let waits: ByNet<_> =
         rtts.map(|rtt| plan::waits(evidence.record, rtt, look == Look::Retest)).collect();
     // Only what may really hang needs its whole wait to fit before the deadline.
     let needs = rpcs.iter().map(|rpc| waits[rpc.net].0).max()?;
@@ -36,7 +36,7 @@ pub fn step(evidence: &Evidence, rpcs: Vec<Rpc>, look: Look) -> Option<Step> {
         paths.iter().filter(|(net, (a, b))| evidence.fabrics[*net].pair(*a, *b).is_none());
     let strangers: Vec<_> = strangers.map(|(net, (a, b))| (*net, *a, *b)).collect();
     let control =
-        |(net, (a, b)): &(usize, _)| close_look(&evidence.fabrics[*net], *a, *b, Purpose::Control);
+        |(net, (a, b)): &(NetId, _)| close_look(&evidence.fabrics[*net], *a, *b, Purpose::Control);
     let controls: Vec<Order> = paths.iter().filter(|_| look != Look::First).map(control).collect();
     let step = Step::new("rehearsing Slurm's messages", async move |session: &mut Session<'_>| {
         if look == Look::First {
@@ -72,7 +72,7 @@ async fn confirm_listeners(session: &mut Session<'_>) {
 async fn exchange(
     session: &mut Session<'_>,
     rpcs: &[Rpc],
-    waits: &[(Duration, Duration)],
+    waits: &ByNet<(Duration, Duration)>,
     retest: bool,
 ) {
     let record = &session.record;
@@ -104,7 +104,7 @@ async fn exchange(
 async fn send_all(
     session: &mut Session<'_>,
     rpcs: &[Rpc],
-    waits: &[(Duration, Duration)],
+    waits: &ByNet<(Duration, Duration)>,
     retest: bool,
 ) -> Vec<Rpc> {
     let (record, at_ms) = (&session.record, session.agents.stamp());

@@ -30,9 +30,8 @@ pub async fn run(session: &mut Session<'_>) {
         Some((host, record.hosts[host].dial.clone()))
             .filter(|(_, name)| name.parse::<IpAddr>().is_err())
     };
-    let controllers: Vec<HostId> = (0..record.hosts.len())
-        .filter(|host| record.hosts[*host].slurmctld_ports.is_some())
-        .collect();
+    let controllers: Vec<HostId> =
+        record.hosts.keys().filter(|host| record.hosts[*host].slurmctld_ports.is_some()).collect();
     // Each node looks up the controllers, itself and one peer, which tries its resolver; digests compare the rest of /etc/hosts.
     let question = |(place, host): (usize, &HostId)| {
         let peer = Some(present[(place + 1) % present.len()]).filter(|peer| peer != host);

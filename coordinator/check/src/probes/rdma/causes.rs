@@ -9,9 +9,7 @@ use netcheck_core::infer::localise::localise;
 use netcheck_core::infer::part::{Part, Side};
 use netcheck_core::infer::symptom::Symptom;
 use netcheck_core::model::statistics::Count;
-use netcheck_core::model::HostId;
-use netcheck_core::model::Kind;
-use netcheck_core::model::Severity;
+use netcheck_core::model::{HostId, Kind, Severity};
 use netcheck_proto::calls::Written;
 
 use super::read::{self, Pairs};

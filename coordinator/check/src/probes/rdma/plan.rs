@@ -146,7 +146,7 @@ fn reach(net: NetId, pairs: &Pairs, is_open: impl Fn((HostId, HostId)) -> bool, 
     done.iter()
         .flat_map(|((a, b), _)| [*a, *b])
         .for_each(|host| *retests.entry(host).or_default() += 1);
-    due.sort_by_key(|((a, b), _)| b - a);
+    due.sort_by_key(|((a, b), _)| b.0 - a.0);
     for &(a, b) in due.into_iter().map(|(ends, _)| ends) {
         let [least, most] = [usize::min, usize::max]
             .map(|pick| pick(*retests.get(&a).unwrap_or(&0), *retests.get(&b).unwrap_or(&0)));

@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv6Addr};
 use ipnet::IpNet;
 use netcheck_core::model::statistics::commonest;
 use netcheck_core::model::{
-    Endpoint, HardwareClasses, HostId, Network, Rail, RailEnd, RdmaAddress, Record,
+    Endpoint, HardwareClasses, HostId, NetId, Network, Rail, RailEnd, RdmaAddress, Record,
 };
 use netcheck_proto::calls::PortTables;
 use netcheck_proto::inventory::{LinkLayer, RdmaPort};
@@ -41,7 +41,7 @@ pub fn survey(record: &Record, tables: &Tables) -> Survey {
     let mut free: BTreeMap<HostId, Vec<Port>> =
         tables.iter().map(|(host, own)| (*host, ports(record, *host, own))).collect();
     let mut survey = Survey::default();
-    let mut order: Vec<_> = record.networks.iter().enumerate().collect();
+    let mut order: Vec<_> = record.networks.iter_enumerated().collect();
     order.sort_by_cached_key(|(_, network)| {
         let indexes = network.ends.iter().flat_map(|end| {
             free.get(&end.host).into_iter().flatten().filter_map(|port| port.gid_index(end))
@@ -211,7 +211,7 @@ impl Survey {
         };
         let interface = commonest(ends.iter().map(RailEnd::label)).unwrap_or_default().0;
         let namesakes = self.networks.iter().filter(|other| other.interface == interface).count();
-        self.rails.push(Rail { net: record.networks.len() + self.networks.len(), ends });
+        self.rails.push(Rail { net: NetId(record.networks.len() + self.networks.len()), ends });
         self.networks.push(Network {
             id: if namesakes == 0 {
                 interface.clone()

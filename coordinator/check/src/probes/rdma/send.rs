@@ -44,7 +44,7 @@ async fn datagrams(session: &mut Session<'_>, round: &Round) {
     let on_ip = session.record.networks.len();
     let paths = round.batches.iter().map(|(path, ..)| *path);
     let is_cold = |(net, from, _): &TcpPath| {
-        *net < on_ip
+        net.0 < on_ip
             && session.record.networks[*net].end(*from).is_some_and(|end| !end.mac.is_ipoib())
     };
     let cold: Vec<TcpPath> = paths.filter(is_cold).collect();

@@ -5,12 +5,7 @@ use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::Evidence;
 use netcheck_core::model::statistics::commonest;
-use netcheck_core::model::HostId;
-use netcheck_core::model::Kind;
-use netcheck_core::model::Rail;
-use netcheck_core::model::RdmaAddress;
-use netcheck_core::model::Severity;
-use netcheck_core::model::grouped;
+use netcheck_core::model::{HostId, Kind, Rail, RdmaAddress, Severity, grouped};
 
 pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
     let of_rail = |rail| [gid_indexes(evidence, rail), partitions(rail)].concat();

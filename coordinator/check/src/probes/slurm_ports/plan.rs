@@ -52,7 +52,7 @@ pub fn first(job: &Job, evidence: &Evidence) -> Vec<TcpPath> {
         );
     }
     let stride = nodes.len().div_ceil(CONTROLLER_PEERS);
-    for (id, host) in record.hosts.iter().enumerate().filter(|(_, host)| host.address().is_some()) {
+    for (id, host) in record.hosts.iter_enumerated().filter(|(_, host)| host.address().is_some()) {
         let (controller, Some((first, last))) = (keeper(record, id), host.slurmctld_ports) else {
             continue;
         };

@@ -52,7 +52,7 @@ pub fn paths(record: &Record) -> BTreeMap<TcpPath, Finding> {
 /// A wrong name, or some fault of the network that Slurm uses, accounts for a failure.
 pub fn is_explained(evidence: &Evidence, causes: &Causes, path: &TcpPath) -> bool {
     // The host that leads has no place in the record, and lies outside every part.
-    let to = path.to.host().unwrap_or(evidence.record.hosts.len());
+    let to = path.to.host().unwrap_or(evidence.record.leader());
     let fabric = evidence
         .record
         .slurm_net_of(path.from)

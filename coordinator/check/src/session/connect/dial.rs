@@ -32,8 +32,7 @@ pub async fn connect<'a, F: Fleet>(
     [started, until, end]: [Instant; 3],
 ) -> Agents<'a> {
     let handshakes = Pace::new(HANDSHAKES, SLOT_UNDER_LOAD);
-    let wanted =
-        record.hosts.iter().enumerate().filter(|(_, host)| host.contact == Contact::Silent);
+    let wanted = record.hosts.iter_enumerated().filter(|(_, host)| host.contact == Contact::Silent);
     let missing: BTreeSet<HostId> = wanted.map(|(id, _)| id).collect();
     let lookup = |host: &HostId| {
         let host = *host;
@@ -44,8 +43,8 @@ pub async fn connect<'a, F: Fleet>(
     };
     let mut call = Dialler {
         events: missing.iter().map(lookup).collect(),
-        by_name: job.hosts.iter().map(|host| host.name.as_str()).zip(0..).collect(),
-        links: vec![None; record.hosts.len()],
+        by_name: job.hosts.iter().map(|host| host.name.as_str()).zip((0..).map(HostId)).collect(),
+        links: vec![None; record.hosts.len()].into(),
         instances: HashMap::new(),
         unresolved: missing.clone(),
         missing,

@@ -33,7 +33,7 @@ impl<F: Fleet> Dialler<'_, F> {
             .max(self.job.reply_timeout() / 4);
 
         let layout = Layout::of(self.record, None);
-        let leaves = layout.by_leaf(0..self.record.hosts.len());
+        let leaves = layout.by_leaf(self.record.hosts.keys());
         let places: HashMap<HostId, usize> = leaves.iter().flatten().copied().zip(0..).collect();
         let present: Vec<HostId> =
             leaves.iter().flatten().copied().filter(|host| self.links[*host].is_some()).collect();

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
-use netcheck_core::model::{HostId, Record, Resolution};
+use netcheck_core::model::{ByHost, HostId, Record, Resolution};
 use netcheck_proto::calls::{Begin, PingResult, Sighting};
 use tokio::time::Instant;
 
@@ -38,7 +38,7 @@ pub struct Dialler<'a, F: Fleet> {
     pub record: &'a mut Record,
     pub by_name: HashMap<&'a str, HostId>,
     pub events: FuturesUnordered<LocalBoxFuture<'a, Event<F::Link>>>,
-    pub links: Vec<Option<F::Link>>,
+    pub links: ByHost<Option<F::Link>>,
     pub instances: HashMap<u64, HostId>,
     /// Hosts that have neither answered nor refused, and names that are still being looked up.
     pub missing: BTreeSet<HostId>,

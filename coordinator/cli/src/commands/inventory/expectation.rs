@@ -1,7 +1,7 @@
 //! Writes a `[[group]]` for the config from a node that is known to be good.
 
 use anyhow::{Context, Result, ensure};
-use netcheck_core::model::{ExpectedInterface, ExpectedPorts, Group, Record};
+use netcheck_core::model::{ExpectedInterface, ExpectedPorts, Group, HostId, Record};
 use netcheck_proto::inventory::RdmaPort;
 use serde::Serialize;
 
@@ -15,7 +15,7 @@ pub fn emit(record: &Record, name: &str) -> Result<String> {
     let (host, agent) = record
         .agents()
         .next()
-        .with_context(|| format!("no agent answered on {}", record.name(0)))?;
+        .with_context(|| format!("no agent answered on {}", record.name(HostId(0))))?;
     let node = record.name(host);
     ensure!(!agent.inventory.sysfs_stalled, "sysfs did not answer in time on {node}; try again");
     let mut rdma = Vec::<ExpectedPorts>::new();

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use anyhow::{Result, ensure};
 use netcheck_check::job::Job;
+use netcheck_core::model::HostId;
 use netcheck_core::words;
 use netcheck_slurm::client::NodeState;
 use netcheck_slurm::hooks::decision::is_ours;
@@ -29,8 +30,10 @@ pub fn job(options: &JobOptions, config: &Config, must_ask: bool) -> Result<Job>
         .filter(|node| is_meant_to_be_out(node))
         .map(|node| &node.host.name)
         .collect();
-    let gone: BTreeSet<usize> =
-        (0..job.nodes().count()).filter(|id| aside.contains(&job.hosts[*id].name)).collect();
+    let gone: BTreeSet<HostId> = (0..job.nodes().count())
+        .map(HostId)
+        .filter(|id| aside.contains(&job.hosts[*id].name))
+        .collect();
     if !gone.is_empty() {
         job.notes.push(format!(
             "Set aside, as Slurm has them out of service or powered off: {}.",

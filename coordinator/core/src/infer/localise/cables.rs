@@ -6,20 +6,21 @@ use crate::infer::blame::{Blame, Observation, Span};
 use crate::infer::evidence::{Evidence, Fabric};
 use crate::infer::part::Part;
 use crate::infer::symptom::Symptom;
+use crate::model::{ByNet, NetId};
 
 /// `observations` are those of each network.
 pub fn localise_all(
     evidence: &Evidence,
     symptom: Symptom,
-    observations: &[Vec<Observation>],
+    observations: &ByNet<Vec<Observation>>,
 ) -> Vec<Blame> {
     let fabrics = evidence.fabrics.iter();
-    let alone: Vec<Vec<Blame>> =
+    let alone: ByNet<Vec<Blame>> =
         fabrics.clone().map(|it| localise(it, symptom, &observations[it.net])).collect();
-    let placed = |net: usize| {
+    let placed = |net: NetId| {
         alone[net].iter().filter(|blame| !matches!(blame.part, Part::Pairs(_) | Part::Network))
     };
-    let merit = |net: &usize| {
+    let merit = |net: &NetId| {
         let margin = placed(*net).map(|blame| blame.margin()).reduce(f64::min);
         (
             margin.map(|margin| margin.round() as i64),

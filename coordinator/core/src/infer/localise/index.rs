@@ -1,7 +1,7 @@
 //! The observations at each host, so that a small part of a large cluster is quick to score.
 
 use crate::infer::blame::Observation;
-use crate::model::HostId;
+use crate::model::{ByHost, HostId};
 
 pub struct Index<'a> {
     observations: &'a [Observation],
@@ -13,7 +13,10 @@ pub struct Index<'a> {
 impl<'a> Index<'a> {
     pub fn new(observations: &'a [Observation]) -> Self {
         let ends = || {
-            observations.iter().zip(0..).flat_map(|(it, place)| [(it.from, place), (it.to, place)])
+            observations
+                .iter()
+                .zip(0..)
+                .flat_map(|(it, place)| [(it.from.0, place), (it.to.0, place)])
         };
         let mut starts = vec![0; ends().map(|(host, _)| host + 2).max().unwrap_or(1)];
         ends().for_each(|(host, _)| starts[host + 1] += 1);
@@ -32,11 +35,11 @@ impl<'a> Index<'a> {
     }
 
     pub fn hosts(&self) -> impl Iterator<Item = HostId> {
-        (0..self.len()).filter(|host| !self.of(*host).is_empty())
+        (0..self.len()).map(HostId).filter(|host| !self.of(*host).is_empty())
     }
 
     pub fn of(&self, host: HostId) -> &[usize] {
-        self.starts.get(host..host + 2).map_or(&[], |span| &self.places[span[0]..span[1]])
+        self.starts.get(host.0..host.0 + 2).map_or(&[], |span| &self.places[span[0]..span[1]])
     }
 
     /// The observations with an end among `hosts`, in order. With `only_leaving`, some or all of those
@@ -50,7 +53,7 @@ impl<'a> Index<'a> {
             near.dedup();
             return near;
         }
-        let mut is_held = vec![false; self.len()];
+        let mut is_held = ByHost::from(vec![false; self.len()]);
         hosts.iter().for_each(|host| is_held[*host] = true);
         let is_near = |it: &Observation| {
             let (from, to) = (is_held[it.from], is_held[it.to]);
@@ -69,8 +72,13 @@ mod tests {
     fn few_hosts_and_many_get_the_observations_that_a_plain_search_finds() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..200 {
-            let observe =
-                |_| Observation::of((random.usize(..40), random.usize(..40)), true, Span::NEVER);
+            let observe = |_| {
+                Observation::of(
+                    (HostId(random.usize(..40)), HostId(random.usize(..40))),
+                    true,
+                    Span::NEVER,
+                )
+            };
             let all: Vec<_> = (0..60).map(observe).collect();
             let index = Index::new(&all);
             let share = random.f64().powi(2);

@@ -8,8 +8,8 @@ use crate::infer::blame::Observation;
 use crate::infer::evidence::Fabric;
 use crate::infer::part::{Part, Side};
 use crate::infer::symptom::Symptom;
-use crate::model::HostId;
 use crate::model::thresholds::*;
+use crate::model::{ByHost, HostId, SwitchId};
 
 /// Faulty parts are tried two by two as one hidden uplink up to this many, and islands too.
 const COMBINED: usize = 8;
@@ -45,16 +45,16 @@ impl<'a> Parts<'a> {
         let bad = self.observations.iter().filter(|it| it.is_bad());
         let hosts: BTreeSet<HostId> = bad.flat_map(|it| [it.from, it.to]).collect();
         let layout = &self.fabric.layout;
-        let switches: BTreeSet<usize> =
+        let switches: BTreeSet<SwitchId> =
             hosts.iter().flat_map(|host| layout.chain(*host)).copied().collect();
         let holds_all =
-            |switch: &usize| self.nodes.iter().all(|host| layout.chain(*host).contains(switch));
+            |switch: &SwitchId| self.nodes.iter().all(|host| layout.chain(*host).contains(switch));
         let is_one_leaf =
             switches.iter().any(|it| layout.switches[*it].level == 0 && holds_all(it));
         let subnets =
             self.subnets.iter().filter(|members| members.iter().any(|host| hosts.contains(host)));
         // The coordinator reached the other hosts, so its own port works.
-        let ports = hosts.iter().copied().filter(|host| *host < self.fabric.record.hosts.len());
+        let ports = hosts.iter().copied().filter(|host| *host != self.fabric.record.leader());
         ports
             .map(Part::Port)
             .chain(
@@ -174,9 +174,9 @@ impl<'a> Parts<'a> {
         };
         let mut switches = BTreeSet::new();
         switches.extend(hosts.iter().flat_map(|host| layout.chain(*host)).copied());
-        let mut is_held = vec![false; self.fabric.record.hosts.len()];
+        let mut is_held = ByHost::from(vec![false; self.fabric.record.hosts.len()]);
         hosts.iter().for_each(|host| is_held[*host] = true);
-        let misplaced = |switch: &usize| {
+        let misplaced = |switch: &SwitchId| {
             let is_known = |host: &&HostId| self.is_node(**host) || is_held[**host];
             let members = layout.switches[*switch].members.iter().filter(is_known);
             let shared = members.clone().filter(|host| is_held[**host]).count();
@@ -191,7 +191,7 @@ impl<'a> Parts<'a> {
 
     /// The largest set of nodes that good pairs hold together, and all such sets.
     fn islands(&self) -> (Option<BTreeSet<HostId>>, Vec<BTreeSet<HostId>>) {
-        let mut is_seen = vec![false; self.at.len()];
+        let mut is_seen = ByHost::from(vec![false; self.at.len()]);
         let mut islands = Vec::<BTreeSet<HostId>>::new();
         for first in self.at.hosts() {
             let mut island = Vec::new();

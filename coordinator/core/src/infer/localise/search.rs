@@ -10,6 +10,7 @@ use crate::infer::blame::{Blame, Explanation, Observation, Rival, Span};
 use crate::infer::evidence::Fabric;
 use crate::infer::part::{Part, Side};
 use crate::infer::symptom::Symptom;
+use crate::model::HostId;
 use crate::model::thresholds::{COINCIDENCES, PORT_COST};
 
 /// Rivals that are worked out for a part, and listed for the pairs that no part explains.
@@ -241,7 +242,7 @@ impl Search<'_> {
         // The coordinator works with every agent that it reached.
         let mut sound = BTreeSet::new();
         for other in
-            [fabric.record.hosts.len()].into_iter().chain(good).filter(|it| witnesses.contains(it))
+            [fabric.record.leader()].into_iter().chain(good).filter(|it| witnesses.contains(it))
         {
             if sound.insert(other) && sound.len() == 2 {
                 return None;
@@ -311,7 +312,7 @@ impl Search<'_> {
 fn fold_coincidences(fabric: &Fabric, mut blames: Vec<Blame>) -> Vec<Blame> {
     for side in [Side::Both, Side::Inbound, Side::Outbound] {
         let is_unplaced = |blame: &Blame| {
-            let is_such = |host: usize| {
+            let is_such = |host: HostId| {
                 fabric.record.hosts[host].in_job && fabric.layout.leaf(host).is_none()
             };
             blame.side == side && matches!(blame.part, Part::Port(host) if is_such(host))

@@ -1,12 +1,12 @@
-use netcheck_core::model::Burst;
 use netcheck_core::model::testing::Path::Clear;
 use netcheck_core::model::testing::{Check, Pairs, everyone};
+use netcheck_core::model::{Burst, HostId};
 
 use crate::tests::found;
 
 /// From n1 to its eight peers, of which the first `answered` answer.
 fn burst(answered: usize) -> Burst {
-    let (targets, missed) = ((1..9).collect(), (answered..8).collect());
+    let (targets, missed) = ((1..9).map(HostId).collect(), (answered..8).collect());
     Burst { arp: true, targets, missed, ..Default::default() }
 }
 

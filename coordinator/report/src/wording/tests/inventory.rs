@@ -1,7 +1,7 @@
 use netcheck_core::model::Purpose::{Deep, Reach};
 use netcheck_core::model::testing::Path::{Clear, Cut, Lossy};
 use netcheck_core::model::testing::{Check, Pairs, everyone, interface, port};
-use netcheck_core::model::{Kind, Verdict};
+use netcheck_core::model::{HostId, Kind, Verdict};
 use netcheck_proto::inventory::RdmaPort;
 
 use crate::tests::{found, report};
@@ -111,7 +111,9 @@ fn slurms_features_tell_models_apart() {
             }
         ]
     });
-    check.record.hosts[..4].iter_mut().for_each(|host| host.features = vec!["gpu:8".into()]);
+    check.record.hosts[..HostId(4)]
+        .iter_mut()
+        .for_each(|host| host.features = vec!["gpu:8".into()]);
     let check = check.read_again(1200, 1, |_| {}).rechecked(1, Kind::RdmaPort);
     assert_eq!(found(&check), ["fail rdma-port n1 (drain)"]);
 }

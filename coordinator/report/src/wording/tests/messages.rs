@@ -1,7 +1,7 @@
-use netcheck_core::model::Kind;
 use netcheck_core::model::Purpose::Control;
 use netcheck_core::model::testing::Path::{Clear, Cut};
 use netcheck_core::model::testing::{Check, Pairs, Path, everyone, port, uplink};
+use netcheck_core::model::{HostId, Kind};
 
 use crate::tests::{found, report};
 
@@ -51,10 +51,10 @@ fn slow_exchanges_are_excused_only_where_the_agent_was_late_for_other_checks() {
     let is_named = |dwell_us| {
         let check = Check::three_racks().sweep(everyone().are(Clear));
         let mut check = check.messages(100, |_, _| false).messages(300, |_, _| false);
-        for message in check.record.messages.iter_mut().filter(|it| it.to == 4) {
+        for message in check.record.messages.iter_mut().filter(|it| it.to == HostId(4)) {
             message.result.total_us = 8_000_000;
         }
-        for sample in check.record.samples.iter_mut().filter(|it| it.to == 4) {
+        for sample in check.record.samples.iter_mut().filter(|it| it.to == HostId(4)) {
             (sample.crowded, sample.dwell_us.max_us) = (true, dwell_us);
         }
         report(&check).findings.iter().any(|it| it.kind == Kind::MessageTimeout)

@@ -4,7 +4,7 @@ use netcheck_core::infer::cause::Cause;
 use netcheck_core::model::Purpose::Deep;
 use netcheck_core::model::testing::Path::{Clear, Cut, Lossy, Untried};
 use netcheck_core::model::testing::{Check, Pairs, everyone, interface, pair, port, uplink};
-use netcheck_core::model::{Contact, Host, Kind, Silence, Verdict, WitnessPing};
+use netcheck_core::model::{Contact, Host, HostId, Kind, NetId, Silence, Verdict, WitnessPing};
 use netcheck_core::policy::drain::Spared;
 use netcheck_core::policy::slurm_network;
 use netcheck_core::policy::verdict::conclude;
@@ -158,7 +158,7 @@ fn beside_a_silent_leaf_mate_a_dead_port_needs_two_sound_ones() {
         let path = |a, b| if port(2)(a, b) { Untried } else { port(1).are(Cut)(a, b) };
         let silent = |a, b| port(1)(a, b) && !port(2)(a, b);
         let mut check = Check::of(12).racks(racks).sweep(path).silent_at(&[100, 1200], silent);
-        check.record.hosts[1].contact = Contact::Lost("no answer".into());
+        check.record.hosts[HostId(1)].contact = Contact::Lost("no answer".into());
         report(&check.rechecked(1, Kind::Unreachable)).drain
     };
     assert_eq!(drained(&[4, 4, 4]), ["n1"]);
@@ -185,7 +185,7 @@ fn a_lossy_port_is_spared_while_an_agent_is_heard_and_out_of_reach() {
         .rechecked(5, Kind::Loss);
     assert_eq!(report(&check).drain, ["n5"]);
     let heard = WitnessPing {
-        witness: 0,
+        witness: HostId(0),
         host_answered: true,
         agent_answered: true,
         link_asked: None,
@@ -217,13 +217,13 @@ fn the_headline_counts_the_faults_and_calls_no_network_fine_that_has_one() {
             interface("ib0", &[&format!("10.1.0.{n}/24")]),
         ]
     };
-    let on = |net: usize, mut check: Check| {
+    let on = |net: NetId, mut check: Check| {
         check.record.samples.retain(|sample| sample.net == net);
         check
     };
     let racks = || Check::with(9, nics).racks(&[3, 3, 3]);
-    let mut check = on(1, racks().cut(port(1)));
-    check.record.samples.extend(on(0, racks().cut(uplink(&[4, 5, 6]))).record.samples);
+    let mut check = on(NetId(1), racks().cut(port(1)));
+    check.record.samples.extend(on(NetId(0), racks().cut(uplink(&[4, 5, 6]))).record.samples);
     let report = report(&check);
     assert!(report.summary.ends_with("(the worst of 2 faults)"), "{}", report.summary);
     assert!(report.findings.iter().all(|it| !it.summary.contains("fine")), "{:?}", report.findings);
@@ -235,7 +235,7 @@ fn a_silent_host_is_not_drained_on_the_word_of_one_peer() {
         let mut check =
             Check::three_racks().sweep(port(5).are(Untried)).rechecked(5, Kind::NodeDown);
         let ping = |witness: &usize| WitnessPing {
-            witness: *witness,
+            witness: HostId(*witness),
             host_answered: false,
             agent_answered: false,
             link_asked: Some(true),
@@ -243,7 +243,7 @@ fn a_silent_host_is_not_drained_on_the_word_of_one_peer() {
             port_closed: false,
             at_ms: 1100,
         };
-        let host = &mut check.record.hosts[4];
+        let host = &mut check.record.hosts[HostId(4)];
         (host.contact, host.agent, host.peer_pings) =
             (Contact::Silent, None, witnesses.iter().map(ping).collect());
         check.record.networks = netcheck_core::networks::find(&check.record, &Default::default());
@@ -265,12 +265,12 @@ fn a_slow_host_does_not_rule_out_its_network_for_slurm() {
     };
     let check = Check::with(9, two).racks(&[3, 3, 3]).sweep(everyone().are(Clear));
     let mut check = check.batches(100, Deep, uplink(&[4, 5, 6]).are(Lossy(10)));
-    check.record.samples.retain(|it| it.net == 0 || it.purpose != Deep);
+    check.record.samples.retain(|it| it.net == NetId(0) || it.purpose != Deep);
     let diagnosis = diagnose(&check.record);
     let best = |kind| {
         let lossy = diagnosis.causes.0[0].clone();
-        let other = Cause { kind, nets: vec![1], ..lossy.clone() };
+        let other = Cause { kind, nets: vec![NetId(1)], ..lossy.clone() };
         slurm_network::best(&diagnosis.evidence, &[lossy, other])
     };
-    assert_eq!([Kind::SlowHost, Kind::Mtu].map(best), [Some(1), Some(0)]);
+    assert_eq!([Kind::SlowHost, Kind::Mtu].map(best), [Some(NetId(1)), Some(NetId(0))]);
 }

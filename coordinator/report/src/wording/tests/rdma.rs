@@ -1,6 +1,8 @@
 use netcheck_check::probes::rdma::rails::{Tables, survey};
 use netcheck_core::model::testing::{Check, Pairs, Path, everyone, interface, pair, port, uplink};
-use netcheck_core::model::{Kind, Purpose, RdmaAddress, RdmaBatch, RdmaPurpose, RdmaWrite};
+use netcheck_core::model::{
+    HostId, Kind, NetId, Purpose, RdmaAddress, RdmaBatch, RdmaPurpose, RdmaWrite,
+};
 use netcheck_proto::calls::{PortTables, Written};
 use netcheck_proto::inventory::{LinkLayer, RdmaPort};
 
@@ -8,9 +10,12 @@ use crate::tests::{found, report};
 
 /// Gives every node one more active port, and opens all that `tables` describe.
 fn with_port(mut check: Check, layer: LinkLayer, tables: impl Fn(usize) -> PortTables) -> Check {
-    let all: Tables = (0..check.record.hosts.len())
+    let all: Tables = check
+        .record
+        .hosts
+        .keys()
         .map(|host| {
-            (host, vec![PortTables { device: "mlx5_0".into(), port: 1, ..tables(host + 1) }])
+            (host, vec![PortTables { device: "mlx5_0".into(), port: 1, ..tables(host.0 + 1) }])
         })
         .collect();
     for node in 1..=all.len() {
@@ -46,9 +51,11 @@ fn infiniband(partitions: &[u16]) -> Check {
     })
 }
 
-fn paths(check: &Check) -> Vec<(usize, usize, usize)> {
+fn paths(check: &Check) -> Vec<(NetId, HostId, HostId)> {
     let net = check.record.rdma.rails[0].net;
-    (0..9).flat_map(|a| (0..9).filter(move |b| a != *b).map(move |b| (net, a, b))).collect()
+    (0..9)
+        .flat_map(|a| (0..9).filter(move |b| a != *b).map(move |b| (net, HostId(a), HostId(b))))
+        .collect()
 }
 
 /// `cut` is silent for over a second, and IP meets `ip` just after each retest.
@@ -57,7 +64,7 @@ fn silent(mut check: Check, cut: impl Pairs, ip: Path) -> Check {
         [(20, RdmaPurpose::Sweep), (100, RdmaPurpose::Reach), (1200, RdmaPurpose::Reach)]
     {
         for (net, from, to) in paths(&check) {
-            let echoed = if cut(from + 1, to + 1) { 0 } else { 6 };
+            let echoed = if cut(from.0 + 1, to.0 + 1) { 0 } else { 6 };
             check.record.rdma.batches.push(RdmaBatch {
                 net,
                 from,
@@ -158,7 +165,8 @@ fn a_write_must_fail_twice_to_count() {
             .flat_map(|at| paths(&check).into_iter().map(move |path| (at, path)))
             .collect::<Vec<_>>()
         {
-            let outcome = if port(5)(from + 1, to + 1) { Written::Lost } else { Written::Intact };
+            let outcome =
+                if port(5)(from.0 + 1, to.0 + 1) { Written::Lost } else { Written::Intact };
             check.record.rdma.writes.push(RdmaWrite { net, from, to, outcome, at_ms });
         }
         found(&check)

@@ -8,10 +8,7 @@ use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
 use netcheck_core::model::thresholds::PROXY_ADDRESSES;
-use netcheck_core::model::HostId;
-use netcheck_core::model::Kind;
-use netcheck_core::model::Severity;
-use netcheck_core::model::grouped;
+use netcheck_core::model::{HostId, Kind, Severity, grouped};
 use netcheck_proto::inventory::Mac;
 
 pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {

@@ -7,10 +7,7 @@ use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
 use netcheck_core::infer::part::{Part, Side};
-use netcheck_core::model::Burst;
-use netcheck_core::model::HostId;
-use netcheck_core::model::Kind;
-use netcheck_core::model::Severity;
+use netcheck_core::model::{Burst, HostId, Kind, Severity, SwitchId};
 
 use super::no_broadcast::carries_none;
 use crate::probes::broadcasts::read::{is_cut, limit_of, senders};
@@ -97,7 +94,7 @@ struct Place {
 }
 
 impl Place {
-    fn leaves(fabric: &Fabric, leaves: &BTreeSet<usize>, side: Side) -> Self {
+    fn leaves(fabric: &Fabric, leaves: &BTreeSet<SwitchId>, side: Side) -> Self {
         let switches =
             leaves.iter().map(|leaf| fabric.layout.switches[*leaf].name.clone()).collect();
         let hosts = leaves.iter().flat_map(|leaf| Part::Switch(*leaf).hosts(fabric)).collect();
@@ -124,10 +121,10 @@ fn place(fabric: &Fabric, limited: &BTreeSet<HostId>, free: &BTreeSet<HostId>) -
             switches: Vec::new(),
         };
     }
-    let in_leaf = |hosts: &BTreeSet<HostId>, leaf: usize| {
+    let in_leaf = |hosts: &BTreeSet<HostId>, leaf: SwitchId| {
         hosts.iter().filter(|host| fabric.layout.leaf(**host) == Some(leaf)).count()
     };
-    let leaves: Option<BTreeSet<usize>> =
+    let leaves: Option<BTreeSet<SwitchId>> =
         limited.iter().map(|host| fabric.layout.leaf(*host)).collect();
     match leaves.filter(|leaves| {
         leaves.iter().all(|leaf| in_leaf(free, *leaf) == 0)
@@ -159,7 +156,7 @@ fn inbound_place(fabric: &Fabric, cut: &[&Burst]) -> Option<Place> {
     if cut.is_empty() || !cut.iter().all(others_later) {
         return None;
     }
-    let leaves: BTreeSet<usize> =
+    let leaves: BTreeSet<SwitchId> =
         missed.iter().map(|host| fabric.layout.leaf(*host)).collect::<Option<_>>()?;
     match (missed.len(), leaves.len()) {
         (1, _) => Some(Place::ports(&missed, Side::Inbound)),

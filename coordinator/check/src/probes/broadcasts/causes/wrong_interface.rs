@@ -6,9 +6,7 @@ use netcheck_core::faults::ArpFlux;
 use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
-use netcheck_core::model::HostId;
-use netcheck_core::model::Kind;
-use netcheck_core::model::Severity;
+use netcheck_core::model::{HostId, Kind, Severity};
 use netcheck_proto::inventory::Interface;
 
 pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {

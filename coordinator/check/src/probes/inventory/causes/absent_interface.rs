@@ -7,11 +7,7 @@ use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
 use netcheck_core::model::thresholds::are_odd;
-use netcheck_core::model::HardwareClass;
-use netcheck_core::model::HostId;
-use netcheck_core::model::Kind;
-use netcheck_core::model::Severity;
-use netcheck_core::model::grouped;
+use netcheck_core::model::{HardwareClass, HostId, Kind, Severity, grouped};
 use netcheck_proto::inventory::Interface;
 
 use super::changes::{named, unchanged};

@@ -6,7 +6,7 @@ use netcheck_core::faults::DeadMember;
 use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
-use netcheck_core::model::{Agent, HostId, Kind, Severity, grouped};
+use netcheck_core::model::{Agent, HostId, Kind, NetId, Severity, grouped};
 use netcheck_proto::inventory::{Interface, InterfaceKind};
 
 pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
@@ -55,7 +55,7 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
             }
         }
     }
-    let cause = |((fault, net), mut hosts): ((DeadMember, Option<usize>), Vec<HostId>)| {
+    let cause = |((fault, net), mut hosts): ((DeadMember, Option<NetId>), Vec<HostId>)| {
         hosts.sort_unstable();
         Cause::of_hosts(fault, Kind::ConfigDrift, Severity::Warn, hosts).on(net)
     };

@@ -115,7 +115,7 @@ impl<'a> Usual<'a> {
     fn of(class: &HardwareClass, ports: &[&'a RdmaPort]) -> Self {
         let active = || ports.iter().filter(|it| it.is_active());
         let mut rates = BTreeMap::<_, Vec<u32>>::new();
-        active().for_each(|it| rates.entry(model(*it)).or_default().push(it.rate_mbit));
+        active().for_each(|it| rates.entry(model(it)).or_default().push(it.rate_mbit));
         let layer = commonest(active().filter_map(|it| it.link_layer));
         Self {
             ports: ports.len(),

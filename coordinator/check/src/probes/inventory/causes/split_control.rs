@@ -1,13 +1,10 @@
 //! `config-drift`: Slurm reaches some nodes over one network and the rest over another.
 
-
 use netcheck_core::faults::SplitControl;
 use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::Evidence;
-use netcheck_core::model::Kind;
-use netcheck_core::model::Severity;
-use netcheck_core::model::grouped;
+use netcheck_core::model::{HostId, Kind, Severity, grouped};
 
 pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
     let record = evidence.record;
@@ -18,7 +15,7 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
         return Vec::new();
     };
     // Partitions that have no network in common have no choice.
-    let could_move = |host: &usize| evidence.fabrics[usual].end(*host).is_some();
+    let could_move = |host: &HostId| evidence.fabrics[usual].end(*host).is_some();
     let strays: Vec<_> = by_network
         .iter()
         .filter(|(net, _)| **net != usual)

@@ -7,16 +7,10 @@ use netcheck_core::faults::{Shortfall, UnmetExpectation};
 use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::Evidence;
-use netcheck_core::model::ExpectedInterface;
-use netcheck_core::model::ExpectedPorts;
-use netcheck_core::model::HostId;
-use netcheck_core::model::Kind;
-use netcheck_core::model::Record;
-use netcheck_core::model::grouped;
-use netcheck_core::model::matches_any;
-use netcheck_core::model::matches_port;
-use netcheck_proto::inventory::Inventory;
-use netcheck_proto::inventory::RdmaPort;
+use netcheck_core::model::{
+    ExpectedInterface, ExpectedPorts, HostId, Kind, Record, grouped, matches_any, matches_port,
+};
+use netcheck_proto::inventory::{Inventory, RdmaPort};
 
 use super::changes::unchanged;
 use super::class_peers::meant_to_differ;

@@ -1,14 +1,12 @@
 //! `bad-path`: some flows always fail while others pass, as with a dead ECMP or LAG member.
 
-
 use netcheck_core::faults::DeadFlows;
 use netcheck_core::infer::blame::Blame;
 use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
 use netcheck_core::infer::symptom::Symptom;
-use netcheck_core::model::Kind;
-use netcheck_core::model::Severity;
+use netcheck_core::model::{Kind, Severity};
 use netcheck_proto::limits::FLOWS;
 
 use crate::probes::latency::read::follow;

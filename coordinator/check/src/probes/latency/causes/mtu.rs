@@ -1,6 +1,5 @@
 //! `mtu`: full-size packets are lost, or the nodes' MTUs differ.
 
-
 use netcheck_core::faults::{MtuHole, MtuMismatch};
 use netcheck_core::infer::blame::Blame;
 use netcheck_core::infer::cause::Cause;

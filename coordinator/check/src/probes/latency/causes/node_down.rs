@@ -47,7 +47,7 @@ pub fn take(evidence: &Evidence, blames: &mut Vec<(&Fabric, Blame)>) -> Vec<Caus
             cause = weigh(evidence, fabric, cause, &record.hosts[host]);
         }
         if !causes.iter().any(|known| known.hosts == cause.hosts) {
-            causes.push(cause.claiming(0..evidence.fabrics.len()));
+            causes.push(cause.claiming(evidence.fabrics.keys()));
         }
         false
     });
@@ -57,7 +57,7 @@ pub fn take(evidence: &Evidence, blames: &mut Vec<(&Fabric, Blame)>) -> Vec<Caus
         causes.push(
             cause
                 .against([Rival::open(Explanation::Coincidence)])
-                .claiming(0..evidence.fabrics.len()),
+                .claiming(evidence.fabrics.keys()),
         );
     }
     causes

@@ -31,7 +31,7 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
             let hosts = samples.iter().map(|sample| sample.to);
             Some(
                 Cause::of_hosts(fault, Kind::SlowHost, Severity::Warn, hosts)
-                    .claiming(0..evidence.fabrics.len()),
+                    .claiming(evidence.fabrics.keys()),
             )
         });
     causes.collect()

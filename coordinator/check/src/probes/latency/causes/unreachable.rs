@@ -7,8 +7,7 @@ use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
 use netcheck_core::infer::part::Part;
 use netcheck_core::infer::symptom::Symptom;
-use netcheck_core::model::Kind;
-use netcheck_core::model::Severity;
+use netcheck_core::model::{Kind, Severity};
 
 use super::node_down;
 use crate::probes::latency::read::follow;

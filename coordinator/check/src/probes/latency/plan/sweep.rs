@@ -163,7 +163,7 @@ mod tests {
     #[test]
     fn half_the_offsets_give_every_pair_once() {
         for size in 2..40 {
-            let pairs = at_offsets(&(0..size).collect::<Vec<_>>(), 1..size);
+            let pairs = at_offsets(&(0..size).map(HostId).collect::<Vec<_>>(), 1..size);
             assert_eq!(pairs.len(), size * (size - 1) / 2);
             assert_eq!(
                 pairs.iter().map(|(a, b)| pair_key(*a, *b)).collect::<BTreeSet<_>>().len(),
@@ -174,7 +174,7 @@ mod tests {
 
     #[test]
     fn a_sample_gives_every_node_peers_inside_and_outside_its_leaf() {
-        let ring: Vec<HostId> = (0..1000).collect();
+        let ring: Vec<HostId> = (0..1000).map(HostId).collect();
         let leaves: Vec<_> = ring.chunks(48).map(<[_]>::to_vec).collect();
         for (limit, most) in [(0, 4), (usize::MAX, 10)] {
             let pairs = sample(&leaves, &ring, limit);
@@ -182,11 +182,11 @@ mod tests {
                 let peers: Vec<_> = pairs
                     .iter()
                     .filter(|(a, b)| a == host || b == host)
-                    .map(|(a, b)| a / 48 == b / 48)
+                    .map(|(a, b)| a.0 / 48 == b.0 / 48)
                     .collect();
                 assert!(
                     peers.contains(&true) && peers.contains(&false) && peers.len() <= most,
-                    "{host}: {peers:?}"
+                    "{host:?}: {peers:?}"
                 );
             }
         }

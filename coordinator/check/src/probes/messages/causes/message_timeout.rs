@@ -6,14 +6,9 @@ use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
 use netcheck_core::infer::symptom::Symptom;
-use netcheck_core::model::Kind;
-use netcheck_core::model::Severity;
-use netcheck_core::model::pair_key;
+use netcheck_core::model::{Kind, Severity, pair_key};
 
-use crate::probes::messages::read::follow;
-use crate::probes::messages::read::is_blocked;
-use crate::probes::messages::read::latest;
-use crate::probes::messages::read::timeout_share;
+use crate::probes::messages::read::{follow, is_blocked, latest, timeout_share};
 
 pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
     let cause = |(fabric, blame): (&Fabric, Blame)| {

@@ -10,9 +10,7 @@ use netcheck_core::infer::evidence::{Evidence, Fabric};
 use netcheck_core::infer::part::Part;
 use netcheck_core::infer::symptom::Symptom;
 use netcheck_core::model::thresholds::are_few;
-use netcheck_core::model::HostId;
-use netcheck_core::model::Kind;
-use netcheck_core::model::Severity;
+use netcheck_core::model::{HostId, Kind, Severity};
 
 use crate::probes::messages::read::follow;
 

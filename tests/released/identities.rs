@@ -2,7 +2,7 @@
 
 use netcheck_tests::lab::{AgentOptions, CTL, ETH, IB, PKI, Report, finding};
 
-use crate::{NODES, current, lab_with_released_identities, released, released_lab};
+use crate::{NODES, current, lab_with_released_identities, released, released_lab, upgrade};
 
 #[test]
 fn released_identities_serve_agents_checks_and_status() {
@@ -19,8 +19,9 @@ fn released_identities_serve_agents_checks_and_status() {
 }
 
 #[test]
-fn a_released_authority_issues_identities_that_released_agents_trust() {
+fn a_released_authority_renews_identities_beside_those_that_it_issued_before() {
     let lab = released_lab();
+    upgrade(&lab);
     let snapshot = || lab.sh(CTL, &format!("cat {PKI}/nodes/r1n1/* {PKI}/operator/*"));
     let before = snapshot();
     current(&lab, &format!("pki issue --dir {PKI} --renew --nodes r1n1")).exits(0);
@@ -41,6 +42,7 @@ fn an_identity_that_the_release_denied_stays_denied() {
 #[test]
 fn a_rotation_that_the_release_started_can_be_finished() {
     let lab = released_lab();
+    upgrade(&lab);
     released(&lab, &format!("pki rotate start --dir {PKI}")).exits(0);
     current(&lab, &format!("pki issue --renew --dir {PKI}")).exits(0);
     current(&lab, &format!("pki rotate finish --dir {PKI}")).exits(0);

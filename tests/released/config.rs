@@ -6,7 +6,7 @@ use netcheck_coordinator::config::Config;
 use netcheck_tests::lab::{AgentOptions, IB, Report};
 
 use crate::faults::{CULPRIT, Fault};
-use crate::{current, released_bin, released_file, released_lab};
+use crate::{current, released_bin, released_file, released_lab, upgrade};
 
 /// The sample, with its defaults and its examples switched on.
 fn sample_with_every_key() -> String {
@@ -38,7 +38,9 @@ fn a_silence_has_the_same_effect() {
         IB.iface
     ));
     let (saved, before) = ("/run/lab/silenced.json", lab.netcheck().binary(&released_bin()));
-    let reports = [before.args(&["--save", saved]).report(), lab.check()];
+    let before = before.args(&["--save", saved]).report();
+    upgrade(&lab);
+    let reports = [before, lab.check()];
     lab.configure("");
     let reopened = Report::new(&current(&lab, &format!("report {saved} --format json")));
     for report in reports.iter().chain([&reopened]) {

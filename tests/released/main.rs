@@ -3,10 +3,10 @@
 mod command_line;
 mod config;
 mod faults;
-mod fleets;
 mod identities;
 mod output;
 mod saved;
+mod upgrade;
 
 use std::env;
 
@@ -40,6 +40,11 @@ fn lab_with_released_identities() -> Lab {
     released(&lab, &format!("pki init --dir {PKI}")).exits(0);
     released(&lab, &format!("pki issue --dir {PKI} --nodes {CTL},{NODES}")).exits(0);
     lab
+}
+
+/// Upgrades every agent.
+fn upgrade(lab: &Lab) {
+    lab.hosts().into_iter().for_each(|host| lab.restart_agent(host, &AgentOptions::default()));
 }
 
 fn released_agent() -> AgentOptions {

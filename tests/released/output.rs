@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use netcheck_tests::lab::{Lab, PKI, TOPOLOGY};
+use netcheck_tests::lab::{AgentOptions, Lab, PKI, TOPOLOGY};
 use serde_json::{Deserializer, Value};
 
 use crate::faults::Fault;
-use crate::{NODES, current, released, released_file, released_lab};
+use crate::{NODES, current, released, released_agent, released_file, released_lab};
 
 /// Runs a command with both versions. The current one must exit alike, and print every key.
 #[track_caller]
@@ -37,7 +37,18 @@ pub fn assert_keeps_metrics(lab: &Lab, command: &str) {
 
 #[track_caller]
 fn assert_keeps(lab: &Lab, command: &str, names: impl Fn(&str) -> BTreeSet<String>) {
-    let (before, after) = (released(lab, command), current(lab, command));
+    // Each version needs agents of its own.
+    let is_live = command.contains("--pki");
+    let use_agents = |options: &AgentOptions| {
+        lab.hosts()
+            .into_iter()
+            .filter(|_| is_live)
+            .for_each(|host| lab.restart_agent(host, options))
+    };
+    use_agents(&released_agent());
+    let before = released(lab, command);
+    use_agents(&AgentOptions::default());
+    let after = current(lab, command);
     let promised = names(&before.stdout);
     assert!(!promised.is_empty(), "the release printed nothing\n{before}");
     after.exits(before.status.expect("the release exits"));
