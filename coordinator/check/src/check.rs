@@ -1,4 +1,4 @@
-//! The loop of a check: diagnose what is known, do what that calls for, and again.
+//! The loop of a check: diagnose what is known, run the steps that this calls for, and repeat.
 
 use netcheck_core::model::Record;
 use tokio::time::Instant;
@@ -9,7 +9,7 @@ use crate::probes::{Agenda, diagnose};
 use crate::session::Session;
 
 pub struct Options<'a> {
-    /// Told what the check is doing now.
+    /// Called with a description of each step as it starts.
     pub progress: &'a dyn Fn(&str),
     /// End the run explicitly, because the fleet keeps its connections open.
     pub keeps_connections: bool,

@@ -41,7 +41,7 @@ pub enum Pairs {
     Sample,
 }
 
-/// The `[rdma]` table of the config file: the queue that jobs use, and probes therefore ride.
+/// The config's `[rdma]` table: the queue that jobs use, so that probes use it too.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RdmaSettings {
@@ -70,7 +70,7 @@ pub struct Job {
     /// The user named the RDMA probe, so the check cannot pass without it.
     pub needs_rdma: bool,
     pub rdma: RdmaSettings,
-    /// Nodes whose links are not to be filled.
+    /// Nodes that run other jobs, and are left out of the bandwidth probe.
     pub in_use: BTreeSet<HostId>,
     /// Send no more broadcasts than the job's own launch would.
     pub prolog_grade: bool,
@@ -82,15 +82,15 @@ pub struct Job {
     /// How long launched agents are needed beyond the deadline.
     pub lifetime: Duration,
     pub notes: Vec<String>,
-    /// Slurm is to be asked about nodes that stay silent, before they are blamed.
+    /// Ask Slurm about silent nodes before blaming them.
     pub asks_slurm: bool,
 }
 
 impl Job {
-    /// Those that need only IP.
+    /// The default probes that need only IP.
     pub const DEFAULT_PROBES: [Probe; 3] = [Probe::Latency, Probe::ArpBurst, Probe::MessageTimeout];
 
-    /// What runs unless others are named.
+    /// The probes that run unless others are named.
     pub fn default_probes() -> Vec<Probe> {
         [&Self::DEFAULT_PROBES[..], &[Probe::Rdma]].concat()
     }
@@ -123,12 +123,12 @@ impl Job {
         }
     }
 
-    /// 10 s, and 5 s more for each full thousand nodes, whose handshakes one core must get through.
+    /// 10 s, plus 5 s per full thousand nodes, since one core may have to do all the handshakes.
     pub fn default_deadline(nodes: usize) -> Duration {
         Duration::from_secs(10 + 5 * (nodes as u64 / 1000))
     }
 
-    /// How long silence lasts before it counts: at the default deadline, over twice a 700 ms round trip.
+    /// How long a reply is waited for. At the default deadline, over twice a 700 ms round trip.
     pub fn reply_timeout(&self) -> Duration {
         (self.deadline / 6)
             .clamp(Duration::from_secs(1), Duration::from_secs(3))
@@ -154,7 +154,7 @@ impl Job {
             (Some(self.add_controller(controller)), required);
     }
 
-    /// Any host that runs slurmctld, whether or not it is a node too.
+    /// Adds a host that runs slurmctld, whether or not it is also a node.
     pub fn add_controller(&mut self, controller: Host) -> HostId {
         let is_it = |host: &Host| {
             host.name == controller.name || host.hostname.as_ref() == Some(&controller.name)
@@ -167,7 +167,7 @@ impl Job {
         known
     }
 
-    /// Whether the host's agent is waited for and sought.
+    /// Whether the check waits and searches for the host's agent.
     pub fn needs(&self, host: HostId) -> bool {
         self.hosts[host].in_job || self.controller_required && self.controller == Some(host)
     }

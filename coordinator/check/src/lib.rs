@@ -1,4 +1,4 @@
-//! Conducts a check: reaches the agents, has each probe send what it needs, and records what came of it.
+//! Runs a check: reaches the agents, runs each probe, and records the results.
 //!
 //! [`check`] drives any [`fleet::Fleet`], real or simulated, and returns a record.
 

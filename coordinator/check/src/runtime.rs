@@ -1,20 +1,21 @@
-//! The one way in which commands run asynchronous work.
+//! The Tokio runtime that all commands use.
 
 use anyhow::Result;
 use tokio::runtime::Builder;
 
 /// With fewer agents, waking another thread costs more than it saves.
 const AGENTS_PER_THREAD: usize = 512;
-/// The coordinator often shares its host with slurmctld.
+/// Capped because the coordinator often shares its host with slurmctld.
 const THREADS: usize = 8;
 
-/// Runs `work` on this thread, and does not wait for a resolver or a child that still hangs afterwards.
+/// Runs `work` on this thread, and does not wait for a resolver or a child that
+/// still hangs afterwards.
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     run(Builder::new_current_thread(), work)
 }
 
-/// The same for work with that many `agents`. In a large cluster their connections get threads of
-/// their own, which share out the handshakes and keep answering while this one diagnoses.
+/// Like [`block_on`], sized for `agents`. In a large cluster the connections get their own threads,
+/// which share the handshakes and keep answering while this thread diagnoses.
 pub fn block_on_agents<T>(agents: usize, work: impl Future<Output = Result<T>>) -> Result<T> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let threads = (agents / AGENTS_PER_THREAD).min(cores).min(THREADS);

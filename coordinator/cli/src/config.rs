@@ -41,7 +41,7 @@ pub struct Config {
     pub network: Vec<Named>,
     pub group: Vec<Group>,
     silence: Vec<SilenceEntry>,
-    /// Where `netcheck silence` keeps its own.
+    /// The file in which `netcheck silence` keeps its silences.
     #[serde(skip)]
     pub(crate) silence_file: Option<PathBuf>,
 }

@@ -34,7 +34,7 @@ pub fn duration(microseconds: u64) -> String {
 
 /// In UTC, to the second.
 pub fn time(time: std::time::SystemTime) -> String {
-    // A certificate may name the last second that can be written, or a later one.
+    // A certificate's expiry may lie beyond the year 9999, which cannot be formatted.
     let last = std::time::UNIX_EPOCH + std::time::Duration::from_secs(253_402_300_799);
     humantime::format_rfc3339_seconds(time.clamp(std::time::UNIX_EPOCH, last)).to_string()
 }
@@ -82,7 +82,7 @@ pub fn transport(over: Transport) -> &'static str {
     }
 }
 
-/// What an interface that was left out is.
+/// Describes why an interface was left out.
 pub fn why(why: Why) -> &'static str {
     match why {
         Why::Ignored => "ignored by the config",

@@ -1,4 +1,4 @@
-//! `cabling`: cables that are not where the topology, or their like, has them.
+//! `cabling`: cables that are not where the topology, or the node's hardware class, has them.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -44,7 +44,13 @@ pub fn review(record: &Record) -> Review {
                 switch_port.switch.clone(),
                 switch_port.port.clone(),
             ]);
-            cables.push(json!({"node": record.name(*host), "network": network.id, "interface": switch_port.interface, "switch": switch_port.switch, "port": switch_port.port}));
+            cables.push(json!({
+                "node": record.name(*host),
+                "network": network.id,
+                "interface": switch_port.interface,
+                "switch": switch_port.switch,
+                "port": switch_port.port
+            }));
         }
         let deaf: Vec<&str> = heard
             .iter()
@@ -102,7 +108,15 @@ pub fn review(record: &Record) -> Review {
         record.hosts.iter().map(|host| &host.name).zip(0..).collect();
     rows[1..].sort_by_key(|row| places.get(&row[0]).copied());
     review.body = if cables.is_empty() { Vec::new() } else { columns(4, &rows) };
-    let networks = record.networks.iter().map(|it| json!({"id": it.id, "interface": it.interface, "subnets": it.subnets, "pairs_probed": 0, "pairs_total": it.ends.len() * (it.ends.len() - 1)}));
+    let networks = record.networks.iter().map(|it| {
+        json!({
+            "id": it.id,
+            "interface": it.interface,
+            "subnets": it.subnets,
+            "pairs_probed": 0,
+            "pairs_total": it.ends.len() * (it.ends.len() - 1)
+        })
+    });
     (review.notes, review.details) =
         (notes, json!({"cables": cables, "networks": networks.collect::<Vec<_>>()}));
     review.is_incomplete = cables.is_empty();
@@ -137,7 +151,8 @@ fn stray(
     ))
 }
 
-/// Names seldom match, so each leaf of the topology is taken to be the switch that most of its nodes hear.
+/// Names seldom match, so each leaf of the topology is matched to the switch that most of
+/// its nodes see by LLDP.
 fn against_topology(
     record: &Record,
     cabling: &Cabling,
@@ -186,7 +201,7 @@ fn against_topology(
     strays.into_iter().filter_map(finding).collect()
 }
 
-/// Where each switch serves one rail, a node whose rail is on the switch of another.
+/// Where each switch serves one rail, finds nodes with a rail on another rail's switch.
 fn against_like(
     record: &Record,
     cabling: &Cabling,
@@ -219,7 +234,7 @@ fn against_like(
                     cabling,
                     network,
                     host,
-                    format!("where {count} like nodes have {}", other.interface),
+                    format!("where {count} nodes of its class have {}", other.interface),
                     "Plug it into the switch of its own rail; two of this node's cables may be \
                      swapped",
                 )

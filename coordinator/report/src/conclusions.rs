@@ -114,12 +114,14 @@ impl Report {
         })
     }
 
-    /// Whether this check looked for a fault that another found, so that not showing it means that it is gone.
+    /// Whether this check looked for a fault that another found, so that its
+    /// absence means it is gone.
     pub fn could_show(&self, finding: &Finding) -> bool {
         let record = &self.record;
         let was_probed =
             finding.cause.as_ref().is_none_or(|cause| cause.fault.could_show_in(record));
-        // A finding about absent agents changes as they come and go; any other needs its nodes there.
+        // A finding about absent agents changes as they come and go;
+        // any other needs its nodes there.
         let counts = |host: &Host| {
             matches!(finding.kind, Kind::AgentDown | Kind::NodeDown) || host.was_checked()
         };

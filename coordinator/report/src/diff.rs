@@ -17,7 +17,7 @@ use crate::Finding;
 
 /// A round trip has changed if it has doubled or halved, by at least this much.
 const RTT_NOISE_US: u32 = 500;
-/// Points of loss, and of a timeout.
+/// The least change that counts: in the share of packets lost, and in the share of a timeout.
 const LOSS_NOISE: f64 = 0.005;
 const TIMEOUT_NOISE: f64 = 0.05;
 const ROWS: usize = 20;

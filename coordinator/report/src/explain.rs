@@ -1,4 +1,5 @@
-//! Why one node was or was not blamed: the witnesses, the counts, and the rivals that were ruled out.
+//! Why one node was or was not blamed:
+//! the witnesses, the counts, and the rivals that were ruled out.
 
 use anyhow::{Context, Result};
 use netcheck_core::infer::blame::{Explanation, Rival};
@@ -26,7 +27,7 @@ pub struct Explained<'a> {
     node: &'a str,
     summary: String,
     drain: bool,
-    /// Those that name it, or list it as a candidate or as an end of a pair.
+    /// The findings that name the node, or list it as a candidate or as an end of a pair.
     findings: Vec<Reasons<'a>>,
     networks: Vec<Traffic>,
 }
@@ -35,7 +36,7 @@ pub struct Explained<'a> {
 struct Reasons<'a> {
     #[serde(flatten)]
     finding: &'a Finding,
-    /// Why it drains nothing.
+    /// Why the finding drains nothing.
     spared: Option<Spared>,
     witnesses: Vec<String>,
     failing_pairs: usize,
@@ -48,7 +49,7 @@ struct Reasons<'a> {
 #[derive(Serialize)]
 struct RuledOut {
     explanation: String,
-    /// The natural logarithm of the odds against it.
+    /// The natural logarithm of the odds against this explanation.
     margin: f64,
 }
 

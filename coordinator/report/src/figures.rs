@@ -1,4 +1,5 @@
-//! Round trip, loss and timeout headroom at each node and each switch, from the first look at every pair.
+//! Round trip, loss and timeout headroom at each node and each switch, from the
+//! first look at every pair.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +16,7 @@ pub struct Figures {
     pub lost: usize,
     /// The slowest rehearsed RPC, as a share of its timeout.
     pub timeout_share: Option<f64>,
-    /// In its slower direction; for a network, the median node's.
+    /// The rate in the slower direction; for a network, that of the median node.
     pub bandwidth_mbit: Option<f64>,
 }
 

@@ -26,15 +26,16 @@ pub struct Finding {
     /// Where the evidence cannot decide, every part that may be at fault.
     #[serde(default)]
     pub candidates: Vec<Candidate>,
-    /// The pairs that it lies between, if it lies in no node or switch.
+    /// The affected pairs, if the fault lies in no node or switch.
     #[serde(default)]
     pub pairs: Vec<[String; 2]>,
-    /// For a fault of the wire: its nodes as the network team knows them, and how to see it without netcheck.
+    /// For a network fault: the nodes' addresses and ports, and a command that shows
+    /// it without netcheck.
     #[serde(default)]
     pub culprits: Vec<Culprit>,
     #[serde(default)]
     pub command: Option<Command>,
-    /// What it was worded from. Findings about Slurm's own files have none.
+    /// The cause behind the finding. Findings about Slurm's own files have none.
     #[serde(skip)]
     pub cause: Option<Arc<Cause>>,
 }

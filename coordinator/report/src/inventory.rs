@@ -1,4 +1,5 @@
-//! What netcheck believes of some nodes: which are alike, their ports, their networks, and what it leaves out.
+//! What netcheck knows of some nodes:
+//! their hardware classes, ports and networks, and what it leaves out.
 
 use netcheck_core::model::{Agent, HardwareClasses, HostId, Record, matches_port};
 use netcheck_core::words;
@@ -35,7 +36,7 @@ pub fn review(record: &Record) -> Review {
     let ports: Vec<Port> =
         record.agents().flat_map(|(host, agent)| ports(record, host, agent)).collect();
     let summary = format!(
-        "{} in {} of like nodes, on {}",
+        "{} in {} by hardware class, on {}",
         words::count(record.agents().count(), "node"),
         words::count(classes.groups.len(), "group"),
         words::count(record.networks.len(), "network")
@@ -61,7 +62,7 @@ pub fn review(record: &Record) -> Review {
         .iter()
         .map(|it| vec![it.interface.clone(), words::why(it.why).into(), fold(&it.hosts)]);
     let tables = [
-        table(&["LIKE NODES", "NODES"], groups),
+        table(&["HARDWARE CLASS", "NODES"], groups),
         table(&["NETWORK", "INTERFACES", "SUBNETS", "NODES"], networks),
         table(&["LEFT OUT", "WHY", "NODES"], left_out),
         table(
@@ -95,13 +96,27 @@ fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> Option<Vec
 
 fn details(record: &Record, classes: &HardwareClasses, ports: &[Port]) -> serde_json::Value {
     let groups = classes.groups.iter().map(|it| {
-        json!({"name": it.group.map(|group| &group.name), "product": it.product, "features": it.features, "nodes": record.node_names(&it.hosts)})
+        json!({
+            "name": it.group.map(|group| &group.name),
+            "product": it.product,
+            "features": it.features,
+            "nodes": record.node_names(&it.hosts)
+        })
     });
     let networks = record.networks.iter().map(|it| {
         let (nodes, size) = (record.node_names(&it.hosts().collect::<Vec<_>>()), it.ends.len());
-        json!({"id": it.id, "subnets": it.subnets, "interface": it.interface, "nodes": nodes, "pairs_probed": 0, "pairs_total": size * (size - 1)})
+        json!({
+            "id": it.id,
+            "subnets": it.subnets,
+            "interface": it.interface,
+            "nodes": nodes,
+            "pairs_probed": 0,
+            "pairs_total": size * (size - 1)
+        })
     });
-    let left_out = record.left_out.iter().map(|it| json!({"interface": it.interface, "why": it.why, "nodes": record.node_names(&it.hosts)}));
+    let left_out = record.left_out.iter().map(|it| {
+        json!({"interface": it.interface, "why": it.why, "nodes": record.node_names(&it.hosts)})
+    });
     json!({
         "groups": groups.collect::<Vec<_>>(),
         "networks": networks.collect::<Vec<_>>(),

@@ -14,14 +14,14 @@ use serde::Serialize;
 #[derive(Clone, Debug, Serialize)]
 pub struct NetworkSummary {
     pub id: String,
-    /// What sentences call it.
+    /// The network's name in report sentences.
     pub label: String,
     pub interface: String,
     pub subnets: Vec<IpNet>,
     pub nodes: usize,
     pub pairs_probed: usize,
     pub pairs_total: usize,
-    /// The first probes of the pairs that reach each other, so that neither a dead node nor a retest skews the loss.
+    /// Counts only the sweep of connected pairs, so that no dead node or retest skews the loss.
     pub probes_sent: usize,
     pub probes_lost: usize,
     pub loss_percent: f64,
@@ -38,7 +38,7 @@ pub struct NetworkSummary {
     pub rdma_pairs_probed: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rdma_rtt_median_us: Option<u32>,
-    /// The median node's, in its slower direction.
+    /// The median node's rate, in its slower direction.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bandwidth_mbit: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -131,7 +131,8 @@ fn summary(evidence: &Evidence, fabric: &Fabric, pairs_probed: Option<usize>) ->
     }
 }
 
-/// One lost probe is enough for a closer look, so it goes by the port with the fewest.
+/// The least loss that the sweep would see.
+/// One lost probe triggers a retest, so the port with the fewest probes decides.
 fn visible_loss_percent(fabric: &Fabric, swept: &[&Sample]) -> Option<f64> {
     let mut probes = ByHost::from(vec![0; fabric.record.hosts.len()]);
     for sample in swept.iter().filter(|sample| !sample.void && !sample.rtt_us.is_empty()) {

@@ -43,7 +43,8 @@ impl Metrics {
         text
     }
 
-    /// The switches of a finding if it has any, else its nodes: those under a switch are not at fault.
+    /// Sets a series for each switch of a finding or, without any, each node.
+    /// Nodes under a blamed switch are not at fault.
     pub fn culprits(&mut self, name: &str, help: &str, finding: &Finding, value: f64) {
         let (place, culprits) = if finding.switches.is_empty() {
             ("node", &finding.nodes)

@@ -18,7 +18,7 @@ fn date(time: SystemTime) -> String {
     words::time(time)[..10].into()
 }
 
-/// Warnings for the identities that expire within 30 days: the agents', and the one that leads.
+/// Warnings for identities that expire within 30 days: the agents' and the coordinator's.
 pub fn expiries(record: &Record, leader: &Holder, now: SystemTime) -> Vec<Finding> {
     let warning = |summary: String, advice: &str| {
         Finding::new(Kind::AgentDown, Severity::Warn, summary, advice)
@@ -150,7 +150,7 @@ pub fn review(record: &Record, leader: &Holder, now: SystemTime) -> Review {
     review
 }
 
-/// The same as notes of a check.
+/// Adds the expiry warnings to a check's notes.
 pub fn note_expiries(record: &mut Record, leader: &Holder) {
     for expiry in expiries(record, leader, record.started) {
         record.note(format!("{}. {}.", expiry.summary, expiry.advice));

@@ -37,7 +37,7 @@ fn dead_port() -> Check {
 #[test]
 fn the_visible_loss_is_that_of_the_port_with_the_fewest_probes() {
     let visible = |check: &Check| report(check).networks[0].visible_loss_percent;
-    // 128 probes all pass 2.5% loss once in 25 times, and 16 probes 18.3%.
+    // 128 probes all survive 2.5% loss once in 25 times; for 16 probes that is 18.3% loss.
     assert_eq!(visible(&healthy()), Some(2.5));
     let thinly = |a, b| !port(9)(a, b) || pair(8, 9)(a, b);
     assert_eq!(visible(&Check::three_racks().sweep(thinly.alone(Clear))), Some(18.3));

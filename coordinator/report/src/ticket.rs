@@ -1,4 +1,5 @@
-//! What the network team needs of a finding: addresses, ports, counters, and a standard command that shows the fault.
+//! What the network team needs of a finding:
+//! addresses, ports, counters, and a standard command that shows the fault.
 
 use std::net::IpAddr;
 
@@ -10,7 +11,7 @@ use netcheck_core::model::{Cabling, HostId, Kind, RdmaAddress, SwitchPort};
 use netcheck_core::words;
 use serde::{Deserialize, Serialize};
 
-/// The hosts of one finding that are described.
+/// The most hosts that are described for one finding.
 const CULPRITS: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -134,7 +135,7 @@ fn culprit(
     })
 }
 
-/// A name from a node is one word in a command, whatever it holds.
+/// Quotes a name from a node as one shell word, whatever it holds.
 fn word(text: &str) -> String {
     let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:".contains(c));
     if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
@@ -200,7 +201,7 @@ fn on_pair(fabric: &Fabric, blame: &Blame, (from, to): (HostId, HostId)) -> Opti
             "-c 3 -M do -s {}",
             own.mtu.min(fabric.end(to)?.mtu).saturating_sub(if far.is_ipv6() { 48 } else { 28 })
         )),
-        // Each of its connections takes another source port, and so another path.
+        // Each of mtr's connections takes another source port, and so another path.
         Symptom::DeadFlows => Some(format!(
             "mtr -n -r -c 50 --tcp -P {} -a {} {far}",
             fabric.record.hosts[to].agent.as_ref()?.greeting.probe_port,

@@ -10,7 +10,7 @@ use netcheck_proto::hostlist;
 
 use super::version::Version;
 
-/// A prolog has no PATH.
+/// Where to look for Slurm's commands, as a prolog has no PATH.
 const USUAL_FOLDERS: [&str; 4] =
     ["/usr/bin", "/usr/local/bin", "/opt/slurm/bin", "/cm/shared/apps/slurm/current/bin"];
 /// Variables by which a user narrows or reshapes the commands' output.
@@ -21,7 +21,7 @@ const OVERRIDES: [&str; 6] =
 pub struct Client {
     bin: Option<PathBuf>,
     conf: Option<PathBuf>,
-    /// All of its commands together must end by then.
+    /// The deadline for all of this client's commands together.
     until: Instant,
 }
 
@@ -39,14 +39,14 @@ pub struct NodeState {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct JobState {
     pub nodes: Vec<String>,
-    /// What it asked for with `--switches`.
+    /// What the job asked for with `--switches`.
     pub switches: Option<usize>,
-    /// A failed PrologSlurmctld requeues it, and does not kill it.
+    /// A failed PrologSlurmctld requeues the job instead of killing it.
     pub can_requeue: bool,
 }
 
 impl NodeState {
-    /// Down, not responding, powered off or on its way there or back.
+    /// Down, not responding, powered off, or powering down or up.
     pub fn is_absent(&self) -> bool {
         let state = &self.state;
         state.contains(['*', '~', '#', '%', '^'])
@@ -55,7 +55,7 @@ impl NodeState {
                 .any(|word| state.starts_with(word))
     }
 
-    /// Slurm itself has it off or booting, so its silence is no fault.
+    /// Slurm itself has the node off or booting, so its silence is no fault.
     pub fn is_asleep(&self) -> bool {
         self.state.contains(['~', '#', '%', '^'])
             || ["future", "power", "reboot_issued"].iter().any(|word| self.state.starts_with(word))
@@ -66,7 +66,7 @@ impl NodeState {
             || ["down", "drain", "fail"].iter().any(|word| self.state.starts_with(word))
     }
 
-    /// Resuming it would cancel the reboot.
+    /// A reboot is pending, which resuming the node would cancel.
     pub fn awaits_reboot(&self) -> bool {
         self.state.contains(['@', '^']) || self.state.starts_with("reboot")
     }
@@ -86,7 +86,7 @@ impl Client {
         self.run("sinfo", &["--version"])?.parse()
     }
 
-    /// Slurm checks the caller's rights before it looks for the node, so this changes nothing.
+    /// Tests the right to drain on a made-up node. Slurm checks rights first, so nothing changes.
     pub fn may_drain(&self) -> Result<()> {
         match self.drain(&["netcheck-self-test".into()], "netcheck: self-test") {
             Err(error) if error.to_string().contains("Invalid node name") => Ok(()),
@@ -153,7 +153,7 @@ impl Client {
     }
 
     fn update(&self, nodes: &[String], settings: &[&str]) -> Result<()> {
-        // Not folded: before 23.11, Slurm rejects text after a bracket.
+        // The list is not folded: before 23.11, Slurm rejects text after a bracket.
         self.run(
             "scontrol",
             &[&["update", &format!("NodeName={}", nodes.join(","))], settings].concat(),
@@ -215,7 +215,8 @@ fn parse_nodes(text: &str) -> Vec<NodeState> {
         };
         let place = *places.entry(name).or_insert_with(|| {
             let state = state.to_ascii_lowercase();
-            // Without accounting, Slurm 24.11 leaves the old reason on a node that has been resumed.
+            // Without accounting, Slurm 24.11 leaves the old reason on a node
+            // that has been resumed.
             let serves = ["idle", "alloc", "mix", "comp", "plan", "reserved"]
                 .iter()
                 .any(|word| state.starts_with(word));

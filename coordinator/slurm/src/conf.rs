@@ -47,7 +47,7 @@ pub struct Conf {
     kept: HashMap<String, Vec<String>>,
     /// Some partition has a topology of its own.
     pub has_several_topologies: bool,
-    /// What could not be read, but leaves the rest true.
+    /// Settings that could not be read, but do not affect the rest.
     pub warnings: Vec<String>,
 }
 
@@ -57,7 +57,7 @@ pub struct Node {
     features: String,
     /// Its `State=` says that it is not in service.
     pub is_absent: bool,
-    /// It is CLOUD or FUTURE, so there may be no such machine.
+    /// The node is CLOUD or FUTURE, so there may be no such machine.
     pub is_virtual: bool,
     /// Its `Topology=`, as written.
     pub(super) topology: String,
@@ -68,7 +68,7 @@ pub struct Node {
 struct Reading {
     node_defaults: HashMap<String, String>,
     partition_default: String,
-    /// Keys of which the last wins.
+    /// Keys whose last value wins.
     scalars: HashMap<String, String>,
     allowance: Allowance,
 }
@@ -102,8 +102,8 @@ impl Conf {
         let ports = ports.filter(|_| !reading.scalars.contains_key("slurmctldaddr"));
         if ports.is_none() {
             conf.warnings.push(
-                "The way to slurmctld is not tried where SlurmctldAddr is set or SlurmctldPort is \
-                 unclear."
+                "The path to slurmctld is not tried where SlurmctldAddr is set or SlurmctldPort \
+                 is unclear."
                     .into(),
             );
         }
@@ -118,7 +118,7 @@ impl Conf {
         self.places.get(name).map(|place| &self.nodes[*place])
     }
 
-    /// Each value that was given to a key, which is in lower case.
+    /// Every value that was given to `key`, which must be in lower case.
     pub fn settings(&self, key: &str) -> &[String] {
         self.kept.get(key).map_or(&[], Vec::as_slice)
     }
@@ -167,7 +167,8 @@ impl Conf {
         Ok(names)
     }
 
-    /// The nodes that a name in a list stands for: all, a node set's, those with a feature, or itself.
+    /// The nodes that a name in a list stands for:
+    /// all, a node set's, those with a feature, or itself.
     pub(super) fn members(&self, item: String, allowance: &mut Allowance) -> Result<Vec<String>> {
         let having = |wanted: &dyn Fn(&Node) -> bool| {
             self.nodes
@@ -191,7 +192,7 @@ impl Conf {
                 vec![item]
             });
         };
-        // Any set may look at every node.
+        // Charged to the allowance, because each set may scan every node.
         self.nodes.iter().try_for_each(|node| allowance.spend(&node.features))?;
         let mut names = match set.value("Nodes").unwrap_or_default() {
             all if all.eq_ignore_ascii_case("all") => having(&|_| true),

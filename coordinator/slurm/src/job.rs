@@ -9,8 +9,8 @@ use netcheck_core::words;
 use crate::client::NodeState;
 use crate::topology::Topology;
 
-/// The same job as the running controller has its nodes, if that differs: less those that are off or
-/// booting, and at the addresses that were set since slurm.conf was written.
+/// The job updated from slurmctld, if that changes it: without nodes that are off or booting, and
+/// with addresses that were set since slurm.conf was written.
 pub fn revised(listed: &Job, cluster: &[NodeState]) -> Option<Job> {
     let states: HashMap<&str, &NodeState> =
         cluster.iter().map(|node| (node.host.name.as_str(), node)).collect();

@@ -18,7 +18,7 @@ pub struct Offer {
     pub is_open: bool,
     pub longest: Option<Duration>,
     pub megabytes: u64,
-    /// It runs jobs beside others on the same processors.
+    /// The partition lets jobs share processors.
     pub oversubscribes: bool,
 }
 
@@ -57,7 +57,7 @@ impl Client {
         hostlist::expand(&lists.join(",")).context("in sacct's answer")
     }
 
-    /// Puts a sentence where the job's owner sees it, after whatever the site has there. Their own Comment stays.
+    /// Adds a sentence to the job's AdminComment, after the site's text. The owner's Comment stays.
     pub fn comment(&self, id: &str, sentence: &str) -> Result<()> {
         let text = self.run(
             "squeue",

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 
-/// Over a file and all it includes. A 160-byte line for each of 100,000 nodes fits.
+/// The limit for a file and all it includes. A 160-byte line for each of 100,000 nodes fits.
 const MAX_BYTES: u64 = 16 << 20;
 /// Short lines take far more memory than their text.
 const MAX_LINES: usize = 300_000;
@@ -153,12 +153,12 @@ fn logical_lines(text: &str) -> Vec<(usize, String)> {
     lines
 }
 
-/// Appends what counts of a physical line, and says whether the next one continues it.
+/// Appends a physical line's content, and returns whether the next line continues it.
 fn append_physical(physical: &str, line: &mut String) -> bool {
     let mut chars = physical.chars();
     while let Some(c) = chars.next() {
         match c {
-            // In Slurm, quotes do not protect it.
+            // In Slurm, quotes do not protect a `#`.
             '#' => break,
             '\\' => {
                 let rest = chars.as_str();
@@ -187,7 +187,7 @@ fn pairs(text: &str) -> Result<Vec<(String, String)>> {
     while !rest.is_empty() {
         let (key, after) = rest.split_at(rest.find(|c| !in_key(c)).unwrap_or(rest.len()));
         let after = after.trim_start();
-        // Slurm's syntax allows `+=` and its like, though its files give them no meaning.
+        // Slurm's syntax allows operators such as `+=`, though its files give them no meaning.
         let after = after.strip_prefix(['+', '-', '*', '/']).unwrap_or(after);
         let Some(after) = after.strip_prefix('=').filter(|_| !key.is_empty()) else {
             let found: String = rest.chars().take(40).collect();

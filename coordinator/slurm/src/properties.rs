@@ -1,4 +1,4 @@
-//! What holds for every reader of Slurm's files.
+//! Property tests for every reader of Slurm's files.
 
 use anyhow::Result;
 use proptest::collection::vec;
@@ -17,8 +17,8 @@ const CONF: &str = "SlurmctldHost=head(10.0.0.1)\nMessageTimeout=30\nSrunPortRan
                     NodeAddr=10.0.1.[1-2]\nNodeName=N3 State=FUTURE\nNodeSet=quick \
                     Feature=fast\nPartitionName=p Nodes=quick";
 const TREE: &str = "SwitchName=a Nodes=n[1-2]\nSwitchName=B Nodes=N3\nSwitchName=top Switches=a,B";
-const YAML: &str = "- topology: t\n  tree:\n    switches:\n    - switch: a\n      nodes: n[1-2]\n    - switch: \
-     top\n      children: a";
+const YAML: &str = "- topology: t\n  tree:\n    switches:\n    - switch: a\n      nodes: \
+                    n[1-2]\n    - switch: top\n      children: a";
 const SDIAG: &str = "sdiag output at noon (700)\nData since dawn (100)\nServer thread count: \
                      70\nJobs running: 2\nMain schedule statistics (microseconds):\n Last cycle: \
                      1\nBackfilling stats\n Total cycles: 3\nLast cycle: 9\n Depth Mean: 5\n \
@@ -96,7 +96,11 @@ fn retyped(clean: &'static str, mark: char) -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    })]
 
     #[test]
     fn a_retyped_slurm_conf_reads_like_the_clean_one(text in retyped(CONF, '=')) {
@@ -105,7 +109,10 @@ proptest! {
     }
 
     #[test]
-    fn a_retyped_topology_reads_like_the_clean_one(text in retyped(TREE, '='), end in select(&["\r\n", " \n\n"][..])) {
+    fn a_retyped_topology_reads_like_the_clean_one(
+        text in retyped(TREE, '='),
+        end in select(&["\r\n", " \n\n"][..])
+    ) {
         let read = |suffix, text: &str| from_file(suffix, text, Topology::read).unwrap();
         prop_assert_eq!(read(".conf", &text), read(".conf", TREE));
         prop_assert_eq!(read(".yaml", &YAML.replace('\n', end)), read(".yaml", YAML));
@@ -123,7 +130,10 @@ proptest! {
 
     #[test]
     fn a_damaged_topology_causes_no_panic(conf in damaged(TREE), yaml in damaged(YAML)) {
-        let read = [from_file(".conf", &conf, Topology::read), from_file(".yaml", &yaml, Topology::read)];
+        let read = [
+            from_file(".conf", &conf, Topology::read),
+            from_file(".yaml", &yaml, Topology::read)
+        ];
         for topology in read.into_iter().flatten() {
             let spans = topology.spans();
             topology::review::findings(&topology, &spans, &Conf::default());

@@ -12,7 +12,7 @@ use super::client::{Client, NodeState};
 use super::conf::Conf;
 use super::version::Version;
 
-/// Where builds of Slurm keep it, and then where a configless slurmd caches it.
+/// Where builds of Slurm keep slurm.conf, and then where a configless slurmd caches it.
 const USUAL_PATHS: [&str; 5] = [
     "/etc/slurm/slurm.conf",
     "/etc/slurm-llnl/slurm.conf",
@@ -75,7 +75,8 @@ impl Site {
         site
     }
 
-    /// The topology file beside slurm.conf. Slurm ignores topology.conf where there is a topology.yaml.
+    /// The topology file beside slurm.conf.
+    /// Slurm ignores topology.conf where there is a topology.yaml.
     pub fn topology_path(&self) -> Option<PathBuf> {
         let conf = self.path.as_ref()?;
         ["topology.yaml", "topology.conf"]
@@ -84,7 +85,7 @@ impl Site {
             .find(|path| path.exists())
     }
 
-    /// Why Slurm makes no use of this file, if it lies beside slurm.conf and looks as if it did.
+    /// Why Slurm ignores this topology file, if it does although the file lies beside slurm.conf.
     pub fn ignores_topology(&self, path: &Path) -> Option<String> {
         let is_flat = self.conf.setting("topologyplugin").is_none_or(|plugin| {
             ["none", "default", "flat"].iter().any(|flat| plugin.ends_with(flat))
@@ -101,7 +102,7 @@ impl Site {
         })
     }
 
-    /// That of Slurm's commands here. It costs no RPC.
+    /// The version of the local Slurm commands. It costs no RPC.
     pub fn version(&self) -> Option<Version> {
         *self.version.get_or_init(|| self.client(std::time::Duration::from_secs(1)).version().ok())
     }

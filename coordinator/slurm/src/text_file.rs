@@ -6,7 +6,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-/// Only reading tells how long a pipe or a device is, so it gets less room than a file.
+/// The limit for a pipe or a device.
+/// It is lower than a file's, as the size is not known in advance.
 const STREAM_BYTES: u64 = 128 << 20;
 
 pub fn read_text(path: &Path, max_bytes: u64) -> Result<String> {

@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-/// How the name of a file ends while it is being written.
+/// The suffix of a file while it is being written.
 const UNFINISHED: &str = ".netcheck.part";
-/// As many as Linux follows.
+/// The most symbolic links to follow, as in Linux.
 const LINKS: usize = 40;
 
 /// A reader sees the old file or the new one, never a part. `mode` is for a file that is new.
@@ -19,7 +19,7 @@ pub fn replace(path: &Path, mode: u32, contents: &[u8]) -> Result<()> {
     replace_by(path, mode, |file| file.write_all(contents))
 }
 
-/// The same, with contents that are made as they are written.
+/// Like [`replace`], with contents that are generated as they are written.
 pub fn replace_by(
     path: &Path,
     mode: u32,
@@ -51,7 +51,7 @@ pub fn replace_by(
             // Only root can give a file away.
             let _ = fchown(&file, Some(old.uid()), Some(old.gid()));
             file.as_file().set_permissions(permissions)?;
-            // NFS reports a full disk only now.
+            // NFS reports a full disk only on sync.
             file.as_file().sync_data()?;
         }
         file.persist(&target).map(drop).map_err(|error| error.error)
@@ -59,8 +59,8 @@ pub fn replace_by(
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Where a chain of links ends, whether or not a file is there. `None` for one that leads through
-/// /proc, as /dev/stdout does: that names an open file, which a rename would take from its writer.
+/// Where a chain of links ends, whether or not a file is there. `None` if it leads through /proc,
+/// as /dev/stdout does: that names an open file, which a rename would take from its writer.
 fn follow(path: &Path) -> Option<PathBuf> {
     let mut path = path.to_owned();
     for _ in 0..LINKS {
@@ -74,7 +74,8 @@ fn follow(path: &Path) -> Option<PathBuf> {
     None
 }
 
-/// Removes what killed writers left. A live one holds a lock from just after it made its file.
+/// Removes the temporary files of killed writers.
+/// A live writer locks its file just after creating it.
 fn sweep(dir: &Path) {
     let entries = fs::read_dir(dir).into_iter().flatten().flatten();
     for entry in

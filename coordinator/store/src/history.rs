@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::saved;
 
-/// Every prolog lists the folder, which must stay quick.
+/// Capped because every prolog lists the folder, which must stay quick.
 const MOST_FILES: usize = 10_000;
 const SUFFIX: &str = ".netcheck.json";
 const STATE_BYTES: u64 = 16 << 20;
@@ -97,7 +97,7 @@ impl History {
         self.write(&self.state_path(name), &serde_json::to_vec(state)?)
     }
 
-    /// On a full disk the oldest reports make way, unless all of them together are too small to help.
+    /// On a full disk, deletes the oldest reports, unless deleting all would not free enough.
     fn write(&self, path: &Path, contents: &[u8]) -> Result<()> {
         let write = || crate::files::replace(path, 0o644, contents);
         let mut outcome = write();
@@ -116,7 +116,7 @@ impl History {
         outcome
     }
 
-    /// `None` while another process holds it.
+    /// Takes the named lock; `None` while another process holds it.
     pub fn lock(&self, name: &str) -> Result<Option<fs::File>> {
         let path = self.state_path(name).with_extension("lock");
         let file = fs::create_dir_all(&self.dir)
@@ -150,7 +150,7 @@ impl History {
         Ok(kept)
     }
 
-    /// Touches no file that netcheck did not keep.
+    /// Deletes reports beyond the limits. Touches no file that netcheck did not write.
     fn prune(&self, mut bytes: u64, now: SystemTime) -> Result<()> {
         for (kept, count) in self.list(SUFFIX)?.into_iter().zip(2..) {
             bytes += kept.bytes;

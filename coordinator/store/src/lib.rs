@@ -1,4 +1,5 @@
-//! What netcheck keeps on disk: reports of every release, the hooks' records, silences and identities.
+//! What netcheck keeps on disk: reports of every release, the hooks' records,
+//! silences and identities.
 
 pub mod files;
 pub mod history;

@@ -12,7 +12,7 @@ type Tables = BTreeMap<String, Box<RawValue>>;
 pub fn from_version_1(measurements: &str, summary: Option<&str>) -> Result<String> {
     let mut tables: Tables = serde_json::from_str(measurements)?;
     if !tables.contains_key("timed") {
-        // These kept the reason only at the end of their headline.
+        // The earliest reports kept the reason only at the end of their headline.
         let why = summary.and_then(|it| it.strip_suffix(')')?.rsplit_once(" (not confirmed: "));
         tables.insert("unconfirmed".into(), to_raw_value(&why.map(|(_, why)| why))?);
     }
@@ -43,7 +43,7 @@ fn host(host: &mut Value) {
     }
 }
 
-/// Hardware and the roles of interfaces stood beside the inventory, in lists of their own.
+/// Moves hardware and interface roles into the inventory. Version 1 lists them beside it.
 fn describe(inventory: &mut Value, mut description: Value) {
     let [mut links, mut ports] =
         ["links", "rdma_ports"].map(|key| take(&mut description, key).unwrap_or_default());

@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 
 use super::migrate;
 
-/// A check of 10,000 nodes on eight networks writes about a quarter of it.
+/// A check of 10,000 nodes on eight networks writes about a quarter of this.
 const MAX_BYTES: u64 = 1 << 30;
 
 /// The keys that every release writes.
@@ -20,7 +20,7 @@ const MAX_BYTES: u64 = 1 << 30;
 struct Envelope<'a> {
     schema: Option<u64>,
     netcheck_version: Option<String>,
-    /// Release 0.1.0 wrote none.
+    /// Absent in reports of release 0.1.0.
     measurements_version: Option<u64>,
     summary: Option<String>,
     #[serde(borrow)]
@@ -54,7 +54,7 @@ pub fn parse(text: &str) -> Result<Record> {
         ),
         _ => None,
     };
-    // A table that was passed over could turn a fail into a pass.
+    // Unknown tables are refused, because skipping one could turn a fail into a pass.
     let mut unknown = None;
     let mut json = serde_json::Deserializer::from_str(migrated.as_deref().unwrap_or(stored));
     let record: Record = serde_ignored::deserialize(&mut json, |key| {
@@ -117,7 +117,7 @@ impl<'a> Envelope<'a> {
         )
     }
 
-    /// For measurements that cannot be read, such as those with a kind of finding that a later release added.
+    /// The error for unreadable measurements, such as those with a later release's kind of finding.
     fn complaint(&self) -> String {
         let numbers = |version: &str| -> Vec<u64> {
             version.split('.').map_while(|it| it.parse().ok()).collect()

@@ -1,4 +1,5 @@
-//! The silences that `netcheck silence` keeps beside the config, which a rollout does not overwrite.
+//! The silences that `netcheck silence` keeps beside the config, which a
+//! rollout does not overwrite.
 
 use std::path::Path;
 
@@ -17,7 +18,7 @@ const MAX_BYTES: u64 = 1 << 20;
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Silences {
-    /// An id is never given twice.
+    /// The highest id so far. An id is never reused.
     pub last_id: u32,
     pub silence: Vec<Entry>,
 }
@@ -26,7 +27,7 @@ pub struct Silences {
 #[serde(deny_unknown_fields)]
 pub struct Entry {
     pub id: u32,
-    /// With none, all.
+    /// Empty for all kinds.
     pub kinds: Vec<Kind>,
     pub nodes: Option<String>,
     pub network: Option<String>,
@@ -52,7 +53,7 @@ impl Silences {
         )
     }
 
-    /// One for each kind of each entry that has not run out.
+    /// One silence for each kind of each entry that has not expired.
     pub fn in_force(&self) -> Result<Vec<Silence>> {
         let mut all = Vec::new();
         for entry in self.silence.iter().filter(|entry| entry.until.elapsed().is_err()) {

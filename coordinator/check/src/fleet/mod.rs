@@ -1,4 +1,5 @@
-//! The way to the agents. The simulator has its own, so all that uses this can be tested without a network.
+//! Connections to the agents. The simulator has its own fleet, so checks can be
+//! tested without a network.
 
 mod quic;
 
@@ -31,17 +32,18 @@ pub trait Fleet {
     /// Who this coordinator is.
     fn holder(&self) -> &Holder;
 
-    /// May never return.
+    /// Looks up a host name. May never return.
     fn resolve(&self, host: &str) -> impl Future<Output = Resolution>;
 
-    /// Connects to the agent at `address`, through the agent `via` if there is one. May never return.
+    /// Connects to the agent at `address`, through the agent `via` if there is one.
+    /// May never return.
     fn dial(
         &self,
         address: SocketAddr,
         via: Option<&Self::Link>,
     ) -> impl Future<Output = Result<Self::Link, CallError>>;
 
-    /// Says that a link served a check well, so that a fleet which lasts may use it again.
+    /// Offers a working link, which a long-lived fleet may reuse in the next check.
     fn keep(&self, _address: SocketAddr, _link: &Self::Link) {}
 
     /// Whether the next dial would take a link that was kept.
@@ -49,7 +51,7 @@ pub trait Fleet {
         false
     }
 
-    /// Says that some node has been silent for longer than a sound one is.
+    /// Called when a node has been silent for longer than a healthy one would be.
     fn on_silence(&self) {}
 }
 
@@ -69,7 +71,7 @@ pub trait Link: Clone {
     }
 }
 
-/// An agent's own words go into reports, so they are cut to one short line.
+/// Cuts an agent's refusal to one short line, because it goes into reports.
 fn tame(mut refusal: Refusal) -> Refusal {
     const CHARACTERS: usize = 200;
     if let Refusal::Forbidden(why) | Refusal::OverCap(why) | Refusal::Failed(why) = &mut refusal {

@@ -16,19 +16,20 @@ use tokio::sync::{Notify, Semaphore, oneshot};
 
 use super::{CallError, Fleet, Link, broken};
 
-/// Lookups at once. One that takes longer than `LOOKUP_SLOT` makes way for the next.
+/// Concurrent lookups. One that takes longer than `LOOKUP_SLOT` gives up its slot.
 const LOOKUPS: usize = 4;
 const LOOKUP_SLOT: Duration = Duration::from_millis(10);
 
-/// How long a watch goes by an address before it asks the resolver again.
+/// How long a watch caches an address before it asks the resolver again.
 const ADDRESS_LIFE: Duration = Duration::from_secs(60);
 
-/// Replies come all at once, and a socket's buffer holds under 200 packets on a stock kernel. One that
-/// is lost under load is sent again only seconds later, so the agents are spread over several sockets.
+/// Replies arrive together, and a stock socket buffer holds under 200 packets. A reply lost under
+/// load is resent only seconds later, so the agents are spread over several sockets.
 const AGENTS_PER_SOCKET: usize = 16;
 const SOCKETS: usize = 16;
 
-/// How long a tunnel outlives its connection, so that the agent hears of the close and ends the run.
+/// How long a tunnel outlives its connection, so that the agent hears of the
+/// close and ends the run.
 const TUNNEL_LINGER: Duration = Duration::from_millis(100);
 
 pub struct QuicFleet {
@@ -55,7 +56,7 @@ struct Established {
 type Tunnel = oneshot::Sender<()>;
 
 impl QuicFleet {
-    /// For up to that many `agents` at once.
+    /// A fleet sized for up to `agents` connections at once.
     pub fn new(identity: Identity, agents: usize) -> Result<Self> {
         let config = transport::client_config(&identity, agents)?;
         let open = |_| {
@@ -75,7 +76,7 @@ impl QuicFleet {
         })
     }
 
-    /// Ends once a check has met a silent node.
+    /// Completes once a check has met a silent node.
     pub async fn silence(&self) {
         self.silence.notified().await;
     }
@@ -84,7 +85,7 @@ impl QuicFleet {
     pub async fn close(&self) {
         self.endpoints.iter().for_each(|endpoint| endpoint.close(0u32.into(), b""));
         let connections: usize = self.endpoints.iter().map(Endpoint::open_connections).sum();
-        // As a task it takes turns with the connections, on whichever threads they run.
+        // Yield from a spawned task, so that connections on any thread get to send their close.
         let turns = tokio::spawn(async move {
             for _ in 0..2 + connections / 8 {
                 tokio::task::yield_now().await;
@@ -149,7 +150,7 @@ impl Fleet for QuicFleet {
         address: SocketAddr,
         via: Option<&QuicLink>,
     ) -> Result<QuicLink, CallError> {
-        // A way round must not take the link that a direct dial has just won.
+        // A relayed dial must not take the kept link that a direct dial has just made.
         if via.is_none()
             && let Some(link) = self.kept.borrow_mut().remove(&address)
             && link.0.connection.close_reason().is_none()
@@ -202,18 +203,19 @@ impl QuicLink {
             }
             transport::read_frame(&mut receive).await
         };
-        // An agent that rejects our certificate says so only after the handshake has seemed to succeed.
+        // An agent that rejects our certificate says so only after the handshake
+        // has seemed to succeed.
         let reply = reply
             .await
             .map_err(|error| connection.close_reason().map_or_else(|| broken(error), explain))?;
         Ok((reply, send, receive))
     }
 
-    /// Opens a loopback port whose datagrams come out of this agent, bound for `control`.
+    /// Opens a loopback port whose datagrams this agent relays to `control`.
     async fn tunnel(&self, control: SocketAddr) -> Result<(SocketAddr, Tunnel), CallError> {
         let (reply, send, receive) =
             self.open(&Relay { control }.encode().map_err(broken)?, false).await?;
-        // The relay's troubles say nothing about the agent behind it.
+        // A failure of the relay says nothing about the agent behind it.
         Relay::decode_reply(&reply).map_err(broken)?.map_err(|_| CallError::Silent)?;
         let socket = tokio::net::UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))
             .await

@@ -1,5 +1,5 @@
-//! What a check does next: retests while anything is in doubt, then the next first looks, and at
-//! the end a recheck of each failure, a second after it was first seen.
+//! What a check does next: retests while anything is in doubt, then the next phase of probes, and
+//! finally a recheck of each failure, a second after it was first seen.
 
 use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Diagnosis;
@@ -31,7 +31,7 @@ impl<'a> Agenda<'a> {
         Self { job, phases_begun: 0, retests_left: 0, retests_done: 0, rechecks_left: RECHECKS }
     }
 
-    /// Nothing, once the check is done.
+    /// The next steps; empty once the check is done.
     pub fn next(&mut self, known: &Diagnosis) -> Vec<Step> {
         let mut steps = Vec::new();
         if self.retests_left > 0 {
@@ -56,7 +56,8 @@ impl<'a> Agenda<'a> {
         steps
     }
 
-    /// A step did not fit before the deadline, so the same again would not either.
+    /// Stops the retests after a step did not fit before the deadline, as a
+    /// repeat would not either.
     pub fn on_no_time(&mut self) {
         self.retests_left = 0;
     }
@@ -73,7 +74,7 @@ fn rechecks(known: &Diagnosis) -> Vec<Step> {
     let is_young = |cause: &&Cause| {
         cause.seen.length_ms() < PERSISTENCE_MS && (is_suspect(cause) || !cause.blames.is_empty())
     };
-    // A connection can fail twice by chance where a link comes and goes.
+    // Recheck these too: on a flapping link, a connection can fail twice by chance.
     let was_seen_once = |cause: &&Cause| {
         cause.severity == Severity::Warn
             && cause.seen.length_ms() == 0

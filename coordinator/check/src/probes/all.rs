@@ -1,4 +1,4 @@
-//! The list of probes. A new one is a folder and a line here.
+//! The list of probes. To add one, give it a folder and list it here.
 
 use netcheck_core::infer::causes::{Causes, Diagnosis};
 use netcheck_core::infer::evidence::Evidence;
@@ -16,7 +16,7 @@ use super::rdma::Rdma;
 use super::slurm_ports::SlurmPorts;
 use crate::probes::latency::flows::Flows;
 
-/// A phase begins when the retests of the one before are done, and keeps off the paths that it found broken.
+/// Each phase starts after the previous phase's retests, and avoids the paths found broken.
 pub const PHASES: [&[&dyn Probe]; 3] = [
     &[&Agents, &Latency],
     &[&Messages, &Broadcasts, &Names, &SlurmPorts, &Rdma, &Inventories],

@@ -1,4 +1,5 @@
-//! One folder for each probe: what it sends next, how its answers read, and the causes that it can name.
+//! One folder for each probe: what it sends next, how to read the answers, and the
+//! causes that it can name.
 
 mod agenda;
 pub mod agents;

@@ -16,12 +16,12 @@ use tokio::time::{Instant, timeout_at};
 use super::pace::{Pace, SLOT, SLOT_UNDER_LOAD};
 use crate::fleet::{CallError, Link};
 
-/// Calls whose replies may be on their way at once: more overflow the coordinator's sockets.
+/// The most calls in flight at once: more replies would overflow the coordinator's sockets.
 const FAN_OUT: usize = 64;
 
 pub struct Agents<'a> {
     pub links: ByHost<Option<AnyLink<'a>>>,
-    /// Those of agents that stopped answering, in case they come back.
+    /// The links of agents that stopped answering, in case they come back.
     stalled: BTreeMap<HostId, AnyLink<'a>>,
     /// How long an answer may be overdue.
     grace: Duration,
@@ -61,7 +61,7 @@ impl Link for AnyLink<'_> {
 }
 
 pub struct Answer<C: Call> {
-    /// Its place among the calls that were made.
+    /// The call's index among those that were made.
     pub place: usize,
     pub host: HostId,
     pub reply: C::Reply,
@@ -79,7 +79,7 @@ impl<'a> Agents<'a> {
         Self { links, stalled: BTreeMap::new(), grace, started, end, last_stamp_ms: 0 }
     }
 
-    /// The time from the start of the check. No two are equal, so they put measurements in order.
+    /// Milliseconds since the check began. Stamps never repeat, so they order the measurements.
     pub fn stamp(&mut self) -> u32 {
         self.last_stamp_ms = millis(self.started.elapsed()).max(self.last_stamp_ms + 1);
         self.last_stamp_ms
@@ -93,9 +93,11 @@ impl<'a> Agents<'a> {
         self.end.saturating_duration_since(Instant::now())
     }
 
-    /// Makes the calls, which should take up to `expected`, and returns the answers in the calls' order.
+    /// Makes the calls, which should take up to `expected`, and returns the answers
+    /// in the calls' order.
     ///
-    /// An agent that fails or falls silent leaves the check. A refusal is noted as `what` left undone.
+    /// An agent that fails or falls silent leaves the check.
+    /// A refusal is noted as `what` left undone.
     pub async fn ask<C: Call>(
         &mut self,
         record: &mut Record,
@@ -130,7 +132,7 @@ impl<'a> Agents<'a> {
                 "{} did not take part in {what}: {refusal}.",
                 words::nodes(hosts.iter().map(|host| record.name(*host)))
             );
-            // A site's own cap is a choice, unless it stops the probe that all rests on.
+            // A site's own cap does not fail the check, unless it stops the essential UDP probes.
             match refusal {
                 Refusal::OverCap(_) if C::NUMBER != Probe::NUMBER => record.note(note),
                 // RDMA that cannot be opened is reported as unchecked.
@@ -141,12 +143,13 @@ impl<'a> Agents<'a> {
         answers
     }
 
-    /// Makes calls whose failure takes nothing from the check.
+    /// Makes calls and ignores their failures.
     pub async fn tell<C: Call>(&self, calls: &[(HostId, C)]) {
         self.gather(calls, Duration::ZERO).await;
     }
 
-    /// Takes back those of `hosts` that fell silent and now answer on the same connection. Each gets one try.
+    /// Takes back those of `hosts` that fell silent and now answer on the same connection.
+    /// Each gets one try.
     pub async fn readmit(&mut self, record: &mut Record, hosts: impl Iterator<Item = HostId>) {
         let links: Vec<_> = hosts.filter_map(|host| self.stalled.remove_entry(&host)).collect();
         let until = (Instant::now() + self.grace / 2).min(self.end);
@@ -174,7 +177,7 @@ impl<'a> Agents<'a> {
         calls: &[(HostId, C)],
         expected: Duration,
     ) -> Vec<(usize, Option<Timed<C>>)> {
-        // A call that is meant to take its time says nothing about load.
+        // Only calls that should be instant show load by being slow.
         let pace = Pace::new(FAN_OUT, if expected.is_zero() { SLOT_UNDER_LOAD } else { SLOT });
         let mut outcomes = Vec::new();
         let mut pending = FuturesUnordered::new();
@@ -193,7 +196,7 @@ impl<'a> Agents<'a> {
         }
         let mut last_answer = Instant::now();
         loop {
-            // While most are silent the cause is shared, such as load, and it is too early to blame any.
+            // If most agents are silent the cause is shared, such as load, so wait longer.
             let grace =
                 if 2 * pending.len() > outcomes.len().max(2) { 3 * self.grace } else { self.grace };
             let give_up =

@@ -17,12 +17,13 @@ use super::order::{Order, Round};
 use crate::fleet::Link;
 use crate::job::Job;
 
-/// The broadcasts a second that all nodes of a network may cause together, where caches cannot be warmed.
+/// The broadcasts a second that all nodes of a network may cause together, where
+/// caches cannot be warmed.
 const RESOLUTIONS_PER_NETWORK: usize = 10_000;
 const RESOLUTIONS_PER_NODE: (usize, usize) = (20, 200);
-/// Into total silence, an agent's window lets this many probes a second through.
+/// The probes a second that an agent's send window allows when nothing answers.
 const SLOWEST_RATE: u32 = 1600;
-/// An echo after this long is not worth a number.
+/// Longer round trips are capped at this.
 const LONGEST_RTT_US: u32 = 60_000_000;
 /// How far a round trip may exceed the time spent probing before it counts as invented.
 const CLOCK_SLACK: Duration = Duration::from_secs(1);
@@ -31,11 +32,12 @@ const CLOCK_SLACK: Duration = Duration::from_secs(1);
 pub struct Batches {
     next_id: u32,
     began: Option<Instant>,
-    /// Batches with probes unaccounted for, and their places in the record. Late echoes still count.
+    /// Batches with probes unaccounted for, and their places in the record.
+    /// Late echoes still count.
     unsettled: BTreeMap<u32, usize>,
     /// The socket overruns that each host last reported, as responder and as sender.
     overruns: HashMap<(HostId, bool), u32>,
-    /// The pairs on IPoIB that have looked up their paths.
+    /// The IPoIB pairs that have already looked up their paths.
     primed: HashSet<(NetId, (HostId, HostId))>,
 }
 
@@ -94,7 +96,8 @@ impl Batches {
     }
 
     /// While IPoIB looks up the path to a new peer it keeps three packets and drops the rest
-    /// (`IPOIB_MAX_PATH_REC_QUEUE`). So each pair first makes one round trip, which counts only if it is lost.
+    /// (`IPOIB_MAX_PATH_REC_QUEUE`). So each pair first makes one round trip, which counts only if
+    /// it is lost.
     async fn prime(&mut self, agents: &mut Agents<'_>, record: &mut Record, orders: &[Order]) {
         let is_new = |order: &&Order| {
             let is_ipoib =
@@ -115,7 +118,8 @@ impl Batches {
         }
     }
 
-    /// Records the batches that are `wanted`, of orders that went out with consecutive ids at one moment.
+    /// Records the batches that are `wanted`, of orders that went out with
+    /// consecutive ids at one moment.
     fn take(
         &mut self,
         agents: &mut Agents<'_>,
@@ -153,8 +157,8 @@ impl Batches {
         }
     }
 
-    /// Dismisses an agent with impossible round trips: all waits follow the slowest one, so it
-    /// would leave no time to retest anyone.
+    /// Dismisses an agent that reports impossible round trips.
+    /// All waits scale with the slowest one, so such an agent would leave no time for retests.
     fn believes(
         &self,
         agents: &mut Agents<'_>,
@@ -171,7 +175,8 @@ impl Batches {
         is_possible
     }
 
-    /// Has the responders read all that is waiting, then the senders: only what is still missing is lost.
+    /// Has the responders and then the senders drain their sockets:
+    /// only what is still missing is lost.
     async fn settle(&mut self, agents: &mut Agents<'_>, record: &mut Record, first_id: u32) {
         let by_host = |end: fn(&Sample) -> HostId, record: &Record| {
             let mut ids = BTreeMap::<HostId, Vec<u32>>::new();
@@ -306,7 +311,8 @@ fn probe_calls(
     )
 }
 
-/// Where introductions work, only a few peers are ever cold and the agent's own cap is pace enough.
+/// The address resolutions a second for each node.
+/// Where introductions warm the caches, few peers need resolving and the agent's own cap is enough.
 fn resolution_pace(record: &Record, network: &Network) -> u32 {
     let can_introduce = |end: &&netcheck_core::model::Endpoint| {
         let raw = record.hosts[end.host]

@@ -8,7 +8,7 @@ use netcheck_proto::calls::{Introduce, Neighbour};
 
 use super::agents::{Agents, micros};
 
-/// Has both ends of each pair introduce themselves. Until all have, a probe would cause a broadcast.
+/// Has both ends of each pair introduce themselves, so that probes cause no ARP broadcasts.
 pub async fn introduce(
     agents: &mut Agents<'_>,
     record: &mut Record,

@@ -1,5 +1,5 @@
-//! The agents of one check, and the ways to make them act. All of a check's IO is here and in the
-//! `send` file of each probe.
+//! The agents of one check, and the calls to them.
+//! All of a check's IO is here and in the `send` file of each probe.
 
 mod agents;
 mod batches;

@@ -1,11 +1,11 @@
-//! What a check left out or did another way, said once.
+//! Notes on what a check skipped or did differently.
 
 use netcheck_core::model::{HostId, Record, WitnessPing};
 use netcheck_core::words;
 
 use crate::job::{Job, Probe};
 
-/// Once the agents have been reached.
+/// Adds the notes that are known once the agents have been reached.
 pub fn at_start(job: &Job, record: &mut Record) {
     note_missing_privileges(record);
     note_stalled_sysfs(record);
@@ -55,12 +55,12 @@ pub fn at_end(record: &mut Record) {
     }
 }
 
-/// The usual advice, to start the agent, does not fit one that was just seen to start.
+/// Notes launched agents that stay silent, for which the usual advice to start the agent is wrong.
 fn note_unheard_launches(job: &Job, record: &mut Record) {
     let is_silent = |id: &HostId| record.hosts[*id].is_unknown();
     let silent: Vec<_> = job.control_ports.keys().copied().filter(is_silent).collect();
     for &host in &silent {
-        // Having launched an agent, it is its own witness that it is up.
+        // The launch proves that the host is up, so it counts as its own witness.
         record.hosts[host].peer_pings.push(WitnessPing {
             witness: host,
             host_answered: true,

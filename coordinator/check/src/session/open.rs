@@ -26,9 +26,9 @@ pub struct Session<'a> {
     pub record: Record,
     pub agents: Agents<'a>,
     pub batches: Batches,
-    /// What opened the agents' runs.
+    /// The call that began the agents' runs.
     pub begin: Begin,
-    /// Told what the check is doing now.
+    /// Called with a description of each step as it starts.
     pub progress: &'a dyn Fn(&str),
 }
 
@@ -46,7 +46,7 @@ impl<'a> Session<'a> {
             timed: true,
             ..job.record()
         };
-        // Diagnosing and writing the report takes its time too.
+        // Reserve time for diagnosing and writing the report.
         let reserve = Duration::from_millis(200)
             + Duration::from_millis(2 * job.hosts.len().min(256) as u64)
             + Duration::from_micros(200) * job.hosts.len() as u32;
@@ -64,7 +64,7 @@ impl<'a> Session<'a> {
     /// Runs end with their connections, unless the fleet `keeps_connections`.
     pub async fn close(mut self, keeps_connections: bool) -> Record {
         notes::at_end(&mut self.record);
-        // Relays close along with everything else, so an agent behind one would not hear that the run is over.
+        // End relayed runs explicitly: their relays close too, so they would not see the close.
         let is_relayed = |host: &Host| host.agent.as_ref().is_some_and(|agent| agent.via.is_some());
         let closings: Vec<_> = self
             .record
@@ -124,12 +124,14 @@ fn begin(fleet: &impl Fleet, job: &Job) -> Begin {
     }
 }
 
-/// Responders answer whoever knows it, so it comes from the keys that the standard library draws from the system.
+/// The run's secret. Responders answer anyone who knows it, so it comes from the standard
+/// library's random hash keys.
 fn token() -> u64 {
     std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), SystemTime::now())
 }
 
-/// A node identity must show the agents that the run includes it, under whatever name Slurm has for it.
+/// A node identity must show the agents that the run includes it, under whatever
+/// name Slurm has for it.
 fn declared_nodes(fleet: &impl Fleet, job: &Job) -> String {
     if fleet.holder().role != Role::Node {
         return String::new();

@@ -51,7 +51,7 @@ pub fn order(fabric: &Fabric, from: HostId, to: HostId, purpose: Purpose) -> Ord
         Purpose::EveryFlow => (flows, 0),
         Purpose::Deep => (flows * DEEP_REPEATS, 0),
         Purpose::Timing | Purpose::HostTimingBrief => (5, 5),
-        // Where small probes go missing too, 16 flows can all be dead or unlucky.
+        // Use all flows where small probes are lost too, as 16 could all be dead or unlucky.
         Purpose::FullSizeAgain if fabric.pair(from, to).is_some_and(|it| it.stray_losses > 0) => {
             (flows, 0)
         }
@@ -77,7 +77,7 @@ pub fn order(fabric: &Fabric, from: HostId, to: HostId, purpose: Purpose) -> Ord
     }
 }
 
-/// A close look at a pair, whichever way gets an echo: a filtered port would pass for total loss.
+/// A retest in the direction that gets echoes, as a filtered port would look like total loss.
 pub fn close_look(fabric: &Fabric, a: HostId, b: HostId, purpose: Purpose) -> Order {
     let merit = |from: HostId, to: HostId| {
         let dir = fabric.pair(from, to).map(|pair| &pair.directions[usize::from(from > to)]);

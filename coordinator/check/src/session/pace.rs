@@ -6,15 +6,15 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 
-/// An exchange that takes longer is waiting for something, and makes way for the next.
+/// An exchange that takes longer is waiting for something, and gives up its slot.
 pub const SLOT: Duration = Duration::from_millis(50);
-/// Unless all of them take long: then it is load, and hurrying would only lose packets.
+/// The longest slot. If all exchanges are slow the cause is load, and hurrying would lose packets.
 pub const SLOT_UNDER_LOAD: Duration = Duration::from_millis(300);
 
 pub struct Pace {
     slots: Semaphore,
     longest_slot: Duration,
-    /// A running mean of how long the finished ones took.
+    /// A running mean of how long finished exchanges took.
     usual: Cell<Duration>,
     queued: Cell<usize>,
     last_start: Cell<Instant>,
@@ -37,7 +37,7 @@ impl Pace {
         if self.queued.get() > 0 { Instant::now() } else { self.last_start.get() }
     }
 
-    /// Runs `work` in its turn. It is made only then, so that ten thousand waiting calls stay small.
+    /// Runs `work` in its turn. The future is built only then, so 10,000 queued calls stay small.
     pub fn run<F: Future>(&self, work: impl FnOnce() -> F) -> impl Future<Output = F::Output> {
         self.queued.update(|queued| queued + 1);
         async move {

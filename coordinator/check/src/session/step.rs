@@ -9,9 +9,9 @@ use super::open::Session;
 type Work = Box<dyn for<'s> FnOnce(&'s mut Session<'_>) -> LocalBoxFuture<'s, ()>>;
 
 pub struct Step {
-    /// "rehearsing Slurm's messages"
+    /// What the step does, such as "rehearsing Slurm's messages".
     pub doing: String,
-    /// It is left undone unless the deadline leaves more than this.
+    /// The step is skipped unless more than this is left before the deadline.
     pub needs: Duration,
     work: Work,
 }
@@ -32,7 +32,7 @@ impl Step {
         Self { needs, ..self }
     }
 
-    /// Says whether there was time for it.
+    /// Runs the step, and returns whether there was time for it.
     pub async fn run(self, session: &mut Session<'_>) -> bool {
         if self.needs >= session.agents.time_left() {
             session.record.left_undone(format!(

@@ -13,7 +13,8 @@ use super::status::reach;
 use crate::config::Config;
 use crate::launch::Launcher;
 
-/// List the switch and port of every interface, by LLDP, and the cables that are out of place; sends no probes
+/// List the switch and port of every interface, by LLDP, and the cables that are out of place;
+/// sends no probes
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]

@@ -24,11 +24,18 @@ pub struct Args {
     /// Saved output of sdiag [default: take two samples now]
     #[arg(long, value_name = "FILE")]
     sdiag: Option<PathBuf>,
-    /// The release of Slurm, which decides how many RPCs it serves at once [default: that of its commands here, if live]
+    /// The release of Slurm, which decides how many RPCs it serves at once [default: that of its
+    /// commands here, if live]
     #[arg(long, value_name = "RELEASE")]
     slurm_version: Option<Version>,
     /// The time between the two samples
-    #[arg(long, value_name = "TIME", value_parser = duration, default_value = "5s", conflicts_with = "sdiag")]
+    #[arg(
+        long,
+        value_name = "TIME",
+        value_parser = duration,
+        default_value = "5s",
+        conflicts_with = "sdiag"
+    )]
     interval: Duration,
     /// [default: found as Slurm finds it]
     #[arg(long, value_name = "FILE")]

@@ -115,7 +115,7 @@ pub fn show(job: &Job, format: Format) -> Result<()> {
     output::print_styled(&page.finish())
 }
 
-/// What the storm will send, to be said before it does.
+/// A notice of what the storm will send, shown before it starts.
 pub fn storm_notice(job: &Job) -> String {
     let senders = match &job.storm_senders[..] {
         [] => format!("up to {}", words::count(storm::senders_at_most(job), "node")),

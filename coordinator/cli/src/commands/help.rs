@@ -67,7 +67,7 @@ pub fn complete(args: &Names, config: &Config) -> Result<()> {
     } else {
         conf.partition_names().collect()
     };
-    // A shell expands what it is offered.
+    // Offer only plain names, because a shell expands what it is offered.
     let plain = names
         .into_iter()
         .filter(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c)));

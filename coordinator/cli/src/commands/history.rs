@@ -74,7 +74,7 @@ struct Recurring<'a> {
     node: &'a str,
     /// The runs for one job count once.
     runs: usize,
-    /// The times that it went wrong after a run had found it sound, or that its link was seen to drop.
+    /// How often the node went wrong after a clean run, or its link was seen to drop.
     episodes: usize,
     kinds: BTreeSet<&'a str>,
     last: String,
@@ -129,7 +129,8 @@ pub fn run(args: &Args, config: &Config) -> Result<()> {
     }
 }
 
-/// The nodes that went wrong more than once or in several jobs, other than for their switch; the most frequent first.
+/// The nodes that went wrong more than once or in several jobs, other than for their switch;
+/// the most frequent first.
 fn recurring(runs: &[Run]) -> Vec<Recurring<'_>> {
     let (mut seen, mut nodes) = (HashSet::new(), BTreeMap::<&str, Recurring>::new());
     let (mut failing, mut jobs) =

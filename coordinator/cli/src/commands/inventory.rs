@@ -11,7 +11,7 @@ use super::selection::Selection;
 use super::status::reach;
 use crate::config::Config;
 
-/// Show the groups of like nodes, their ports and networks, and what is left out; sends no probes
+/// Show the hardware classes, their ports and networks, and what is left out; sends no probes
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]

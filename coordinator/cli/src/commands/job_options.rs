@@ -57,7 +57,8 @@ pub struct JobOptions {
     /// The nodes that send the storm [default: the first of up to four leaves]
     #[arg(long, value_name = "HOSTLIST")]
     pub storm_senders: Vec<String>,
-    /// The rate that the storm rises to, in frames a second; an agent's own cap still holds [default: 2000]
+    /// The rate that the storm rises to, in frames a second;
+    /// an agent's own cap still holds [default: 2000]
     #[arg(long, value_name = "RATE", value_parser = clap::value_parser!(u32).range(2..=20_000))]
     pub storm_rate: Option<u32>,
     /// The traffic class of RDMA probes, as in NCCL_IB_TC [default: 0]
@@ -85,7 +86,7 @@ pub fn duration(text: &str) -> Result<Duration> {
 }
 
 impl JobOptions {
-    /// With `offline`, nothing is sent to find it out.
+    /// Builds the job. With `offline`, nothing is sent on the network.
     pub fn job(&self, config: &Config, offline: bool) -> Result<Job> {
         let (site, mut notes) = (self.selection.site(config)?, Vec::new());
         let hosts = self.selection.hosts(config, &site, offline, &mut notes)?;
@@ -145,7 +146,8 @@ impl JobOptions {
         Ok(job)
     }
 
-    /// The topologies that were named, each with the network that it is tied to; otherwise the site's.
+    /// The topologies that were named, each with the network that it is tied to;
+    /// otherwise the site's.
     pub fn topologies<'a>(
         &'a self,
         config: &'a Config,
@@ -265,7 +267,8 @@ impl JobOptions {
     }
 }
 
-/// A filled link would slow those jobs, and they would pass for a slow link.
+/// Leaves out nodes with other users' jobs:
+/// the probe would slow them, and they would look like a slow link.
 fn spare_others_jobs(site: &Site, job: &mut Job) -> Result<()> {
     let busy = site.client(SLURM_TIMEOUT).nodes_of_others().context(
         "cannot tell which nodes run other people's jobs; `--force` measures bandwidth on all",

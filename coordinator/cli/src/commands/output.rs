@@ -53,7 +53,7 @@ impl Options {
         })
     }
 
-    /// A fault outranks the failure to write it down, so the verdict then still sets the exit status.
+    /// Writes the report. If that fails, a failing verdict still sets the exit status.
     pub fn show(&self, report: &Report) -> Result<Verdict> {
         match self.write(report) {
             Err(error) if report.verdict == Verdict::Fail => complain(&format!("{error:#}")),
@@ -63,7 +63,7 @@ impl Options {
     }
 
     fn write(&self, report: &Report) -> Result<()> {
-        // A file that cannot be written must not cost the report, nor a closed pipe the file.
+        // Write both outputs even if one fails: an unwritable file, or a closed pipe.
         let saved = self
             .save
             .as_ref()

@@ -29,7 +29,10 @@ enum Action {
     Init(Lifetime),
     /// Make identities in DIR/nodes, or renew the operator's
     #[command(group(
-        clap::ArgGroup::new("whom").args(["all", "nodes", "shared", "operator", "renew"]).required(true).multiple(true)
+        clap::ArgGroup::new("whom")
+            .args(["all", "nodes", "shared", "operator", "renew"])
+            .required(true)
+            .multiple(true)
     ))]
     Issue {
         #[command(flatten)]

@@ -12,17 +12,18 @@ use netcheck_slurm::allocation::{allocation, job_id, names};
 
 use crate::config::Config;
 
-/// How long slurmctld is waited for when nothing else can say what it knows.
+/// How long slurmctld is waited for when there is no other source.
 pub const SLURM_TIMEOUT: Duration = Duration::from_secs(8);
-/// And when slurm.conf will do.
+/// How long slurmctld is waited for when slurm.conf will do instead.
 pub const SLURM_BRIEF_TIMEOUT: Duration = Duration::from_millis(1500);
 
-/// The unknown names that get a suggestion.
+/// How many unknown names get a suggestion.
 const TYPOS: usize = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, clap::Args)]
 pub struct Selection {
-    /// The nodes, as a Slurm hostlist such as r1u[03-09]n[1-2] [default: inside an allocation, its nodes]
+    /// The nodes, as a Slurm hostlist such as r1u[03-09]n[1-2] [default: inside an
+    /// allocation, its nodes]
     #[arg(long, short = 'w', value_name = "HOSTLIST", group = "chosen")]
     pub nodes: Vec<String>,
     /// Every node that Slurm has, less those it knows to be down or powered off
@@ -49,7 +50,7 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// A slurm.conf that nobody named, and that the nodes do not come from, must not stand in the way of a check.
+    /// A broken slurm.conf does not stop a check, unless it was named or the nodes come from it.
     pub fn site(&self, config: &Config) -> Result<Site> {
         let is_named = self.slurm_conf.is_some() || config.slurm.conf.is_some();
         match Site::load(self.slurm_conf.as_deref(), &config.slurm) {
@@ -133,7 +134,8 @@ impl Selection {
         Ok(nodes)
     }
 
-    /// slurm.conf's nodes, and those that only slurmctld knows, less the ones that are known to be absent.
+    /// slurm.conf's nodes, and those that only slurmctld knows, less the ones that
+    /// are known to be absent.
     fn in_service(&self, site: &Site, offline: bool, notes: &mut Vec<String>) -> Result<Vec<Host>> {
         let timeout = if site.conf.nodes.is_empty() { SLURM_TIMEOUT } else { SLURM_BRIEF_TIMEOUT };
         let mut states = match (!offline).then(|| site.client(timeout).nodes()) {
@@ -199,7 +201,8 @@ impl Selection {
     }
 }
 
-/// slurmctld forgets a job minutes after its end. Then the accounting may know it, or the prolog's report.
+/// slurmctld forgets a job minutes after its end.
+/// Then the accounting may know it, or the prolog's report.
 fn nodes_of_job(id: &str, config: &Config, site: &Site) -> Result<Vec<String>> {
     let live = site.client(SLURM_TIMEOUT).job(id).map(|job| job.nodes);
     let some = |nodes: &Vec<String>| !nodes.is_empty();

@@ -38,7 +38,12 @@ enum Action {
 }
 
 #[derive(Debug, clap::Args)]
-#[command(group(clap::ArgGroup::new("what").args(["kind", "nodes", "switch", "network"]).required(true).multiple(true)))]
+#[command(group(
+    clap::ArgGroup::new("what")
+        .args(["kind", "nodes", "switch", "network"])
+        .required(true)
+        .multiple(true)
+))]
 struct Add {
     /// [default: all kinds]
     #[arg(
@@ -59,7 +64,12 @@ struct Add {
     #[arg(long)]
     network: Option<String>,
     /// How long it lasts, a year at most
-    #[arg(long = "for", value_name = "TIME", value_parser = humantime::parse_duration, default_value = "1day")]
+    #[arg(
+        long = "for",
+        value_name = "TIME",
+        value_parser = humantime::parse_duration,
+        default_value = "1day"
+    )]
     length: Duration,
     #[arg(long, value_name = "TEXT", default_value = "")]
     reason: String,
@@ -67,7 +77,7 @@ struct Add {
 
 pub fn run(args: Args, config: &Config) -> Result<()> {
     let path = config.silence_file.as_deref().context("there is no place for silences")?;
-    // Two admins at once must not lose each other's.
+    // Lock the folder, so that two admins at once do not lose each other's silences.
     let folder = File::open(path.parent().filter(|it| it.is_dir()).unwrap_or(".".as_ref()))?;
     for _ in (0..100).take_while(|_| folder.try_lock().is_err()) {
         std::thread::sleep(Duration::from_millis(10));

@@ -37,7 +37,12 @@ pub struct Args {
     #[arg(long, value_name = "ID", value_parser = allocation::job_id, group = "placed")]
     job: Option<String>,
     /// The most leaves that were asked for [default: the job's own]
-    #[arg(long, value_name = "N", requires = "placed", value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(
+        long,
+        value_name = "N",
+        requires = "placed",
+        value_parser = clap::value_parser!(u32).range(1..)
+    )]
     switches: Option<u32>,
     /// Print an Ansible inventory instead, with a rack for each leaf
     #[arg(long, conflicts_with_all = ["placed", "format"])]
@@ -79,7 +84,7 @@ pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
     findings.extend(netcheck_slurm::topology::review::findings(&topology, &spans, &site.conf));
     let unused = site.ignores_topology(&path);
     if let Some(why) = &unused {
-        // Nothing that is wrong with it holds a job up, unless it is asked about because it is to be used.
+        // Slurm ignores this file, so its faults are only `info` unless the user named it.
         findings
             .iter_mut()
             .filter(|_| args.topology.is_none())

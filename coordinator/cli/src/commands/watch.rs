@@ -33,18 +33,20 @@ use crate::config::Config;
 
 /// The time limit of a job that `--launch srun` makes, if its partition allows as much.
 const LONGEST_LAUNCH: Duration = Duration::from_secs(12 * 3600);
-/// Between checks, however long they take.
+/// The least pause between checks, however long they take.
 const REST: Duration = Duration::from_millis(100);
 /// The nodes look names up this seldom, to spare the name servers.
 const NAMES_EVERY: Duration = Duration::from_secs(60);
 const BURSTS_EVERY: Duration = Duration::from_secs(15 * 60);
-/// Slurm is asked for its nodes every so many checks, within these limits, and whenever one goes missing.
+/// Slurm is asked for its nodes every so many checks, within these limits, and
+/// whenever one goes missing.
 const SLURM_EVERY: (u32, Duration, Duration) =
     (10, Duration::from_secs(5), Duration::from_secs(60));
 
 /// Repeat the check, say when a finding appears or clears, and sum up on Ctrl-C
 ///
-/// The broadcast probes run every 15 minutes, unless --probes names them. SIGHUP rereads the config and the identity.
+/// The broadcast probes run every 15 minutes, unless --probes names them.
+/// SIGHUP rereads the config and the identity.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -141,7 +143,7 @@ pub fn run(args: &Args, config_path: Option<&Path>) -> Result<Verdict> {
 }
 
 impl Watch<'_> {
-    /// Returns at its end, or with the identity to go on under once the config has been read again.
+    /// Returns when the watch ends, or with a new identity once the config has been read again.
     async fn repeat(&mut self, fleet: &QuicFleet, hangup: &mut Signal) -> Result<Option<Identity>> {
         let slurm_every = (self.args.interval * SLURM_EVERY.0).clamp(SLURM_EVERY.1, SLURM_EVERY.2);
         let (mut names_due, mut slurm_due) = (Instant::now(), Instant::now() + slurm_every);
@@ -176,7 +178,7 @@ impl Watch<'_> {
             let before = std::mem::replace(&mut self.troubled, named.collect());
             if started >= slurm_due || !self.troubled.is_subset(&before) {
                 slurm_due = started + slurm_every;
-                // What was found in a node that has just been taken out is no news.
+                // A fault in a node that has just been taken out of service is not reported.
                 if self.follow_slurm().await
                     && !self
                         .troubled
@@ -202,7 +204,8 @@ impl Watch<'_> {
         }
     }
 
-    /// Says whether Slurm could be asked. Launched agents stay where they are.
+    /// Updates the nodes from Slurm, and returns whether it could.
+    /// Launched agents stay as they are.
     async fn follow_slurm(&mut self) -> bool {
         let (options, config) = (self.args.job.clone(), self.config.clone());
         if options.launch.is_some() {
@@ -230,7 +233,8 @@ impl Watch<'_> {
 
     fn take(&mut self, mut report: Report) -> Result<()> {
         let news = self.timeline.add(&report);
-        // Drops between checks, and faults that this check did not look for, belong in what is kept and served.
+        // Drops between checks, and faults that this check did not look for, belong in
+        // what is kept and served.
         let standing = self
             .timeline
             .incidents()

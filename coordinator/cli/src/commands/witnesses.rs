@@ -20,7 +20,8 @@ const ROLL_CALL: Duration = Duration::from_millis(600);
 /// The latest kept reports that are searched for the node.
 const REPORTS: usize = 8;
 
-/// The same job with some of the node's peers, if slurm.conf or the history knows any whose agents answer.
+/// The same job with some of the node's peers, if slurm.conf or the history knows any
+/// whose agents answer.
 pub fn borrow(options: &JobOptions, config: &Config, job: Job) -> Result<Job> {
     let ([node], None) = (&job.nodes().collect::<Vec<_>>()[..], options.launch) else {
         return Ok(job);

@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use crate::commands::job_options;
 
-/// Check a starting job's nodes, as Slurm's PrologSlurmctld or Prolog, or a failed one's, as an epilog
+/// Check a starting job's nodes, as Slurm's PrologSlurmctld or Prolog, or a
+/// failed one's, as an epilog
 ///
 /// Exits 0 unless it means to stop the job.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Drain nodes that are at fault, and have the job requeued [default: only log and keep the report]
+    /// Drain nodes that are at fault, and have the job requeued [default: only log
+    /// and keep the report]
     #[arg(long)]
     pub(super) enforce: bool,
     /// Try the hook as Slurm would run it, through to the right to drain, and say what to mend

@@ -47,7 +47,7 @@ impl Enforcer<'_> {
         }
     }
 
-    /// Where there is no job to stop. Returns what to say, and the drains that were made.
+    /// Enforces where there is no job to stop. Returns the message, and the drains that were made.
     pub fn without_job(&self, report: &Report, start: &Start) -> (String, Vec<Drain>) {
         let drained = match decision::decide(
             report,
@@ -83,7 +83,7 @@ impl Enforcer<'_> {
                 }
             })?;
             ledger.add(&drain.nodes, now);
-            // Without it, the limit still counts the nodes that are drained now.
+            // Without the ledger, the limit still counts the nodes that are drained now.
             let _ = self.history.remember(LEDGER, &ledger);
         }
         Ok(due)
@@ -102,8 +102,8 @@ pub fn what_it_would_do(report: &Report, start: &Start, settings: &Settings) -> 
     }
 }
 
-/// Prologs on one host take turns, so that the hourly limit holds. Locking a file that is there
-/// needs no disk space. Any user can hold that lock, so it is not waited for long.
+/// Prologs on one host take turns, so that the hourly limit holds.
+/// Locking an existing file needs no disk space. Any user can hold that lock, so the wait is short.
 fn take_turn(site: &Site) -> Option<File> {
     let file = File::open(site.path.clone().or(std::env::current_exe().ok())?).ok()?;
     for _ in 0..100 {

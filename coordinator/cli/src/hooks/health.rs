@@ -1,4 +1,5 @@
-//! `netcheck health`: a node checks itself while it is idle, drains itself, and returns once it has mended.
+//! `netcheck health`: a node checks itself while it is idle, drains itself, and
+//! returns once it has mended.
 
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
@@ -20,10 +21,10 @@ use crate::config::Config;
 use crate::hooks::enforce::{Enforcer, what_it_would_do};
 use crate::hooks::inquiry::Inquiry;
 
-/// Slurm starts it on all nodes in the same second. Each waits for its turn, a hundred to a second.
+/// Slurm starts the health check on all nodes at once, so they take turns, a hundred a second.
 const TURN: Duration = Duration::from_millis(10);
 const TURNS: usize = 1000;
-/// With its turn and its calls to Slurm, it stays inside NHC's 30 s.
+/// Together with the wait for a turn and the calls to Slurm, this stays inside NHC's 30 s.
 const DEADLINE: Duration = Duration::from_secs(10);
 /// With fewer nodes than this in a check, Slurm is asked which are awake.
 const QUORUM: usize = 4;
@@ -116,7 +117,7 @@ impl Health<'_> {
             }
             (false, Some(_)) => what_it_would_do(&report, &start, &self.config.prolog),
         };
-        // A fault that stands is kept once, and a witness's fault is its own to report.
+        // Keep a lasting fault's report only once. A witness reports its own faults.
         memory.last_fault =
             own.map(|it| format!("{} {}", it.kind, it.severity)).unwrap_or_default();
         let is_news = (&memory.last_fault, &memory.reason) != (&before.last_fault, &before.reason);
@@ -141,7 +142,7 @@ impl Health<'_> {
         if memory == before { Ok(()) } else { self.history.remember(&name, &memory) }
     }
 
-    /// Against the nodes of slurm.conf or, where too few of those answer, the ones that Slurm has awake.
+    /// Checks against the nodes of slurm.conf or, if too few answer, those that Slurm has awake.
     fn check(&self, until: Instant) -> Result<(Report, Start)> {
         let among = |site: &Site, mut nodes: Vec<String>| {
             nodes.extend((!nodes.contains(&self.node)).then(|| self.node.clone()));

@@ -16,7 +16,7 @@ use crate::commands::job_options::JobOptions;
 use crate::config::Config;
 use crate::measure::measure;
 
-/// The most nodes that a node counts the bad ones among, before it drains itself.
+/// The most nodes that a node checks, to see how many are bad, before it drains itself.
 const CENSUS: usize = 64;
 
 pub struct Inquiry<'a> {
@@ -24,13 +24,14 @@ pub struct Inquiry<'a> {
     pub config: &'a Config,
     pub site: &'a Site,
     pub start: &'a Start,
-    /// A job is about to start, so its broadcasts and its way to the controller are rehearsed.
+    /// A job is about to start, so its broadcasts and its path to the controller are rehearsed.
     pub is_launch: bool,
     pub until: Instant,
 }
 
 impl Inquiry<'_> {
-    /// Checks the job or, as Prolog, this node. Before acting on a fault that more nodes would settle, it asks them.
+    /// Checks the job or, as Prolog, this node.
+    /// If more nodes would settle a fault, it checks against them before acting.
     pub fn check(&self, enforces: bool) -> Result<Report> {
         let topologies = self.options.topologies(self.config, self.site, &mut Vec::new())?;
         let spans = topologies.first().map(|(_, topology)| topology.spans()).unwrap_or_default();
@@ -56,7 +57,8 @@ impl Inquiry<'_> {
         }
 
         let before = checked.len();
-        // Each node decides alone, so a bad one must see whether so many are bad that it is the fabric.
+        // Each node decides alone, so a bad one must see whether so many are bad
+        // that it is the fabric.
         if let Some(node) = self.start.node.as_ref().filter(|node| first.drain.contains(node)) {
             checked = circle(node, CENSUS.max(before) - 1);
         }
@@ -104,13 +106,15 @@ impl Inquiry<'_> {
             .collect()
     }
 
-    /// Only the look that `leads` rehearses the launch, so that a job causes one ARP burst and one call on the controller.
+    /// Only the check that `leads` rehearses the launch, so that a job causes one ARP burst and one
+    /// call on the controller.
     fn look_at(&self, nodes: &[String], leads: bool) -> Result<Report> {
         let hosts = nodes.iter().map(|name| self.site.host(name)).collect();
         let mut job: Job = self.options.job_of(hosts, self.config, self.site, Vec::new())?;
         (job.prolog_grade, job.controller_required, job.slurm_job) =
             (true, false, Some(self.start.job.clone()).filter(|id| !id.is_empty()));
-        // Where no job is concerned, a dead witness must not cost the controller a call from each of its peers.
+        // Without a job, do not ask Slurm:
+        // one dead witness would cause a call from each of its peers.
         job.asks_slurm &= job.slurm_job.is_some();
         if !leads {
             job.probes.retain(|probe| *probe != Probe::ArpBurst);
@@ -119,7 +123,7 @@ impl Inquiry<'_> {
         let identity = self.options.identity(self.config, &mut job)?;
         let now = Instant::now();
         job.deadline = self.until.saturating_duration_since(now);
-        // Silence that is judged in haste is no evidence.
+        // With too short a deadline, silence is no evidence.
         ensure!(job.deadline >= Duration::from_millis(500), "too little of the deadline was left");
         measure(identity, &job, self.site, now, &|_| {})
     }
@@ -130,7 +134,8 @@ fn unconfirmed(report: Report, why: &anyhow::Error) -> Report {
     Report::new(Record { unconfirmed: Some(why.to_string()), ..report.record })
 }
 
-/// A second look that was cut short before it found anything would read as if no fault had been seen.
+/// A second look that was cut short before it found anything would read as if no
+/// fault had been seen.
 fn unless_blank(second: Report) -> Result<Report> {
     let is_blank = second.findings.iter().all(|finding| finding.severity < Severity::Fail);
     ensure!(!(is_blank && second.record.unfinished), "a second look could not be finished");

@@ -1,4 +1,5 @@
-//! `netcheck prolog`: the check before a job. Whatever goes wrong with netcheck itself, the job runs.
+//! `netcheck prolog`: the check before a job.
+//! Whatever goes wrong with netcheck itself, the job runs.
 
 use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
@@ -28,7 +29,7 @@ const CHECKING_SHARE: f64 = 0.85;
 /// What the worker tells the thread that holds it to the deadline.
 enum News {
     Deadline(Duration),
-    /// netcheck could do what it was there for.
+    /// netcheck was able to do its work.
     Works,
     /// The line to log so far, and whether the job is to be stopped.
     Outcome(String, bool),
@@ -173,7 +174,7 @@ fn work(args: &Args, config: Option<PathBuf>, started: Instant, news: &Sender<Ne
         ));
         let told = slurm().comment(&start.job, &sentence);
         if stop {
-            // Only an interactive job has anyone listening.
+            // Ignore a failure: only an interactive job has anyone listening.
             let _ = slurm().notify(&start.job, &sentence);
         }
         if let Err(error) = told {
@@ -183,7 +184,7 @@ fn work(args: &Args, config: Option<PathBuf>, started: Instant, news: &Sender<Ne
     Ok(())
 }
 
-/// An incomplete check says why, as a hook can otherwise do nothing for months.
+/// An incomplete check says why, or a broken hook could go unnoticed for months.
 pub fn sum_up(report: &Report, took: Duration) -> String {
     let why = report
         .findings

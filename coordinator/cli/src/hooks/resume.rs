@@ -135,7 +135,7 @@ fn recheck(
     measure(identity, &job, site, Instant::now(), &output::progress)
 }
 
-/// Says whether it did.
+/// Returns the node to service, and says whether it did.
 pub fn resume(node: &NodeState, site: &Site) -> Result<bool> {
     let slurm = site.client(SLURM_TIMEOUT);
     // Someone may have taken the node over during the check.

@@ -20,7 +20,7 @@ use crate::measure::measure;
 
 /// Set for the run inside the hook's environment.
 pub const INSIDE: &str = "NETCHECK_SELF_TEST";
-/// Each key of slurm.conf, its context and the key that names its user.
+/// For each hook: its key in slurm.conf, its context, and the key that names its user.
 const HOOKS: [[&str; 3]; 2] = [
     ["PrologSlurmctld", "prolog_slurmctld", "slurmuser"],
     ["Prolog", "prolog_slurmd", "slurmduser"],

@@ -1,7 +1,8 @@
 # shellcheck shell=sh
 # Runs on each node: finds or receives the binary, and becomes a short-lived agent.
 # All that varies comes on standard input. The lines are joined into one and put in single quotes,
-# for any login shell to pass on, so each ends in its own separator and none holds a quote or a bang.
+# for any login shell to pass on, so each ends in its own separator and none holds a quote
+# or a bang.
 exec 2>&1;
 # srun stops feeding all nodes when one stops reading, so a node that gives up reads on.
 give_up() { echo "netcheck-launch ${SLURMD_NODENAME:--} failed: $1"; timeout 300 cat >/dev/null; exit 1; };

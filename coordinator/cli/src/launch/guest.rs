@@ -1,4 +1,5 @@
-//! The node's side of a launch: an agent whose identity comes on standard input and never touches a disk.
+//! The node's side of a launch: an agent whose identity comes on standard input and
+//! never touches a disk.
 
 use std::io::{Read, Write};
 use std::time::Duration;
@@ -21,9 +22,10 @@ pub struct Orders {
     pub settings: Settings,
 }
 
-/// `own` are the node's settings, whose caps hold for a guest too.
+/// `own` are the node's settings, whose caps hold for a launched agent too.
 pub fn serve(own: &Settings) -> Result<()> {
-    // A copied binary runs under the number of a file descriptor, which would puzzle whoever sees it in `ps`.
+    // A copied binary runs under the number of a file descriptor, which would puzzle
+    // whoever sees it in `ps`.
     rustix::thread::set_name(c"netcheck")?;
     let mut line = String::new();
     std::io::stdin().read_line(&mut line)?;

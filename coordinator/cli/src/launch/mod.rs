@@ -1,4 +1,5 @@
-//! Short-lived agents, started through ssh or srun for one command. They end when their standard input does.
+//! Short-lived agents, started through ssh or srun for one command.
+//! They end when their standard input does.
 
 pub mod guest;
 mod own_jobs;
@@ -45,7 +46,8 @@ pub fn allowance(nodes: usize) -> Duration {
     Duration::from_secs(30) + Duration::from_millis(100) * nodes.min(1000) as u32
 }
 
-/// Starts agents on the job's hosts by `until`, and notes in the job where each is. Returns the identity that they obey.
+/// Starts agents on the job's hosts by `until`, and notes in the job where each is.
+/// Returns the identity that they obey.
 pub fn start(
     launcher: Launcher,
     job: &mut Job,
@@ -114,7 +116,7 @@ pub fn start(
     Ok((Identity::from_pem(&operator)?, Launched { sessions, parting: PARTING }))
 }
 
-/// A reason that no other node shares gets its node's name back.
+/// Puts the node's name back into a failure reason that no other node shares.
 fn name_lone_failures(outcomes: &mut Outcomes) {
     let mut counts = HashMap::<String, usize>::new();
     for why in outcomes.values().filter_map(|outcome| outcome.as_ref().err()) {

@@ -8,14 +8,15 @@ use netcheck_slurm::jobs::Offer;
 
 use super::session::Outcomes;
 
-/// How long one may wait for its nodes.
+/// How long a job may wait for its nodes.
 const QUEUE_SECONDS: u32 = 10;
 /// Enough to start the agents and to end them.
 const SPARE: Duration = Duration::from_secs(180);
 /// Sites may refuse a job that names no memory, and their default may be the whole node's.
 const MEGABYTES: u64 = 256;
 
-/// Each job's nodes, and the options to try in turn. Nodes that Slurm would not give are put in `outcomes` instead.
+/// Each job's nodes, and the options to try in turn.
+/// Nodes that Slurm would not give are put in `outcomes` instead.
 pub fn plan<'a>(
     cluster: &[NodeState],
     offers: &[Offer],
@@ -73,7 +74,8 @@ pub fn plan<'a>(
                 is_in(node, "idle") == is_idle && own.iter().any(|it| it.partition == widest)
             })
             .collect();
-        // This user may be barred from some that hold them all, and EnforcePartLimits then refuses a list.
+        // Try partitions one by one: the user may be barred from some, and EnforcePartLimits
+        // then refuses a list.
         let holds_all = |offer: &&&Offer| {
             taken.iter().all(|(_, own)| own.iter().any(|it| it.partition == offer.partition))
         };

@@ -14,10 +14,10 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use super::guest::{HEARTBEAT, Orders, TAG};
 
-/// Stands for the node in a reason.
+/// The placeholder for the node's name in a failure reason.
 pub const SOME_NODE: &str = "NODE";
 const LINE_BYTES: u64 = 400;
-/// The launcher's own lines that are kept to explain failures with.
+/// The most lines of the launcher's own output that are kept to explain failures.
 const REMARKS: usize = 4096;
 
 /// For each node, its agent's control port, or why there is no agent.
@@ -33,7 +33,7 @@ pub struct Kit {
 
 pub struct Session {
     child: Child,
-    /// Takes whether any node lacks the binary. Dropping it closes the nodes' standard input.
+    /// Is sent whether any node lacks the binary. Dropping it closes the nodes' standard input.
     writer: Option<Sender<bool>>,
     /// What the launcher itself has said.
     pub remarks: Vec<String>,
@@ -46,7 +46,8 @@ pub fn script() -> String {
 }
 
 impl Session {
-    /// Runs a command that runs [`script`] on `nodes`, and waits until each has an agent or has failed.
+    /// Runs a command that runs [`script`] on `nodes`, and waits until each has an
+    /// agent or has failed.
     pub fn start(
         mut command: Command,
         nodes: &[&str],
@@ -58,7 +59,7 @@ impl Session {
         let mut child = command
             .spawn()
             .with_context(|| format!("cannot run {}", command.get_program().display()))?;
-        // It holds the pipe open, which would hide the end of the output.
+        // The command holds the pipe open, which would hide the end of the output.
         drop(command);
         let (stdin, kit) = (child.stdin.take().context("the launcher has no input")?, kit.clone());
         let ((writer, needs), (reader, lines)) = (mpsc::channel(), mpsc::sync_channel(64));
@@ -107,7 +108,8 @@ impl Session {
                 (None, None) if self.remarks.len() < REMARKS => self.remarks.push(text.into()),
                 (None, None) => {}
             }
-            // All nodes of a session read the same bytes, so the binary waits until all have said whether they need it.
+            // All nodes of a session read the same bytes, so the binary waits until all have said
+            // whether they need it.
             if heard.len() == nodes.len() && !std::mem::replace(&mut is_fed, true) {
                 let _ = self.writer.as_ref().map(|writer| writer.send(needs_binary));
             }
@@ -142,7 +144,8 @@ impl Session {
         nodes.iter().map(|node| (node.to_string(), outcome(node))).collect()
     }
 
-    /// The launcher's last word on a node, or else on anything. The name is left out, so that like failures read alike.
+    /// The launcher's last message about a node, or else its last of all.
+    /// The name is left out, so that equal failures read the same.
     fn reason(&self, node: &str, timed_out: bool) -> String {
         let names_it = |remark: &&String| remark.split([' ', ':', '@']).any(|word| word == node);
         let said = self
@@ -174,13 +177,13 @@ impl Session {
         self.writer = None;
     }
 
-    /// Waits for the launcher to end, and from `until` on makes it.
+    /// Waits for the launcher to end, and terminates it at `until`.
     pub fn reap(&mut self, until: Instant) {
         while Instant::now() < until && matches!(self.child.try_wait(), Ok(None)) {
             std::thread::sleep(Duration::from_millis(2));
         }
         if let Ok(None) = self.child.try_wait() {
-            // srun must be left to cancel its job.
+            // SIGTERM, so that srun can still cancel its job.
             let _ = kill_process(Pid::from_child(&self.child), Signal::TERM);
         }
     }

@@ -13,7 +13,7 @@ use netcheck_slurm::Site;
 use super::own_jobs;
 use super::session::{Kit, Outcomes, Session, script};
 
-/// The partitions that a job is tried in.
+/// The most partitions that a job is tried in.
 const PARTITIONS: usize = 4;
 /// Inherited from an allocation, these would shape the step like the user's own.
 const STEP_SHAPES: [&str; 10] = [

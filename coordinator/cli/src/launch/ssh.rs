@@ -9,9 +9,9 @@ use netcheck_core::model::Host;
 
 use super::session::{Kit, Outcomes, Session, script};
 
-/// Logins at once.
+/// Concurrent logins.
 const FAN_OUT: usize = 64;
-/// Each costs a process and two threads here for as long as the check lasts.
+/// Each host costs a process and two threads here for as long as the check lasts.
 const MOST_HOSTS: usize = 1024;
 
 pub fn launch(hosts: &[&Host], kit: &Arc<Kit>, until: Instant) -> Result<(Outcomes, Vec<Session>)> {
@@ -35,7 +35,7 @@ pub fn launch(hosts: &[&Host], kit: &Arc<Kit>, until: Instant) -> Result<(Outcom
     Ok((outcomes.into_iter().flatten().collect(), sessions))
 }
 
-/// By name, as the user would type it, so that ssh's settings for that host apply. Then at Slurm's address.
+/// Logs in by name, so that ssh's settings for that host apply; failing that, at Slurm's address.
 fn log_in(host: &Host, kit: &Arc<Kit>, until: Instant) -> Result<(Session, Outcomes)> {
     let name = host.hostname.as_ref().unwrap_or(&host.name);
     let start = |address| Session::start(command(name, address, until), &[&host.name], kit, until);

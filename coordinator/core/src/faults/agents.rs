@@ -1,18 +1,18 @@
-//! Faults of agents that take no part.
+//! Faults of agents that did not take part in the check.
 
 use crate::model::statistics::Count;
 
-/// Its agent stopped answering, and came back on the same connection.
+/// The host's agent stopped answering, then came back on the same connection.
 #[derive(Clone, Debug)]
 pub struct Stalled;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum AgentState {
-    /// Enough witnesses found nothing there.
+    /// Enough witnesses pinged the host and got no answer.
     Down,
     AgentStopped,
     ControlFiltered,
-    /// Nobody was able to look.
+    /// Too few witnesses were able to ping the host.
     Unknown,
     Refused(String),
     OtherVersion {

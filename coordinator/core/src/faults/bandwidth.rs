@@ -1,4 +1,4 @@
-//! Faults of links that carry too little.
+//! Faults of links with low bandwidth.
 
 use crate::infer::part::Part;
 use crate::model::Transfer;
@@ -7,7 +7,7 @@ use crate::model::thresholds::BANDWIDTH_SHARES;
 #[derive(Clone, Debug)]
 pub struct LowBandwidth {
     pub part: Part,
-    /// Its slower direction.
+    /// The rate of the slower direction.
     pub rate: Rate<()>,
     pub is_bidirectional: bool,
 }
@@ -18,9 +18,9 @@ pub struct Rate<U> {
     pub unit: U,
     pub is_inbound: bool,
     pub mbit: f64,
-    /// `None` without enough of its like.
+    /// The rate of its hardware class; `None` if the class has too few members to compare.
     pub expected: Option<f64>,
-    /// The transfer that did best.
+    /// The fastest transfer.
     pub best: Transfer,
     pub was_retested: bool,
 }

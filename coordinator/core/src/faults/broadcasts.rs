@@ -20,10 +20,10 @@ pub struct NoBroadcast;
 #[derive(Clone, Debug)]
 pub struct StormControl {
     pub reach: Reach,
-    /// Whether the limit is on the way in or out.
+    /// Whether the limit is on inbound or outbound broadcasts.
     pub side: Side,
     pub senders: Vec<HostId>,
-    /// Broadcasts that pass at once, and those that a launch and MPI's wire-up need.
+    /// How many broadcasts pass in one burst, and how many a launch and MPI's wire-up need.
     pub passes: usize,
     pub launch: usize,
     pub peers: usize,

@@ -38,7 +38,7 @@ pub enum RdmaPortState {
         physical: String,
         need: Need,
     },
-    /// It has a link, and waits to be set up.
+    /// The port has a link, but no subnet manager has configured it.
     NoManager {
         state: String,
         need: Option<Need>,
@@ -71,12 +71,12 @@ impl RdmaPortState {
     }
 }
 
-/// What shows that a port is no spare.
+/// The evidence that a port is needed, and not a spare.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Need {
-    /// It has an address, or is the node's only way onto InfiniBand.
+    /// The port has an address, or is the node's only InfiniBand connection.
     Own,
-    /// It is active on half of the like nodes or more, or on fewer.
+    /// The port is active on at least half of the nodes of its class (`Some`: on fewer).
     Most,
     Some,
 }
@@ -101,7 +101,7 @@ pub struct UnmetExpectation {
     pub of: Vec<String>,
 }
 
-/// What there is, and then what there should be.
+/// Each variant holds the actual value, then the expected one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Shortfall {
     Ports(Option<LinkLayer>, usize, usize),

@@ -6,7 +6,7 @@ use crate::model::{HostId, NetId, Why};
 
 #[derive(Clone, Debug)]
 pub struct ClockSkew {
-    /// Of the worst clock.
+    /// The offset of the worst clock.
     pub ahead_ms: i64,
     pub is_against_controller: bool,
 }
@@ -17,9 +17,9 @@ pub struct Intended(pub Vec<(Exception, Vec<HostId>)>);
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exception {
     Interface(String, Why),
-    /// Networks that all of some like nodes lack.
+    /// Networks that a whole hardware class lacks.
     Networks(Vec<NetId>),
-    /// RDMA ports that are down on all of them.
+    /// RDMA ports that are down on a whole hardware class.
     SparePorts(Vec<String>),
     StaticNeighbours(NetId),
 }
@@ -42,7 +42,7 @@ pub struct ConntrackFull(pub Conntrack);
 pub struct NoFreePort(pub u16, pub u16);
 
 impl NeighbourTableFull {
-    /// As sysctl spells it.
+    /// The address family, as sysctl spells it.
     pub fn family(&self) -> &'static str {
         if self.ipv6 { "ipv6" } else { "ipv4" }
     }

@@ -12,10 +12,10 @@ use crate::model::{HostId, NetId};
 pub struct MissingInterface {
     pub net: NetId,
     pub lack: Lack,
-    /// What its like call the interface, and how many of them have it.
+    /// The interface's name on the other nodes of the class, and how many of them have it.
     pub interface: String,
     pub others: usize,
-    /// So few lack it that it cannot be the way that some were built.
+    /// Too few nodes lack the interface for that to be by design.
     pub is_rare: bool,
 }
 
@@ -51,14 +51,14 @@ pub struct DeadMember {
     pub member: String,
 }
 
-/// The worst of its hosts'.
+/// A link's drops or errors in the last hour, from the worst of the affected hosts.
 #[derive(Clone, Debug)]
 pub struct UnstableLink(pub PortEvents);
 
 #[derive(Clone, Debug)]
 pub struct Renamed {
     pub usual: String,
-    /// The nodes of each other name.
+    /// The nodes that use each other name.
     pub others: BTreeMap<String, Vec<HostId>>,
 }
 

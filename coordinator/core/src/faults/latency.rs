@@ -8,10 +8,10 @@ use crate::model::{HostId, Thresholds};
 
 #[derive(Clone, Debug)]
 pub struct Flapping {
-    /// "probes" or "connections"
+    /// What was lost: "probes" or "connections".
     pub of: &'static str,
     pub count: Count,
-    /// How often it was seen to start.
+    /// How many separate dropouts were seen.
     pub drops: usize,
 }
 
@@ -32,15 +32,15 @@ pub struct UnplacedLoss(pub Count);
 #[derive(Clone, Debug)]
 pub struct Loss {
     pub sent: f64,
-    /// Leaving the part, and entering it.
+    /// Packets lost leaving the part, and entering it.
     pub lost: [f64; 2],
     pub burst: f64,
-    /// The weakest of the proofs that the part alone loses as much as it takes to fail.
+    /// The weakest evidence that this part alone loses enough to fail.
     pub proof: Proof,
 }
 
 impl Loss {
-    /// It fails, and more probes could still prove that the port alone loses that much.
+    /// The loss is a failure, and more probes could still prove that the port alone causes it.
     pub fn lacks_proof(&self, limits: &Thresholds) -> bool {
         self.one_way().passes(limits.loss_fail_percent)
             && self.proof.count.odds_above(limits.loss_fail_percent) < DRAIN_MARGIN
@@ -52,7 +52,7 @@ impl Loss {
         Count { sent: self.sent, lost: self.lost[0] + self.lost[1] }.in_bursts_of(self.burst)
     }
 
-    /// In the worse direction.
+    /// The loss in the worse direction.
     pub fn one_way(&self) -> Count {
         Count { sent: self.sent, lost: self.lost[0].max(self.lost[1]) }.in_bursts_of(self.burst)
     }
@@ -78,18 +78,18 @@ pub struct Proof {
 #[derive(Clone, Debug)]
 pub struct MtuHole {
     pub passes: u16,
-    /// One byte more is known not to pass.
+    /// A packet one byte larger is known not to pass.
     pub is_exact: bool,
     pub full: u16,
-    /// A router says so, and the kernel adapts.
+    /// A router reports the smaller MTU, so the kernel adapts.
     pub is_announced: bool,
 }
 
-/// The nodes of each MTU but the usual one.
+/// The nodes with an unusual MTU, by MTU.
 #[derive(Clone, Debug)]
 pub struct MtuMismatch(pub BTreeMap<u32, Vec<HostId>>);
 
-/// The figures of the slowest.
+/// The delay and round trip of the slowest host.
 #[derive(Clone, Debug)]
 pub struct SlowHost {
     pub delay_us: u32,

@@ -2,7 +2,7 @@
 
 use netcheck_proto::calls::Exchanged;
 
-/// The worst exchange.
+/// The result of the worst exchange.
 #[derive(Clone, Debug)]
 pub struct MessageTimeout {
     pub result: Exchanged,

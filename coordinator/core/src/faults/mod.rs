@@ -1,4 +1,4 @@
-//! What can be wrong, as types with their own figures. The report puts them into words.
+//! Every fault, as a variant of [`Fault`] with its own figures. `report::wording` describes them.
 
 mod agents;
 mod bandwidth;
@@ -59,7 +59,8 @@ faults! {
     DuplicateAddress, NoBroadcast, StormControl, ArpFlux,
     MissingAdapters, BadRdmaPorts, AdapterMismatch, UnmetExpectation,
     ClockSkew, Intended, PrivateBridges, NeighbourTableFull, ConntrackFull, NoFreePort,
-    MissingInterface, CarrierDropped, AddressChanged, NoCarrier, DeadMember, UnstableLink, Renamed, SlowerLink,
+    MissingInterface, CarrierDropped, AddressChanged, NoCarrier, DeadMember, UnstableLink,
+    Renamed, SlowerLink,
     Flapping, DeadFlows, HighLatency, UnplacedLoss, Loss, MtuHole, MtuMismatch, SlowHost,
     MessageTimeout, ProbePortFiltered, HostFirewall, PathFirewall,
     NameAtCoordinator, ResolverHangs, OwnName, NamesDisagree, ControllerName,

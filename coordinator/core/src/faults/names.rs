@@ -5,14 +5,14 @@ use std::net::IpAddr;
 
 use crate::model::{HostId, Lookup};
 
-/// On the host that leads the check.
+/// A node's name resolves wrongly on the coordinator's host.
 #[derive(Clone, Debug)]
 pub enum NameAtCoordinator {
     Hangs,
     Unknown,
-    /// The first such name leads to another node's agent.
+    /// The name leads to another node's agent. Holds the first such case.
     OtherNode(IpAddr, String),
-    /// It leads to the first address, and the node has the second.
+    /// The name resolves to the first address, but the node has the second.
     OtherAddress(IpAddr, IpAddr),
 }
 
@@ -37,7 +37,7 @@ pub struct NamesDisagree {
 #[derive(Clone, Debug)]
 pub struct ControllerName {
     pub controller: HostId,
-    /// The controller looked the nodes up, and not they it.
+    /// The controller's lookup of the nodes failed, rather than their lookup of the controller.
     pub by_controller: bool,
     /// What the first wrong lookup gave.
     pub address: Option<IpAddr>,

@@ -5,13 +5,13 @@ use std::net::IpAddr;
 use super::{DuplicateAddress, Fault};
 use crate::model::Record;
 
-/// How far a fault reaches, and so when its causes on several networks are one.
+/// How far a fault reaches, which decides whether its causes on several networks merge.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scope {
     Network,
     /// The networks that share a cable.
     Cable,
-    /// All networks of its hosts, each for itself.
+    /// Every network of the affected hosts, each on its own interface.
     Interfaces,
     /// The host as a whole, so that the finding is tied to no one network.
     Host,
@@ -30,7 +30,7 @@ impl Fault {
         }
     }
 
-    /// Two faults in one place are the same if this is, whatever their figures.
+    /// A key that ignores the figures: two faults in one place are the same if their keys match.
     pub fn identity(&self) -> (&'static str, &str) {
         (self.variant(), self.subject())
     }
@@ -50,7 +50,7 @@ impl Fault {
         }
     }
 
-    /// Whether a check made the measurements that would show it.
+    /// Whether the check made the measurements that would show this fault.
     pub fn could_show_in(&self, record: &Record) -> bool {
         match self {
             Self::LowBandwidth(_) => !record.transfers.is_empty(),

@@ -6,7 +6,7 @@ use crate::model::statistics::Count;
 #[derive(Clone, Debug)]
 pub enum RdmaPath {
     Silent(Side),
-    /// In the worse direction.
+    /// The count is that of the worse direction.
     Lossy(Side, Count),
     NoWrite {
         is_corrupt: bool,

@@ -4,7 +4,7 @@
 pub enum NodeDown {
     /// One machine, under one name or several.
     Host,
-    /// Its agent took part at first.
+    /// The host's agent took part at first, then went silent.
     Midway,
     Several,
     Rack,

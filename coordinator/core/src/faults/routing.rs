@@ -12,7 +12,7 @@ use crate::model::{HostId, NetId, WrongEntry};
 pub struct WrongNetmask {
     pub own: u8,
     pub usual: u8,
-    /// It leaves out a peer or the controller.
+    /// The netmask excludes a peer or the controller.
     pub is_cut: bool,
 }
 
@@ -26,7 +26,7 @@ pub struct SplitControl(pub BTreeMap<NetId, Vec<HostId>>);
 #[derive(Clone, Debug)]
 pub struct WrongNeighbour {
     pub first: WrongEntry,
-    /// Of the first entry's peer.
+    /// The address and real MAC of the first entry's peer.
     pub address: IpAddr,
     pub true_mac: Mac,
     pub peers: BTreeSet<HostId>,

@@ -2,7 +2,7 @@
 
 use crate::model::TcpPath;
 
-/// All are ways to slurmd, or to one slurmctld, or to srun.
+/// Blocked paths to one service: slurmd, one slurmctld, or srun.
 #[derive(Clone, Debug)]
 pub struct SlurmPortBlocked {
     pub paths: Vec<TcpPath>,

@@ -16,10 +16,10 @@ pub struct Blame {
     pub side: Side,
     /// The pairs that show the symptom, in order; never empty.
     pub pairs: Vec<(HostId, HostId)>,
-    /// How many pairs pass the part and do not show it.
+    /// How many pairs cross the part without showing the symptom.
     pub passing_pairs: usize,
     pub seen: Span,
-    /// The closest first.
+    /// Other explanations, the closest first.
     pub rivals: Vec<Rival>,
 }
 
@@ -34,7 +34,7 @@ pub struct Span {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rival {
     pub explanation: Explanation,
-    /// The natural logarithm of the odds against it.
+    /// The natural logarithm of the odds against this explanation.
     pub margin: f64,
 }
 
@@ -43,9 +43,9 @@ pub enum Explanation {
     Part(NetId, Part),
     /// Faults of single pairs, or chance.
     Coincidence,
-    /// A loss below the line, with bad luck or with other loss on the same paths.
+    /// Loss below the threshold, inflated by bad luck or by other loss on the same paths.
     SlighterLoss,
-    /// Some of its pairs have stopped losing, and the others were not tried since.
+    /// Some pairs have stopped losing packets, and the others were not retested since.
     StoppedLoss,
     /// Another failure on the same cables, which may reach further than it seems to.
     OtherFailure,
@@ -68,7 +68,7 @@ pub enum Explanation {
 pub struct Observation {
     pub from: HostId,
     pub to: HostId,
-    /// Trials and failures: packets for loss, and otherwise one look.
+    /// Trials and failures. For loss a trial is a packet; other symptoms have a single trial.
     pub count: Count,
     /// How often a trial fails on a healthy path.
     pub chance: f64,
@@ -76,12 +76,12 @@ pub struct Observation {
 }
 
 impl Observation {
-    /// One look, which never fails on a healthy path.
+    /// A single trial, of a kind that never fails on a healthy path.
     pub fn of((from, to): (HostId, HostId), is_bad: bool, seen: Span) -> Self {
         Self { from, to, count: Count::new(1, is_bad.into()), chance: 0.0, seen }
     }
 
-    /// It failed no more than a healthy path may.
+    /// The pair failed no more often than a healthy path may.
     pub fn is_good(&self) -> bool {
         self.count.share() < 1.5 * FAINTEST_LOSS
     }
@@ -92,7 +92,7 @@ impl Observation {
 }
 
 impl Span {
-    /// For evidence that has no time, and so adds none to a span that it joins.
+    /// The span of evidence without a time. Joining it to another span changes nothing.
     pub const NEVER: Self = Self { first_ms: u32::MAX, last_ms: 0 };
 
     pub fn of(moments: impl IntoIterator<Item = u32>) -> Self {
@@ -113,12 +113,12 @@ impl Span {
 }
 
 impl Rival {
-    /// One that the evidence does nothing to rule out.
+    /// A rival that the evidence does nothing to rule out.
     pub fn open(explanation: Explanation) -> Self {
         Self { explanation, margin: 0.0 }
     }
 
-    /// That `odd` nodes among `all` are meant to differ.
+    /// The rival that `odd` of `all` nodes differ by design.
     pub fn site_setup(odd: usize, all: usize) -> Self {
         let agreeing = if are_few(odd, all) { all - odd } else { 0 };
         Self { explanation: Explanation::SiteSetup, margin: AGREEMENT_WEIGHT * agreeing as f64 }
@@ -134,13 +134,13 @@ impl Blame {
         self.rivals.first().map_or(0.0, |rival| rival.margin)
     }
 
-    /// The other ends of its pairs.
+    /// The hosts of the failing pairs that lie outside the blamed part.
     pub fn witnesses(&self, layout: &Layout) -> BTreeSet<HostId> {
         let ends = self.pairs.iter().flat_map(|(a, b)| [*a, *b]);
         ends.filter(|host| !self.part.holds(layout, *host)).collect()
     }
 
-    /// Where only two switches are in view, the other one, whose uplink fits just as well.
+    /// With only two switches in the check, the other switch, whose uplink fits equally well.
     pub fn twin(&self, layout: &Layout) -> Option<SwitchId> {
         let Part::Uplink(own) = self.part else { return None };
         let is_apart = |other: SwitchId| {

@@ -14,17 +14,17 @@ pub struct Cause {
     pub fault: Fault,
     pub kind: Kind,
     pub severity: Severity,
-    /// The hosts that it lies in or cuts off, and the switches that it lies in.
+    /// The hosts that are at fault or cut off, and the switches at fault.
     pub hosts: Vec<HostId>,
     pub switches: Vec<String>,
-    /// The networks that it was seen on; none if it is not tied to any.
+    /// The networks that show the fault; empty if it is not tied to any.
     pub nets: Vec<NetId>,
-    /// Where it disturbs traffic.
+    /// The parts whose traffic the fault disturbs.
     pub claims: Vec<(NetId, Part)>,
-    /// The traffic that showed it; none for what a host says of itself.
+    /// The traffic that showed the fault; empty if a host reported the fault itself.
     pub blames: Vec<Blame>,
     pub seen: Span,
-    /// The closest first. With none, nothing has been ruled out.
+    /// Other explanations, the closest first. If empty, nothing has been ruled out.
     pub rivals: Vec<Rival>,
     /// Causes in the same place that only follow from this one.
     pub consequences: Vec<Cause>,
@@ -74,7 +74,10 @@ impl Cause {
         hosts.sort_unstable();
         let switches =
             parts().filter_map(Part::switch).map(|it| fabric.layout.switches[it].name.clone());
-        let has_left = matches!(blame.part, Part::Port(host) if matches!(fabric.record.hosts[host].contact, Contact::Lost(_)));
+        let has_left = matches!(
+            blame.part,
+            Part::Port(host) if matches!(fabric.record.hosts[host].contact, Contact::Lost(_))
+        );
         let cause = Self {
             switches: switches.collect(),
             nets: vec![blame.net],
@@ -92,7 +95,7 @@ impl Cause {
         self
     }
 
-    /// Says that it disturbs all of its hosts' traffic on these networks.
+    /// Marks all traffic of the cause's hosts on these networks as disturbed.
     pub fn claiming(mut self, nets: impl IntoIterator<Item = NetId>) -> Self {
         let mut hosts = self.hosts.clone();
         hosts.sort_unstable();
@@ -110,7 +113,7 @@ impl Cause {
         Self { seen, ..self }
     }
 
-    /// Its margin over the best rival.
+    /// The margin over the closest rival.
     pub fn margin(&self) -> f64 {
         self.rivals.first().map_or(0.0, |rival| rival.margin)
     }
@@ -120,7 +123,7 @@ impl Cause {
         self.rivals.iter().filter(|rival| rival.margin < CANDIDATE_MARGIN)
     }
 
-    /// It names one node, and other peers could rule out the rivals that keep it from a drain.
+    /// The cause names one node, and more peers could rule out the rivals that prevent a drain.
     pub fn needs_witnesses(&self) -> bool {
         let mut close = self.rivals.iter().filter(|rival| rival.margin < DRAIN_MARGIN);
         self.blames.first().is_some_and(|blame| matches!(blame.part, Part::Port(_)))
@@ -132,13 +135,13 @@ impl Cause {
             })
     }
 
-    /// It names one node, and a peer under the same leaf would tell that from the leaf's uplink.
+    /// The cause names one node, and a peer under the same leaf could rule out the leaf's uplink.
     pub fn needs_leaf_witness(&self) -> bool {
         self.blames.first().is_some_and(|blame| matches!(blame.part, Part::Port(_)))
             && self.candidates().any(|rival| matches!(rival.part(), Some(Part::Uplink(_))))
     }
 
-    /// The network that it is filed under.
+    /// The network that the finding is reported under.
     pub fn network(&self) -> Option<NetId> {
         self.nets
             .first()
@@ -146,12 +149,12 @@ impl Cause {
             .filter(|_| self.nets.len() == 1 || self.fault.scope() != Scope::Host)
     }
 
-    /// The first network that it was seen on. Only for a cause that has one.
+    /// The first network that showed the cause. Panics if the cause is tied to none.
     pub fn fabric<'a>(&self, evidence: &'a Evidence) -> &'a Fabric<'a> {
         evidence.fabric(self.blames.first().map_or_else(|| self.nets[0], |blame| blame.net))
     }
 
-    /// The pairs that it lies between, if it lies in no part.
+    /// The affected pairs, if the cause lies in no host or switch.
     pub fn lone_pairs(&self) -> &[(HostId, HostId)] {
         let of_pairs = self
             .blames

@@ -14,10 +14,11 @@ use super::symptom::Symptom;
 use crate::model::thresholds::{CONTROLLED_SILENCES, DROPPED_RUN};
 use crate::model::{ByNet, HostId, Kind, NetId, Purpose, Severity};
 
-/// What the hosts say of themselves comes first, then what follows a node or a switch, then single pairs.
+/// Faults that hosts report themselves come first, then those of a node or a switch, then
+/// those of single pairs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
-    /// What changed under the check.
+    /// What changed during the check.
     Changes,
     Names,
     Addresses,
@@ -36,7 +37,7 @@ pub enum Stage {
     Rdma,
     Bandwidth,
     Agents,
-    /// What hurts no traffic that was measured.
+    /// Configuration faults that hurt no measured traffic.
     Setup,
 }
 
@@ -61,23 +62,23 @@ fn explains(cause: &Cause, symptom: Symptom, fabric: &Fabric, (a, b): (HostId, H
         | Kind::ConfigDrift
         | Kind::KernelTable
         | Kind::RdmaPort => true,
-        // Full-size packets count only beside small ones that pass. A dropout that is over is no reason
-        // to stop looking for loss.
+        // Lost full-size packets count only if small ones passed, so a dropout cannot explain them.
+        // Nor is a past dropout a reason to stop looking for loss.
         Kind::Flapping => match symptom {
             Oversize => false,
-            // What gets through one way, time after time, shows that the link was up.
+            // Packets that keep arriving in one direction show that the link was up.
             NoEcho => pair.is_none_or(|it| {
                 let is_cut = |part| fabric.controlled_silences((a, b), part) >= CONTROLLED_SILENCES;
                 it.has_round_trip()
                     || it.batches.iter().filter(|batch| batch.arrived).count() < 2
                         && !claims(cause, fabric).any(is_cut)
             }),
-            // A carrier that drops loses probes in runs, and never one here and one there.
+            // A flapping carrier loses probes in runs, never one here and one there.
             Symptom::Loss => cause.blames.is_empty() && burst_length(pair) >= DROPPED_RUN,
             Symptom::DeadFlows => cause.blames.is_empty(),
             _ => true,
         },
-        // A few probes can all be lost by chance; one on every flow cannot.
+        // Loss can silence a few probes by chance, but not a probe on every flow.
         Kind::Loss | Kind::BadPath => {
             over_tcp
                 || symptom == Dropout
@@ -147,7 +148,7 @@ impl Causes {
         self.on_path(fabric, a, b).any(|cause| explains(cause, symptom, fabric, (a, b)))
     }
 
-    /// Some lasting cause other than delay spoils the traffic of `host` with all or most of its peers.
+    /// Whether a lasting cause, other than delay, spoils `host`'s traffic with all or most peers.
     pub fn troubles(&self, fabric: &Fabric, host: HostId) -> bool {
         let spoils = |cause: &&Cause| {
             cause.kind != Kind::Flapping && explains(cause, Symptom::SrunPort, fabric, (host, host))
@@ -158,7 +159,7 @@ impl Causes {
             .any(|cause| claims(cause, fabric).any(|part| part.holds(&fabric.layout, host)))
     }
 
-    /// Some cause loses packets of `host`, for good or now and then.
+    /// Whether some cause loses packets of `host`, constantly or intermittently.
     pub fn disturb(&self, fabric: &Fabric, host: HostId) -> bool {
         let loses = |cause: &&Cause| {
             cause.severity > Severity::Info
@@ -173,7 +174,7 @@ impl Causes {
             .any(|cause| claims(cause, fabric).any(|part| part.holds(&fabric.layout, host)))
     }
 
-    /// What is to blame for those of the bad `observations` that no cause explains yet.
+    /// Localises the bad `observations` that no cause explains yet.
     pub fn locate(
         &self,
         fabric: &Fabric,
@@ -183,7 +184,7 @@ impl Causes {
         localise(fabric, symptom, &self.unexplained(fabric, symptom, observations))
     }
 
-    /// The same on every network.
+    /// Like [`Self::locate`], on every network.
     pub fn follow<'a>(
         &self,
         evidence: &'a Evidence,
@@ -207,7 +208,7 @@ impl Causes {
     }
 }
 
-/// Where a cause disturbs a network. What spoils a cable spoils every network on it.
+/// The parts of a network that a cause disturbs. A bad cable affects every network on it.
 pub fn claims<'a>(cause: &'a Cause, fabric: &'a Fabric) -> impl Iterator<Item = &'a Part> {
     let is_of_the_cable = matches!(cause.kind, Kind::Loss | Kind::BadPath | Kind::Flapping);
     let is_here = move |net: &NetId| {

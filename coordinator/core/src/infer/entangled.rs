@@ -1,7 +1,7 @@
-//! Failures on the same cables spoil each other's witnesses, so each can be a rival of another.
+//! Doubts a cause when another failure on the same cables may have spoiled its witnesses.
 //!
-//! The localiser sees one symptom at a time, and clears a port's uplink on the word of its leaf-mates.
-//! The more else is wrong around them, the more of them it takes.
+//! The localiser sees one symptom at a time, and clears a port's uplink because other nodes of the
+//! leaf work. The more else is wrong nearby, the more such nodes it takes.
 
 use std::collections::BTreeSet;
 
@@ -36,7 +36,7 @@ fn is_in_doubt(evidence: &Evidence, cause: &Cause, all: &[Cause]) -> bool {
             && other.claims.iter().any(|(net, _)| fabric.on_same_cables.contains(net))
     };
     let beside = all.iter().filter(is_beside);
-    // What a host says of itself, such as a new address, also makes it a poor witness.
+    // A fault that a host reports itself, such as a new address, also makes it a poor witness.
     let is_failure = |other: &&Cause| {
         let adds_up = other.kind == Kind::Loss && cause.kind == Kind::Loss;
         other.severity >= if adds_up { Severity::Warn } else { Severity::Fail }
@@ -62,7 +62,8 @@ fn is_lossy(symptom: Symptom) -> bool {
     matches!(symptom, Symptom::Loss | Symptom::DeadFlows)
 }
 
-/// Several pairs lose packets, or an agent is heard and cannot be reached, and no part accounts for that.
+/// Whether there is loss that no part explains:
+/// on several pairs, or to an agent that answers peers but cannot be reached.
 fn has_unplaced_loss(fabric: &Fabric, all: &[Cause]) -> bool {
     let is_scattered = |it: &Cause| {
         it.lone_pairs().len() > 1
@@ -77,7 +78,8 @@ fn has_unplaced_loss(fabric: &Fabric, all: &[Cause]) -> bool {
     all.iter().any(is_scattered) || fabric.record.hosts.iter().any(is_out_of_reach)
 }
 
-/// One wrong line in the topology could put the host behind another failure, or a stranger among its mates.
+/// With few sound witnesses, one wrong line in the topology could hide that the host is behind
+/// another failure, or that a supposed leaf-mate is under another leaf.
 fn has_too_few_witnesses(
     fabric: &Fabric,
     cause: &Cause,
@@ -103,7 +105,7 @@ fn has_too_few_witnesses(
     let loses_too = |other: &&Cause| {
         is_lossy(other.blames[0].symptom) || other.blames[0].symptom == Symptom::NoEcho
     };
-    // A dead path can swallow the few flows that a silent host is pinged on.
+    // A dead path can drop all of the few flows that a silent host is pinged on.
     let may_be_unheard = cause.kind == Kind::NodeDown
         && others.iter().any(|it| it.blames[0].symptom == Symptom::DeadFlows);
     if may_be_unheard || is_lossy(cause.blames[0].symptom) && others.iter().any(loses_too) {

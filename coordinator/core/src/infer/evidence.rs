@@ -31,30 +31,29 @@ pub struct Fabric<'a> {
     pub net: NetId,
     pub network: &'a Network,
     pub layout: Layout<'a>,
-    /// What to call it in a sentence.
+    /// The network's name in report sentences.
     pub label: String,
     /// The pairs of nodes, by lower and higher host.
     pub pairs: Pairs,
-    /// Those with a controller that is no node, and only a witness.
+    /// Pairs with a controller that is not a node, and so serves only as a witness.
     controller_pairs: Pairs,
-    /// The pairs at each host, once they are asked for.
+    /// The pairs of each host, indexed on first use.
     pairs_at: OnceLock<HashMap<HostId, Vec<(HostId, HostId)>>>,
-    /// The networks that use the same cables and switches, itself among them.
+    /// The networks that use the same cables and switches, including this one.
     pub on_same_cables: Vec<NetId>,
-    /// The round trip of its quicker pairs, and of its slowest.
+    /// The round trip of the quicker pairs (10th percentile), and of the slowest pair.
     pub usual_rtt_us: u32,
     pub slowest_rtt_us: u32,
     pub slow_above_us: u32,
     pub usual_mtu: u32,
-    /// By host.
     signs: ByHost<SignsOfLife>,
 }
 
 #[derive(Clone, Copy, Default)]
 struct SignsOfLife {
-    /// It completed a round trip with anyone.
+    /// The host completed a round trip with some peer.
     works: bool,
-    /// Its responder has answered.
+    /// The host's responder has echoed a probe.
     responds: bool,
     answers_ping: bool,
 }
@@ -64,13 +63,13 @@ impl<'a> Evidence<'a> {
         Self::with_samples(record, &record.samples)
     }
 
-    /// For a record whose samples are kept elsewhere.
+    /// Like [`Self::new`], for a record whose samples are held separately.
     pub fn with_samples(record: &'a Record, all: &[Sample]) -> Self {
         let mut samples = ByNet::from(vec![Vec::new(); record.networks.len()]);
         for sample in all {
             samples[sample.net].push((pair_key(sample.from, sample.to), sample));
         }
-        // A map that is made in order is full, and moves no pair twice.
+        // Building the map from sorted input packs its nodes and moves each pair only once.
         let by_pair = |mut samples: Vec<((HostId, HostId), &Sample)>| {
             samples.sort_by_key(|(ends, _)| *ends);
             let pairs = samples.chunk_by(|a, b| a.0 == b.0).map(|own| {
@@ -175,7 +174,7 @@ impl<'a> Fabric<'a> {
         self.pairs.get(&ends).or_else(|| self.controller_pairs.get(&ends))
     }
 
-    /// The controller's pairs too.
+    /// The pairs of nodes, and those with the controller.
     pub fn all_pairs(&self) -> impl Iterator<Item = ((HostId, HostId), &Pair)> {
         self.pairs.iter().chain(&self.controller_pairs).map(|(ends, pair)| (*ends, pair))
     }
@@ -196,7 +195,7 @@ impl<'a> Fabric<'a> {
             .filter_map(|&(a, b)| Some(((a, b), self.pair(a, b)?)))
     }
 
-    /// The interface as it was last read, unless it has gone.
+    /// The host's interface in its latest inventory; `None` if it has disappeared.
     pub fn latest_interface(&self, host: HostId) -> Option<&'a Interface> {
         self.record
             .hosts
@@ -207,7 +206,7 @@ impl<'a> Fabric<'a> {
             .interface(self.end(host)?.index)
     }
 
-    /// The host itself says that it has no link here.
+    /// Whether the host itself reports no link on this network.
     pub fn is_link_down(&self, host: HostId) -> bool {
         self.latest_interface(host).is_some_and(|interface| !interface.is_live())
     }
@@ -254,7 +253,7 @@ impl<'a> Fabric<'a> {
         self.signs.get(host).is_some_and(|it| it.responds)
     }
 
-    /// The nodes before and after `host` in the job's order: without a topology, its likeliest rack-mates.
+    /// The nodes before and after `host` in job order: without a topology, its likely rack-mates.
     pub fn neighbours(&self, host: HostId) -> Vec<HostId> {
         let ends = &self.network.ends;
         let Ok(place) = ends.binary_search_by_key(&host, |end| end.host) else { return Vec::new() };
@@ -275,7 +274,7 @@ impl<'a> Fabric<'a> {
                 .is_none_or(|it| it.retested != [true; 2] || it.arrived == [true; 2]);
         }
         let ping = pair.directions.iter().filter_map(|direction| direction.ping).max();
-        // Only a few peers ping each host; what they found goes for the others.
+        // Only a few peers ping each host, so their result stands for the other pairs too.
         let is_filtered =
             |host: HostId| self.signs.get(host).is_some_and(|it| it.answers_ping && !it.responds);
         let both_arrive = pair.directions.iter().all(|direction| direction.arrived);
@@ -288,7 +287,7 @@ impl<'a> Fabric<'a> {
         match symptom {
             Symptom::NoEcho => match pair.outage() {
                 None => decide(false, pair.has_round_trip()),
-                // A pair that comes and goes is no witness either way.
+                // An intermittent pair counts as neither good nor bad.
                 Some(outage) => decide(
                     outage.retested == [true; 2]
                         && !self.is_connected(ends, pair)
@@ -302,7 +301,8 @@ impl<'a> Fabric<'a> {
                 if direction.answered {
                     return Some(false);
                 }
-                // The echoes of the other direction count only if they came at the same moment.
+                // Echoes in the other direction show a working link only if they
+                // came at the same moment.
                 let mut retests =
                     pair.batches.iter().filter(|it| it.dir == dir && it.purpose == Purpose::Reach);
                 let passed_then =
@@ -352,7 +352,7 @@ impl<'a> Fabric<'a> {
         }
     }
 
-    /// When full-size probes were lost while small ones passed beside them.
+    /// The times at which full-size probes were lost while small ones passed.
     pub fn oversize_moments(&self, pair: &'a Pair) -> impl Iterator<Item = u32> {
         let is_proof = |at_ms: &u32| {
             !self.record.timed

@@ -1,5 +1,5 @@
-//! The one place where causes are merged: a fault that shows on several networks is one finding, and
-//! so is a fault with its consequences.
+//! The one place where causes are merged:
+//! a fault that shows on several networks is one finding, and so is a fault with its consequences.
 
 use super::cause::Cause;
 use super::evidence::Evidence;
@@ -9,13 +9,13 @@ use crate::model::{HostId, Kind, NetId};
 
 pub fn distinct(evidence: &Evidence, causes: &[Cause]) -> Vec<Cause> {
     let mut kept = Vec::<Cause>::new();
-    // A source must be kept before what follows from it.
+    // Sorted so that each cause is kept before its consequences.
     let mut causes: Vec<&Cause> = causes.iter().collect();
     causes.sort_by_key(|it| (!it.lone_pairs().is_empty(), it.kind != Kind::Flapping));
     for cause in causes {
         if let Some(twin) = kept.iter_mut().find(|other| are_twins(evidence, other, cause)) {
             let mut lesser = cause.clone();
-            // One cable is one witness, so the better case stands for both and they do not add up.
+            // One cable is one witness: keep the stronger evidence, and do not add margins.
             if lesser.severity > twin.severity {
                 std::mem::swap(twin, &mut lesser);
             } else if lesser.severity == twin.severity
@@ -84,7 +84,7 @@ fn follows_from(evidence: &Evidence, cause: &Cause, source: &Cause) -> bool {
     match (source.kind, cause.kind) {
         // A full queue drops packets too; that is congestion and not a bad cable.
         (Kind::Latency, Kind::Loss) => is_within() && share_a_place(cause, source),
-        // A link that drops takes whatever pairs are in use at that moment.
+        // A flapping link hits whichever pairs are in use at that moment.
         (Kind::Flapping, Kind::Flapping) => is_within(),
         (Kind::Flapping, Kind::Loss) => {
             let is_narrower = cause.hosts.len() < source.hosts.len();

@@ -1,8 +1,8 @@
 //! From symptoms to causes. Nothing here does IO.
 //!
 //! `pair` and `evidence` arrange a record by network, `localise` finds the parts that explain a
-//! symptom, `causes` has the one order in which causes explain each other, and `merge` makes one
-//! of those that are the same fault.
+//! symptom, `causes` has the one order in which causes explain each other, and `merge` joins the
+//! causes that are the same fault.
 
 pub mod blame;
 pub mod cause;

@@ -7,7 +7,8 @@ use crate::model::statistics::Count;
 use crate::model::thresholds::{DEAD_FLOW_ODDS, OUTAGE_PROBES, OVERDUE_LOSSES};
 use crate::model::{Purpose, Sample};
 
-/// Probes on each flow in a deep test: 384 in all, of which 3% loss takes fewer than three once in 1,300.
+/// Probes per flow in a deep test: 384 in all.
+/// At 3% loss, only one test in 1,300 loses fewer than three.
 pub const DEEP_REPEATS: u16 = 6;
 /// An agent sends this many probes of one batch before the next batch has a turn.
 const STRIDE: u16 = 8;
@@ -16,21 +17,21 @@ const STRIDE: u16 = 8;
 pub struct Pair {
     /// From the lower host to the higher, and back.
     pub directions: [Direction; 2],
-    /// The least of its batches' median round trips: noise only ever adds delay.
+    /// The least median round trip of any batch, because noise only ever adds delay.
     pub rtt_us: Option<u32>,
     /// Probes that were lost outside deep tests.
     pub stray_losses: usize,
     pub deep: Option<Deep>,
     pub sizes: Sizes,
-    /// A bit for each purpose that it has been tested for.
+    /// One bit for each [`Purpose`] that the pair has been tested for.
     tested: u16,
     /// Batches that proved nothing. The planner gives up after a few.
     pub void_batches: u8,
-    /// Its batches of small probes, in order.
+    /// The batches of small probes, in order.
     pub batches: Vec<Batch>,
-    /// What its deep tests lost at random, in order.
+    /// The random loss in each deep test, in order.
     pub losses: Vec<RandomLoss>,
-    /// Set instead, where a deep test no longer saw the loss.
+    /// Replaces `losses` once a deep test no longer sees the loss.
     pub stopped: Option<StoppedLoss>,
     /// When full-size probes were lost in a retest.
     pub full_size_lost_ms: Vec<u32>,
@@ -47,9 +48,9 @@ pub struct Batch {
     pub count: Count,
     pub arrived: bool,
     pub unresolved: bool,
-    /// Echoes came both before and after the turn of the batches beside it.
+    /// Echoes came both before and after the other batches of the call had their turn.
     pub passed_throughout: bool,
-    /// It is a deep test that measured random loss, and met no outage.
+    /// The batch is a deep test that measured random loss and met no outage.
     pub measures_loss: bool,
 }
 
@@ -57,17 +58,17 @@ pub struct Batch {
 pub struct RandomLoss {
     pub at_ms: u32,
     pub count: Count,
-    /// Lost on the way from the lower host to the higher, and back.
+    /// Packets lost from the lower host to the higher, and back.
     pub by_direction: [f64; 2],
-    /// Over all lost probes, the length of the run of losses that each was in.
+    /// For each lost probe, the length of the run of losses that it was in, summed.
     pub run_lengths: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct StoppedLoss {
-    /// What was lost until then.
+    /// What was lost before the loss stopped.
     pub count: Count,
-    /// The last round that saw it, and the first that did not.
+    /// The last round that saw the loss, and the first that did not.
     pub between_ms: [u32; 2],
 }
 
@@ -75,7 +76,7 @@ pub struct StoppedLoss {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Outage {
     pub since_ms: u32,
-    /// The first retest, which was sent because the silence had been seen, and the latest batch.
+    /// When the silence was first retested, and when the latest batch was sent.
     pub retested_ms: Option<u32>,
     pub latest_ms: u32,
     pub retested: [bool; 2],
@@ -88,7 +89,7 @@ pub struct Direction {
     pub answered: bool,
     pub arrived: bool,
     pub retests: u8,
-    /// The longest that silence was waited out.
+    /// The longest wait for an echo that never came.
     pub waited_ms: u32,
     /// The sender knew the link address at least once.
     pub resolved: bool,
@@ -115,7 +116,7 @@ pub struct Sizes {
     pub largest_answered: u16,
     /// Sizes of which a whole batch was lost.
     pub silent: Vec<u16>,
-    /// A router said so, and the kernel adapts.
+    /// A router reported a smaller MTU, so the kernel adapts.
     pub announced: bool,
 }
 
@@ -130,9 +131,9 @@ impl Pair {
     pub fn add(&mut self, sample: &Sample) {
         let dir = usize::from(sample.from > sample.to);
         let answered = !sample.rtt_us.is_empty();
-        // Without these a batch that was cut short would pass for one that was lost.
+        // These halts are real failures. Any other only cut the batch short, which is no loss.
         let refused = matches!(sample.halt, Some(Halt::NoRoute | Halt::Filtered | Halt::TooBig));
-        // A lone echo may have met a passing queue.
+        // A single echo is too few to time, as it may have met a brief queue.
         let is_too_thin = sample.purpose == Purpose::Timing && sample.rtt_us.len() < 2;
         let counts = !sample.void && !is_too_thin && (sample.halt.is_none() || refused);
         let direction = &mut self.directions[dir];
@@ -182,7 +183,7 @@ impl Pair {
         let early = sample.lost.iter().filter(|number| **number < STRIDE).count();
         let late = sample.sent().saturating_sub(STRIDE.into());
         self.last_batch_ms = self.last_batch_ms.max(Some(sample.at_ms));
-        // Most pairs only ever have one.
+        // Saves memory: most pairs only ever have one batch.
         self.batches.reserve_exact(usize::from(self.batches.is_empty()));
         self.batches.push(Batch {
             at_ms: sample.at_ms,
@@ -196,7 +197,8 @@ impl Pair {
         });
     }
 
-    /// Once all samples are in: a loss has stopped if one round saw next to none of what was due.
+    /// Marks the loss as stopped if a round saw almost none of what was expected.
+    /// Call this once all samples are added.
     pub fn find_stopped_loss(&mut self) {
         let (burst, mut before, mut last_ms) = (burst_length([&*self]), Count::default(), 0);
         for round in self.losses.chunk_by(|a, b| a.at_ms == b.at_ms) {
@@ -230,7 +232,7 @@ impl Pair {
         outage
     }
 
-    /// It answered again after a retest had found it silent both ways.
+    /// The pair answered again after a retest had found it silent in both directions.
     pub fn has_recovered(&self) -> bool {
         let silent = self.batches.iter().filter(|batch| {
             batch.purpose == Purpose::Reach
@@ -248,7 +250,7 @@ impl Pair {
         self.losses.iter().map(|loss| loss.count).sum()
     }
 
-    /// The probes that measure no lasting loss, in the directions that ever get an echo.
+    /// Loss outside the tests of lasting loss, in the directions that ever got an echo.
     pub fn stray_loss(&self) -> Count {
         let counts = |batch: &&Batch| !batch.measures_loss && self.directions[batch.dir].answered;
         self.batches
@@ -263,7 +265,7 @@ impl Pair {
         self.tested & 1 << purpose as u16 != 0
     }
 
-    /// It has no round trip, and not merely because its batches proved nothing.
+    /// The pair has no round trip, and not merely because its batches proved nothing.
     pub fn is_silent(&self) -> bool {
         !self.has_round_trip() && self.directions.iter().any(|dir| dir.sent > 0 || dir.no_route)
     }
@@ -286,7 +288,7 @@ fn runs(sample: &Sample) -> impl Iterator<Item = usize> {
     sample.lost.chunk_by(|a, b| a.checked_add(1) == Some(*b)).map(<[u16]>::len)
 }
 
-/// It lost more probes in a row than its other losses can account for.
+/// Whether the sample lost more probes in a row than its loss rate can explain.
 fn has_outage(sample: &Sample) -> bool {
     let longest = runs(sample).max().unwrap_or(0);
     let rest = Count::new(sample.sent() - longest, sample.lost.len() - longest);

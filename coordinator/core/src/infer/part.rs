@@ -6,16 +6,16 @@ use super::evidence::Fabric;
 use super::pair::Pair;
 use crate::model::{HostId, Layout, Purpose, SwitchId};
 
-/// Switches go by their index in the layout, and lists of hosts ascend.
+/// Switches are indexes into the layout, and lists of hosts are in ascending order.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Part {
     /// A host's interface, its cable and its switch port.
     Port(HostId),
-    /// The way into a switch.
+    /// A switch's link to the rest of the network.
     Uplink(SwitchId),
     /// All traffic through a switch.
     Switch(SwitchId),
-    /// The way to hosts that work among themselves, and that no known switch fits.
+    /// The path to a group of hosts that reach each other, but match no known switch.
     HiddenUplink(Vec<HostId>),
     /// All traffic of these hosts.
     Nodes(Vec<HostId>),
@@ -32,7 +32,7 @@ pub enum Side {
 }
 
 impl Part {
-    /// Whether traffic between two hosts passes it.
+    /// Whether traffic between two hosts crosses this part.
     pub fn covers(&self, layout: &Layout, a: HostId, b: HostId) -> bool {
         match self {
             Self::Port(_) | Self::Nodes(_) | Self::Network => {
@@ -48,7 +48,7 @@ impl Part {
         }
     }
 
-    /// The same for one direction, and one of its sides.
+    /// Like [`Self::covers`], for traffic from `from` to `to` on one `side` of the part.
     pub fn carries(&self, layout: &Layout, side: Side, from: HostId, to: HostId) -> bool {
         self.covers(layout, from, to)
             && match side {
@@ -58,7 +58,7 @@ impl Part {
             }
     }
 
-    /// Whether it lies in `host` or cuts it off.
+    /// Whether the part lies in `host` or cuts it off.
     pub fn holds(&self, layout: &Layout, host: HostId) -> bool {
         match self {
             Self::Port(own) => *own == host,
@@ -69,7 +69,7 @@ impl Part {
         }
     }
 
-    /// The hosts that it lies in or cuts off.
+    /// The hosts that the part lies in or cuts off.
     pub fn hosts(&self, fabric: &Fabric) -> Vec<HostId> {
         match self {
             Self::Port(host) => vec![*host],
@@ -93,7 +93,7 @@ impl Part {
 }
 
 impl Fabric<'_> {
-    /// Those of [`Self::all_pairs`] that pass `part`.
+    /// The pairs, including the controller's, that cross `part`.
     pub fn pairs_through(&self, part: &Part) -> Vec<((HostId, HostId), &Pair)> {
         match part {
             Part::Port(host) => self.pairs_at(*host).collect(),
@@ -113,7 +113,7 @@ impl Fabric<'_> {
         pairs.filter(|(_, pair)| pair.has_round_trip())
     }
 
-    /// How often a retest of a pair failed while other traffic passed `part` without a loss.
+    /// How often a pair's retest failed while other traffic crossed `part` without loss.
     pub fn controlled_silences(&self, ends: (HostId, HostId), part: &Part) -> usize {
         let Some(pair) = self.pair(ends.0, ends.1) else { return 0 };
         let retests = pair.batches.iter().filter(|it| it.purpose == Purpose::Reach);
@@ -124,9 +124,9 @@ impl Fabric<'_> {
     }
 }
 
-/// The shortest way from `host` to `other` goes up as far as the switch.
+/// Whether the shortest path from `host` to `other` goes up as far as `switch`.
 fn climbs_to(layout: &Layout, switch: SwitchId, host: HostId, other: HostId) -> bool {
-    // Nothing is known of the way to a host that the topology leaves out, beyond the first switch.
+    // The path to a host that the topology leaves out is unknown beyond the first switch.
     let height = if layout.chain(other).is_empty() { 0 } else { layout.distance(host, other) };
     layout.chain(host).iter().take(height + 1).any(|above| *above == switch)
 }

@@ -3,9 +3,9 @@
 /// What can be wrong between two hosts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Symptom {
-    /// No round trip either way, in the latest retest.
+    /// No round trip in either direction, in the latest retest.
     NoEcho,
-    /// Probes get no echo although the host answers in other ways.
+    /// Probes get no echo, although the host answers other traffic.
     Filtered,
     Loss,
     DeadFlows,

@@ -9,10 +9,10 @@ use crate::model::statistics::commonest;
 use crate::model::thresholds::SETTLED_MARGIN;
 use crate::model::{HostId, SwitchId, pair_key};
 
-/// Pairs that are tried for each of two explanations, where only that one would fail them.
+/// How many pairs are tried for each of two explanations, among those that only it would fail.
 const DECIDERS: usize = 2;
 
-/// How much each host and leaf has had to do with a symptom. The calmest make the best witnesses.
+/// How much each host and leaf is involved in a symptom. The least involved are the best witnesses.
 pub struct Suspicion<'a> {
     fabric: &'a Fabric<'a>,
     of_host: HashMap<HostId, usize>,
@@ -42,7 +42,8 @@ impl<'a> Suspicion<'a> {
         (self.of_host.get(&host).copied().unwrap_or(0), leaf.copied().unwrap_or(0))
     }
 
-    /// Two calm peers at each distance from `suspect`: in its leaf, under each switch above that, and beyond.
+    /// The two least suspect peers at each distance from `suspect`:
+    /// in its leaf, under each higher switch, and beyond.
     pub fn witnesses(&self, suspect: HostId, is_usable: impl Fn(HostId) -> bool) -> Vec<HostId> {
         let (fabric, layout) = (self.fabric, &self.fabric.layout);
         let is_usable = |host: &HostId| {
@@ -73,13 +74,13 @@ impl<'a> Suspicion<'a> {
             };
             chosen.push(first);
             let rest = ring.iter().copied().filter(|host| !chosen.contains(host));
-            // From another leaf where there is one, so that a single uplink cannot spoil both.
+            // Prefer another leaf for the second witness, so that one uplink cannot spoil both.
             chosen.extend(rest.min_by_key(|host| (layout.are_mates(first, *host), calm(host))));
         }
         chosen
     }
 
-    /// Pairs that would tell a blame from its close rivals. `is_due` is told the rival too.
+    /// Pairs that would tell a blame from its close rivals. `is_due` gets the rival and the pair.
     pub fn deciders(
         &self,
         blame: &Blame,
@@ -102,7 +103,7 @@ impl<'a> Suspicion<'a> {
                 .into_iter()
                 .flatten()
                 .filter(|part| **part != Part::Network);
-            // Those on which the two differ first.
+            // Hosts that only one of the two parts holds come first.
             let is_shared = |host: &HostId| {
                 blame.part.holds(layout, *host) && other.is_some_and(|it| it.holds(layout, *host))
             };
@@ -129,7 +130,7 @@ impl<'a> Suspicion<'a> {
                 covers(Some(&blame.part), pair) != covers(other, pair)
                     && is_due(other, pair.0, pair.1)
             });
-            // Those that are being sent anyway, then the calmest.
+            // Prefer pairs that are already chosen, then the least suspect.
             pool.sort_by_key(|(a, b)| (!chosen.contains(&(*a, *b)), self.of(*a).min(self.of(*b))));
             let (own, others): (Vec<_>, Vec<_>) =
                 pool.into_iter().partition(|pair| !covers(other, pair));
@@ -139,7 +140,7 @@ impl<'a> Suspicion<'a> {
     }
 }
 
-/// Up to `most` hosts that between them touch the most pairs. Of a pair that stands alone, both ends are suspect.
+/// Up to `most` hosts that together touch the most pairs. Both ends of a lone pair are suspects.
 pub fn suspects(pairs: &[(HostId, HostId)], most: usize) -> Vec<HostId> {
     let (mut rest, mut chosen) = (pairs.to_vec(), Vec::new());
     while chosen.len() < most {

@@ -8,7 +8,7 @@ use super::{Agent, Endpoint, HostId, Network, Record};
 
 pub struct Cabling<'a> {
     record: &'a Record,
-    /// By the name and the chassis that it gave. Switches may all have kept their maker's name.
+    /// Switch names, by announced name and chassis: switches may all have the factory name.
     names: HashMap<(&'a str, &'a str), String>,
 }
 
@@ -21,7 +21,7 @@ pub struct SwitchPort {
 }
 
 impl Agent {
-    /// The ports that have cables, below an interface.
+    /// The physical ports below an interface.
     pub fn physical_ports<'a>(&'a self, interface: &'a Interface) -> Vec<&'a Interface> {
         let port = self.port_of(interface);
         let uplinks = port.uplinks.iter().filter_map(|index| self.inventory.interface(*index));
@@ -63,7 +63,7 @@ impl<'a> Cabling<'a> {
         self.names.is_empty()
     }
 
-    /// A frame that has run out on a live link may be from where the cable was before.
+    /// Ignores an expired LLDP frame on a live link, as the cable may have been moved since.
     pub fn switch_port(&self, host: HostId, nic: &Interface) -> Option<SwitchPort> {
         let cables = &self.record.hosts[host].agent.as_ref()?.inventory.cables;
         let Cable { switch, chassis, port, .. } =
@@ -89,7 +89,7 @@ impl<'a> Cabling<'a> {
         (!switches.is_empty()).then(|| switches.into_iter().collect::<Vec<_>>().join("+"))
     }
 
-    /// Each with its hosts, ascending.
+    /// Each leaf with its hosts, in ascending order.
     pub fn leaves(&self, network: &Network) -> BTreeMap<String, Vec<HostId>> {
         let mut leaves = BTreeMap::<String, Vec<HostId>>::new();
         for end in &network.ends {

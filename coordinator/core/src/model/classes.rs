@@ -1,4 +1,4 @@
-//! Like nodes: those with the same hardware, among which alone a difference can be a fault.
+//! Hardware classes: nodes with the same hardware. A difference is a fault only within a class.
 
 use std::collections::BTreeMap;
 
@@ -22,7 +22,7 @@ const NO_PRODUCT: [&str; 7] = [
 
 pub struct HardwareClasses<'a> {
     pub groups: Vec<HardwareClass<'a>>,
-    /// For each host that has one, the index of its group.
+    /// The index of each host's class, if it has one.
     places: ByHost<Option<usize>>,
 }
 
@@ -32,9 +32,9 @@ pub struct HardwareClass<'a> {
     pub group: Option<&'a Group>,
     pub product: Option<&'a str>,
     pub features: &'a [String],
-    /// Ascending.
+    /// In ascending order.
     pub hosts: Vec<HostId>,
-    /// Nodes without an agent that may belong too.
+    /// How many nodes without an agent may also belong to the class.
     pub unasked: usize,
 }
 
@@ -65,7 +65,7 @@ impl<'a> HardwareClasses<'a> {
             } else {
                 (product, &record.hosts[host].features[..])
             };
-            // A host whose hardware could not be read seems to lack it.
+            // A host whose sysfs stalled would seem to lack hardware, so it is classed apart.
             let key = (group.map(|it| &it.name), product, features, agent.inventory.sysfs_stalled);
             let place = *known.entry(key).or_insert_with(|| {
                 let unasked = unasked.get(&listing(host)).copied().unwrap_or(0);
@@ -88,18 +88,18 @@ impl<'a> HardwareClasses<'a> {
 }
 
 impl HardwareClass<'_> {
-    /// Otherwise nothing is known of their hardware, and they may be several models.
+    /// Whether the hardware is identified. If not, the class may mix several models.
     pub fn is_known(&self) -> bool {
         self.group.is_some() || self.product.is_some() || !self.features.is_empty()
     }
 
-    /// Whether `some` of `all` are wrong to differ from the rest.
+    /// Whether `some` of `all` nodes are few enough that differing from the rest is a fault.
     pub fn are_exceptions(&self, some: usize, all: usize) -> bool {
         some + AGREEING_NODES <= all
             && if self.is_known() { 2 * some <= all } else { are_odd(some, all) }
     }
 
-    /// The level that all should reach, given each one's. On the same hardware, what two reach all can.
+    /// The level that every node should reach. On known hardware, that is the best level two share.
     pub fn standard<T: Ord + Clone>(&self, mut levels: Vec<T>) -> Option<T> {
         levels.sort_unstable();
         if self.is_known() {
@@ -111,7 +111,7 @@ impl HardwareClass<'_> {
         (agreeing >= AGREEING_NODES && are_odd(below, levels.len())).then(|| usual.clone())
     }
 
-    /// "DGX H100"
+    /// The class's name in a report, such as "DGX H100".
     pub fn label(&self) -> String {
         let features = (!self.features.is_empty()).then(|| self.features.join(","));
         match (self.group, self.product, features) {

@@ -1,4 +1,5 @@
-//! The `[[group]]` tables of the config: nodes that the site calls alike, and what they must have.
+//! The config's `[[group]]` tables:
+//! hardware classes that the site defines, and what they must have.
 
 use netcheck_proto::inventory::LinkLayer;
 use serde::{Deserialize, Serialize};

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ids::HostId;
 
-/// As many as the kernel lets ride on each other.
+/// The deepest stack of interfaces that the kernel allows.
 const STACKED_INTERFACES: usize = 8;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -22,26 +22,26 @@ pub struct Host {
     /// Slurm's Features and Gres, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub features: Vec<String>,
-    /// The group of the config that lists it.
+    /// The config group that lists this host.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
-    /// Where slurm.conf has its slurmd and its slurmctld listen, if it has them run there.
+    /// The ports of slurmd and slurmctld in slurm.conf, if they run on this host.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub slurmd_port: Option<u16>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub slurmctld_ports: Option<(u16, u16)>,
-    /// It is in the check only as a witness for a node that would be alone.
+    /// The host is checked only as a witness for a node that would otherwise be alone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub borrowed: bool,
     /// False for a controller that runs no jobs.
     pub in_job: bool,
     pub resolution: Resolution,
-    /// The other node whose agent answered at that address.
+    /// The other node whose agent answered at this host's address.
     pub answered_by: Option<String>,
     pub contact: Contact,
-    /// What peers found when they looked for it.
+    /// The results of peers' pings, if the agent was silent.
     pub peer_pings: Vec<WitnessPing>,
-    /// The queries that peers sent to its agent, because that could not be reached or dropped out.
+    /// The queries that peers sent to the agent, if it was unreachable or dropped out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub queries: Option<QueryCount>,
     pub agent: Option<Agent>,
@@ -52,12 +52,12 @@ impl Host {
         Self { name: name.into(), dial: name.into(), in_job: true, ..Default::default() }
     }
 
-    /// Its agent took part to the end, under this name or another.
+    /// The host's agent took part to the end, under this name or another.
     pub fn was_checked(&self) -> bool {
         matches!(self.contact, Contact::Reached | Contact::SameHost(_))
     }
 
-    /// Nothing is known of its interfaces, under this name or another.
+    /// Nothing is known of the host's interfaces, under this name or another.
     pub fn is_unknown(&self) -> bool {
         self.agent.is_none() && !matches!(self.contact, Contact::SameHost(_))
     }
@@ -102,7 +102,7 @@ pub enum Contact {
         coordinator: String,
     },
     Busy,
-    /// It took part at first.
+    /// The agent took part at first, then dropped out.
     Lost(String),
     /// A short-lived agent could not be started there.
     NotLaunched(String),
@@ -120,13 +120,13 @@ pub struct WitnessPing {
     pub witness: HostId,
     pub host_answered: bool,
     pub agent_answered: bool,
-    /// Whether it was asked for its link address; `None` from another link.
+    /// Whether the witness could ask for the host's link address; `None` if on another link.
     #[serde(default)]
     pub link_asked: Option<bool>,
     /// slurmd's port was tried too.
     #[serde(default)]
     pub slurmd_tried: bool,
-    /// netcheck's probe port refused it.
+    /// The host refused the ping at netcheck's probe port.
     #[serde(default)]
     pub port_closed: bool,
     /// When the witness gave its answer, from the start of the check.
@@ -139,7 +139,7 @@ pub struct Agent {
     pub greeting: Greeting,
     pub inventory: Inventory,
 
-    /// Where its control connection went, and the peer that relayed it.
+    /// The address of the control connection, and the peer that relayed it, if any.
     pub address: IpAddr,
     pub via: Option<HostId>,
     #[serde(with = "humantime_serde")]
@@ -149,22 +149,22 @@ pub struct Agent {
     pub listener_port: Option<u16>,
     /// The slowest answer to a call that needs no waiting.
     pub slowest_call_us: u32,
-    /// Its RDMA ports at the end of the check.
+    /// The RDMA ports as read at the end of the check.
     pub rdma_after: Vec<RdmaPort>,
     /// The latest reading of a host that was read again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub later: Option<LaterInventory>,
-    /// When its clock was last read, if that was after the start.
+    /// When the agent's clock was read again, if it was.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub clock_read_ms: Option<u32>,
-    /// When it dropped out, if it did.
+    /// When the agent dropped out, if it did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lost_ms: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LaterInventory {
-    /// From the start of the check.
+    /// When it was read, from the start of the check.
     pub at_ms: u32,
     pub inventory: Inventory,
 }

@@ -1,4 +1,4 @@
-//! The words that a report is sorted by. They are part of the JSON contract.
+//! Kinds, severities and verdicts. Their names are part of the JSON contract.
 
 use std::fmt;
 
@@ -66,7 +66,7 @@ pub enum Verdict {
 }
 
 impl Kind {
-    /// It spoils traffic without stopping all of it, so it is no reason for a pair to stay silent.
+    /// The fault degrades traffic without stopping it, so it cannot explain a silent pair.
     pub fn lets_some_through(self) -> bool {
         matches!(
             self,
@@ -93,13 +93,13 @@ impl Verdict {
         }
     }
 
-    /// As monitoring plugins have it.
+    /// The exit status, by the convention of monitoring plugins.
     pub fn exit_status(self) -> u8 {
         self as u8
     }
 }
 
-/// These read in text as they do in JSON.
+/// Implements `Display` with the names that the JSON uses.
 macro_rules! display_as_serialized {
     ($($name:ty),*) => {$(
         impl fmt::Display for $name {

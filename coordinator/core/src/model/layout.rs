@@ -23,7 +23,7 @@ impl<'a> Layout<'a> {
         };
         let mut switches: Vec<_> = record.switches.iter().filter(is_tied).collect();
         if switches.is_empty() {
-            // Any topology tells which nodes stand together, which is all that matters without a network.
+            // Without a network, any topology will do: it need only say which nodes are close.
             let first = record
                 .switches
                 .first()
@@ -42,7 +42,7 @@ impl<'a> Layout<'a> {
         Self { switches, chains }
     }
 
-    /// Empty for a witness that is none of the record's hosts.
+    /// The switches above `host`, the lowest first. Empty for the coordinator.
     pub fn chain(&self, host: HostId) -> &[SwitchId] {
         self.chains.get(host).map_or(&[], Vec::as_slice)
     }
@@ -55,7 +55,7 @@ impl<'a> Layout<'a> {
         self.leaf(a).is_some() && self.leaf(a) == self.leaf(b)
     }
 
-    /// The place in `host`'s chain of the first switch that `other` is below too.
+    /// The index in `host`'s chain of the first switch that is also above `other`.
     pub fn distance(&self, host: HostId, other: HostId) -> usize {
         self.chain(host).iter().take_while(|switch| !self.chain(other).contains(switch)).count()
     }

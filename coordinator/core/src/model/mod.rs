@@ -1,4 +1,4 @@
-//! Hosts, networks, switches and measurements: plain data that imports nothing above it.
+//! Hosts, networks, switches and measurements, as plain data.
 
 mod cabling;
 mod classes;

@@ -11,7 +11,7 @@ use super::ids::HostId;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Network {
-    /// Its subnet where that identifies it, otherwise a name.
+    /// The subnet, if that identifies the network; otherwise a name.
     pub id: String,
     /// What most nodes call their interface on it.
     pub interface: String,
@@ -43,7 +43,7 @@ impl Network {
         self.ends.iter().map(move |end| (end, sizes[&end.subnet] - 1))
     }
 
-    /// The same, less the peers that it has static entries for.
+    /// Like [`Self::on_link_peers`], less the peers that have static neighbour entries.
     pub fn peers_to_resolve(&self) -> impl Iterator<Item = (&Endpoint, usize)> {
         self.on_link_peers().map(|(end, peers)| (end, peers.saturating_sub(end.static_peers)))
     }
@@ -53,7 +53,7 @@ impl Network {
     }
 }
 
-/// A host's place on a network.
+/// A host's interface and address on a network.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Endpoint {
     pub host: HostId,
@@ -61,7 +61,7 @@ pub struct Endpoint {
     pub interface: String,
     /// The address with the prefix length that the host gave it.
     pub address: IpNet,
-    /// The subnet that its peers put it in.
+    /// The subnet that most peers use, which differs if the host's netmask is wrong.
     pub subnet: IpNet,
     pub mac: Mac,
     pub mtu: u32,
@@ -69,7 +69,7 @@ pub struct Endpoint {
     pub live: bool,
     /// The host has another interface in this subnet.
     pub pinned: bool,
-    /// The peers on its link that it has static neighbour entries for.
+    /// How many on-link peers have a static neighbour entry on this host.
     #[serde(default)]
     pub static_peers: usize,
 }
@@ -88,9 +88,9 @@ pub enum Why {
     Ignored,
     Tunnel,
     Bmc,
-    /// It ends inside the host.
+    /// The link ends inside the host.
     Internal,
-    /// A container or VM manager made it.
+    /// A container or VM manager created the interface.
     Private,
     /// Other nodes have the same address.
     Repeated,
@@ -103,7 +103,7 @@ impl Endpoint {
         Source { interface: self.index, address: self.address.addr(), pinned: self.pinned }
     }
 
-    /// The two reach each other without a router.
+    /// Whether the two ends reach each other without a router.
     pub fn shares_link(&self, other: &Endpoint) -> bool {
         self.subnet == other.subnet
     }

@@ -1,4 +1,4 @@
-//! What was found of the ways that Slurm's and other programs' traffic would take.
+//! Measurements of the paths that Slurm's and other programs' traffic would take.
 
 use netcheck_proto::calls::{PortState, Routing};
 use serde::{Deserialize, Serialize};
@@ -18,7 +18,7 @@ pub struct TcpPath {
 pub enum Service {
     Slurmd(HostId),
     Slurmctld(HostId),
-    /// On the host that leads the check.
+    /// A listener on the coordinator's host, standing in for srun.
     Srun,
 }
 

@@ -1,4 +1,4 @@
-//! Names with `*` and `?`, as the config has them.
+//! Matches names against the config's patterns, which may hold `*` and `?`.
 
 use wildmatch::WildMatch;
 

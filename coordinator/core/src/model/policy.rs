@@ -48,7 +48,7 @@ impl Default for SlurmLimits {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Silence {
     pub kind: Kind,
-    /// It applies only if all of the finding's nodes are among these.
+    /// The silence applies only if all of the finding's nodes are among these.
     pub nodes: Option<Vec<String>>,
     pub network: Option<String>,
     /// The last day on which it applies, as YYYY-MM-DD, or the last second; in UTC.

@@ -10,7 +10,7 @@ use super::{HostId, NetId, Network};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RdmaRecord {
-    /// InfiniBand with no IP on it. Their ids follow those of the record's own networks.
+    /// InfiniBand networks without IP. Their ids follow those of the record's IP networks.
     pub networks: Vec<Network>,
     pub rails: Vec<Rail>,
     pub batches: Vec<RdmaBatch>,
@@ -32,7 +32,7 @@ pub struct RailEnd {
     pub device: String,
     pub port: u8,
     pub address: RdmaAddress,
-    /// Its place among the ports that its agent opened.
+    /// The port's index among those that its agent opened.
     pub place: u8,
     pub queue_pair: u32,
     pub mtu: u16,
@@ -49,9 +49,9 @@ pub enum RdmaAddress {
 #[serde(rename_all = "kebab-case")]
 pub enum RdmaPurpose {
     Sweep,
-    /// Again, for a pair that was silent.
+    /// A retest of a pair that was silent.
     Reach,
-    /// Enough to measure loss.
+    /// Enough datagrams to measure loss.
     Deep,
 }
 
@@ -90,7 +90,7 @@ impl Rail {
 }
 
 impl RailEnd {
-    /// "mlx5_0:1"
+    /// The device and port, such as "mlx5_0:1".
     pub fn label(&self) -> String {
         format!("{}:{}", self.device, self.port)
     }

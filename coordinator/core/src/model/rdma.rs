@@ -17,7 +17,7 @@ impl Record {
         self.hosts[host].agent.iter().flat_map(|agent| &agent.inventory.rdma_ports)
     }
 
-    /// Less those that the config ignores.
+    /// The host's RDMA ports, less those that the config ignores.
     pub fn rdma_ports(&self, host: HostId) -> impl Iterator<Item = &RdmaPort> + Clone {
         self.all_rdma_ports(host).filter(|it| !matches_port(&self.policy.ignored_rdma_ports, it))
     }

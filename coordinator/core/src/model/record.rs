@@ -50,12 +50,12 @@ pub struct Record {
     pub transfers: Vec<Transfer>,
     #[serde(default)]
     pub flow_ports: Vec<FlowPorts>,
-    /// What was left out, or done another way, and why.
+    /// What was skipped or done differently, and why.
     pub notes: Vec<String>,
     /// Something that was asked for could not be measured, so the check cannot pass.
     pub unfinished: bool,
-    /// Its measurements carry their time. The first release kept none, and its records are judged
-    /// as if every fault had held still.
+    /// The measurements have timestamps.
+    /// Records of the first release have none, and are judged as if every fault had been constant.
     #[serde(default)]
     pub timed: bool,
     /// By when the first inventories had been taken, from the start of the check.
@@ -63,12 +63,12 @@ pub struct Record {
     pub connected_ms: u32,
     #[serde(default)]
     pub rechecks: Vec<Recheck>,
-    /// Why a second look that these measurements called for could not be made.
+    /// Why a second check, which these measurements called for, could not be made.
     #[serde(default)]
     pub unconfirmed: Option<String>,
 }
 
-/// A node that all the evidence was against, and that was therefore looked at once more.
+/// A node that all the evidence blamed, and that was therefore measured once more.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recheck {
     pub host: HostId,
@@ -76,7 +76,8 @@ pub struct Recheck {
 }
 
 impl Record {
-    /// The version of its JSON. A release that changes that raises this, and adds a migration to the store.
+    /// The version of the JSON form. To change the form, raise this and add a
+    /// migration to the store.
     pub const VERSION: u32 = 2;
 
     pub fn new(hosts: ByHost<Host>, policy: Policy) -> Self {
@@ -112,7 +113,7 @@ impl Record {
         }
     }
 
-    /// Stands for the host that leads the check, as a witness. It is none of `hosts`.
+    /// The id that stands for the coordinator as a witness. It is not an index into `hosts`.
     pub fn leader(&self) -> HostId {
         self.hosts.next_key()
     }
@@ -131,7 +132,7 @@ impl Record {
         &self.hosts[host].name
     }
 
-    /// The names of some hosts, in order, with those of the Slurm nodes that share them.
+    /// The names of some hosts, in order, including other Slurm nodes on the same machines.
     pub fn node_names(&self, hosts: &[HostId]) -> Vec<String> {
         let hosts: BTreeSet<&HostId> = hosts.iter().collect();
         let is_meant = |(id, host): &(HostId, &Host)| {
@@ -142,7 +143,7 @@ impl Record {
         self.hosts.iter_enumerated().filter(is_meant).map(|(_, host)| host.name.clone()).collect()
     }
 
-    /// Its agent is still taking part.
+    /// Whether the host's agent is still taking part.
     pub fn is_present(&self, host: HostId) -> bool {
         self.hosts[host].contact == Contact::Reached
     }

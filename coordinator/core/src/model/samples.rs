@@ -18,24 +18,24 @@ pub enum Purpose {
     /// The first look at a pair.
     #[default]
     Sweep,
-    /// Again, for a pair that was silent, with a long wait.
+    /// A retest of a silent pair, with a long wait.
     Reach,
     /// Once on every flow, for a silent pair that nothing else explains.
     EveryFlow,
     /// Several times on every flow, to tell loss from a dead path.
     Deep,
-    /// Spaced out, for a pair that was slow.
+    /// Spaced-out probes, to time a pair that was slow.
     Timing,
     /// A first look with full-size packets.
     FullSize,
-    /// Again, where those were lost.
+    /// A retest, where full-size packets were lost.
     FullSizeAgain,
-    /// One rung in the search for a path's MTU.
+    /// One size in the search for a path's MTU.
     SizeSearch,
-    /// A short look at a host that seemed slow, and a long one if it still does.
+    /// A brief timing of a host that seemed slow; `HostTiming` follows if it still does.
     HostTimingBrief,
     HostTiming,
-    /// Plain traffic at the moment of a narrower test.
+    /// Plain traffic beside a more specific test, to show that the path was up.
     Control,
 }
 
@@ -53,10 +53,10 @@ pub struct Sample {
     pub size: u16,
     /// The round trip of each probe that was answered.
     pub rtt_us: Vec<u32>,
-    /// The numbers of those that were not.
+    /// The sequence numbers of the probes that got no echo.
     #[serde(skip_serializing_if = "is_default")]
     pub lost: Vec<u16>,
-    /// How many of the lost ones reached `to`, so that it was their echoes that went missing.
+    /// How many of the lost probes did reach `to`, so that only the echo was lost.
     #[serde(skip_serializing_if = "is_default")]
     pub echoes_lost: u32,
     #[serde(skip_serializing_if = "is_default")]
@@ -64,7 +64,7 @@ pub struct Sample {
     /// `from` never learnt the link address to send to.
     #[serde(skip_serializing_if = "is_default")]
     pub unresolved: bool,
-    /// Its losses prove nothing: a socket overflowed, or an end could not be asked for its count.
+    /// The losses prove nothing: a socket overflowed, or an end could not be asked for its count.
     #[serde(skip_serializing_if = "is_default")]
     pub void: bool,
     /// How long a batch without any echo was waited for.
@@ -76,7 +76,7 @@ pub struct Sample {
     /// The index of the interface that the probes came in on, if not the expected one.
     #[serde(skip_serializing_if = "is_default")]
     pub strayed_to: Option<u32>,
-    /// The answering agent was serving several checks, so its delay says nothing of its host.
+    /// The answering agent was serving several checks, so its delay is not the host's fault.
     #[serde(skip_serializing_if = "is_default")]
     pub crowded: bool,
     /// When it was sent, from the start of the check.
@@ -119,9 +119,9 @@ pub struct WrongEntry {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Port {
-    /// netcheck's own.
+    /// netcheck's own port.
     Probe,
-    /// One that srun or MPI could have been given.
+    /// A port that srun or MPI could have been given.
     Srun,
 }
 
@@ -146,17 +146,17 @@ pub struct Burst {
     pub net: NetId,
     pub from: HostId,
     pub arp: bool,
-    /// For each frame, whom it asked or who was to count it.
+    /// For each frame, the host that it asked for or that was to count it.
     pub targets: Vec<HostId>,
     /// The frames that got no result although their unicast controls did.
     pub missed: Vec<usize>,
     pub controls_missed: usize,
-    /// It was of UDP broadcasts, and none at all arrived.
+    /// The burst was of UDP broadcasts, and none arrived.
     #[serde(default)]
     pub none_arrived: bool,
     /// Other MACs that answered for a target's address as well.
     pub strangers: Vec<(HostId, Mac)>,
-    /// Plain traffic on the same paths failed just afterwards, so its misses prove nothing.
+    /// Plain traffic on the same paths failed just afterwards, so the misses prove nothing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub void: bool,
 }

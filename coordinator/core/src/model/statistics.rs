@@ -1,4 +1,4 @@
-//! The little statistics that measurements are read with.
+//! The few statistics that diagnosis needs.
 
 use std::collections::BTreeMap;
 use std::iter::Sum;
@@ -37,7 +37,7 @@ impl Count {
         if self.sent > 0.0 { self.lost / self.sent } else { 0.0 }
     }
 
-    /// What the count is worth when packets are lost `burst` at a time: a burst is one event.
+    /// The effective count when packets are lost `burst` at a time: each burst is one event.
     pub fn in_bursts_of(self, burst: f64) -> Self {
         Self { sent: self.sent / burst, lost: self.lost / burst }
     }
@@ -65,7 +65,7 @@ impl Count {
             + (self.sent - self.lost) * ((1.0 - share) / (1.0 - line)).ln()
     }
 
-    /// More packets could still put it on either side of the threshold.
+    /// Whether more packets could still put the share on either side of the threshold.
     pub fn straddles(self, percent: f64) -> bool {
         self.bounds().contains(&(percent / 100.0))
     }

@@ -105,7 +105,7 @@ pub fn uplink(nodes: &[usize]) -> impl Pairs {
     move |a, b| nodes.contains(&a) != nodes.contains(&b)
 }
 
-/// A record, written down a round at a time. Nodes go by their numbers: n1 is 1, and host 0.
+/// Builds a record one round at a time. Nodes are numbered from 1: n1 is node 1 and host 0.
 #[derive(Clone)]
 pub struct Check {
     pub record: Record,
@@ -153,7 +153,7 @@ impl Check {
         self
     }
 
-    /// A batch each way between all hosts on all networks; a deep test goes one way.
+    /// A batch in each direction between all hosts on all networks; a deep test goes one way.
     pub fn batches(
         mut self,
         at_ms: u32,
@@ -203,7 +203,7 @@ impl Check {
         self.sweep(pairs.are(Path::Cut)).silent_at(&[100, 1200], pairs)
     }
 
-    /// A connection to srun's port each way between all hosts, of which `blocked` time out.
+    /// Connections to srun's port in both directions between all hosts; `blocked` ones time out.
     pub fn messages(mut self, at_ms: u32, blocked: impl Pairs) -> Self {
         let retest = !self.record.messages.is_empty();
         for (net, from, to) in self.paths() {

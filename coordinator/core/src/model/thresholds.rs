@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// Those that a site may set, in the `[thresholds]` table of the config file.
+/// The thresholds that a site may set, in the `[thresholds]` table of the config file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Thresholds {
@@ -18,7 +18,7 @@ pub struct Thresholds {
     /// A round trip above this is always slow.
     #[serde(with = "humantime_serde")]
     pub latency_ceiling: Duration,
-    /// Between the two, slow means this many times the network's quicker pairs.
+    /// Between floor and ceiling, slow means this many times the network's quicker pairs.
     pub latency_factor: f64,
     #[serde(with = "humantime_serde")]
     pub slow_host: Duration,
@@ -46,14 +46,15 @@ impl Default for Thresholds {
     }
 }
 
-// What a fault of each part costs an explanation. One pair is cheaper than a port and two are
-// dearer, so a node is named only on two witnesses.
+// The cost of blaming each kind of part.
+// One pair costs less than a port and two cost more, so it takes two witnesses to name a node.
 
 pub const PAIR_COST: f64 = 6.0;
-/// Rules that cut pairs are commoner than pairs that lose packets, so a drain for silence takes three witnesses.
+/// Filter rules that cut a pair are commoner than lossy pairs, so a drain for silence
+/// takes three witnesses.
 pub const CUT_PAIR_COST: f64 = 5.7;
 pub const PORT_COST: f64 = 7.0;
-/// A port whose own host says that it has no carrier.
+/// The cost of a port whose own host reports no carrier.
 pub const LINK_DOWN_COST: f64 = 1.0;
 /// A little over a port's, so that a tie names the node and keeps the uplink as a candidate.
 pub const UPLINK_COST: f64 = 7.2;
@@ -61,15 +62,15 @@ pub const SWITCH_COST: f64 = 8.5;
 pub const NETWORK_COST: f64 = 9.5;
 /// An uplink that no topology shows, with one node behind it, with two, and for each further one.
 pub const HIDDEN_UPLINK_COSTS: [f64; 3] = [9.5, 15.0, 0.5];
-/// For each node that the topology would have to have wrong.
+/// The cost of each node that the topology would have to list under the wrong switch.
 pub const MISPLACED_NODE_COST: f64 = 7.0;
-/// For each pair that works through a part which should stop everything.
+/// The cost of each pair that works through a part which should stop everything.
 pub const COUNTEREXAMPLE_COST: f64 = 40.0;
-/// For each pair that loses far less than a part on its path does.
+/// The cost of each pair that loses far less than a part on its path does.
 pub const PAUSE_COST: f64 = 14.0;
-/// What each like node that is set up otherwise adds to the case against an odd one.
+/// The margin against an odd node that each agreeing node of its class adds.
 pub const AGREEMENT_WEIGHT: f64 = 2.4;
-/// Hardware and set-up are judged only against at least this many like nodes that agree.
+/// Hardware and set-up are judged only if at least this many nodes of the class agree.
 pub const AGREEING_NODES: usize = 2;
 
 /// A rival this close is named in the report as a candidate.
@@ -78,11 +79,12 @@ pub const CANDIDATE_MARGIN: f64 = 3.0;
 pub const DRAIN_MARGIN: f64 = 4.5;
 /// Retests go on while a rival is this close and some pair could tell them apart.
 pub const SETTLED_MARGIN: f64 = 10.0;
-/// Beside another failure on its cables, a port that loses packets needs this many sound leaf-mates.
+/// Beside another failure on its cables, a port that loses packets needs this
+/// many sound leaf-mates.
 pub const SOUND_MATES: usize = 4;
-/// Any other port needs this many, where some of its leaf-mates fail too.
+/// Any other port needs this many sound leaf-mates, if some of its leaf-mates fail too.
 pub const SOUND_MATES_BESIDE_TROUBLE: usize = 2;
-/// And this many on the whole network, where any other node fails too.
+/// A port needs this many sound witnesses on the network, if any other node fails too.
 pub const SOUND_WITNESSES_BESIDE_TROUBLE: usize = 3;
 /// Times that a pair must stay silent beside plain traffic, to be cut and not part of a dropout.
 pub const CONTROLLED_SILENCES: usize = 2;
@@ -95,7 +97,7 @@ pub const PERSISTENCE_MS: u32 = 1000;
 /// Without a topology, more bad ports than this at once are taken to share a cause.
 pub const COINCIDENCES: usize = 4;
 
-/// Half the width of an estimate. Each end is wrong once in a hundred.
+/// Half the width of a confidence interval. Each bound is wrong once in a hundred.
 pub const STANDARD_ERRORS: f64 = 2.33;
 /// The share of round trips that a healthy path loses.
 pub const BACKGROUND_LOSS: f64 = 0.0002;
@@ -107,7 +109,7 @@ pub const FAINTEST_LOSS: f64 = 0.002;
 pub const MISSED_LOSS: f64 = 0.04;
 /// With this many probes, 2% is told from 1% and 4% from 3%.
 pub const PROOF_PROBES: f64 = 12_000.0;
-/// A pair weighs no more than this many probes, or this many losses: paths through one part differ.
+/// A pair counts for at most this many probes or losses, because paths through one part differ.
 pub const HEAVIEST_PAIR: (f64, f64) = (768.0, 16.0);
 /// So many probes lost in a row are an outage, and no measure of random loss.
 pub const OUTAGE_PROBES: usize = 48;
@@ -119,38 +121,38 @@ pub const STRAY_PROBES: f64 = 2.0;
 pub const CONTROL_PROBES: u16 = 16;
 /// Fewer lost probes than this are no dropout.
 pub const DROPOUT_PROBES: f64 = 8.0;
-/// Clean probes that it takes to say that a loss has stopped.
+/// How many clean probes show that a loss has stopped.
 pub const CLEAN_PROBES: f64 = 1500.0;
-/// Loss has stopped when a retest sees a tenth of what was due, and at least this much was.
+/// Loss has stopped if a retest expected at least this many losses, and saw at most a tenth.
 pub const OVERDUE_LOSSES: f64 = 10.0;
 /// A link that drops or counts errors this often in an hour is flapping.
 pub const DROPS_AN_HOUR: u64 = 3;
 pub const ERRORS_AN_HOUR: u64 = 10;
-/// A sound InfiniBand link has a few, which cost no packet.
+/// A healthy InfiniBand link has a few symbol errors, which lose no packets.
 pub const SYMBOL_ERRORS_AN_HOUR: u64 = 120;
-/// Control connections get through any slighter loss than this, in percent.
+/// Control connections survive any loss below this percentage.
 pub const CONTROL_LOSS_PERCENT: f64 = 15.0;
 /// Silent flows are dead if random loss would silence as many less often than this.
 pub const DEAD_FLOW_ODDS: f64 = 1e-6;
 /// A MAC that answers for this many nodes is a proxy, and holds none of their addresses.
 pub const PROXY_ADDRESSES: usize = 3;
 
-/// A node or an uplink is slow below this share of what its like carry, and fails below the second.
+/// A node or an uplink warns below the first share of its class's rate, and fails below the second.
 pub const BANDWIDTH_SHARES: [f64; 2] = [0.85, 0.5];
-/// A host that keeps a transfer waiting for this many percent of the time is what limits it.
+/// A host that keeps a transfer waiting for this percentage of the time is the bottleneck.
 pub const STARVED_PERCENT: u8 = 40;
 
-/// More bad nodes than this among `all` are the fabric or the site's set-up.
+/// The most nodes of `all` to blame one by one. More point to the fabric or the site's set-up.
 pub fn most_at_fault(all: usize) -> usize {
     2.max(all / 10)
 }
 
-/// Few enough of `all` to be at fault one by one.
+/// Whether `some` of `all` nodes are few enough to be at fault one by one.
 pub fn are_few(some: usize, all: usize) -> bool {
     some <= most_at_fault(all) && 2 * some < all
 }
 
-/// Outnumbered enough to be the exception, and not another kind of hardware.
+/// Whether `some` of `all` are so outnumbered that they are not just another kind of hardware.
 pub fn are_odd(some: usize, all: usize) -> bool {
     4 * some < all || some == 1 && all >= 3
 }

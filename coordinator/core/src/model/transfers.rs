@@ -1,4 +1,4 @@
-//! What links carried when they were filled.
+//! The results of bandwidth transfers.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,13 +11,14 @@ pub struct Transfer {
     pub to: HostId,
     pub over: Transport,
     pub load: Load,
-    /// It is a second look at a suspect.
+    /// The transfer is a retest of a suspect.
     pub retest: bool,
     pub mbit: f64,
-    /// The share of the time in which the sender had nothing ready, and in which the receiver had no room.
+    /// The share of the time in which the sender had nothing ready, and in which the
+    /// receiver had no room.
     pub sender_idle_percent: u8,
     pub receiver_full_percent: u8,
-    /// The transfers of one round have the same.
+    /// Equal for all transfers of one round.
     pub at_ms: u32,
 }
 
@@ -28,7 +29,7 @@ pub enum Transport {
     Rdma,
 }
 
-/// What a round fills.
+/// Which links a round saturates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Load {

@@ -1,4 +1,4 @@
-//! Holds a record from a file to what diagnosis takes for granted.
+//! Checks that a record from a file meets the invariants that diagnosis relies on.
 
 use anyhow::{Result, ensure};
 
@@ -6,7 +6,7 @@ use super::hosts::Contact;
 use super::ids::{HostId, NetId};
 use super::record::Record;
 
-/// Twice what a check can have. Diagnosis does some work for every host on every network.
+/// Twice what a check can have. Bounded because diagnosis visits every host on every network.
 const NETWORKS: usize = 128;
 
 impl Record {

@@ -67,7 +67,7 @@ fn all_of(record: &Record, host: HostId) -> impl Iterator<Item = Address<'_>> {
     })
 }
 
-/// Those on interfaces that count.
+/// The host's addresses on interfaces that are not left out.
 pub fn of_host<'a>(
     record: &'a Record,
     host: HostId,
@@ -77,7 +77,8 @@ pub fn of_host<'a>(
         .filter(|it| why_left_out(naming, it.agent, it.interface, it.is_dialled).is_none())
 }
 
-/// The nodes' addresses that lead to other hosts, each in the subnet that most of its peers would put it in.
+/// The nodes' addresses that lead to other hosts, each in the subnet that most of its
+/// peers would put it in.
 pub fn usable<'a>(record: &'a Record, naming: &'a Naming) -> Vec<Address<'a>> {
     let mut all: Vec<_> =
         record.agents().flat_map(|(host, _)| of_host(record, host, naming)).collect();
@@ -90,7 +91,8 @@ pub fn usable<'a>(record: &'a Record, naming: &'a Naming) -> Vec<Address<'a>> {
     }
     let lengths: BTreeSet<u8> = holders.keys().map(IpNet::prefix_len).collect();
     for address in all.iter_mut().filter(|it| it.interface.role != LinkRole::Loopback) {
-        // A host that is in both of two nested subnets means to be; otherwise the odd one out has a wrong netmask.
+        // A host in both of two nested subnets is there by design.
+        // Otherwise the odd one out has a wrong netmask.
         let around = lengths
             .iter()
             .filter_map(|length| Some(IpNet::new(address.own.addr(), *length).ok()?.trunc()));
@@ -110,7 +112,7 @@ pub fn usable<'a>(record: &'a Record, naming: &'a Naming) -> Vec<Address<'a>> {
     all
 }
 
-/// Subnets in which no host has an address of its own: a private bridge, or a link to a BMC.
+/// Subnets in which every address is on several hosts: a private bridge, or a link to a BMC.
 fn repeated_subnets(addresses: &[Address]) -> BTreeSet<IpNet> {
     let mut all: Vec<_> = addresses.iter().map(|it| (it.subnet, it.own.addr(), it.host)).collect();
     all.sort_unstable();
@@ -126,7 +128,8 @@ fn repeated_in(record: &Record) -> BTreeSet<IpNet> {
     repeated_subnets(&all.filter(|it| !is_host_private(it.interface)).collect::<Vec<_>>())
 }
 
-/// The bridges that lead nowhere but that MPI may still pick, by name, with the nodes that have them.
+/// The bridges that lead nowhere but that MPI may still pick, by name, with the
+/// nodes that have them.
 pub fn private_bridges(record: &Record) -> BTreeMap<&str, Vec<HostId>> {
     let repeated = LazyCell::new(|| repeated_in(record));
     let mut bridges = BTreeMap::<&str, Vec<HostId>>::new();

@@ -1,4 +1,4 @@
-//! A network in the making.
+//! A network while it is being assembled from addresses.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::IpAddr;
@@ -37,7 +37,7 @@ impl<'a> Group<'a> {
         self.subnets.iter().any(|subnet| subnet.addr().is_ipv6())
     }
 
-    /// They have no host in common, and so could be two parts of one network.
+    /// The groups share no host, and so could be two parts of one network.
     pub fn is_apart_from(&self, other: &Group) -> bool {
         self.is_ipv6() == other.is_ipv6()
             && !other.members.keys().any(|host| self.members.contains_key(host))

@@ -1,4 +1,4 @@
-//! Puts nodes under the leaves that they hear, on each network that no topology describes.
+//! Builds leaf switches from LLDP, on each network that no topology describes.
 
 use std::collections::BTreeSet;
 

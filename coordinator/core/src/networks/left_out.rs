@@ -38,7 +38,8 @@ pub fn is_host_private(interface: &Interface) -> bool {
     PATTERNS.iter().any(|pattern| pattern.matches(&interface.name))
 }
 
-/// What can be told from the host alone. Whatever carries Slurm's traffic is a network, be it a tunnel.
+/// Why an interface is left out, judging by its host alone.
+/// One that carries Slurm's traffic counts as a network, even if it is a tunnel.
 pub fn why_left_out(
     naming: &Naming,
     agent: &Agent,
@@ -60,7 +61,7 @@ pub fn why_left_out(
         LinkRole::Usb => Some(Why::Bmc),
         _ if matches_any(&USB_NAMES, &port.name) => Some(Why::Bmc),
         LinkRole::Internal | LinkRole::Vrf => Some(Why::Internal),
-        // It has no member.
+        // A bridge without members.
         _ if port.kind == InterfaceKind::Bridge => Some(Why::Internal),
         LinkRole::Wired | LinkRole::Loopback => None,
     }

@@ -19,7 +19,7 @@ use netcheck_proto::inventory::Interface;
 
 use crate::model::{ByNet, Endpoint, Network, Record};
 
-/// No real node has more; an inventory that claims more cannot make the check explode.
+/// No real node has more. The cap keeps a false inventory from overloading the check.
 const NETWORKS: usize = 64;
 
 /// Fills in the record's networks, and what is left out of them.
@@ -40,7 +40,7 @@ pub fn find(record: &Record, naming: &Naming) -> ByNet<Network> {
         let (held, others): (Vec<_>, _) =
             rest.into_iter().partition(|address| named.holds(address.interface, &address.own));
         rest = others;
-        // One family to a network: any other is found by itself.
+        // A network has one address family. Addresses of the other are grouped separately.
         let ipv6 = held.iter().all(|address| address.own.addr().is_ipv6());
         let (held, other_family): (Vec<_>, Vec<_>) =
             held.into_iter().partition(|it| it.own.addr().is_ipv6() == ipv6);
@@ -48,7 +48,8 @@ pub fn find(record: &Record, naming: &Naming) -> ByNet<Network> {
         groups.extend(Group::new(Some(named.name.clone()), held));
     }
     groups.extend(routed::join(rails::by_subnet(rest)));
-    // A node that is checked alone is judged on all that it has, whatever its borrowed witnesses lack.
+    // A node that is checked alone is judged on all that it has, whatever its
+    // borrowed witnesses lack.
     let asked: Vec<_> = record
         .agents()
         .map(|(host, _)| host)
@@ -89,7 +90,8 @@ fn id_of(group: &Group, all: &[Group]) -> String {
     }
 }
 
-/// The controller's address in one of the group's subnets or, failing that, one with routes both ways.
+/// The controller's address in one of the group's subnets or, failing that, one
+/// with routes in both directions.
 fn controller_end(record: &Record, naming: &Naming, group: &Group) -> Option<Endpoint> {
     let host = record.controller.filter(|host| !record.hosts[*host].in_job)?;
     let agent = record.hosts[host].agent.as_ref()?;
@@ -104,7 +106,7 @@ fn controller_end(record: &Record, naming: &Naming, group: &Group) -> Option<End
     let routed = own.iter().find(|address| {
         let dialled = address.own.addr() == agent.address
             && record.hosts[node.host].address() == Some(node.own.addr());
-        // A default route leads anywhere, so it counts only on the way that was seen to work.
+        // A default route leads anywhere, so it counts only on a path that was seen to work.
         let leads = |from: &Address, to: &Address| {
             from.interface
                 .routes

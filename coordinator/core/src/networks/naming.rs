@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::matches_any;
 
-/// The user's say in what counts as a network.
+/// The user's settings for what counts as a network.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Naming {
     /// Patterns of interface names.

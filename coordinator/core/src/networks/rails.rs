@@ -9,7 +9,8 @@ use super::addresses::Address;
 use super::group::Group;
 use crate::model::HostId;
 
-/// One group for each subnet or, where two or more hosts have several interfaces in it, for each rail.
+/// One group for each subnet or, where two or more hosts have several interfaces
+/// in it, for each rail.
 pub fn by_subnet(addresses: Vec<Address<'_>>) -> Vec<Group<'_>> {
     let mut subnets = BTreeMap::<IpNet, Vec<Address>>::new();
     for address in addresses {
@@ -32,8 +33,8 @@ fn rails(addresses: Vec<Address<'_>>) -> Vec<Group<'_>> {
     let mut named: Vec<Group> =
         by_name.into_values().filter_map(|it| Group::new(None, it)).collect();
     named.sort_by_key(|group| Reverse(group.members.len()));
-    // Models meet where their traffic goes unless it is steered: on the first of their interfaces.
-    // A site may keep the other rails apart.
+    // Different models are joined on their first interface, which unsteered traffic uses.
+    // Their other rails are not joined, because a site may keep those apart.
     let comes_first = |group: &Group| {
         let first = group.members.values().filter(|it| firsts[&it.host] == it.interface.index);
         2 * first.count() > group.members.len()

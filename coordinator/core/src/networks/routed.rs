@@ -10,11 +10,11 @@ use super::addresses::Address;
 use super::group::Group;
 use crate::model::statistics::commonest;
 
-/// The networks that a subnet is compared with, and the hosts that speak for either.
+/// How many networks a subnet is compared with, and how many hosts are sampled on each side.
 const CANDIDATES: usize = 256;
 const ASKED: usize = 9;
 
-/// How well a subnet continues a network. The fields weigh in this order.
+/// How well a subnet fits a network. Earlier fields weigh more.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Fit {
     both_directions: bool,
@@ -23,7 +23,8 @@ struct Fit {
 }
 
 pub fn join<'a>(mut groups: Vec<Group<'a>>) -> Vec<Group<'a>> {
-    // In a rack of two with one renamed interface, only the other racks can tell which name is usual.
+    // In a rack of two with one renamed interface, only the other racks can tell
+    // which name is usual.
     let mut uses = BTreeMap::<&str, usize>::new();
     for address in groups.iter().flat_map(|group| group.members.values()) {
         *uses.entry(&address.interface.name).or_default() += 1;
@@ -54,8 +55,8 @@ fn join_by_name(groups: Vec<Group<'_>>) -> Vec<Group<'_>> {
     joined
 }
 
-/// The smallest go first, each to the one network that fits it best. A guess among rails would fail a site
-/// that keeps them apart.
+/// Joins each network, smallest first, to its single best fit. A tie joins nothing:
+/// a guess among rails would fail a site that keeps them apart.
 fn join_across_names(mut networks: Vec<Group<'_>>) -> Vec<Group<'_>> {
     networks.sort_by_key(|network| Reverse(network.members.len()));
     for last in (0..networks.len()).rev() {
@@ -88,7 +89,7 @@ fn fit(network: &Group, group: &Group) -> Option<Fit> {
     let (prefix_len, both_directions) =
         (routes.into_iter().flatten().min()?, !routes.contains(&None));
     let product = |it: &Group| it.members.values().next()?.agent.inventory.product.clone();
-    // A default route leads anywhere, so alone it proves nothing. And a name means little on another model.
+    // A default route alone proves nothing, and an interface name means little across models.
     let is_proven = [network, group].into_iter().all(carries_slurm)
         || match same_name {
             true => both_directions || prefix_len > 0 || product(network) == product(group),
@@ -106,8 +107,8 @@ fn carries_slurm(group: &Group) -> bool {
     2 * asked.clone().filter(|address| address.is_dialled).count() > asked.count()
 }
 
-/// The prefix length of the route that most hosts of `from` have to `to`, through their interface in it.
-/// Without a name to go by, no other interface may have a closer one.
+/// The prefix length of the route that most hosts of `from` have to `to` on their interface.
+/// If the interface names differ, no other interface may have a more specific route.
 fn route_between(from: &Group, to: &Group, same_name: bool) -> Option<u8> {
     let target = to.members.values().next()?.own.addr();
     let route = |address: &Address| {

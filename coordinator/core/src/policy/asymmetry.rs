@@ -76,7 +76,7 @@ impl<'a> Health<'a> {
     }
 }
 
-/// It makes a network worse for its nodes, rather than merely setting them up unlike their peers.
+/// Whether the cause degrades its nodes' network, and is not merely a difference in set-up.
 pub fn is_impairment(cause: &Cause) -> bool {
     let kind = cause.kind;
     cause.severity > Severity::Info

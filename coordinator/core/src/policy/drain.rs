@@ -1,4 +1,4 @@
-//! The one decision to drain. Doubt never drains.
+//! The only place that decides to drain. Any doubt spares the node.
 
 use super::silences;
 use crate::infer::cause::Cause;
@@ -12,14 +12,14 @@ use crate::model::{Contact, HostId, Recheck, Record, Severity};
 pub enum Spared {
     NotAFailure,
     Silenced,
-    /// It lies in a switch, a group, a pair or the controller.
+    /// The fault lies in a switch, a group, a pair or the controller.
     NotInANode,
     /// Seen from a coordinator that is itself cut off, everything else looks broken.
     CoordinatorCutOff,
     CloseRival,
-    /// It was not seen again a second later.
+    /// The fault was not seen again a second later.
     Unconfirmed,
-    /// The prolog wanted more witnesses, and could not hear them.
+    /// The prolog needed more witnesses, and could not check against them.
     NoSecondLook,
 }
 
@@ -44,8 +44,8 @@ fn lies_in_nodes(record: &Record, cause: &Cause) -> bool {
         && cause.blames.iter().all(|blame| matches!(blame.part, Part::Port(_)))
 }
 
-/// Only a node that was rechecked as a suspect counts, so evidence that goes missing afterwards
-/// cannot make a case against another.
+/// Whether the fault persisted. The node must have been rechecked as a suspect, so that evidence
+/// lost later cannot shift the drain to another node.
 fn has_lasted(record: &Record, cause: &Cause) -> bool {
     let was_rechecked =
         |host: &HostId| record.rechecks.contains(&Recheck { host: *host, kind: cause.kind });

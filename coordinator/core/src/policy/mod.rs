@@ -1,4 +1,4 @@
-//! From causes to a verdict and a drain list. Nothing else can say "drain", and nothing here does IO.
+//! From causes to a verdict and a drain list. Only this module decides drains; it does no IO.
 
 pub mod asymmetry;
 pub mod drain;

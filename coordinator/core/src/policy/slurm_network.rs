@@ -5,7 +5,8 @@ use crate::infer::evidence::Evidence;
 use crate::infer::part::Part;
 use crate::model::{Kind, NetId, Severity};
 
-/// The current network, unless it is congested or lossy beyond one node and another is whole and sound.
+/// The current network, unless it is congested or lossy beyond one node, and another network is
+/// healthy and reaches every node.
 pub fn best(evidence: &Evidence, causes: &[Cause]) -> Option<NetId> {
     let current = evidence.slurm_net?;
     let is_shared_trouble = |cause: &&Cause| {

@@ -42,7 +42,7 @@ impl Ruling<'_> {
 pub fn conclude<'a>(Diagnosis { evidence, causes: all }: &Diagnosis<'a>) -> Outcome<'a> {
     let record = evidence.record;
     let mut causes = merge::distinct(evidence, &all.0);
-    // Nobody asked about a borrowed witness.
+    // Drop causes that lie only in borrowed witnesses, which the user did not ask about.
     causes.retain(|cause| {
         cause.hosts.is_empty() || !cause.hosts.iter().all(|host| record.hosts[*host].borrowed)
     });
@@ -55,7 +55,7 @@ pub fn conclude<'a>(Diagnosis { evidence, causes: all }: &Diagnosis<'a>) -> Outc
     let mut rulings: Vec<Ruling> = causes.into_iter().map(rule).collect();
     rulings.sort_by_key(|it| {
         let Cause { severity, kind, hosts, .. } = &it.cause;
-        // Traffic that suffers is read before a setting that differs.
+        // Faults that hurt traffic are listed before settings that differ.
         let rank = match kind {
             Kind::Flapping => Kind::Loss,
             Kind::RdmaPath | Kind::Bandwidth => Kind::RdmaPort,
@@ -70,7 +70,7 @@ pub fn conclude<'a>(Diagnosis { evidence, causes: all }: &Diagnosis<'a>) -> Outc
         let open = sort_pairs(fabric, all, &mut unreachable);
         pairs_probed.push(2 * (fabric.pairs.len() - open.len()));
         undecided += open.len();
-        // A silenced cause still accounts for its pairs; a mere remark does not.
+        // A silenced cause still explains its pairs; an `info` cause does not.
         has_unexplained |= open.iter().any(|(a, b)| {
             all.on_path(fabric, *a, *b).all(|cause| cause.severity == Severity::Info)
         });

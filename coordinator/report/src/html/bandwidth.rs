@@ -13,7 +13,7 @@ use netcheck_core::words::{rate, transport};
 use super::heat_map::{self, Shade};
 use crate::Report;
 
-/// The slowest are listed, and the JSON report has all.
+/// The most rows in a table. The slowest come first, and the JSON report has all.
 const ROWS: usize = 128;
 
 pub fn section(report: &Report, evidence: &Evidence) -> Markup {
@@ -25,20 +25,34 @@ pub fn section(report: &Report, evidence: &Evidence) -> Markup {
             @let nodes = read::nodes(evidence, fabric);
             @let usual = read::median_mbit(&nodes).unwrap_or(0.0);
             h2 { "Bandwidth on " (fabric.label) ", over " (transport(over)) }
-            p.faint { "The median node carries " (rate(usual)) ". The map shows each pair's best, from row to column, as a share of that." }
-            (heat_map::legend(&[(Shade::Delay(1), "85% or more"), (Shade::Lossy, "under 85%"), (Shade::Cut, "under half")], false))
+            p.faint {
+                "The median node carries " (rate(usual))
+                ". The map shows each pair's best, from row to column, as a share of that."
+            }
+            (heat_map::legend(
+                &[
+                    (Shade::Delay(1), "85% or more"),
+                    (Shade::Lossy, "under 85%"),
+                    (Shade::Cut, "under half")
+                ],
+                false
+            ))
             div.side-by-side {
                 figure { (heat_map::of_pairs(report, fabric, shades(fabric, usual))) }
                 div {
                     (table("Node", &nodes, |host| evidence.record.name(host)))
-                    (table("Uplink", &read::uplinks(evidence, fabric), |leaf| &fabric.layout.switches[leaf].name))
+                    (table(
+                        "Uplink",
+                        &read::uplinks(evidence, fabric),
+                        |leaf| &fabric.layout.switches[leaf].name
+                    ))
                 }
             }
         }
     }
 }
 
-/// Pairs that shared an uplink on purpose are left out.
+/// Each pair's shade. The uplink rounds are left out, as their pairs share a link on purpose.
 fn shades(fabric: &Fabric, usual: f64) -> Vec<((HostId, HostId), Shade)> {
     let mut best = BTreeMap::<_, f64>::new();
     for it in
@@ -65,12 +79,16 @@ fn table<'a, U: Copy + Eq>(
     html! {
         @if !units.is_empty() {
             table {
-                tr { th { (heading) } th { "Sends" } th { "Receives" } th { "Its like" } }
+                tr { th { (heading) } th { "Sends" } th { "Receives" } th { "Its class" } }
                 @for own in units.iter().take(ROWS) {
                     tr {
                         td { (name(own[0].unit)) }
-                        @for side in [false, true].map(|is_inbound| own.iter().find(|it| it.is_inbound == is_inbound)) {
-                            td.fail[side.is_some_and(Rate::is_slow)] { (side.map_or("-".into(), |it| rate(it.mbit))) }
+                        @for side in [false, true]
+                            .map(|is_inbound| own.iter().find(|it| it.is_inbound == is_inbound))
+                        {
+                            td.fail[side.is_some_and(Rate::is_slow)] {
+                                (side.map_or("-".into(), |it| rate(it.mbit)))
+                            }
                         }
                         td { (own[0].expected.map_or("-".into(), rate)) }
                     }

@@ -43,7 +43,7 @@ struct Row {
 
 #[derive(Clone, Copy)]
 struct Cell {
-    /// That of most of its pairs.
+    /// The shade of most of the cell's pairs.
     shade: Shade,
     /// A few of its pairs are cut or lossy, which the shade does not show.
     hides_fault: bool,
@@ -58,7 +58,10 @@ pub fn section(report: &Report, evidence: &Evidence) -> Markup {
     html! {
         h2 { "From each row to each column" }
         p.faint {
-            @if is_grouped { "Each row is a group of nodes, and each cell shows what most of its probed pairs do. " }
+            @if is_grouped {
+                "Each row is a group of nodes, and each cell shows what most of its probed pairs \
+                 do. "
+            }
             "Names in bold have a finding on that network."
         }
         div.side-by-side {
@@ -67,15 +70,34 @@ pub fn section(report: &Report, evidence: &Evidence) -> Markup {
                 @let steps = steps_us(fabric);
                 @let [a, b, c] = steps.map(|step| duration(step.into()));
                 div {
-                    figure { figcaption { (fabric.label) } (square(fabric, &rows, &cells(report, fabric, &rows, &culprits, steps), &culprits)) }
-                    (legend(&[(Shade::Delay(0), &format!("under {a}")), (Shade::Delay(1), &format!("under {b}")), (Shade::Delay(2), &format!("under {c}")), (Shade::Delay(3), "slower"), (Shade::Lossy, "loses packets"), (Shade::Cut, "unreachable")], is_grouped))
+                    figure {
+                        figcaption { (fabric.label) }
+                        (square(
+                            fabric,
+                            &rows,
+                            &cells(report, fabric, &rows, &culprits, steps),
+                            &culprits
+                        ))
+                    }
+                    (legend(
+                        &[
+                            (Shade::Delay(0), &format!("under {a}")),
+                            (Shade::Delay(1), &format!("under {b}")),
+                            (Shade::Delay(2), &format!("under {c}")),
+                            (Shade::Delay(3), "slower"),
+                            (Shade::Lossy, "loses packets"),
+                            (Shade::Cut, "unreachable")
+                        ],
+                        is_grouped
+                    ))
                 }
             }
         }
     }
 }
 
-/// Round trips that part the blues. They span each network's own range, so that a healthy one shows its leaves.
+/// The round trips at which the shade changes.
+/// They span each network's own range, so that a healthy one shows its leaves.
 fn steps_us(fabric: &Fabric) -> [u32; 3] {
     let mut rtts: Vec<u32> = fabric.pairs.values().filter_map(|pair| pair.rtt_us).collect();
     let [low, high] =
@@ -87,7 +109,11 @@ fn steps_us(fabric: &Fabric) -> [u32; 3] {
 }
 
 pub fn legend(meanings: &[(Shade, &str)], is_grouped: bool) -> Markup {
-    let key = |shade, hides_fault| html! { svg viewBox="0 0 1 1" { (paths(&[((0, 0), Cell { shade, hides_fault })].into())) } };
+    let key = |shade, hides_fault| {
+        html! {
+            svg viewBox="0 0 1 1" { (paths(&[((0, 0), Cell { shade, hides_fault })].into())) }
+        }
+    };
     html! {
         div.legend {
             @for (shade, meaning) in meanings { span { (key(*shade, false)) (meaning) } }
@@ -122,7 +148,7 @@ fn places(rows: &[Row]) -> HashMap<HostId, usize> {
         .collect()
 }
 
-/// The faults of one network: a dead host is one on all, and a wrong clock on none.
+/// The faults of one network. A dead host counts on every network, and a wrong clock on none.
 pub fn faults_on<'a>(report: &'a Report, fabric: &Fabric) -> Vec<&'a Finding> {
     let is_here = |cause: &Cause| {
         cause.nets.contains(&fabric.net) || cause.claims.iter().any(|(net, _)| *net == fabric.net)
@@ -261,20 +287,35 @@ fn square(fabric: &Fabric, rows: &[Row], cells: &Cells, culprits: &HashSet<HostI
         .filter(|(row, _)| row.starts_leaf)
         .map(|(_, at)| format!("M0 {at}h{size}M{at} 0v{size}"));
     html! {
-        svg role="img" aria-label={ "Heat map of " (fabric.label) } viewBox=(format!("{0:.2} {0:.2} {1:.2} {2:.2}", -margin, full_size + margin + font, size + margin + font)) font-size=(format!("{font:.3}")) {
+        svg role="img" aria-label={ "Heat map of " (fabric.label) }
+            viewBox=(format!(
+                "{0:.2} {0:.2} {1:.2} {2:.2}",
+                -margin, full_size + margin + font, size + margin + font
+            ))
+            font-size=(format!("{font:.3}"))
+        {
             rect.unprobed width=(size) height=(size) {}
             (paths(cells))
             path.rule d=(borders.collect::<String>()) {}
             @for place in &labelled {
-                @let (across, along, is_culprit) = (format!("{:.2}", font / 2.0), format!("{:.2}", *place as f64 + 0.5 + font / 3.0), is_culprit(*place));
-                text.culprit[is_culprit] x={ "-" (across) } y=(along) text-anchor="end" { (label(place)) }
-                text.culprit[is_culprit] x=(across) y=(along) transform="rotate(-90)" { (label(place)) }
+                @let (across, along, is_culprit) = (
+                    format!("{:.2}", font / 2.0),
+                    format!("{:.2}", *place as f64 + 0.5 + font / 3.0),
+                    is_culprit(*place)
+                );
+                text.culprit[is_culprit] x={ "-" (across) } y=(along) text-anchor="end" {
+                    (label(place))
+                }
+                text.culprit[is_culprit] x=(across) y=(along) transform="rotate(-90)" {
+                    (label(place))
+                }
             }
         }
     }
 }
 
-/// One path for each shade, with neighbours in a row joined, and a slash, a cross or a dot on the bad cells.
+/// One path for each shade, with neighbours in a row joined, and a slash, a cross or a
+/// dot on the bad cells.
 fn paths(cells: &Cells) -> Markup {
     let having = |wanted: Shade| {
         cells.iter().filter(move |(_, cell)| cell.shade == wanted).map(|(place, _)| *place)

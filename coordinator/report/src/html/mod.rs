@@ -22,7 +22,8 @@ pub fn render(report: &Report) -> String {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:";
+                meta http-equiv="Content-Security-Policy"
+                    content="default-src 'none'; style-src 'unsafe-inline'; img-src data:";
                 link rel="icon" href="data:,";
                 title { "netcheck: " (report.verdict) " on " (nodes) }
                 style { (PreEscaped(include_str!("style.css"))) }
@@ -30,11 +31,16 @@ pub fn render(report: &Report) -> String {
             body {
                 h1 { (findings::badge(report.verdict)) " " (report.summary) "." }
                 p.faint {
-                    "Checked " (words::thousands(report.nodes_checked)) " of " (words::count(report.nodes_total, "node")) " (" (nodes) ")"
+                    "Checked " (words::thousands(report.nodes_checked))
+                    " of " (words::count(report.nodes_total, "node")) " (" (nodes) ")"
                     @if let Some(job) = &report.job { " for job " (job) }
-                    " from " (report.record.coordinator) " at " (words::time(report.started)) ", in " (duration(report.elapsed_ms.saturating_mul(1000))) "."
+                    " from " (report.record.coordinator)
+                    " at " (words::time(report.started))
+                    ", in " (duration(report.elapsed_ms.saturating_mul(1000))) "."
                 }
-                @if !report.drain.is_empty() { p { b { "To drain: " } (netcheck_proto::hostlist::fold(&report.drain)) } }
+                @if !report.drain.is_empty() {
+                    p { b { "To drain: " } (netcheck_proto::hostlist::fold(&report.drain)) }
+                }
                 (findings::section(&report.findings))
                 @if !report.networks.is_empty() {
                     (networks(report))
@@ -60,11 +66,22 @@ fn networks(report: &Report) -> Markup {
     html! {
         h2 { "Networks and timeout headroom" }
         table {
-            tr { th { "Network" } th { "Pairs probed" } th { "Over RDMA" } th { "Loss" } th { "Round trip" } th { "p99" } th { "TCPTimeout (" (connect) ") left" } th { "MessageTimeout (" (message) ") left" } }
+            tr {
+                th { "Network" } th { "Pairs probed" } th { "Over RDMA" } th { "Loss" }
+                th { "Round trip" } th { "p99" }
+                th { "TCPTimeout (" (connect) ") left" }
+                th { "MessageTimeout (" (message) ") left" }
+            }
             @for network in &report.networks { (network_row(network)) }
         }
-        @if let (Some(current), Some(best)) = (&report.slurm_network.current, &report.slurm_network.best) {
-            p { "Slurm's traffic uses " (report.label_of(current)) @if best != current { "; " b { (report.label_of(best)) " would serve it better" } } "." }
+        @if let (Some(current), Some(best)) =
+            (&report.slurm_network.current, &report.slurm_network.best)
+        {
+            p {
+                "Slurm's traffic uses " (report.label_of(current))
+                @if best != current { "; " b { (report.label_of(best)) " would serve it better" } }
+                "."
+            }
         }
     }
 }
@@ -76,14 +93,33 @@ fn network_row(network: &NetworkSummary) -> Markup {
     let timeouts = network.timeouts.as_ref();
     html! {
         tr {
-            td { (network.label) @if network.label != network.id && !network.label.contains(&network.id) { " " span.faint { (network.id) } } }
-            td { (words::thousands(network.pairs_probed)) " of " (words::thousands(network.pairs_total)) }
+            td {
+                (network.label)
+                @if network.label != network.id && !network.label.contains(&network.id) {
+                    " " span.faint { (network.id) }
+                }
+            }
+            td {
+                (words::thousands(network.pairs_probed))
+                " of " (words::thousands(network.pairs_total))
+            }
             td { (network.rdma_pairs_probed.map_or("-".into(), words::thousands)) }
-            td { @if network.probes_sent == 0 { "-" } @else { (percent(network.loss_percent / 100.0)) } }
+            td {
+                @if network.probes_sent == 0 { "-" }
+                @else { (percent(network.loss_percent / 100.0)) }
+            }
             td { (time(network.rtt_median_us)) }
             td { (time(network.rtt_p99_us)) }
-            @for left in [left(timeouts.map(|it| it.tcp_timeout_percent)), left(timeouts.map(|it| it.message_timeout_percent))] {
-                td { @if let Some(left) = left { meter max="100" low="20" high="50" optimum="100" value=(left) {} (left) "%" } @else { "-" } }
+            @for left in [
+                left(timeouts.map(|it| it.tcp_timeout_percent)),
+                left(timeouts.map(|it| it.message_timeout_percent))
+            ] {
+                td {
+                    @if let Some(left) = left {
+                        meter max="100" low="20" high="50" optimum="100" value=(left) {}
+                        (left) "%"
+                    } @else { "-" }
+                }
             }
         }
     }

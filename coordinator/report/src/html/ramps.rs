@@ -16,7 +16,11 @@ pub fn section(evidence: &Evidence) -> Markup {
         @if !ramps.is_empty() {
             h2 { "Broadcast storm" }
             p.faint { "Frames a second. With no limit, the line follows the dashes." }
-            div.side-by-side { @for ramp in ramps.iter().take(PLOTS) { (plot(&evidence.fabrics[ramp.net], ramp)) } }
+            div.side-by-side {
+                @for ramp in ramps.iter().take(PLOTS) {
+                    (plot(&evidence.fabrics[ramp.net], ramp))
+                }
+            }
         }
     }
 }
@@ -39,8 +43,12 @@ fn plot(fabric: &Fabric, ramp: &Ramp) -> Markup {
     });
     html! {
         figure {
-            figcaption { "From " (fabric.record.name(ramp.from)) " on " (fabric.label) ": " (outcome) }
-            svg role="img" aria-label=(outcome) viewBox={ "-60 -10 " (WIDTH + 80.0) " " (HEIGHT + 34.0) } font-size="11" {
+            figcaption {
+                "From " (fabric.record.name(ramp.from)) " on " (fabric.label) ": " (outcome)
+            }
+            svg role="img" aria-label=(outcome)
+                viewBox={ "-60 -10 " (WIDTH + 80.0) " " (HEIGHT + 34.0) } font-size="11"
+            {
                 path.rule d={ "M0 0V" (HEIGHT) "H" (WIDTH) } {}
                 path.rule.ideal d={ "M0 " (HEIGHT) "L" (WIDTH) " 0" } {}
                 @if let Some(limit) = limit {
@@ -48,7 +56,8 @@ fn plot(fabric: &Fabric, ramp: &Ramp) -> Markup {
                     path.rule d={ "M0 " (y) "H" (WIDTH) } {}
                     text.culprit x="4" y=(y - 4.0) { "limit " (thousands(limit as usize)) }
                 }
-                polyline.ramp points=(points.iter().map(|(x, y)| format!("{x},{y} ")).collect::<String>()) {}
+                polyline.ramp
+                    points=(points.iter().map(|(x, y)| format!("{x},{y} ")).collect::<String>()) {}
                 @for (x, y) in &points { circle.dot cx=(x) cy=(y) r="3" {} }
                 text x="-6" y="4" text-anchor="end" { (thousands(top as usize)) }
                 text x="-6" y=(HEIGHT / 2.0) text-anchor="end" { "delivered" }

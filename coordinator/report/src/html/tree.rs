@@ -11,7 +11,7 @@ use super::findings::{FINDINGS, badge};
 use super::heat_map::faults_on;
 use crate::{Finding, Report};
 
-/// A switch with more below it than this lists only those on the way to a culprit.
+/// A switch with more children than this lists only those that lead to a culprit.
 const LISTED: usize = 12;
 const DEPTH: usize = 12;
 
@@ -90,8 +90,17 @@ impl<'a> Tree<'a> {
             all.len() <= LISTED || self.names(**switch).any(|name| self.naming.contains_key(name))
         });
         html! {
-            @for switch in shown { li { (self.line(switch)) ul { (self.below(Some(switch), depth + 1)) } } }
-            @if !quiet.is_empty() { li.faint { (words::nodes(quiet.iter().map(|switch| &self.layout.switches[*switch].name))) ": no finding" } }
+            @for switch in shown {
+                li { (self.line(switch)) ul { (self.below(Some(switch), depth + 1)) } }
+            }
+            @if !quiet.is_empty() {
+                li.faint {
+                    (words::nodes(
+                        quiet.iter().map(|switch| &self.layout.switches[*switch].name)
+                    ))
+                    ": no finding"
+                }
+            }
         }
     }
 
@@ -103,11 +112,17 @@ impl<'a> Tree<'a> {
         let places: BTreeSet<usize> = places.flatten().copied().collect();
         html! {
             b { (switch.name) } " "
-            span.faint { @if switch.level == 0 { (words::nodes(&own)) } @else { (words::count(switch.members.len(), "node")) } }
+            span.faint {
+                @if switch.level == 0 { (words::nodes(&own)) }
+                @else { (words::count(switch.members.len(), "node")) }
+            }
             @for finding in places.range(..FINDINGS).map(|place| self.faults[*place]) {
-                @let nodes: Vec<_> = finding.nodes.iter().filter(|node| finding.switches.is_empty() && own.contains(node)).collect();
+                @let nodes: Vec<_> = finding.nodes.iter()
+                    .filter(|node| finding.switches.is_empty() && own.contains(node))
+                    .collect();
                 @if finding.switches.contains(&switch.name) {
-                    " " (badge(finding.severity)) " " b class=(finding.severity) { "◀ " (finding.kind) }
+                    " " (badge(finding.severity))
+                    " " b class=(finding.severity) { "◀ " (finding.kind) }
                 } @else if !nodes.is_empty() {
                     " " (badge(finding.severity)) " " (words::nodes(nodes)) ": " (finding.kind)
                 }

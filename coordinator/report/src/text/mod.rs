@@ -16,7 +16,7 @@ const NETWORK_ROWS: usize = 10;
 
 #[derive(Clone, Copy, Default)]
 pub struct Options {
-    /// The terminal's, if there is one.
+    /// The terminal's width, if there is a terminal.
     pub width: Option<usize>,
     /// Leave nothing out.
     pub verbose: bool,

@@ -10,7 +10,7 @@ pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
 
-/// Its colours are always there; the output stream strips them where it is no terminal.
+/// Text that always holds colour codes. The output stream strips them unless it is a terminal.
 pub struct Page {
     text: String,
     /// `None` in a pipe, where a sentence stays on one line for grep.

@@ -42,7 +42,8 @@ pub fn unreachable(page: &mut Page, report: &Report, rows: usize) {
     }
 }
 
-/// Sources that miss the same targets share a line, those that miss most first. Each pair is on one line.
+/// Sources that miss the same targets share a line, those that miss most first.
+/// Each pair is on one line.
 fn fold<'a>(pairs: &BTreeSet<(&'a str, &'a str)>) -> Vec<(Names<'a>, &'static str, Names<'a>)> {
     let mut lines = Vec::new();
     for (both_directions, arrow) in [(true, "<->"), (false, "->")] {
@@ -128,11 +129,19 @@ mod tests {
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
         #[test]
-        fn folding_neither_loses_nor_invents_a_pair(picks in prop::collection::vec((0..6usize, 0..6usize), 0..30)) {
-            let pairs: BTreeSet<_> = picks.into_iter().filter(|(a, b)| a != b).map(|(a, b)| (NAMES[a], NAMES[b])).collect();
+        fn folding_neither_loses_nor_invents_a_pair(
+            picks in prop::collection::vec((0..6usize, 0..6usize), 0..30)
+        ) {
+            let pairs: BTreeSet<_> = picks
+                .into_iter()
+                .filter(|(a, b)| a != b)
+                .map(|(a, b)| (NAMES[a], NAMES[b]))
+                .collect();
             let mut unfolded = BTreeSet::new();
             for (sources, arrow, targets) in fold(&pairs) {
-                for (from, to) in sources.iter().flat_map(|from| targets.iter().map(move |to| (*from, *to))) {
+                for (from, to) in
+                    sources.iter().flat_map(|from| targets.iter().map(move |to| (*from, *to)))
+                {
                     unfolded.insert((from, to));
                     unfolded.extend((arrow == "<->").then_some((to, from)));
                 }

@@ -1,4 +1,4 @@
-//! Links that dropped between two checks, or under the control connection alone.
+//! Links that dropped between two checks, or that only the control connection saw drop.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, SystemTime};
@@ -9,7 +9,7 @@ use netcheck_core::words;
 
 use crate::{Finding, Report};
 
-/// More at once than this are the coordinator's or the fabric's trouble, and the first speak for the rest.
+/// The most dropouts reported at once. More point to the coordinator or the fabric.
 pub const MOST: usize = 64;
 /// An answer this late, while the others came ten times sooner, waited for a link or a host.
 const STALL_US: u32 = 700_000;
@@ -24,13 +24,14 @@ type Link = (NetId, HostId);
 pub struct Dropouts {
     /// By node and interface index.
     carrier_changes: HashMap<(String, u32), u32>,
-    /// Each node's agent, and since when each of the others has had none.
+    /// Each node's agent instance, and since when each node without an agent has lacked one.
     instances: HashMap<String, u64>,
     missed: HashMap<String, SystemTime>,
 }
 
 impl Dropouts {
-    /// The report's findings above `info`, then the dropouts. An agent that is only being restarted is no fault.
+    /// The report's findings above `info`, then the dropouts.
+    /// An agent that is only being restarted is no fault.
     pub fn findings(&mut self, report: &Report, is_first: bool) -> Vec<Finding> {
         let (now, before) = (report.started, std::mem::take(&mut self.missed));
         let down =
@@ -132,7 +133,7 @@ impl Dropouts {
         signs.into_iter().filter_map(finding).take(MOST).collect()
     }
 
-    /// The kernel counts what happens between checks, so no drop is too short for this.
+    /// Reads the kernel's carrier counts, which catch even the shortest drop between checks.
     fn carrier_dropped(&mut self, report: &Report) -> Vec<Link> {
         let (record, before) = (&report.record, std::mem::take(&mut self.carrier_changes));
         let is_blamed = |host: HostId| {
@@ -156,7 +157,7 @@ impl Dropouts {
                     .get(&key)
                     .map_or(0, |before| interface.carrier_changes.saturating_sub(*before));
                 self.carrier_changes.insert(key, interface.carrier_changes);
-                // One that was down as the check began may have been back before its end.
+                // A link that was down as the check began may have been back before its end.
                 let dropped = if interface.carrier {
                     changes >= 2
                 } else {
@@ -169,7 +170,8 @@ impl Dropouts {
     }
 }
 
-/// Nodes whose control connection had to wait. Only the network that their names lead to can cause that.
+/// Nodes whose control connection had to wait.
+/// Only the network that their names lead to can cause that.
 fn stalled(record: &Record) -> impl Iterator<Item = Link> {
     let mut delays: Vec<u32> = record.agents().map(|(_, agent)| agent.slowest_call_us).collect();
     let limit = quantile(&mut delays, 0.5).unwrap_or(0).saturating_mul(10).max(STALL_US);

@@ -14,7 +14,7 @@ use crate::{Finding, Place, Report};
 const INCIDENTS: usize = 512;
 /// Episodes whose times are kept for each incident; all are counted.
 const EPISODES: usize = 8;
-/// A fault that comes back within this time is flapping, and stays so until it has been gone for as long.
+/// A fault that returns within this time is flapping, until it has been gone for as long.
 const FLAPPING: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
@@ -31,10 +31,10 @@ pub struct Timeline {
 /// One fault, however often it comes and goes.
 #[derive(Clone, Debug, Serialize)]
 pub struct Incident {
-    /// As last seen.
+    /// The finding as last seen.
     pub finding: Finding,
     pub is_active: bool,
-    /// It has come back soon after it went, at any time in the watch.
+    /// The fault has returned soon after clearing, at some time in the watch.
     pub flapped: bool,
     pub times: u64,
     #[serde(with = "humantime_serde")]
@@ -43,7 +43,8 @@ pub struct Incident {
     pub total_ms: u64,
 }
 
-/// From the start of the first check that showed a fault to that of the first that did not, or of the latest.
+/// From the start of the first check that showed a fault to the start of the first that did not, or
+/// of the latest check.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Episode {
     #[serde(with = "humantime_serde")]
@@ -56,7 +57,7 @@ pub struct Episode {
 #[serde(rename_all = "kebab-case")]
 pub enum Change {
     Appeared,
-    /// It has come back.
+    /// The fault has come back.
     Flapping,
     /// The same fault, of another kind or severity.
     Changed,
@@ -67,7 +68,7 @@ pub enum Change {
 #[derive(Default)]
 pub struct News {
     pub changes: Vec<(Change, Incident)>,
-    /// It is the first check, or the checks have become incomplete or complete again.
+    /// This is the first check, or the checks have become incomplete or complete again.
     pub is_turn: bool,
     #[deprecated = "always false: a check now rechecks its own findings"]
     pub has_doubts: bool,
@@ -102,7 +103,7 @@ impl Incident {
         }
     }
 
-    /// Notes that a check showed it, and says what is new about that.
+    /// Notes that a check showed the fault, and returns what changed.
     fn see(&mut self, finding: Finding, now: SystemTime) -> Option<Change> {
         let differs =
             (finding.kind, finding.severity) != (self.finding.kind, self.finding.severity);
@@ -168,7 +169,7 @@ impl Timeline {
             news.changes
                 .extend(incident.see(finding, now).map(|change| (change, incident.clone())));
         }
-        // Whatever this check showed stays, or it would appear again with every check.
+        // Never forget what this check showed, or it would appear as new in every check.
         while self.incidents.len() > INCIDENTS.max(report.findings.len() + 2 * dropouts::MOST) {
             let stalest = self
                 .incidents
@@ -188,7 +189,7 @@ impl Timeline {
         incidents
     }
 
-    /// The worst that was seen.
+    /// The worst verdict so far.
     pub fn verdict(&self) -> Verdict {
         match self.worst {
             Some(Severity::Fail) => Verdict::Fail,
@@ -199,7 +200,8 @@ impl Timeline {
     }
 }
 
-/// A link that drops during a check reads as loss, as silence or as a dead host, by the moment that it chooses.
+/// The key of an incident. A link that drops during a check can show as loss, silence or a dead
+/// host, depending on the moment.
 fn place(finding: &Finding, report: &Report) -> Place {
     let mut place = finding.place();
     if finding.kind == Kind::NodeDown {

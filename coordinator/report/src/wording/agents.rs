@@ -1,4 +1,4 @@
-//! Words for faults of agents that take no part.
+//! Words for faults of agents that did not take part in the check.
 
 use netcheck_core::faults::{AgentState, LossyPath, Stalled};
 use netcheck_core::infer::cause::Cause;

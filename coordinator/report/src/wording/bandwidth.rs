@@ -1,4 +1,4 @@
-//! Words for faults of links that carry too little.
+//! Words for faults of links with low bandwidth.
 
 use netcheck_core::faults::{LowBandwidth, Rate};
 use netcheck_core::infer::cause::Cause;
@@ -32,7 +32,7 @@ impl Describe for LowBandwidth {
             ),
         };
         let summary = format!(
-            "{subject} {verb} only {} on {}, against {} for like {peers}",
+            "{subject} {verb} only {} on {}, against {} for {peers} of its class",
             rate(mbit),
             fabric.label,
             rate(expected)

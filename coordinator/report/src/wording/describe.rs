@@ -1,4 +1,4 @@
-//! What a fault is turned into.
+//! The text and evidence that describe a fault.
 
 use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::evidence::Evidence;

@@ -17,7 +17,7 @@ use crate::ticket;
 use crate::wording::describe::{Describe, Wording};
 use crate::wording::places::labels;
 
-/// The candidates that a finding lists.
+/// The most candidates that a finding lists.
 const CANDIDATES: usize = 8;
 
 pub fn finding(
@@ -79,7 +79,7 @@ pub fn finding(
     }
 }
 
-/// Says where else it shows, and which networks are fine for its nodes.
+/// Adds the other networks that show the fault, and those that are fine for its nodes.
 fn with_other_networks(
     evidence: &Evidence,
     health: &Health,
@@ -111,7 +111,7 @@ fn with_other_networks(
     wording
 }
 
-/// In an order that does not depend on the job's.
+/// The pairs' names, in an order that does not depend on the job's.
 fn pair_names(record: &Record, pairs: &[(HostId, HostId)]) -> Vec<[String; 2]> {
     let named = |(a, b): &(HostId, HostId)| {
         let (a, b) = (record.name(*a), record.name(*b));

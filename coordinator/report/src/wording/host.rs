@@ -79,7 +79,7 @@ impl Describe for PrivateBridges {
     }
 }
 
-/// A host that runs many containers has as many bridges.
+/// The most bridges listed: a host that runs many containers has as many bridges.
 const LISTED: usize = 16;
 
 impl Describe for NeighbourTableFull {

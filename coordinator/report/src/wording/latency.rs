@@ -68,7 +68,8 @@ impl Describe for DeadFlows {
 
 const EXAMPLES: usize = 4;
 
-/// Flows of one pair that lost every probe, and flows that lost none. Either way round may be the one that fails.
+/// Flows of one pair that lost every probe, and flows that lost none.
+/// Either direction may be the one that fails.
 fn examples(fabric: &Fabric, blame: &Blame) -> Option<[Vec<String>; 2]> {
     let (record, (a, b)) = (fabric.record, blame.pairs[0]);
     let test = record.samples.iter().rfind(|it| {

@@ -1,4 +1,4 @@
-//! Every sentence about a fault. No code reads one back.
+//! Every sentence about a fault. No code parses these sentences.
 
 mod agents;
 mod bandwidth;

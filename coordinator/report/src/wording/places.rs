@@ -21,7 +21,8 @@ pub trait NamePart {
 
 impl NamePart for Part {
     fn name(&self, fabric: &Fabric) -> String {
-        // A site's topology often describes only its fast network, so an untied one names nodes and not boxes.
+        // A site's topology often describes only its fast network, so an untied switch
+        // is named by its nodes.
         let switch = |switch: &SwitchId| match fabric.layout.switches[*switch] {
             switch if switch.network.is_some() => switch.name.clone(),
             switch => {

@@ -80,8 +80,8 @@ impl Describe for RdmaIndex {
         match *self {
             Self::Gid { own, usual } => Wording::new(
                 format!(
-                    "The RoCE v2 address of {nodes} has GID index {own}, against {usual} on like \
-                     nodes, on {network}"
+                    "The RoCE v2 address of {nodes} has GID index {own}, against {usual} on nodes \
+                     of its class, on {network}"
                 ),
                 "A job with a fixed NCCL_IB_GID_INDEX or UCX_IB_GID_INDEX fails there: unset it, \
                  or take the interface down and up",

@@ -194,7 +194,7 @@ fn misrouting(fabric: &Fabric, answer: &RouteAnswer) -> Option<(String, String)>
         Some(exit) if exit == interface => return None,
         Some(exit) if own.pinned && !routing.accepts_reply => (
             format!(
-                "rp_filter on {name} drops what comes in on {interface}, because the way back \
+                "rp_filter on {name} drops what comes in on {interface}, because the return path \
                  leaves by {exit}"
             ),
             format!(

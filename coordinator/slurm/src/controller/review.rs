@@ -11,18 +11,19 @@ use crate::conf::Conf;
 use crate::controller::sdiag::{Backfill, Rpcs, Statistics};
 use crate::version::SERVER_THREADS;
 
-/// Of 256 threads, and in proportion for a smaller pool. The first of each pair warns, the second fails.
+/// Busy threads out of 256, scaled for a smaller pool.
+/// In each pair of limits, the first warns and the second fails.
 const THREADS: (u64, u64) = (64, 200);
-/// An idle controller has a few busy too.
+/// Even an idle controller has a few busy threads.
 const IDLE_THREADS: u64 = 8;
 /// Messages waiting to go out to nodes; a controller that keeps up has next to none.
 const AGENT_QUEUE: (u64, u64) = (100, 1000);
 /// Polls matter when they take this share of the time, or come at this rate whatever they take.
 const POLL_TIME_SHARE: f64 = 0.01;
 const POLLS_PER_SECOND: (f64, f64) = (2.0, 10.0);
-/// A rarer RPC, such as a reconfiguration, may be slow by nature.
+/// RPCs with a lower count are not judged: a rare one, such as a reconfiguration, may be slow.
 const USUAL_RPC: u64 = 10;
-/// A shorter queue is got through soon enough, whatever one cycle does.
+/// A shorter queue is worked through soon enough, whatever one cycle does.
 const LONG_QUEUE: u64 = 100;
 
 /// `is_live` says that the RPC counts are those of the window alone.
@@ -30,7 +31,7 @@ pub fn review(statistics: &Statistics, conf: &Conf, is_live: bool) -> Review {
     review_with(statistics, conf, is_live, SERVER_THREADS)
 }
 
-/// For a slurmctld that serves `pool` RPCs at once.
+/// Like [`review`], for a slurmctld that serves `pool` RPCs at once.
 pub fn review_with(statistics: &Statistics, conf: &Conf, is_live: bool, pool: u64) -> Review {
     let parameters = Parameters::parse(&conf.scheduler_parameters);
     let judged = [
@@ -83,7 +84,7 @@ fn yield_to_rpcs(parameters: &Parameters, pool: u64) -> Option<Change> {
         .filter(|_| count < pool)
 }
 
-/// Whatever the cause, a command whose RPC takes this long is about to time out.
+/// Finds RPCs so slow that their commands are about to time out, whatever the cause.
 fn slow_rpcs(statistics: &Statistics, conf: &Conf) -> Judged {
     let usual = statistics.rpcs_by_type.iter().filter(|row| row.count >= USUAL_RPC);
     let (mean_us, slowest) =
@@ -175,7 +176,7 @@ fn dbd_backlog(statistics: &Statistics, conf: &Conf) -> Judged {
     (queue > limit / 2).then_some((finding, Vec::new()))
 }
 
-/// What an RPC that only reads asks about.
+/// The subject of a read-only RPC; `None` for any other.
 fn polled(rpcs: &Rpcs) -> Option<String> {
     let subject = rpcs.name.strip_prefix("REQUEST_").filter(|name| {
         name.contains("_INFO") && !name.contains("ALLOC") && !name.starts_with("STATS")
@@ -209,7 +210,8 @@ fn polling(statistics: &Statistics, parameters: &Parameters, is_live: bool, pool
     let rate = count / seconds;
     let is_costly = time_us / 1e6 / seconds >= POLL_TIME_SHARE && rate >= POLLS_PER_SECOND.0
         || rate >= POLLS_PER_SECOND.1;
-    // A saved file's RPC tables outlive the nightly reset of its window, which inflates an idle controller's rate.
+    // A saved file's RPC tables outlive the nightly reset of its window, which inflates an
+    // idle controller's rate.
     let has_work =
         statistics.jobs_submitted + statistics.jobs_pending + statistics.jobs_running > 0;
     if !is_costly || count < all / 2.0 || !is_live && (!has_work || count < 1000.0) {
@@ -257,7 +259,7 @@ fn go_on(parameters: &Parameters) -> Option<Change> {
 
 fn long_cycles(backfill: &Backfill, parameters: &Parameters, pool: u64) -> Judged {
     let interval = parameters.number("bf_interval").unwrap_or(30);
-    // Half of each interval at work keeps RPCs waiting for the locks.
+    // Backfill that runs for half of each interval keeps RPCs waiting for the locks.
     if backfill.mean_us / 500_000 < interval.max(2) {
         return None;
     }

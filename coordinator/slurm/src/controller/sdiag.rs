@@ -26,12 +26,12 @@ pub struct Backfill {
     pub last_us: u64,
     pub mean_us: u64,
     pub max_us: u64,
-    /// Jobs that a cycle looked at, and that it had before it.
+    /// Jobs that a cycle looked at, and jobs that were in its queue.
     pub last_depth: u64,
     pub last_queue: u64,
     pub mean_depth: u64,
     pub mean_queue: u64,
-    /// Jobs that it tried to place, which bf_max_job_test limits.
+    /// Jobs that a cycle tried to place, which bf_max_job_test limits.
     pub mean_tried: u64,
 }
 
@@ -166,7 +166,7 @@ impl Statistics {
 
 fn number(label: &str, text: &str) -> Result<u64> {
     let word = text.split_whitespace().next().unwrap_or_default();
-    // The bound keeps sums of counts within range. Times, which do pass it, are summed as floats.
+    // The cap keeps sums of counts from overflowing. Times can exceed it, and are summed as floats.
     let most = if label == "total_time:" { u64::MAX } else { 1 << 44 };
     word.parse::<u64>()
         .map(|number| number.min(most))

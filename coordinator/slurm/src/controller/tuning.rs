@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-/// Each as written, in order.
+/// The parameters as written, in order.
 #[derive(Clone, Debug, Default)]
 pub struct Parameters(Vec<String>);
 

@@ -1,4 +1,4 @@
-//! From a report to what Slurm is told. Every doubt lets the job run.
+//! Decides from a report what Slurm is told. Any doubt lets the job run.
 
 use std::time::{Duration, SystemTime};
 
@@ -18,7 +18,7 @@ const REASON_CHARS: usize = 200;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Decision {
-    /// With the reason, if there is a fault that might have been acted on.
+    /// Holds the reason, if there is a fault that might have been acted on.
     LetRun(Option<String>),
     Drain(Vec<Drain>),
     Requeue,
@@ -86,7 +86,7 @@ fn reason(finding: &Finding) -> String {
     plain(&whole)
 }
 
-/// In characters that Slurm and its logs pass unchanged.
+/// Reduces text to characters that Slurm and its logs pass unchanged.
 pub fn plain(text: &str) -> String {
     let is_safe = |c: char| c == ' ' || c.is_ascii_graphic() && !"\"'\\|=".contains(c);
     text.replace('µ', "u")
@@ -106,7 +106,8 @@ pub fn is_ours(node: &NodeState) -> bool {
     node.reason.as_ref().is_some_and(|reason| reason.starts_with(REASON_PREFIX))
 }
 
-/// Leaves out the nodes that are out of service already, whoever took them out. Fails over the hourly limit.
+/// Leaves out nodes that are already out of service, for any reason.
+/// Fails if the rest would exceed the hourly limit.
 pub fn within_limits(
     drains: Vec<Drain>,
     cluster: &[NodeState],
@@ -116,7 +117,8 @@ pub fn within_limits(
     Ledger::default().admit(drains, cluster, settings, now)
 }
 
-/// The drains of the last hour that were made on this host. Slurm forgets one when its node is resumed.
+/// The drains of the last hour that were made on this host.
+/// Slurm forgets one when its node is resumed.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Ledger(Vec<(String, SystemTime)>);
 

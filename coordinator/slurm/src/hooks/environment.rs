@@ -9,7 +9,7 @@ pub struct Hook {
     pub start: Start,
     pub partition: Option<String>,
     pub moment: Moment,
-    /// The heterogeneous job whose other components' nodes Slurm must be asked for.
+    /// The id of a heterogeneous job, if Slurm must be asked for its other components' nodes.
     pub whole_job: Option<String>,
 }
 
@@ -56,7 +56,7 @@ impl Hook {
             node.as_ref().is_none_or(|node| nodes.contains(node)),
             "this node is not among the job's"
         );
-        // A node is not told of the other components. One of each asks.
+        // Slurm does not tell a node of the other components, so the first node of each asks.
         let whole_job = variable("SLURM_HET_JOB_ID").filter(|_| node.as_ref() == nodes.first());
         let restarts = variable("SLURM_JOB_RESTART_COUNT").and_then(|count| count.parse().ok());
         Ok(Self {

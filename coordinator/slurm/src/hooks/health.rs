@@ -1,4 +1,5 @@
-//! What a node remembers from one health check to the next, and when it may return itself to service.
+//! What a node remembers from one health check to the next, and when it may
+//! return itself to service.
 
 use std::time::{Duration, SystemTime};
 
@@ -11,7 +12,7 @@ const DAY: Duration = Duration::from_secs(86_400);
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub enforce: bool,
-    /// In a row, before a node returns.
+    /// Passes in a row before a node returns to service.
     pub passes: u32,
     pub returns_per_day: usize,
 }
@@ -25,11 +26,11 @@ impl Default for Settings {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Memory {
-    /// What it gave Slurm, while it has itself drained.
+    /// The reason given to Slurm, while the node has drained itself.
     pub reason: Option<String>,
     passes: u32,
     returns: Vec<SystemTime>,
-    /// It was drained again after as many returns as a day allows, and waits for an admin.
+    /// The node was drained again after its daily limit of returns, and waits for an admin.
     keeps_failing: bool,
     /// The fault of the last report that was kept.
     pub last_fault: String,
@@ -38,7 +39,7 @@ pub struct Memory {
 #[derive(Debug, PartialEq)]
 pub enum Standing {
     Failing,
-    /// So many times running.
+    /// The number of passes in a row.
     Passed(u32),
     KeepsFailing,
     MayReturn,

@@ -12,7 +12,8 @@ use std::time::Duration;
 use netcheck_core::model::Kind;
 use serde::Deserialize;
 
-/// Every reason that netcheck gives Slurm starts with this, and it returns only nodes whose reason does.
+/// Every reason that netcheck gives Slurm starts with this, and it returns only
+/// nodes whose reason does.
 pub const REASON_PREFIX: &str = "netcheck:";
 
 /// The `[prolog]` table of the config file.
@@ -20,10 +21,11 @@ pub const REASON_PREFIX: &str = "netcheck:";
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub enforce: bool,
-    /// Patterns of partitions in which it enforces, or does not, whatever `enforce` says.
+    /// Patterns of partitions in which the prolog enforces or only observes,
+    /// whatever `enforce` says.
     pub enforce_partitions: Vec<String>,
     pub observe_partitions: Vec<String>,
-    /// By default, wherever it enforces.
+    /// Tell the job's owner of a fault. By default, wherever the prolog enforces.
     pub tell_owner: Option<bool>,
     #[serde(with = "humantime_serde")]
     pub deadline: Duration,
@@ -80,6 +82,6 @@ pub struct Start {
     pub nodes: Vec<String>,
     /// The node that this runs on, as Prolog; `None` as PrologSlurmctld.
     pub node: Option<String>,
-    /// Slurm gives it since 22.05.
+    /// The job's restart count, which Slurm gives since 22.05.
     pub restarts: Option<u32>,
 }

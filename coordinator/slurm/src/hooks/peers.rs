@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use crate::topology::Span;
 
-/// With these, a job of eight has every pair probed, and five healthy ones outvote any oddity.
+/// With seven witnesses, a job of eight has every pair probed, and five healthy
+/// ones outvote an odd one.
 pub const WITNESSES: usize = 7;
 /// Two are enough to tell a node from its leaf's uplink; the third is a spare.
 const LEAF_MATES: usize = 3;
@@ -22,7 +23,8 @@ impl<'a> Leaves<'a> {
         )
     }
 
-    /// Up to `most` of `pool`: some from the node's leaf, or next to it, and the rest spread evenly.
+    /// Up to `most` of `pool`: some from the node's leaf, or next to it, and
+    /// the rest spread evenly.
     ///
     /// Each node starts from its own place in the pool, so that no node is everyone's witness.
     pub fn witnesses<'p>(&self, node: &str, pool: &'p [String], most: usize) -> Vec<&'p String> {

@@ -32,7 +32,7 @@ pub fn obstacle(node: &NodeState, report: &Report) -> Option<String> {
 
 fn keeps_drained(finding: &Finding, node: &str, drained_for: Option<Kind>) -> bool {
     let names_it = finding.nodes.iter().any(|name| name == node);
-    // A link that comes and goes passes whenever it happens to be up.
+    // A flapping link passes whenever it happens to be up, so it keeps the node drained.
     if names_it && finding.kind == Kind::Flapping {
         return true;
     }

@@ -1,4 +1,5 @@
-//! An Ansible inventory of the racks. It is JSON, which Ansible reads as YAML and no name can break out of.
+//! An Ansible inventory of the racks.
+//! It is JSON, which Ansible reads as YAML and no name can break out of.
 
 use std::collections::HashSet;
 

@@ -33,7 +33,7 @@ impl Topology {
         Self::read_for(path, name, &Conf::default())
     }
 
-    /// As Slurm has it once slurm.conf has had its say: node sets, features and nodes that place themselves.
+    /// Reads a topology and applies slurm.conf: node sets, features and each node's `Topology=`.
     pub fn read_for(path: &Path, name: Option<&str>, conf: &Conf) -> Result<Self> {
         let is_yaml = path.extension().is_some_and(|extension| {
             ["yaml", "yml"].iter().any(|known| extension.eq_ignore_ascii_case(known))

@@ -20,7 +20,7 @@ pub fn findings(topology: &Topology, spans: &[Span], conf: &Conf) -> Vec<Finding
             .flatten()
             .collect();
     if topology.is_tree {
-        // With it, only a job that asks for switches is kept to one tree.
+        // With TopoOptional, only a job that asks for switches is kept to one tree.
         let is_optional = conf.has_flag("topologyparam", "topooptional");
         findings.extend(islands(topology, spans, is_optional));
     }
@@ -100,7 +100,7 @@ fn mixed(topology: &Topology) -> Option<Finding> {
     })
 }
 
-/// Only round a loop can a child be as high as its parent.
+/// Finds cycles: only in a cycle can a child's level be as high as its parent's.
 fn loops(topology: &Topology, spans: &[Span]) -> Option<Finding> {
     let levels: HashMap<&String, u32> = spans.iter().map(|span| (&span.name, span.level)).collect();
     let looping = topology.switches.iter().filter(|switch| {
@@ -135,7 +135,7 @@ fn islands(topology: &Topology, spans: &[Span], is_optional: bool) -> Vec<Findin
     let Some(((mainland, _), islands)) = tops.split_first() else { return Vec::new() };
     let advice = match topology.switches.iter().any(|switch| !switch.children.is_empty()) {
         true => format!(
-            "Add {} below {} and its like, or below a new top switch",
+            "Add {} below {} and its peers, or below a new top switch",
             agree(islands.len(), "it", "them"),
             mainland.name
         ),

@@ -9,7 +9,7 @@ use super::switch::{Span, Switch};
 
 /// Room for 10,000 nodes under each of several hundred upper switches.
 const MAX_BYTES: usize = 256 << 20;
-/// In all of a file's lists: a name, a hostname and an address for the most nodes that can be checked.
+/// The most names in a file: a name, a hostname and an address for each node that can be checked.
 const MAX_NAMES: usize = 3 * hostlist::MAX_HOSTS;
 
 /// Counts the memory that names would take, which also bounds the time spent on them.
@@ -52,7 +52,7 @@ struct Vertex<'a> {
     name: &'a str,
     nodes: Vec<&'a str>,
     children: Vec<usize>,
-    /// It names children, even if none of them is defined.
+    /// The switch names children, even if none of them is defined.
     upper: bool,
 }
 

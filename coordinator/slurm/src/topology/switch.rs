@@ -1,4 +1,4 @@
-//! A switch as a topology file writes it, and as its tree works out.
+//! A switch as written in a topology file, and with everything below it.
 
 /// One `SwitchName` or `BlockName` line.
 #[derive(Clone, Debug, PartialEq, Eq)]

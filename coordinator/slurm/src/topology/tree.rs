@@ -6,7 +6,7 @@ use netcheck_core::words;
 
 use crate::topology::{Span, Topology};
 
-/// Deeper than any real fabric; it keeps the lines short for a file that chains thousands.
+/// Deeper than any real fabric. It keeps lines short for a file that chains thousands of switches.
 const DEPTH: usize = 12;
 
 /// At most `most` lines: lower levels are left out to fit. `marked` leaves are the job's.

@@ -58,9 +58,11 @@ pub fn read(path: &Path, name: Option<&str>) -> Result<Chosen> {
 }
 
 fn parse(text: &str, name: Option<&str>) -> Result<Chosen> {
-    // The limit on bytes bounds what is written out. Aliases keep the library's limits.
+    // The limit on bytes already bounds literal content. Aliases keep the library's limits.
     let most = MAX_BYTES as usize;
-    let options = serde_saphyr::options! { budget: serde_saphyr::budget! { max_nodes: most, max_events: 2 * most } };
+    let options = serde_saphyr::options! {
+        budget: serde_saphyr::budget! { max_nodes: most, max_events: 2 * most }
+    };
     let entries: Vec<Entry> = serde_saphyr::from_str_with_options::<Option<_>>(text, options)
         .map_err(|error| anyhow::anyhow!("{error}"))?
         .unwrap_or_default();

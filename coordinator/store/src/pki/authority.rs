@@ -10,7 +10,7 @@ use rcgen::{
     KeyUsagePurpose, PKCS_ECDSA_P256_SHA256, SanType, date_time_ymd,
 };
 
-/// A century. Also the authority's own lifetime: it ends by leaving the bundle, not by date.
+/// A century. The authority lasts this long too: it is retired by removal from the bundle.
 const MAX_LIFETIME: Duration = Duration::from_hours(36_500 * 24);
 
 /// A certificate and its private key, as PEM.
@@ -22,7 +22,7 @@ pub(super) struct Credential {
 /// Signs identities.
 pub(super) struct Authority {
     issuer: Issuer<'static, KeyPair>,
-    /// What follows each certificate that it signs.
+    /// The certificates that are appended to each one that it signs.
     intermediates: String,
 }
 
@@ -90,10 +90,10 @@ pub(super) fn check_lifetime(lifetime: Duration) -> Result<()> {
 fn authority_params() -> Result<(CertificateParams, KeyPair)> {
     let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
     let mut params = valid_for(MAX_LIFETIME)?;
-    // With a name of its own, another authority reads as unknown, not as a bad signature.
+    // A unique name makes another authority fail as unknown, not as a bad signature.
     let id: String = params.key_identifier(&key)[..6].iter().map(|b| format!("{b:02x}")).collect();
     params.distinguished_name.push(DnType::CommonName, format!("netcheck authority {id}"));
-    // Room for the bridge to its successor.
+    // Allows one intermediate: the bridge to its successor.
     params.is_ca = IsCa::Ca(BasicConstraints::Constrained(1));
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
     Ok((params, key))

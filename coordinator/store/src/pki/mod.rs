@@ -53,7 +53,7 @@ pub fn renew(dir: &Path, role: Role, names: &[String], lifetime: Duration) -> Re
     write_identities(dir, role, names, lifetime, Existing::Replace)
 }
 
-/// Renews every identity, but keeps those that are denied: letting one back in takes its name.
+/// Renews every identity that is not denied. A denied one must be renewed by name.
 pub fn renew_all(dir: &Path, lifetime: Duration) -> Result<Outcome> {
     authority::check_lifetime(lifetime)?;
     let store = Store::open(dir)?;
@@ -74,7 +74,7 @@ pub fn renew_all(dir: &Path, lifetime: Duration) -> Result<Outcome> {
 
 /// An operator's identity and one for all agents, from an authority whose key is dropped at once.
 pub fn throwaway() -> Result<(Pem, Pem)> {
-    // They die with their processes, so the date need only be beyond any wrong clock.
+    // These identities end with their processes, so the expiry need only outlast any wrong clock.
     const LIFETIME: Duration = Duration::from_hours(3650 * 24);
     let root = Authority::generate()?;
     let authority = Authority::parse(&root)?;
@@ -162,7 +162,7 @@ fn write_identity(folder: &Path, credential: &Credential, trust: &Trust) -> Resu
     store::create_folder(folder)?;
     trust.copy_to(folder)?;
     store::write(&folder.join(KEY_FILE), credential.key.as_bytes(), store::PRIVATE)?;
-    // Last, so that a folder left half made is not taken for an identity.
+    // Written last, so that a half-made folder is not taken for an identity.
     store::write(&folder.join(CERT_FILE), credential.certificate.as_bytes(), store::PUBLIC)
 }
 

@@ -21,7 +21,7 @@ pub struct Progress {
 /// Makes a new authority, which joins every bundle and signs from now on.
 pub fn start(dir: &Path) -> Result<Progress> {
     let store = Store::open(dir)?;
-    // Nothing is begun on top of a damaged bundle.
+    // Fail first if the bundle is damaged.
     store.trust()?;
     let is_new = store.rotation()?.is_none();
     if is_new {

@@ -148,7 +148,7 @@ impl Store {
         self.publish(&folder, |folder| write_authority(folder, authority))
     }
 
-    /// Fills a folder and then names it, which fails if one with files has that name.
+    /// Fills a scratch folder and renames it to `path`, which fails if that holds files.
     fn publish(&self, path: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
         let folder = self.scratch()?;
         fill(folder.path())?;
@@ -289,7 +289,7 @@ pub(super) fn write(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     written.map(drop).with_context(|| cannot("write", path))
 }
 
-/// Also waits for the disk: for the few files that cannot simply be issued again.
+/// Like [`write()`], but syncs to disk, for the few files that cannot simply be issued again.
 fn write_durably(path: &Path, text: &str, mode: u32) -> Result<()> {
     let written = stage(path, text.as_bytes(), mode).and_then(|file| {
         file.as_file().sync_all()?;

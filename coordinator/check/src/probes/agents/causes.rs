@@ -1,4 +1,4 @@
-//! `agent-down`: the agent took no part or dropped out, and no fault of the network accounts for that.
+//! `agent-down`: the agent took no part or dropped out, and no network fault explains that.
 
 use netcheck_core::faults::{AgentState, Stalled};
 use netcheck_core::infer::cause::Cause;

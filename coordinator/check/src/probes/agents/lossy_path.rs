@@ -17,7 +17,7 @@ use crate::job::Job;
 use crate::session::order::short_wait;
 use crate::session::{Session, Step, millis};
 
-/// Hosts that are queried in a check, and by how many peers each.
+/// The most hosts queried in a check, and how many peers query each.
 const HOSTS: usize = 16;
 const WITNESSES: usize = 3;
 
@@ -43,7 +43,7 @@ pub fn plan(job: &Job, known: &Diagnosis) -> Option<Step> {
         let can_query = |peer: &HostId| {
             record.is_present(*peer) && fabric.works(*peer) && !known.causes.disturb(fabric, *peer)
         };
-        // Those that got an answer before have the host's link address.
+        // Prefer peers whose ping was answered: they already have the host's link address.
         let heard = host.peer_pings.iter().filter(|it| it.host_answered).map(|it| it.witness);
         let peers = heard.chain(fabric.neighbours(id)).filter(can_query).take(WITNESSES);
         Some(peers.map(|peer| (id, (peer, call.clone()))).collect::<Vec<_>>())
@@ -69,7 +69,7 @@ pub fn plan(job: &Job, known: &Diagnosis) -> Option<Step> {
     Some(step.needing(wait))
 }
 
-/// A filter or a stopped agent lets all through or none.
+/// The loss of queries, if only some were answered: a filter or a stopped agent drops all or none.
 fn loss_of(host: &Host) -> Option<Count> {
     let QueryCount { sent, answered } = host.queries.filter(|it| it.answered > 0)?;
     Some(Count::new(sent.into(), sent.saturating_sub(answered).into()))

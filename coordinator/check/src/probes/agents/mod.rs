@@ -1,5 +1,5 @@
-//! Agents that take no part: are their hosts there? Silent ones are searched for as the session
-//! opens, and those that drop out later are pinged from here.
+//! Finds out whether the hosts of absent agents are up. Agents that are silent from the start are
+//! searched for as the session opens; those that drop out later are pinged here.
 
 mod causes;
 mod lossy_path;

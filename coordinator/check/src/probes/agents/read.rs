@@ -16,7 +16,7 @@ pub fn state(evidence: &Evidence, host: &Host) -> Option<AgentState> {
         Contact::Busy => AgentState::Busy,
         Contact::Lost(why) => AgentState::Lost(why.clone()),
         Contact::NotLaunched(why) => AgentState::NotLaunched(why.clone()),
-        // The rule for names speaks for these.
+        // The `name-resolution` rule reports these hosts.
         Contact::Silent if host.address().is_none() || host.answered_by.is_some() => return None,
         Contact::Silent if host.peer_pings.iter().any(|it| it.agent_answered) => {
             AgentState::ControlFiltered
@@ -25,7 +25,8 @@ pub fn state(evidence: &Evidence, host: &Host) -> Option<AgentState> {
             AgentState::AgentStopped
         }
         Contact::Silent => {
-            // The coordinator, which got no answer either, is a witness too unless it is the same machine.
+            // The coordinator got no answer either, so it is a second witness, unless it runs on
+            // the first witness's machine.
             let pings = credible_pings(evidence, host);
             let has_two = pings.len() >= 2
                 || pings.iter().any(|it| !runs_the_check(evidence.record, it.witness));
@@ -48,7 +49,7 @@ pub fn home<'a>(evidence: &'a Evidence, host: &Host) -> Option<&'a Fabric<'a>> {
     own.or_else(|| evidence.fabrics.get(evidence.slurm_net.unwrap_or_default()))
 }
 
-/// Those of witnesses whose own link to the silent host's network works.
+/// The pings from witnesses whose own link to the silent host's network works.
 pub fn credible_pings<'a>(evidence: &Evidence, host: &'a Host) -> Vec<&'a WitnessPing> {
     let (record, Some(home)) = (evidence.record, home(evidence, host)) else { return Vec::new() };
     let is_alone = record.agents().nth(1).is_none();
@@ -64,7 +65,7 @@ pub fn down<'a>(evidence: &'a Evidence) -> impl Iterator<Item = (HostId, &'a Hos
     evidence.record.nodes().filter(|(_, host)| state(evidence, host) == Some(AgentState::Down))
 }
 
-/// `None` unless the host's agent has dropped out.
+/// The pings sent to a host since its agent dropped out; `None` if it has not.
 pub fn pings_since_lost<'a>(fabric: &Fabric<'a>, host: HostId) -> Option<Vec<&'a PairPing>> {
     let lost_ms = fabric.record.hosts[host]
         .agent
@@ -75,7 +76,7 @@ pub fn pings_since_lost<'a>(fabric: &Fabric<'a>, host: HostId) -> Option<Vec<&'a
     Some(pings.filter(|it| (it.net, it.to) == (fabric.net, host) && it.at_ms > lost_ms).collect())
 }
 
-/// Its agent dropped out, and since then the host has answered no ping on this network.
+/// The host's agent dropped out, and the host has answered no ping on this network since.
 pub fn went_silent(fabric: &Fabric, host: HostId) -> bool {
     pings_since_lost(fabric, host)
         .is_some_and(|pings| !pings.is_empty() && pings.iter().all(|it| !it.answered))
@@ -109,7 +110,7 @@ pub fn add_observations(evidence: &Evidence, fabric: &Fabric, observations: &mut
                 true,
                 Span::of([0, ping.at_ms]),
             ));
-            // The coordinator vouches for a witness that has no peer to do it.
+            // A witness without a working peer counts as sound, because the coordinator reached it.
             let is_alone = !fabric.works(ping.witness);
             observations
                 .extend(is_alone.then(|| {
@@ -117,7 +118,7 @@ pub fn add_observations(evidence: &Evidence, fabric: &Fabric, observations: &mut
                 }));
         }
     }
-    // From outside the job, the coordinator shows which side of a cut has lost the way out.
+    // A coordinator outside the job shows which side of a cut has lost its uplink.
     if evidence.slurm_net == Some(fabric.net)
         && !record.nodes().any(|(host, _)| runs_the_check(record, host))
     {

@@ -1,4 +1,5 @@
-//! `bandwidth`: a node or an uplink carries less than its like. A host that cannot keep up is `slow-host`.
+//! `bandwidth`: a node or an uplink is slower than its hardware class.
+//! A host that cannot keep up is `slow-host`.
 
 use netcheck_core::faults::{LowBandwidth, Rate};
 use netcheck_core::infer::blame::{Explanation, Rival};
@@ -56,6 +57,6 @@ fn cause(fabric: &Fabric, known: &Causes, slow: LowBandwidth) -> Option<Cause> {
         claims: vec![(fabric.net, part)],
         ..Cause::of_hosts(slow, kind, severity, hosts)
     };
-    // Traffic that is not netcheck's takes its share too.
+    // Other traffic on the link would lower the rate too.
     Some(cause.on([fabric.net]).against([Rival::open(Explanation::Congestion)]))
 }

@@ -1,4 +1,4 @@
-//! Fills each node's link and then each leaf's uplink, and holds them against their like.
+//! Saturates each node's link and then each leaf's uplink, and compares rates within each class.
 
 mod causes;
 pub mod plan;

@@ -1,4 +1,4 @@
-//! Rounds of transfers. No host is in two pairs of a round, so a rate is its own and its peer's.
+//! Plans rounds of transfers. No host is in two pairs of a round, so pairs do not share a port.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -12,13 +12,13 @@ use netcheck_core::model::{HostId, Layout, Load, NetId, SwitchId, Transport, gro
 use super::read;
 use crate::job::{Job, Pairs};
 
-/// How long a round fills its links, and how long it takes with its setting up.
+/// How long a round saturates its links, and how long it takes including set-up.
 pub const FILL: Duration = Duration::from_millis(750);
 const ROUND: Duration = Duration::from_millis(850);
-/// Each suspect is retested against this many peers, in no more than this many rounds for all.
+/// Each suspect is retested against this many peers; all retests fit in this many rounds.
 const WITNESSES: usize = 2;
 const RETEST_ROUNDS: usize = 12;
-/// The default deadline is enough for eight rails, storage and management.
+/// The networks that the default deadline allows for: eight rails, storage and management.
 const NETWORKS: u32 = 10;
 
 /// Senders and receivers: hosts, or whole leaves.
@@ -29,11 +29,11 @@ pub struct Segment {
     pub net: NetId,
     pub over: Transport,
     pub hosts: Vec<HostId>,
-    /// Hosts that would have been, but for a fault or their agent.
+    /// Hosts that are left out because of a fault or an absent agent.
     pub unfit: Vec<HostId>,
 }
 
-/// One for each set of cables.
+/// One segment for each set of cables.
 pub fn segments(job: &Job, known: &Diagnosis) -> Vec<Segment> {
     let record = known.evidence.record;
     let segment = |fabric: &Fabric| {
@@ -69,7 +69,7 @@ pub fn segments(job: &Job, known: &Diagnosis) -> Vec<Segment> {
     known.evidence.all_fabrics().filter_map(segment).collect()
 }
 
-/// The rounds on each network when nothing is slow.
+/// How many rounds each network takes when nothing is slow.
 pub fn rounds(job: &Job) -> usize {
     let (record, nodes) = (job.record(), job.nodes().count());
     let leaves = Layout::of(&record, None).by_leaf((0..nodes).map(HostId));
@@ -83,12 +83,12 @@ pub fn duration(job: &Job) -> Duration {
     ROUND * rounds(job) as u32
 }
 
-/// What the default deadline grows by. The networks are not known yet.
+/// The time added to the default deadline. It is an estimate, as the networks are not known yet.
 pub fn allowance(job: &Job) -> Duration {
     (duration(job) + ROUND * RETEST_ROUNDS as u32) * NETWORKS
 }
 
-/// The first look at `load`.
+/// The first rounds for `load`, before any retest.
 pub fn first(evidence: &Evidence, segment: &Segment, load: Load) -> Vec<Round> {
     let (fabric, hosts) = (evidence.fabric(segment.net), &segment.hosts);
     match load {
@@ -105,7 +105,7 @@ pub fn first(evidence: &Evidence, segment: &Segment, load: Load) -> Vec<Round> {
     }
 }
 
-/// Each suspect again with the best of its peers, and as nearly alone as the rounds allow.
+/// Retests each suspect against its best peers, with as little other traffic as the rounds allow.
 pub fn retests(evidence: &Evidence, segment: &Segment, load: Load) -> Vec<Round> {
     let fabric = evidence.fabric(segment.net);
     match load {
@@ -136,7 +136,8 @@ pub fn retests(evidence: &Evidence, segment: &Segment, load: Load) -> Vec<Round>
     }
 }
 
-/// Like nodes of one leaf. One that has none joins others that have none, the most alike first.
+/// Groups hosts into rings by leaf and hardware class.
+/// Hosts left alone are grouped by class across leaves, and then with any others.
 fn ring_members(evidence: &Evidence, fabric: &Fabric, hosts: &[HostId]) -> Vec<Vec<HostId>> {
     let (mut ring_members, mut lone) = (Vec::<Vec<HostId>>::new(), hosts.to_vec());
     for (by_leaf, by_peer_group) in [(true, true), (false, true), (false, false)] {
@@ -160,7 +161,7 @@ fn ring_members(evidence: &Evidence, fabric: &Fabric, hosts: &[HostId]) -> Vec<V
     ring_members
 }
 
-/// Each unit with both its neighbours, both ways: four rounds, or six where a ring is odd.
+/// Pairs each unit with both neighbours in both directions: four rounds, or six if a ring is odd.
 fn rings<U: Copy>(rings: &[Vec<U>]) -> Vec<Round<U>> {
     let mut matchings = [Round::new(), Round::new(), Round::new()];
     for ring in rings {
@@ -200,7 +201,7 @@ fn alone<U: Copy + Ord, K: Ord>(
     let mut suspects: Vec<&Rate<U>> = rates.iter().filter(|rate| rate.is_slow()).collect();
     suspects.sort_by(|a, b| a.share().total_cmp(&b.share()));
     let mut rounds = vec![(Round::new(), BTreeSet::new()); RETEST_ROUNDS];
-    // The way to every sound peer may cross a thin uplink, so the last turn is with a nearer suspect.
+    // The path to every sound peer may cross a thin uplink, so the last turn uses a nearer suspect.
     for wants_sound in (0..=WITNESSES).map(|turn| turn < WITNESSES) {
         for suspect in &suspects {
             let path = |peer: U| {
@@ -236,7 +237,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn six_rounds_of_disjoint_pairs_take_every_node_both_ways_whatever_their_number() {
+    fn six_rounds_of_disjoint_pairs_take_any_number_of_nodes_in_both_directions() {
         for size in 2..200 {
             let rounds = rings(&[(0..size).collect(), (size..size + 3).collect()]);
             assert_eq!(rounds.len(), 6);

@@ -1,4 +1,4 @@
-//! What each node and each uplink carried at best, against what its like did.
+//! The best rate of each node and each uplink, compared with its hardware class.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ pub type PeerGroup = (Option<usize>, Option<u32>);
 #[derive(Clone, Copy, Debug)]
 struct Flow {
     mbit: f64,
-    /// The nodes at each end, and one of their transfers.
+    /// The number of nodes at each end, and one of their transfers.
     width: usize,
     sample: Transfer,
 }
@@ -55,7 +55,7 @@ pub fn uplinks(evidence: &Evidence, fabric: &Fabric) -> Vec<Rate<SwitchId>> {
         .unwrap_or_default()
         .0
     };
-    // A few nodes cannot fill an uplink, least of all towards slower ones.
+    // What the nodes could send: a few cannot fill an uplink, least of all towards slower nodes.
     let offered = |flow: &Flow| {
         let each = [flow.sample.from, flow.sample.to]
             .map(|host| usual.get(&peer_group(evidence, fabric, host)).copied().unwrap_or(0.0));
@@ -64,7 +64,7 @@ pub fn uplinks(evidence: &Evidence, fabric: &Fabric) -> Vec<Rate<SwitchId>> {
     rates(flows(fabric, Load::Uplinks, |host| fabric.layout.leaf(host)), of_leaf, offered)
 }
 
-/// The median node's, in its slower direction.
+/// The median node's rate, in its slower direction.
 pub fn median_mbit(rates: &[Rate<HostId>]) -> Option<f64> {
     let mut slower: Vec<f64> = rates
         .chunk_by(|a, b| a.unit == b.unit)
@@ -74,7 +74,7 @@ pub fn median_mbit(rates: &[Rate<HostId>]) -> Option<f64> {
     slower.get(slower.len() / 2).copied()
 }
 
-/// By unit and whether they are inbound.
+/// Flows by unit and by whether they are inbound.
 type Flows<U> = BTreeMap<(U, bool), Vec<Flow>>;
 
 fn flows<U: Copy + Ord>(
@@ -101,8 +101,9 @@ fn flows<U: Copy + Ord>(
     flows
 }
 
-/// A slow peer only ever takes away, so each unit is judged by its best. The standard is the upper
-/// quartile of the first look, when all ran at once, and never what only one pair reached.
+/// Each unit is judged by its best rate, as a slow peer can only lower it. The standard is the
+/// upper quartile of the first rounds, when all ran at once, and never a rate only one pair
+/// reached.
 fn rates<U: Copy + Ord>(
     flows: Flows<U>,
     peer_group: impl Fn(U) -> PeerGroup,

@@ -13,7 +13,7 @@ use crate::probes::rdma::links;
 use crate::session::{Session, millis};
 
 const DOING: &str = "the bandwidth probe";
-/// Enough to pass one slow flow by, and to use several of a card's queues.
+/// Enough streams to make up for one slow flow, and to use several of a card's queues.
 const STREAMS: u8 = 4;
 const BAR_WIDTH: usize = 20;
 
@@ -102,7 +102,7 @@ async fn run(
     }
 }
 
-/// By sender.
+/// Each sender's throughput.
 type Carried = HashMap<HostId, Option<Throughput>>;
 
 async fn over_tcp(session: &mut Session<'_>, segment: &Segment, round: &Round) -> Carried {

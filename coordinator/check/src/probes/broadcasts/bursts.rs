@@ -9,10 +9,10 @@ use netcheck_proto::limits;
 
 use super::read::{is_cut, senders};
 
-/// Leaves a sender a little of its 256 frames to confirm a cut with.
+/// The widest burst. It leaves a few of a sender's 256 frames for confirming a cut.
 const WIDEST: usize = limits::BURST_FRAMES - 16;
 const NETWORK_BUDGET: usize = 4096;
-/// Of ten frames a node, one is kept for the coordinator's own ARP requests.
+/// The budget is ten frames a node, of which one is kept for the coordinator's own ARP requests.
 const FRAMES_PER_NODE: usize = 9;
 
 /// Senders that may refuse before a network is given up on.
@@ -32,7 +32,7 @@ pub fn width(peers: usize, tree_width: usize, prolog_grade: bool) -> usize {
     peers.min(if prolog_grade { tree_width.min(limits::PROLOG_BURST_FRAMES) } else { WIDEST })
 }
 
-/// The nodes that have a static entry for every peer, and so never ask for one.
+/// The nodes that have a static entry for every peer, and so never send ARP requests.
 pub fn with_static_entries(fabric: &Fabric) -> BTreeSet<HostId> {
     let ends = fabric.network.peers_to_resolve();
     ends.filter(|(end, peers)| end.static_peers > 0 && *peers == 0)
@@ -44,10 +44,11 @@ pub fn with_static_entries(fabric: &Fabric) -> BTreeSet<HostId> {
 pub struct Rehearsal<'a> {
     fabric: &'a Fabric<'a>,
     prolog_grade: bool,
-    /// The nodes that are fit to send, leaf by leaf, and those that are meant to.
+    /// The nodes that are fit to send, by leaf, and those chosen to send.
     leaves: Vec<Vec<HostId>>,
     sampled: Vec<HostId>,
-    /// Whom to ask. They alternate between leaves, so that a cut tail is no one leaf's.
+    /// The targets. They alternate between leaves, so that a burst's lost tail is
+    /// not all in one leaf.
     peers: Vec<&'a Endpoint>,
     done: Vec<Burst>,
     refusals: usize,
@@ -136,10 +137,10 @@ impl<'a> Rehearsal<'a> {
         let mates = cut.iter().filter(|_| !is_everywhere).filter_map(|(host, bursts)| {
             Some((self.untried_mate(**host)?, bursts[0].targets.len()))
         });
-        // After a single sender, another leaf says more than a mate does.
+        // With only one sender so far, another leaf tells more than a leaf-mate does.
         let wide =
             mates.clone().filter(|_| verdicts.len() >= 2).chain(unsent).chain(mates).find_map(plan);
-        // A moment without a link can look like a limit, so a cut that no other sender met is repeated.
+        // A brief link drop can look like a limit, so repeat a cut that no other sender met.
         let repeat = || match cut[..] {
             [(from, bursts)]
                 if bursts.len() == 1 && 2 * bursts[0].targets.len() <= limits::BURST_FRAMES =>
@@ -159,7 +160,7 @@ impl<'a> Rehearsal<'a> {
         self.done.iter().any(|burst| burst.from == host)
     }
 
-    /// A cut sender's leaf-mate tells a limit on one port from one on the leaf.
+    /// A leaf-mate of a cut sender, to tell a limit on one port from a limit on the leaf.
     fn untried_mate(&self, cut: HostId) -> Option<HostId> {
         let leaf = self.leaves.iter().find(|leaf| leaf.contains(&cut))?;
         let is_near = |host: &HostId| {
@@ -180,7 +181,8 @@ impl<'a> Rehearsal<'a> {
     }
 }
 
-/// A burst that lost a frame is sent again: the switch's allowance is spent by now, and chance will not repeat itself.
+/// Repeats a burst that lost a frame.
+/// A limit will cut it again, as the switch's allowance is now spent; random loss will not.
 fn confirmation(done: &[&Burst], left: usize) -> Option<Plan> {
     let last =
         done.last().filter(|last| last.void || !last.missed.is_empty() && !is_cut(&[last]))?;
@@ -192,7 +194,8 @@ fn confirmation(done: &[&Burst], left: usize) -> Option<Plan> {
     })
 }
 
-/// The first node of each leaf and of each subnet, spread over the job; with only one of them, its middle and last too.
+/// The senders: the first node of each leaf and subnet, spread over the job.
+/// If that gives only one, the middle and last nodes too.
 fn sample(fabric: &Fabric, leaves: &[Vec<HostId>]) -> Vec<HostId> {
     let mut places = BTreeSet::new();
     let all: Vec<HostId> = leaves.concat();
@@ -213,7 +216,7 @@ fn sample(fabric: &Fabric, leaves: &[Vec<HostId>]) -> Vec<HostId> {
     chosen.iter().copied().step_by(chosen.len().div_ceil(most).max(1)).collect()
 }
 
-/// Nobody has asked for a sender's own address yet, so a second claimant of it would go unseen.
+/// Asks for a sender's own address if no burst has, so that a duplicate of it is seen.
 fn ask_after_senders(fabric: &Fabric, done: &[&Burst], leaves: &[Vec<HostId>]) -> Option<Plan> {
     let asked: HashSet<HostId> =
         done.iter().flat_map(|burst| burst.targets.iter().copied()).collect();

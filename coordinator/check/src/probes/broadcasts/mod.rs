@@ -1,4 +1,5 @@
-//! The ARP burst of a job's start and, when asked for, a ramp of broadcasts up to the switches' limit.
+//! The ARP burst of a job's start and, when asked for, a ramp of broadcasts up to
+//! the switches' limit.
 
 pub mod bursts;
 mod causes;
@@ -26,13 +27,13 @@ impl Probe for Broadcasts {
         ]
     }
 
-    /// Each sender is chosen by what the last one showed, so the step plans as it goes.
+    /// Each sender is chosen from the previous one's result, so the step plans as it goes.
     fn first_look(&self, job: &Job, known: &Diagnosis) -> Option<Step> {
         let [bursts, storm] =
             [job::Probe::ArpBurst, job::Probe::Storm].map(|probe| job.runs(probe));
         let causes = (bursts || storm).then(|| known.causes.clone())?;
         Some(Step::new("rehearsing a job's broadcasts", async move |session: &mut Session<'_>| {
-            // The samples are most of a record, and the plans need only their sums.
+            // Avoid cloning the samples: they are most of a record, and planning needs only sums.
             let samples = std::mem::take(&mut session.record.samples);
             let before = session.record.clone();
             let evidence = Evidence::with_samples(&before, &samples);

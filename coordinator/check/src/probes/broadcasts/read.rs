@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use netcheck_core::faults::Limit;
 use netcheck_core::model::{Burst, HostId, Ramp, RampStep};
 
-/// Each sender's bursts, leaving out single questions and those that met an outage.
+/// Each sender's bursts, less those with a single target and those that met an outage.
 pub fn senders<'a>(bursts: impl Iterator<Item = &'a Burst>) -> BTreeMap<HostId, Vec<&'a Burst>> {
     let mut senders = BTreeMap::<HostId, Vec<&Burst>>::new();
     for burst in bursts.filter(|burst| burst.targets.len() > 1 && !burst.void) {
@@ -22,7 +22,7 @@ pub fn is_cut(bursts: &[&Burst]) -> bool {
     let (frames, missed, controls) =
         (total(|it| it.targets.len()), total(|it| it.missed.len()), total(|it| it.controls_missed));
     let is_repeated = bursts.iter().filter(|burst| !burst.missed.is_empty()).count() >= 2;
-    // Loss too slight for the sweep to confirm takes a frame here and there; a limit takes the tail.
+    // Slight loss drops frames anywhere in a burst; a rate limit drops the tail.
     let takes_the_tail = bursts.iter().all(|burst| {
         2 * burst.missed.iter().filter(|frame| 2 * **frame + 1 >= burst.targets.len()).count()
             >= burst.missed.len().min(burst.targets.len() / 2)
@@ -38,7 +38,8 @@ pub fn is_cut(bursts: &[&Burst]) -> bool {
         && missed >= controls.saturating_mul(3).saturating_add(2)
 }
 
-/// The limit that a ramp ran into: the rate that was delivered once the switch's allowance was spent.
+/// The limit that a ramp ran into:
+/// the rate that was delivered once the switch's allowance was spent.
 pub fn limit_of(ramp: &Ramp) -> Option<Limit> {
     let first = ramp.steps.iter().position(RampStep::is_limited)?;
     let held = &ramp.steps[first + 1..];
@@ -53,7 +54,7 @@ pub fn limit_of(ramp: &Ramp) -> Option<Limit> {
     let delivered = steps[from..].iter().map(|step| f64::from(step.received)).sum::<f64>() - head;
     let time = steps[from..].iter().map(seconds).sum::<f64>() - head / sending_rate;
     let per_second = (delivered / time.max(1e-3)).min(sending_rate);
-    // While the allowance lasted it was being refilled at the limit.
+    // The allowance was being refilled at the limit's rate while it was spent.
     let allowance = (before + head) * (1.0 - per_second / sending_rate);
     Some(Limit {
         per_second: per_second.round() as u32,

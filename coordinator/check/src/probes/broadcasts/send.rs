@@ -17,7 +17,7 @@ use crate::session::{Session, millis};
 const BURST: &str = "the ARP burst";
 const STORM: &str = "the broadcast storm";
 
-/// Missed targets with which plain traffic is tried after a burst.
+/// How many of a burst's missed targets are then tried with plain traffic.
 const CONTROLS: usize = 4;
 /// The kernel waits this long for an answer to ARP before it asks again.
 const LATE_ANSWER: Duration = Duration::from_secs(1);
@@ -27,7 +27,7 @@ pub struct Broadcaster<'a, 's> {
     pub session: &'a mut Session<'s>,
     pub evidence: &'a Evidence<'a>,
     pub causes: &'a Causes,
-    /// The targets of the last burst that answered neither question.
+    /// The last burst's targets that answered neither the broadcast nor the unicast request.
     pub unanswered: Vec<HostId>,
     /// Whether answers on this network come late, once a burst has shown it.
     pub are_answers_late: Option<bool>,
@@ -50,7 +50,8 @@ impl Broadcaster<'_, '_> {
             let wait = short_wait(fabric);
             were_late |= self.are_answers_late.take() == Some(true);
             while let Some(plan) = rehearsal.next() {
-                // Each burst then takes up to a second, and meets the switch's processor and no broadcast limit.
+                // With late answers, a burst takes up to a second and tests the switch's processor,
+                // not its broadcast limit.
                 if self.are_answers_late == Some(true) && !rehearsal.has_misses()
                     || were_late && self.session.agents.time_left() < 3 * LATE_ANSWER
                 {
@@ -114,14 +115,14 @@ impl Broadcaster<'_, '_> {
         if !orders.is_empty() {
             self.session.send(orders).await;
         }
-        // Throttled ARP is what a limit does to plain traffic.
+        // After a UDP burst, unresolved peers are no outage: a broadcast limit throttles ARP too.
         let mut controls = self.session.record.samples[before..].iter();
         controls.any(|sample| {
             sample.lost.starts_with(&[0, 1, 2, 3, 4, 5, 6, 7]) && (burst.arp || !sample.unresolved)
         })
     }
 
-    /// Under a low ARP cap, the introductions leave no room for a burst and its controls.
+    /// Needs raw sockets, and an ARP cap with room for introductions, a burst and its controls.
     fn can_send_arp(&self, net: NetId, plan: &bursts::Plan) -> bool {
         let (host, needed) = (plan.from, 4 * plan.targets.len());
         let is_ethernet = self.session.record.networks[net]
@@ -165,7 +166,7 @@ impl Broadcaster<'_, '_> {
         for (frame, ((host, (_, mac)), answer)) in
             plan.targets.iter().zip(&targets).zip(answers).enumerate()
         {
-            // A single answer from another MAC is a cloud's or a router's way of doing ARP.
+            // A single answer from another MAC is proxy ARP by a cloud or a router.
             let is_disputed = answer.broadcast.len() > 1;
             burst.strangers.extend(
                 answer
@@ -184,14 +185,14 @@ impl Broadcaster<'_, '_> {
                 (true, false) => {}
             }
         }
-        // A stranger's reply may have replaced the sender's entry: let the true owner put it right.
+        // A stranger's reply may have replaced the sender's entry, so the real owner restores it.
         let disputed: Vec<_> =
             burst.strangers.iter().map(|(owner, _)| (net, plan.from, *owner)).collect();
         self.session.introduce(disputed.into_iter()).await;
         Some(burst)
     }
 
-    /// Waits for late answers, until a burst has shown that those that are missing never come.
+    /// Waits for late answers, until a burst has shown that missing answers never come.
     async fn ask_by_arp(
         &mut self,
         from: HostId,
@@ -332,7 +333,8 @@ impl Broadcaster<'_, '_> {
         steps
     }
 
-    /// Sends the held steps back to back and counts them afterwards: a pause would refill the switch's allowance.
+    /// Sends the held steps back to back and counts them afterwards:
+    /// a pause would refill the switch's allowance.
     async fn hold(
         &mut self,
         path: (NetId, HostId, HostId),

@@ -14,11 +14,13 @@ const FIRST_RATE: u32 = 64;
 const STEP: Duration = Duration::from_millis(300);
 /// Leaves that send when the user names nobody.
 pub const SAMPLED_LEAVES: usize = 4;
-/// After the first loss, the switch's allowance refills for this long. Then the same rate is held to measure the limit.
+/// After the first loss, the switch's allowance refills for this long.
+/// Then the same rate is held to measure the limit.
 pub const REST: Duration = Duration::from_millis(500);
 pub const HOLDS: usize = 2;
 
-/// Each step's rate and frames. The last is longer and is held once more, as a limit near it takes time to bite.
+/// Each step's rate and frames. The last step is longer and repeated, because a limit near the
+/// cap takes time to show.
 pub fn steps(cap: u32) -> Vec<(u32, u16)> {
     let rising = std::iter::successors(Some(FIRST_RATE), |rate| rate.checked_mul(2))
         .take_while(|rate| *rate < cap);
@@ -73,7 +75,7 @@ pub fn next_sender(
     );
     let ramps = ramps.iter().filter(|ramp| ramp.net == fabric.net);
     let (limited, free): (Vec<_>, Vec<_>) = ramps.partition(|ramp| limit_of(ramp).is_some());
-    // Two limited leaves out of two are enough to know; each ramp is a risk to the switch.
+    // Two limited leaves out of two are proof enough, and each ramp is a risk to the switch.
     let is_everywhere = limited.len() >= 2 && free.is_empty();
     let mut sampled: Vec<HostId> = leaves
         .iter()
@@ -94,7 +96,8 @@ pub fn next_sender(
     sampled.into_iter().find(is_free).or_else(mate)
 }
 
-/// The healthy peer on the sender's link that is furthest from it, so that its frames cross every uplink's limit.
+/// The host that counts a ramp: the furthest healthy on-link peer, so that the frames cross
+/// every uplink's limit.
 pub fn counter(fabric: &Fabric, causes: &Causes, from: HostId) -> Option<HostId> {
     let own = fabric.end(from)?;
     let is_fit = |host: &HostId| {

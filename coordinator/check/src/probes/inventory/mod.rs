@@ -1,4 +1,4 @@
-//! What the hosts say of themselves: at the start, and again where traffic fails or a drain is due.
+//! The hosts' own inventories: read at the start, and again where traffic fails or a drain is due.
 
 mod causes;
 mod plan;

@@ -8,7 +8,7 @@ use netcheck_core::infer::evidence::Evidence;
 use netcheck_core::model::{HostId, Kind, NetId, Record};
 use netcheck_proto::calls::{Halt, Outcome};
 
-/// The hosts that are read for failing traffic, and for each cause.
+/// The most hosts that are read again for failing traffic, and for one cause.
 const TROUBLED: usize = 16;
 const HOSTS_PER_CAUSE: usize = 64;
 
@@ -19,7 +19,8 @@ pub fn with_rdma(record: &Record) -> Vec<HostId> {
     has_ports.map(|(host, _)| host).collect()
 }
 
-/// Those with the most failed traffic, if some failed since they were last read: a link or an address may have gone.
+/// The hosts with the most failed traffic, if any failed since they were last read:
+/// a link or an address may have gone.
 pub fn troubled(evidence: &Evidence) -> Vec<HostId> {
     let record = evidence.record;
     let batches = record.samples.iter().filter(|it| {
@@ -47,7 +48,7 @@ pub fn troubled(evidence: &Evidence) -> Vec<HostId> {
     due.chain(back_up(evidence)).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
-/// Those that had no carrier when they were last read, and have echoed since.
+/// The hosts that had no carrier when last read, and have echoed since.
 fn back_up(evidence: &Evidence) -> impl Iterator<Item = HostId> {
     evidence.fabrics.iter().flat_map(|fabric| {
         let link_down: BTreeSet<HostId> =
@@ -78,7 +79,8 @@ pub fn named_by<'a>(record: &Record, causes: impl Iterator<Item = &'a Cause>) ->
     hosts.into_iter().collect()
 }
 
-/// For each cut that lies in few hosts, each of those with a peer that it cannot reach, unless its kernel has been asked.
+/// The hosts at a cut that no switch explains, each with a peer that it cannot reach.
+/// Hosts whose routes have been read already are skipped.
 pub fn cuts_to_explain(known: &Diagnosis) -> Vec<(NetId, HostId, HostId)> {
     let record = known.evidence.record;
     let cuts = known

@@ -25,7 +25,7 @@ pub async fn read_rdma_counters(session: &mut Session<'_>, hosts: Vec<HostId>) {
     let keep = |agent: &mut Agent, at_ms, inventory: Inventory| {
         agent.rdma_after =
             inventory.rdma_ports.iter().take(agent.inventory.rdma_ports.len()).cloned().collect();
-        // A second copy of every healthy host would double the report.
+        // Keep only a changed inventory: a copy of every healthy host's would double the report.
         if inventory.interfaces != agent.latest_inventory().interfaces {
             agent.later = Some(LaterInventory { at_ms, inventory });
         }
@@ -55,7 +55,7 @@ async fn read(
     }
 }
 
-/// Beginning the same run again changes nothing, and tells the time.
+/// Reads the clocks by repeating `Begin`, which changes nothing and returns the time.
 pub async fn read_clocks(session: &mut Session<'_>, hosts: Vec<HostId>) {
     let calls: Vec<_> = hosts.into_iter().map(|host| (host, session.begin.clone())).collect();
     let (asked, at_ms) = (SystemTime::now(), session.agents.stamp());

@@ -1,4 +1,5 @@
-//! Where some flows fail and others pass, learns their source ports, by which a switch tells the link that each takes.
+//! Where only some flows fail, fetches their source ports, from which a switch can
+//! tell each flow's link.
 
 use std::time::Duration;
 

@@ -34,8 +34,8 @@ pub fn follow<'a>(
     blames
 }
 
-/// The controller and the coordinator are witnesses here, and their own troubles are no finding.
-/// Says whether anything is left.
+/// Drops the controller and the coordinator from a blame, as they are only witnesses here.
+/// Returns whether anything is left.
 pub fn keep_to_nodes(fabric: &Fabric, blame: &mut Blame) -> bool {
     let hosts = &fabric.record.hosts;
     let is_node = |host: &HostId| hosts.get(*host).is_some_and(|host| host.in_job);
@@ -73,7 +73,7 @@ pub fn observations(fabric: &Fabric, symptom: Symptom) -> Vec<Observation> {
     }
 }
 
-/// From the first retest, which was sent because the symptom had been seen, to the latest.
+/// When a symptom was seen: from its first retest to the latest.
 fn seen(fabric: &Fabric, symptom: Symptom, pair: &Pair) -> Span {
     let failed =
         |purpose| pair.batches.iter().filter(move |it| it.purpose == purpose).map(|it| it.at_ms);
@@ -95,7 +95,7 @@ fn losses(fabric: &Fabric) -> Vec<Observation> {
     let tested: Vec<_> = fabric.all_pairs().filter(|(_, pair)| !pair.losses.is_empty()).collect();
     // Where loss comes in bursts, a clean batch proves as little as a lossy one.
     let burst = burst_length(tested.iter().map(|(_, pair)| *pair));
-    // Nor does one that was sent while a loss was stopping.
+    // A clean batch also proves little if it was sent while a loss was stopping.
     let quiet: Vec<u32> = fabric
         .all_pairs()
         .flat_map(|(_, pair)| pair.stopped)
@@ -124,7 +124,7 @@ fn losses(fabric: &Fabric) -> Vec<Observation> {
     tested.into_iter().filter_map(observe).collect()
 }
 
-/// A dropout takes whatever is sent at that moment, so each pair is one trial: did it lose anything?
+/// A dropout hits whatever is sent at that moment, so each pair is one trial: did it lose anything?
 fn dropouts(fabric: &Fabric) -> Vec<Observation> {
     let lossy =
         fabric.all_pairs().filter(|(_, pair)| pair.stray_losses > 0 || pair.stopped.is_some());

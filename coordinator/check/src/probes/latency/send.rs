@@ -11,7 +11,7 @@ use crate::job::{ALL_PAIRS_NODES, Pairs};
 use crate::session::Session;
 use crate::session::order::Order;
 
-/// Between waves, for neighbour entries to expire.
+/// The pause between waves, for neighbour entries to expire.
 const PAUSE: Duration = Duration::from_secs(1);
 
 pub async fn sweep(session: &mut Session<'_>, orders: Vec<Order>, peer_limit: usize) {
@@ -36,7 +36,8 @@ pub async fn sweep(session: &mut Session<'_>, orders: Vec<Order>, peer_limit: us
     }
 }
 
-/// Works through all pairs, never taking more than half of the room that the neighbour tables have at the time.
+/// Works through all pairs, never taking more than half of the room that the neighbour
+/// tables have at the time.
 async fn sweep_in_waves(session: &mut Session<'_>) {
     let last =
         session.record.networks.iter().map(|network| network.ends.len() / 2).max().unwrap_or(0);

@@ -1,4 +1,5 @@
-//! Rehearses Slurm's RPCs: the controller with every node both ways, and node to node as they are forwarded.
+//! Plans Slurm-like RPCs: between the controller and every node in both directions, and from node
+//! to node as Slurm forwards them.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -12,7 +13,8 @@ use netcheck_core::model::{HostId, Kind, NetId, Port, Record, Severity};
 
 use super::read::is_overdue;
 
-/// The most nodes that the controller's agent exchanges with on a network; the rest are reached by forwarding.
+/// The most nodes that the controller's agent exchanges with on a network;
+/// the rest are reached by forwarding.
 const HUB_PEERS: usize = 1024;
 const SUSPECTS: usize = 12;
 const REPEATS: usize = 512;
@@ -25,7 +27,8 @@ pub struct Rpc {
     pub port: Port,
 }
 
-/// Who plays the controller on a network: the real one, or else the first node that nothing is wrong with.
+/// Who plays the controller on a network:
+/// the real one, or else the first node that nothing is wrong with.
 pub fn hub(fabric: &Fabric, causes: &Causes) -> Option<HostId> {
     let record = fabric.record;
     match record.controller.filter(|host| record.is_present(*host) && fabric.end(*host).is_some()) {
@@ -65,7 +68,7 @@ pub fn first(evidence: &Evidence, causes: &Causes) -> Vec<Rpc> {
             .step_by(stride)
             .flat_map(|node| [rpc(hub, *node, Port::Probe), rpc(*node, hub, Port::Probe)])
             .collect();
-        // Each node hears from one other, on a port like srun's, so that every firewall is tried.
+        // Each node gets one connection on a port like srun's, so that every firewall is tested.
         let is_clear = |rpc: &Rpc| is_clear(fabric, causes, rpc);
         let senders = forwarders(&nodes, record.policy.slurm.tree_width);
         let hub_if_a_node = record.hosts[hub].in_job.then_some(hub);
@@ -87,7 +90,7 @@ pub fn first(evidence: &Evidence, causes: &Causes) -> Vec<Rpc> {
     rpcs
 }
 
-/// A path that is known to be broken would only make the check wait.
+/// Whether the path is not known to be broken. Trying a broken one would only waste time.
 fn is_clear(fabric: &Fabric, causes: &Causes, rpc: &Rpc) -> bool {
     let is_silent = fabric
         .pair(rpc.from, rpc.to)
@@ -105,7 +108,8 @@ fn is_clear(fabric: &Fabric, causes: &Causes, rpc: &Rpc) -> bool {
     is_live(rpc.from) && is_live(rpc.to) && !is_silent && !is_broken
 }
 
-/// For each node, the node that would forward Slurm's message to it; `None` for the heads that get it directly.
+/// For each node, the node that would forward Slurm's message to it;
+/// `None` for the heads that get it directly.
 fn forwarders(nodes: &[HostId], width: usize) -> Vec<Option<HostId>> {
     fn split(
         nodes: &[HostId],
@@ -164,7 +168,7 @@ pub fn retests(evidence: &Evidence, causes: &Causes) -> Vec<Rpc> {
     rpcs
 }
 
-/// The blocked connections again, each beside one to netcheck's own port.
+/// Repeats the blocked connections, each beside one to netcheck's own port.
 pub fn rechecks(causes: &[&Cause]) -> Vec<Rpc> {
     let blames = causes
         .iter()
@@ -177,8 +181,9 @@ pub fn rechecks(causes: &[&Cause]) -> Vec<Rpc> {
     paths.take(REPEATS).flat_map(both_ports).collect()
 }
 
-/// How long to wait for the connection and then for the reply, on a network whose slowest round trip is `rtt`.
-/// A healthy check must not sit out Slurm's timeouts; a retest allows for one lost SYN.
+/// How long to wait for the connection and then for the reply, on a network whose slowest round
+/// trip is `rtt`. A healthy check must not sit out Slurm's timeouts; a retest allows for one lost
+/// SYN.
 pub fn waits(record: &Record, rtt: Duration, retest: bool) -> (Duration, Duration) {
     let slurm = &record.policy.slurm;
     let base = Duration::from_millis(if retest { 1200 } else { 300 });

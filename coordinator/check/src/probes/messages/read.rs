@@ -1,4 +1,5 @@
-//! Reads the rehearsed RPCs: which connections failed, and which exchanges came near Slurm's timeouts.
+//! Reads the rehearsed RPCs: which connections failed, and which exchanges came
+//! near Slurm's timeouts.
 
 use std::collections::BTreeMap;
 
@@ -25,7 +26,7 @@ pub fn timeout_shares(record: &Record, result: &Exchanged) -> (f64, f64) {
     )
 }
 
-/// It failed, or came near a timeout.
+/// Whether the exchange failed, or came near a timeout.
 pub fn is_overdue(record: &Record, message: &Message) -> bool {
     match message.result.outcome {
         Outcome::Void => false,
@@ -37,7 +38,7 @@ pub fn is_overdue(record: &Record, message: &Message) -> bool {
     }
 }
 
-/// The last word on each connection: its retest if it had one. Those of agents that dropped out prove nothing.
+/// The latest result of each connection. Those of agents that dropped out are left out.
 pub fn latest<'a>(fabric: &Fabric<'a>) -> BTreeMap<(HostId, HostId, Port), &'a Message> {
     let record = fabric.record;
     let counts = |it: &&Message| {
@@ -54,7 +55,7 @@ pub fn latest<'a>(fabric: &Fabric<'a>) -> BTreeMap<(HostId, HostId, Port), &'a M
         .collect()
 }
 
-/// No connection came about, and not because the path is slower than the wait.
+/// Whether the connection failed, and not because the path is slower than the wait.
 pub fn is_blocked(fabric: &Fabric, message: &Message) -> bool {
     let rtt = fabric
         .pair(message.from, message.to)
@@ -73,7 +74,7 @@ pub fn follow<'a>(
     causes: &Causes,
     symptom: Symptom,
 ) -> Vec<(&'a Fabric<'a>, Blame)> {
-    // A healthy check has thousands of exchanges, and none to place.
+    // A shortcut: a healthy check has thousands of exchanges, and none to localise.
     if !evidence.record.messages.iter().any(|it| is_overdue(evidence.record, it)) {
         return Vec::new();
     }
@@ -92,7 +93,7 @@ fn had_plain_traffic(fabric: &Fabric, message: &Message) -> Option<bool> {
     )
 }
 
-/// The pairs on which the exchanges decide about a symptom.
+/// The pairs on which the exchanges show or rule out a symptom.
 pub fn observations(fabric: &Fabric, symptom: Symptom) -> Vec<Observation> {
     let latest = latest(fabric);
     // A blocked connection is a firewall only if other traffic took that path at that moment.
@@ -119,8 +120,7 @@ pub fn observations(fabric: &Fabric, symptom: Symptom) -> Vec<Observation> {
     {
         *strikes.entry(pair_key(message.from, message.to)).or_default() += 1;
     }
-    // An agent that is behind with its own work is late with its replies too, and a link that is
-    // down is the UDP probes' to name.
+    // Excuse delay at an overloaded agent, and leave a link that is down to the UDP probes.
     let crowded = if strikes.is_empty() { Default::default() } else { fabric.record.crowded() };
     let is_excused = |it: &Message| {
         !is_blocked(fabric, it) && (crowded.contains(&it.from) || crowded.contains(&it.to))

@@ -23,13 +23,13 @@ pub enum Look {
     Recheck,
 }
 
-/// All but the first look have plain traffic just before and after them, on the same pairs.
+/// Retests and rechecks have plain traffic just before and after them, on the same pairs.
 pub fn step(evidence: &Evidence, rpcs: Vec<Rpc>, look: Look) -> Option<Step> {
     let rtts =
         evidence.fabrics.iter().map(|fabric| Duration::from_micros(fabric.slowest_rtt_us.into()));
     let waits: ByNet<_> =
         rtts.map(|rtt| plan::waits(evidence.record, rtt, look == Look::Retest)).collect();
-    // Only what may really hang needs its whole wait to fit before the deadline.
+    // Only the wait for a connection has to fit before the deadline.
     let needs = rpcs.iter().map(|rpc| waits[rpc.net].0).max()?;
     let paths: BTreeSet<_> = rpcs.iter().map(|rpc| (rpc.net, pair_key(rpc.from, rpc.to))).collect();
     let strangers =
@@ -51,7 +51,8 @@ pub fn step(evidence: &Evidence, rpcs: Vec<Rpc>, look: Look) -> Option<Step> {
     Some(step.needing(needs))
 }
 
-/// An agent that has just died refuses connections as a firewall does, so only a live one's failures count.
+/// An agent that has just died refuses connections as a firewall does, so only a live
+/// one's failures count.
 async fn confirm_listeners(session: &mut Session<'_>) {
     let has_failed = |message: &Message| message.result.outcome != Outcome::Done;
     let targets: BTreeSet<HostId> = session
@@ -82,7 +83,7 @@ async fn exchange(
     };
     let deaf: BTreeSet<HostId> = rpcs.iter().filter(is_deaf).map(|rpc| rpc.to).collect();
     let mut void = send_all(session, rpcs, waits, retest).await;
-    // A listener that has many clients at once drops the oldest.
+    // Retry once: a listener with many clients at once drops the oldest.
     if !void.is_empty() {
         void = send_all(session, &void, waits, retest).await;
     }
@@ -100,7 +101,7 @@ async fn exchange(
     }
 }
 
-/// Returns those that came to nothing for reasons of the agents' own.
+/// Returns the RPCs that failed in the agents themselves, and so prove nothing.
 async fn send_all(
     session: &mut Session<'_>,
     rpcs: &[Rpc],

@@ -1,4 +1,5 @@
-//! `name-resolution`: names that lead nowhere, to the wrong node, or to different places on different hosts.
+//! `name-resolution`: names that lead nowhere, to the wrong node, or to different
+//! places on different hosts.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -51,7 +52,7 @@ fn misdirection(evidence: &Evidence, id: HostId, host: &Host) -> Option<NameAtCo
         .agent
         .as_ref()
         .filter(|agent| agent.via.is_some() && agent.inventory.holder_of(address).is_none())?;
-    // A node that lacks the network altogether is another rule's business.
+    // Another rule reports a node that lacks the network altogether.
     let home = evidence
         .fabrics
         .iter()
@@ -100,11 +101,11 @@ pub(super) fn leads_to(host: &Host, addresses: &[IpAddr]) -> bool {
     addresses.iter().any(is_own)
 }
 
-/// Hosts that resolve a peer's name wrongly, or to another of its networks than the others do.
+/// Hosts that resolve a peer's name wrongly, or to a different network than the other hosts do.
 fn disagreements(record: &Record, reported: &BTreeSet<HostId>) -> Vec<Cause> {
     let mut by_subject = BTreeMap::<HostId, Vec<&Lookup>>::new();
     for lookup in record.lookups.iter().filter(|lookup| {
-        // A node's own answer counts where it was asked the name that its peers were.
+        // A node's answer about itself counts only if it was asked the same name as its peers.
         let host = &record.hosts[lookup.of];
         let is_comparable = lookup.by != lookup.of
             || host.dial == host.name

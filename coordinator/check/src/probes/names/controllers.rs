@@ -1,4 +1,5 @@
-//! `name-resolution` between the nodes and Slurm's controllers, without which no job starts or ends.
+//! `name-resolution` between the nodes and Slurm's controllers, without which
+//! no job starts or ends.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -43,7 +44,7 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
     by_controller.into_iter().filter_map(cause).collect()
 }
 
-/// A controller without an agent may have any address, and another for each rack.
+/// Without an agent a controller's addresses are unknown, and may differ from rack to rack.
 fn is_right(record: &Record, lookup: &Lookup) -> bool {
     let host = &record.hosts[lookup.of];
     let is_one_machine =

@@ -13,12 +13,12 @@ use netcheck_proto::limits::LOOKUPS_PER_CALL;
 use crate::session::{Session, millis};
 
 const WHAT: &str = "the name lookups";
-/// Lookups, in all, that differences between hosts files may lead to.
+/// The most follow-up lookups that differences between hosts files may cause.
 const FOLLOW_UPS: usize = 1024;
-/// Every node reads the entries of this many names, at most.
+/// The most names whose /etc/hosts entries each node hashes.
 const DIGESTED: usize = 1024;
 
-/// Who is asked, and about whom under which name.
+/// Each asking host, with the hosts and names that it is to look up.
 type Questions = Vec<(HostId, Vec<(HostId, String)>)>;
 
 pub async fn run(session: &mut Session<'_>) {
@@ -32,7 +32,8 @@ pub async fn run(session: &mut Session<'_>) {
     };
     let controllers: Vec<HostId> =
         record.hosts.keys().filter(|host| record.hosts[*host].slurmctld_ports.is_some()).collect();
-    // Each node looks up the controllers, itself and one peer, which tries its resolver; digests compare the rest of /etc/hosts.
+    // Each node looks up the controllers, itself and one peer, which tests its resolver.
+    // Digests compare the rest of /etc/hosts.
     let question = |(place, host): (usize, &HostId)| {
         let peer = Some(present[(place + 1) % present.len()]).filter(|peer| peer != host);
         let own = own_name(&record.hosts[*host]).map(|name| (*host, name));
@@ -63,7 +64,8 @@ pub async fn run(session: &mut Session<'_>) {
     ask(session, &follow_ups, "", wait).await;
 }
 
-/// The name that programs on the host give their peers. Where Slurm's is only a label, its address stands in.
+/// The name that programs on the host give their peers.
+/// If Slurm's node name is only a label, the dialled name is used.
 fn own_name(host: &Host) -> Option<String> {
     let name = host.hostname.as_ref().unwrap_or(&host.name);
     let is_real =
@@ -106,7 +108,8 @@ async fn ask(
     digests
 }
 
-/// The names on which a host's file differs from most, to be put to it and to one of the majority.
+/// Follow-up lookups: the names on which a host's file differs from most, for that host and for a
+/// few of the majority.
 fn differences(
     digests: &[(HostId, Vec<u32>)],
     names: &[(HostId, String)],

@@ -14,7 +14,7 @@ use netcheck_proto::calls::Written;
 
 use super::read::{self, Pairs};
 
-/// Each symptom, and the one of IP that the localiser weighs it like.
+/// Each RDMA symptom, and the IP symptom that the localiser treats it as.
 const SYMPTOMS: [(Symptom, Symptom); 3] = [
     (Symptom::RdmaSilence, Symptom::NoEcho),
     (Symptom::RdmaLoss, Symptom::Loss),
@@ -47,7 +47,8 @@ pub fn find(evidence: &Evidence, known: &Causes) -> Vec<Cause> {
     found.0
 }
 
-/// Otherwise the link may have been down just then. A network without IP has nothing to show it by.
+/// Whether IP passed during the RDMA failure, so that the link was up.
+/// True on a network without IP, which cannot show it.
 fn ip_passed_beside(fabric: &Fabric, seen: &Observation) -> bool {
     let controls = fabric.pair(seen.from, seen.to).into_iter().flat_map(|pair| pair.controls());
     let since: Vec<_> = controls.filter(|it| it.at_ms > seen.seen.first_ms).collect();
@@ -55,7 +56,7 @@ fn ip_passed_beside(fabric: &Fabric, seen: &Observation) -> bool {
 }
 
 fn cause(fabric: &Fabric, pairs: &Pairs, blame: Blame) -> Cause {
-    // Each pair with its end inside the part first.
+    // Orders each pair so that the end inside the part comes first.
     let outward = |&(a, b): &(HostId, HostId)| {
         (if blame.part.holds(&fabric.layout, a) { [a, b] } else { [b, a] }, &pairs[&(a, b)])
     };

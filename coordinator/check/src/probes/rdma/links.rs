@@ -21,7 +21,7 @@ pub(super) fn peer(end: &RailEnd) -> RdmaPeer {
     RdmaPeer { gid, lid, queue_pair: end.queue_pair }
 }
 
-/// For each way, the number of the link at its first host, if both ends are connected.
+/// Connects each path. Gives the link's number at the first host, if both ends connected.
 pub async fn connect(
     session: &mut Session<'_>,
     doing: &str,

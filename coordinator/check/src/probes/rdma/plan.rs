@@ -17,16 +17,16 @@ use crate::job::ALL_PAIRS_NODES;
 use crate::probes::latency::plan::sweep;
 use crate::session::order::{Order, close_look};
 
-/// Round trips through each port in the first look: 2% loss then leaves no trace once in 130.
+/// Round trips through each port in the first look. 2% loss then goes unseen once in 130 checks.
 const DATAGRAMS_PER_PORT: usize = 240;
 const REACH_DATAGRAMS: u16 = 6;
 const DEEP_DATAGRAMS: u16 = 128;
-/// Deep tests of each pair, and the hosts that get them.
+/// The most deep tests of one pair, and the most suspects that get them.
 const DEEP_TESTS: usize = 4;
 const SUSPECTS: usize = 4;
 /// A silent pair is retested while either end has had fewer retests than this.
 const RETESTS_PER_PORT: usize = 12;
-/// Silence is not judged yet in the first look.
+/// The first look does not judge silence, so its wait can be short.
 const SHORT_WAIT: Duration = Duration::from_millis(100);
 const RECHECK_WAIT: Duration = Duration::from_millis(300);
 
@@ -37,9 +37,9 @@ pub struct Round {
     pub batches: Vec<(TcpPath, RdmaPurpose, u16)>,
     pub writes: Vec<TcpPath>,
     pub wait: Duration,
-    /// Plain traffic just afterwards, without which a failure need not be RDMA's.
+    /// IP traffic just afterwards, which shows whether a failure is RDMA's alone.
     pub controls: Vec<Order>,
-    /// The datagrams that each port is to take in.
+    /// How many datagrams each port is to receive.
     loads: HashMap<(NetId, HostId), usize>,
 }
 
@@ -60,7 +60,7 @@ impl Round {
         self
     }
 
-    /// Leaves it out if a port could not hold it all while its host is busy, as that would pass for loss.
+    /// Adds a batch, unless it could overflow a busy host's receive queue and look like loss.
     fn add(&mut self, path @ (net, from, to): TcpPath, purpose: RdmaPurpose, count: u16) {
         let load = |host| self.loads.get(&(net, host)).unwrap_or(&0) + usize::from(count);
         if load(from).max(load(to)) <= RDMA_RECEIVES {
@@ -81,7 +81,7 @@ pub fn next(known: &Diagnosis, coverage: job::Pairs, timeout: Duration) -> Round
         (known.evidence.record, Round { wait: SHORT_WAIT, ..Default::default() });
     for rail in &record.rdma.rails {
         let (fabric, pairs) = (known.evidence.fabric(rail.net), read::pairs(record, rail.net));
-        // What is broken for IP is broken for RDMA, and has its finding.
+        // Skip hosts that are broken for IP: RDMA fails there too, and the fault has its finding.
         let hosts: Vec<HostId> = rail
             .hosts()
             .filter(|host| record.is_present(*host) && !known.causes.troubles(fabric, *host))
@@ -117,7 +117,8 @@ fn first(
         return;
     }
     let most = if coverage == job::Pairs::All { RDMA_RECEIVES } else { ALL_PAIRS_NODES };
-    // RoCE resolves its peers through the neighbour table, so it keeps to the pairs that IP had room for.
+    // RoCE resolves its peers through the neighbour table, so it keeps to the pairs
+    // that IP had room for.
     let had_room = fabric.pairs.is_empty()
         || 2 * fabric.pairs.len() >= rail.ends.len() * (rail.ends.len() - 1);
     let all = coverage != job::Pairs::Sample && hosts.len() <= most && had_room;
@@ -157,8 +158,8 @@ fn reach(net: NetId, pairs: &Pairs, is_open: impl Fn((HostId, HostId)) -> bool, 
     }
 }
 
-/// Each of the hosts that most of `bad` touch: with a peer that it failed with, and with the calmest
-/// near it and far from it; and those with each other.
+/// Pairs to retest for the hosts that most of `bad` touch: each with a peer that it failed with,
+/// with its least suspect near and far peers, and those peers with each other.
 fn witnessed(
     fabric: &Fabric,
     hosts: &[HostId],
@@ -195,7 +196,7 @@ fn loss(fabric: &Fabric, hosts: &[HostId], pairs: &Pairs, round: &mut Round) {
     let tests = |ends: &(HostId, HostId)| {
         pairs.get(ends).map_or(0, |pair| pair.tests(RdmaPurpose::Deep).count())
     };
-    // One clean round clears them all.
+    // One clean round of deep tests clears all suspects.
     let wanted =
         if pairs.values().any(|pair| lost(pair, RdmaPurpose::Deep)) { DEEP_TESTS } else { 1 };
     let mut due: Vec<_> = witnessed(fabric, hosts, pairs, &bad)
@@ -235,7 +236,7 @@ fn writes(
     }
 }
 
-/// Once more on the pairs that showed each cause.
+/// Retests the pairs that showed each cause.
 pub fn rechecks(evidence: &Evidence, causes: &[&Cause]) -> Round {
     let record = evidence.record;
     let mut round = Round { wait: RECHECK_WAIT, ..Default::default() };

@@ -29,14 +29,14 @@ struct Port<'a> {
 #[derive(Default)]
 pub struct Survey {
     pub rails: Vec<Rail>,
-    /// Those that have no IP.
+    /// The networks that have no IP.
     pub networks: Vec<Network>,
     /// Hosts with an InfiniBand port that shares no partition with a full member.
     pub without_partition: BTreeSet<HostId>,
 }
 
-/// Each port is on one rail. Where it has several addresses, that is the one NCCL and UCX would
-/// take: RoCE v2, IPv4 before IPv6, and then the lowest index.
+/// Puts each port on one rail. Of several addresses, it takes the one that NCCL and UCX would:
+/// RoCE v2, IPv4 before IPv6, and then the lowest index.
 pub fn survey(record: &Record, tables: &Tables) -> Survey {
     let mut free: BTreeMap<HostId, Vec<Port>> =
         tables.iter().map(|(host, own)| (*host, ports(record, *host, own))).collect();
@@ -98,8 +98,8 @@ fn gid_of(end: &Endpoint) -> Ipv6Addr {
     }
 }
 
-/// InfiniBand ports by fabric. Most fabrics keep the default prefix, so where a host has several
-/// ports or LIDs repeat, only ports of one name on like nodes are taken to meet.
+/// Groups InfiniBand ports by fabric. Most fabrics keep the default prefix, so where a host has
+/// several ports or LIDs repeat, only ports of one name in one hardware class are grouped.
 fn fabrics<'a>(record: &Record, free: &BTreeMap<HostId, Vec<Port<'a>>>) -> Vec<Vec<Port<'a>>> {
     let (classes, mut fabrics) = (HardwareClasses::of(record), BTreeMap::<_, Vec<Port>>::new());
     for own in free.values() {
@@ -145,7 +145,7 @@ impl Port<'_> {
                 && below().is_some_and(|name| self.rdma.interfaces.contains(name))
     }
 
-    /// Its GID, which starts with the fabric's prefix.
+    /// The port's GID, which starts with the fabric's prefix.
     fn subnet(&self) -> IpNet {
         IpNet::new_assert(
             self.tables.gids.first().map_or(Ipv6Addr::UNSPECIFIED, |(_, gid)| *gid).into(),
@@ -168,7 +168,7 @@ impl Port<'_> {
 }
 
 impl Survey {
-    /// The partition of which most are full members; of several, the one with the lowest index.
+    /// The ends in the partition with the most full members; in a tie, that with the lowest index.
     fn in_partition(&mut self, ports: &[Port]) -> Vec<RailEnd> {
         let mut members = BTreeMap::<u16, (usize, usize)>::new();
         for (index, key) in ports

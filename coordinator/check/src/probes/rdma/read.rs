@@ -11,7 +11,7 @@ use netcheck_proto::calls::Written;
 
 #[derive(Default)]
 pub struct Pair<'a> {
-    /// In order, those that were never sent too.
+    /// In order, including batches that were never sent.
     pub batches: Vec<&'a RdmaBatch>,
     pub writes: Vec<&'a RdmaWrite>,
 }
@@ -64,12 +64,12 @@ impl Pair<'_> {
             .filter(|it| matches!(it.outcome, Written::Lost | Written::Corrupt))
     }
 
-    /// It has a round trip, or was silent again in a retest.
+    /// The pair has a round trip, or was silent again in a retest.
     pub fn is_decided(&self) -> bool {
         self.has_echo() || self.tests(RdmaPurpose::Reach).any(|it| it.sent > 0)
     }
 
-    /// `None` where the evidence does not decide.
+    /// The pair's observation of a symptom; `None` where the evidence does not decide.
     pub fn observe(&self, ends: (HostId, HostId), symptom: Symptom) -> Option<Observation> {
         let sent = |purpose| self.tests(purpose).filter(|it| it.sent > 0);
         match symptom {
@@ -81,7 +81,8 @@ impl Pair<'_> {
                 )
             }),
             _ if !self.has_echo() => None,
-            // The first look chose the suspects, and would be biased against them.
+            // Only deep tests count: the first look chose the suspects, so it is
+            // biased against them.
             Symptom::RdmaLoss => {
                 let count: Count = sent(RdmaPurpose::Deep)
                     .map(|it| Count::new(it.sent.into(), it.sent.saturating_sub(it.echoed).into()))

@@ -14,7 +14,7 @@ use super::plan::{Round, TcpPath};
 use crate::session::{Session, Step, millis};
 
 const DOING: &str = "the RDMA probe";
-/// Into total silence, an agent's window lets this many datagrams a second through.
+/// The datagrams a second that an agent's send window allows when nothing answers.
 const SLOWEST_RATE: u32 = 3000;
 
 pub fn step(round: Round) -> Option<Step> {
@@ -22,7 +22,7 @@ pub fn step(round: Round) -> Option<Step> {
     let work = async move |session: &mut Session<'_>| {
         let first = session.record.rdma.batches.len();
         datagrams(session, &round).await;
-        // A write to a silent peer would only be waited for.
+        // Skip writes to silent peers, which would only time out.
         let batches = session.record.rdma.batches[first..].iter();
         let echoes: HashMap<_, _> =
             batches.map(|it| ((it.net, pair_key(it.from, it.to)), it.echoed)).collect();
@@ -78,7 +78,8 @@ async fn datagrams(session: &mut Session<'_>, round: &Round) {
         counts.extend(answer.reply.into_iter().map(|count| ((answer.host, count.id), count)));
     }
 
-    // The responders read all that is waiting, and then the senders: only what is still missing is lost.
+    // Have the responders and then the senders drain their queues:
+    // only what is still missing is lost.
     let batches = || round.batches.iter().zip(first_id..);
     let open: Vec<_> = batches()
         .filter(|(((_, from, _), ..), id)| {

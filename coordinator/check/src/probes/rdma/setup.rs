@@ -1,4 +1,5 @@
-//! Addresses that work for netcheck, which looks them up, and would fail a job that is given one index for all.
+//! GID and partition indexes that differ.
+//! netcheck looks them up, but a job that is given one index for all nodes would fail.
 
 use netcheck_core::faults::RdmaIndex;
 use netcheck_core::infer::cause::Cause;

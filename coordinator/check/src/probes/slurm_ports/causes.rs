@@ -38,7 +38,7 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
             Some(service) => all.extend(to_one_host(evidence.record, service, &paths)),
         }
     }
-    // One firewall is one finding.
+    // Report each host's firewall only once.
     let firewalls =
         causes.0.iter().filter(|it| it.kind == Kind::TcpBlocked && it.severity == Severity::Fail);
     let mut named: BTreeSet<HostId> = firewalls.flat_map(|it| it.hosts.iter().copied()).collect();
@@ -80,13 +80,13 @@ fn to_slurmds(
         fault.paths.first()?;
         let mut cause = Cause::of_blame(fault, Kind::TcpBlocked, Severity::Fail, fabric, blame);
         cause.hosts.retain(|host| evidence.record.hosts[*host].in_job);
-        // The network itself works there.
+        // Claim no traffic: only Slurm's port is blocked, and the network works.
         Some(Cause { claims: Vec::new(), ..cause })
     };
     blames.into_iter().filter_map(cause).collect()
 }
 
-/// If all nodes fail, it is that host's firewall; otherwise their own.
+/// If all nodes fail, the service's host has the firewall; otherwise the failing nodes do.
 fn to_one_host(
     record: &Record,
     service: Service,
@@ -108,7 +108,7 @@ fn to_one_host(
         // A backup takes over from a controller that is off, and may itself be kept off.
         Some((true, is_off)) if !(is_off && another_serves) => Severity::Fail,
         Some((false, true)) => Severity::Info,
-        // This host may be none that jobs are started from.
+        // Only a warning: jobs may never be started from this host.
         _ => Severity::Warn,
     };
     let (is_total, rival) = (hosts.len() == tried, Rival::site_setup(hosts.len(), tried));

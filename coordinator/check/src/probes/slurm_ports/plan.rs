@@ -1,4 +1,4 @@
-//! Which of Slurm's ways to try.
+//! Chooses which of Slurm's connections to try.
 
 use std::collections::BTreeSet;
 
@@ -10,13 +10,13 @@ use netcheck_core::model::{Contact, HostId, Record, Service, TcpPath};
 use super::read::{self, Finding};
 use crate::job::Job;
 
-/// The nodes that a controller tries, and that try it: more could overflow its neighbour table.
+/// The most nodes that a controller is tried with: more could overflow its neighbour table.
 const CONTROLLER_PEERS: usize = 1024;
-/// Ways that are tried again in one round, and hosts that get further witnesses.
+/// The most paths that are retested in one round, and the most that get further witnesses.
 pub const RETESTS: usize = 4096;
 const SUSPECTS: usize = 12;
 
-/// The host whose agent speaks for a name.
+/// The host whose agent serves this name. Several Slurm nodes can share one machine.
 fn keeper(record: &Record, host: HostId) -> HostId {
     if let Contact::SameHost(keeper) = record.hosts[host].contact { keeper } else { host }
 }
@@ -30,8 +30,8 @@ fn to_slurmd(record: &Record, from: HostId, node: HostId) -> Option<TcpPath> {
     })
 }
 
-/// Only slurm.conf says that there is a Slurm, and on which ports. Each service is tried from its own
-/// host too, to see whether it listens.
+/// The first paths to try; none without a slurm.conf to give the ports.
+/// Each service is also tried from its own host, to see whether it listens.
 pub fn first(job: &Job, evidence: &Evidence) -> Vec<TcpPath> {
     let record = evidence.record;
     let named = record
@@ -65,7 +65,7 @@ pub fn first(job: &Job, evidence: &Evidence) -> Vec<TcpPath> {
             [first, last].map(|port| TcpPath { to: Service::Slurmctld(controller), port, from })
         }));
     }
-    // A prolog does not run where srun does, and a relayed agent does not know the way back.
+    // A prolog does not run where srun does, and a relayed agent does not know the return path.
     let is_direct =
         |node: &&HostId| record.hosts[**node].agent.as_ref().is_some_and(|it| it.via.is_none());
     let callers = nodes.iter().step_by(stride).filter(is_direct).filter(|_| !job.prolog_grade);
@@ -73,7 +73,7 @@ pub fn first(job: &Job, evidence: &Evidence) -> Vec<TcpPath> {
     paths.into_iter().collect()
 }
 
-/// The ways that failed once, and others to and from their ends.
+/// The paths that failed once, and further paths to and from their ends.
 pub fn retests(known: &Diagnosis) -> Vec<TcpPath> {
     let (evidence, record) = (&known.evidence, known.evidence.record);
     let found = read::paths(record);

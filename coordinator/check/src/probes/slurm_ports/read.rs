@@ -1,4 +1,4 @@
-//! What the tries of each way add up to.
+//! Sums up the tries of each path.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,14 +12,14 @@ use netcheck_proto::calls::PortState;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Finding {
     Open,
-    /// It failed its only try.
+    /// The path failed its only try.
     Doubtful,
-    /// It failed every try, and there were several.
+    /// The path failed all of several tries.
     Blocked(Span),
     Untried,
 }
 
-/// Without the ways from a host to itself, which only show whether it listens.
+/// Leaves out the paths from a host to itself, which only show whether it listens.
 pub fn paths(record: &Record) -> BTreeMap<TcpPath, Finding> {
     let listening = record.tries.iter().filter(|it| it.state == PortState::Listening);
     let listening: BTreeSet<(Service, u16)> =
@@ -28,7 +28,7 @@ pub fn paths(record: &Record) -> BTreeMap<TcpPath, Finding> {
     for it in record.tries.iter().filter(|it| it.path.to.host() != Some(it.path.from)) {
         let passed = match it.state {
             PortState::Untried => None,
-            // A reset shows that the way is open, unless something is known to listen there.
+            // A reset shows that the path is open, unless something is known to listen there.
             PortState::Refused => Some(
                 it.path.to != Service::Srun && !listening.contains(&(it.path.to, it.path.port)),
             ),
@@ -49,9 +49,9 @@ pub fn paths(record: &Record) -> BTreeMap<TcpPath, Finding> {
     paths.into_iter().map(|(path, tries)| (path, sum_up(tries))).collect()
 }
 
-/// A wrong name, or some fault of the network that Slurm uses, accounts for a failure.
+/// Whether a wrong name, or a fault of the network that Slurm uses, explains a failure.
 pub fn is_explained(evidence: &Evidence, causes: &Causes, path: &TcpPath) -> bool {
-    // The host that leads has no place in the record, and lies outside every part.
+    // srun's host is the coordinator, which is not in `hosts` and lies outside every part.
     let to = path.to.host().unwrap_or(evidence.record.leader());
     let fabric = evidence
         .record

@@ -14,7 +14,7 @@ use socket2::{Socket, Type};
 use crate::session::order::{Order, close_look, short_wait};
 use crate::session::{Session, Step, millis};
 
-/// What a way gets on top of the usual wait once it has failed.
+/// The extra wait for a path that has already failed.
 const PATIENCE: Duration = Duration::from_millis(250);
 /// Pairs that send plain traffic beside a retest, and ports that are tried for the listener.
 const CONTROLS: usize = 32;
@@ -53,7 +53,7 @@ async fn try_all(session: &mut Session<'_>, mut paths: Vec<TcpPath>, wait: Durat
     let listener = needs_listener.then(|| listen_like_srun(&session.record)).flatten();
     if needs_listener && listener.is_none() {
         session.record.left_undone(
-            "No port of srun's was free on this host, so the way back to it was not tried.".into(),
+            "No port of srun's was free on this host, so the path back to it was not tried.".into(),
         );
         paths.retain(|path| path.to != Service::Srun);
     }
@@ -120,7 +120,7 @@ async fn try_all(session: &mut Session<'_>, mut paths: Vec<TcpPath>, wait: Durat
     }
 }
 
-/// It accepts nothing: the kernel's answer to a SYN is enough.
+/// Listens on a port that srun could have. It never accepts: the kernel's SYN-ACK is enough.
 fn listen_like_srun(record: &Record) -> Option<(Socket, u16)> {
     let (low, high) = record.policy.slurm.srun_ports.unwrap_or((0, 0));
     let bind =

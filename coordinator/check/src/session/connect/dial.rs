@@ -16,7 +16,8 @@ use crate::job::Job;
 use crate::session::agents::Agents;
 use crate::session::pace::{Pace, SLOT_UNDER_LOAD};
 
-/// Handshakes at once. With all at once, 256 took 21 s for lost packets; with 32, a third of a second.
+/// Concurrent handshakes. 256 at once took 21 s for lost packets;
+/// 32 at a time, a third of a second.
 pub const HANDSHAKES: usize = 32;
 /// A sound node answers sooner than this, even under load.
 const SILENCE: Duration = Duration::from_millis(500);
@@ -95,7 +96,7 @@ impl<'a, F: Fleet> Dialler<'a, F> {
                     self.fleet.on_silence();
                     has_told = true;
                 }
-                // More dials may have had their turn meanwhile.
+                // Schedule again: more queued dials may have started meanwhile.
                 Err(_) => match self.schedule(until) {
                     (_, give_up) if Instant::now() >= give_up => return,
                     (next_search, _) if Instant::now() >= next_search => self.send_out_searchers(),
@@ -109,14 +110,15 @@ impl<'a, F: Fleet> Dialler<'a, F> {
     fn schedule(&self, never: Instant) -> (Instant, Instant) {
         let is_required = |host: &HostId| self.job.needs(*host);
         let is_settled = |host: &HostId| self.search.closed.contains(host) || !is_required(host);
-        // A host that was dialled only just now, behind many dead ones, has had no chance yet.
+        // Count from the last dial, which may have been queued behind many dead hosts.
         let (last_news, timeout) =
             (self.last_news.max(self.handshakes.all_started()), self.job.reply_timeout());
         let (next_search, give_up) =
             if !self.missing.iter().chain(&self.unresolved).any(is_required) {
                 (never, last_news + CONTROLLER_WAIT)
             } else if self.unresolved.is_empty() && self.missing.iter().all(is_settled) {
-                // Another network may still lead to the agent, as the search would show at once.
+                // Wait briefly: the search would show at once if another
+                // network leads to the agent.
                 (never, last_news + 2 * QUIET)
             } else if self.instances.is_empty() {
                 (never, last_news + 2 * timeout)
@@ -125,7 +127,7 @@ impl<'a, F: Fleet> Dialler<'a, F> {
                     && self.missing.iter().all(|host| is_settled(host) || self.is_gone(*host));
                 self.search.schedule(last_news + QUIET, timeout, are_gone, never)
             };
-        // Where those that answered were slow to, so may the rest be.
+        // If the agents that answered were slow, the rest may be too.
         (next_search, give_up.max(self.last_news + 3 * self.slowest).min(never))
     }
 
@@ -232,7 +234,7 @@ impl<'a, F: Fleet> Dialler<'a, F> {
         }
         if keeper == host {
             self.instances.insert(handshake.agent.greeting.instance, host);
-            // A way round is not worth keeping: the next check must try the direct one again.
+            // Keep no relayed link: the next check must try the direct path again.
             if handshake.agent.via.is_none() {
                 self.fleet.keep(handshake.address, &handshake.link);
             }

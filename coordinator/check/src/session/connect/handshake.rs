@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use crate::fleet::{CallError, Fleet, Link};
 use crate::session::agents::micros;
 
-/// Far beyond any real host's, and small enough that a lying agent cannot make work for the coordinator.
+/// Far beyond any real host's inventory, yet too small for a lying agent to overload the check.
 const INVENTORY_ITEMS: usize = 50_000;
 const NAME_BYTES: usize = 255;
 const KEPT_WAIT: Duration = Duration::from_millis(300);
@@ -24,7 +24,7 @@ pub struct Handshake<L> {
     pub took: Duration,
 }
 
-/// An agent that was restarted knows nothing of a kept connection and says nothing, so a new one is tried beside it.
+/// A restarted agent silently ignores a kept connection, so a new one is tried in parallel.
 pub async fn meet<F: Fleet>(
     fleet: &F,
     begin: &Begin,
@@ -119,15 +119,16 @@ pub fn is_plausible(inventory: &Inventory) -> bool {
 
 #[derive(Debug, PartialEq)]
 pub enum NameMatch {
-    /// It is the node, or nothing suggests otherwise.
+    /// The agent is the node that was dialled, or nothing suggests otherwise.
     Same,
-    /// It is another node of the job, of which this name may be an alias.
+    /// The agent is another node of the job, of which this name may be an alias.
     Doubtful,
-    /// It is a sibling of the node: n7 where n5 was meant.
+    /// The agent is a sibling of the node: n7 where n5 was meant.
     Other,
 }
 
-/// Compares the agent that answered with the host that was dialled. `other` is the job's node of the agent's name.
+/// Compares the agent that answered with the host that was dialled.
+/// `other` is the job's node of the agent's name.
 pub fn name_match<L: Link>(
     host: &Host,
     handshake: &Handshake<L>,
@@ -135,7 +136,7 @@ pub fn name_match<L: Link>(
 ) -> NameMatch {
     let greeting = &handshake.agent.greeting;
     let short = |name: &str| name.split('.').next().unwrap_or_default().to_ascii_lowercase();
-    // Where the certificate names the node, what the agent says of itself counts for nothing.
+    // If the certificate names the node, the host name that the agent claims is ignored.
     let is_proven = handshake.link.holder().role == Role::Node;
     let claimed = [&greeting.name, if is_proven { &greeting.name } else { &greeting.hostname }]
         .map(|name| short(name));

@@ -17,9 +17,9 @@ use crate::session::agents::millis;
 const WITNESSES: usize = 3;
 /// "Where is" queries in a round, so that a mass outage causes no storm.
 const QUERIES: usize = 64;
-/// Ways to one host that are tried.
+/// The most relayed paths that are tried to one host.
 const PATHS_PER_HOST: usize = 8;
-/// A peer may itself be at fault, or its tunnel may cross the same dead LAG member.
+/// Several relays are tried: one may be at fault, or cross the same dead LAG member.
 const PEERS_PER_ADDRESS: usize = 4;
 const TUNNELS_PER_PEER: usize = transport::STREAMS as usize - 8;
 
@@ -54,7 +54,7 @@ impl<F: Fleet> Dialler<'_, F> {
                 continue;
             }
             let far = (present.len() / 2 + turn) as isize;
-            // A host that lives may lie behind a dead LAG member, which other peers' flows miss.
+            // A live host may be behind a dead LAG member, which other peers' flows avoid.
             let is_alive = known.peer_pings.iter().any(|ping| ping.host_answered)
                 && !self.search.closed.contains(&host);
             let most = if is_alive { WITNESSES * (round + 1) } else { WITNESSES };
@@ -64,7 +64,8 @@ impl<F: Fleet> Dialler<'_, F> {
                     self.search.witnesses.entry(host).or_default(),
                     asks.entry(witness).or_default(),
                 );
-                // A neighbour that has turned up since may be the only one on the host's side of a cut.
+                // Always ask a neighbour: one that connected late may be the only peer on the
+                // host's side of a cut.
                 let is_neighbour = rank < 2;
                 if (is_neighbour || asked.len() < most)
                     && load.len() < limits::PINGS_PER_CALL
@@ -147,7 +148,12 @@ impl<F: Fleet> Dialler<'_, F> {
             probe_port: self.job.probe_port,
             wait_ms: millis(wait),
         };
-        self.events.push(async move { Event::Located(searcher, hosts, link.call(&call).await.unwrap_or_default()) }.boxed_local());
+        self.events.push(
+            async move {
+                Event::Located(searcher, hosts, link.call(&call).await.unwrap_or_default())
+            }
+            .boxed_local()
+        );
     }
 
     pub(super) fn on_pings(&mut self, witness: HostId, hosts: &[HostId], results: &[PingResult]) {

@@ -16,10 +16,10 @@ use crate::fleet::{CallError, Fleet};
 use crate::job::Job;
 use crate::session::pace::Pace;
 
-/// Peers start looking for the missing once nobody new has answered for this long.
-/// It is time for one lost packet of a handshake to be sent again.
+/// Peers start searching for missing hosts once no new agent has answered for this long.
+/// That is enough to resend one lost handshake packet.
 pub const QUIET: Duration = Duration::from_millis(100);
-/// For the witnesses to report back.
+/// Time for the witnesses to report back.
 const MARGIN: Duration = Duration::from_millis(150);
 const ROUNDS: u32 = 3;
 
@@ -56,18 +56,18 @@ pub struct Dialler<'a, F: Fleet> {
 pub struct Search {
     pub began: Option<Instant>,
     pub rounds: u32,
-    /// Some host has shown that it is alive or slow, and deserves until then.
+    /// A later time to give up, set when a missing host turns out to be alive or slow.
     pub extended: Option<Instant>,
     pub witnesses: HashMap<HostId, HashSet<HostId>>,
     pub paths: HashMap<HostId, Vec<(SocketAddr, HostId)>>,
     pub tunnels: HashMap<HostId, usize>,
-    /// Hosts that said that no agent listens there.
+    /// Hosts that refused the ping because no agent listens there.
     pub closed: HashSet<HostId>,
 }
 
 impl Search {
-    /// When to search next, and when to give up. `quiet` is when the last news will have grown old.
-    /// The missing `are_gone` once every witness has reported that nothing answers.
+    /// When to search next, and when to give up. `quiet` is [`QUIET`] after the last answer.
+    /// The missing hosts `are_gone` once every witness has reported that nothing answers.
     pub fn schedule(
         &self,
         quiet: Instant,

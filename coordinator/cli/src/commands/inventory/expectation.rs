@@ -10,7 +10,7 @@ struct Config {
     group: [Group; 1],
 }
 
-/// The record is of that node alone.
+/// The record must hold that node alone.
 pub fn emit(record: &Record, name: &str) -> Result<String> {
     let (host, agent) = record
         .agents()

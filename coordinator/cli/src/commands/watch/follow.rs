@@ -14,7 +14,7 @@ use crate::commands::job_options::JobOptions;
 use crate::commands::selection::SLURM_BRIEF_TIMEOUT;
 use crate::config::Config;
 
-/// With `must_ask`, it fails where Slurm cannot be asked; otherwise it then takes all of the nodes.
+/// If Slurm cannot be asked, this fails with `must_ask`, and otherwise takes all of the nodes.
 pub fn job(options: &JobOptions, config: &Config, must_ask: bool) -> Result<Job> {
     let mut options = options.clone();
     options.selection.keeps_absent = true;
@@ -48,7 +48,7 @@ pub fn job(options: &JobOptions, config: &Config, must_ask: bool) -> Result<Job>
     Ok(revised(&job, &cluster).unwrap_or(job))
 }
 
-/// One that Slurm itself or netcheck took out has a fault, and stays in view until that is mended.
+/// A node that netcheck or Slurm itself took out has a fault, and is watched until that is mended.
 fn is_meant_to_be_out(node: &NodeState) -> bool {
     let has_a_fault = is_ours(node) || node.reason.as_deref() == Some("Not responding");
     let still_runs_jobs = node.state.starts_with("draining");

@@ -20,7 +20,7 @@ pub fn bind(address: SocketAddr) -> Result<std::net::TcpListener> {
     Ok(listener)
 }
 
-/// Returns only if it cannot start.
+/// Returns only if the server cannot start.
 pub async fn serve(
     listener: Option<std::net::TcpListener>,
     metrics: &RefCell<String>,

@@ -1,4 +1,5 @@
-//! What a watch prints: a live view on a terminal, a line for each change in a pipe, and the summing-up.
+//! What a watch prints: a live view on a terminal, a line for each change in a
+//! pipe, and the summing-up.
 
 use std::io::IsTerminal;
 use std::path::Path;

@@ -1,5 +1,5 @@
-//! Networks that share their cables share their faults. The one with the best evidence places a
-//! fault, and the others follow it and add nothing to its margin: one cable is one witness.
+//! Networks on the same cables share their faults. The network with the best evidence places a
+//! fault. The others adopt it and add no margin, because one cable is one witness.
 
 use super::search::localise;
 use crate::infer::blame::{Blame, Observation, Span};
@@ -8,7 +8,7 @@ use crate::infer::part::Part;
 use crate::infer::symptom::Symptom;
 use crate::model::{ByNet, NetId};
 
-/// `observations` are those of each network.
+/// Localises a symptom on every network, given each network's `observations`.
 pub fn localise_all(
     evidence: &Evidence,
     symptom: Symptom,
@@ -47,7 +47,7 @@ pub fn localise_all(
     fabrics.flat_map(of_fabric).collect()
 }
 
-/// The same blame on another network, if most of what passes its part fails there too.
+/// Copies a blame to another network, if most pairs through its part fail there too.
 fn follow(fabric: &Fabric, lead: &Blame, observations: &[Observation]) -> Option<Blame> {
     let covered = observations.iter().filter(|it| lead.part.covers(&fabric.layout, it.from, it.to));
     let (bad, good): (Vec<&Observation>, Vec<_>) = covered.partition(|it| it.is_bad());

@@ -5,7 +5,7 @@ use crate::model::{ByHost, HostId};
 
 pub struct Index<'a> {
     observations: &'a [Observation],
-    /// The places of all observations, host by host, and where each host's begin.
+    /// Indexes into `observations`, grouped by host, and where each host's group starts.
     places: Vec<usize>,
     starts: Vec<usize>,
 }
@@ -29,7 +29,7 @@ impl<'a> Index<'a> {
         Self { observations, places, starts }
     }
 
-    /// One more than the highest host that has any.
+    /// One more than the highest host id that has an observation.
     pub fn len(&self) -> usize {
         self.starts.len() - 1
     }
@@ -42,10 +42,10 @@ impl<'a> Index<'a> {
         self.starts.get(host.0..host.0 + 2).map_or(&[], |span| &self.places[span[0]..span[1]])
     }
 
-    /// The observations with an end among `hosts`, in order. With `only_leaving`, some or all of those
-    /// that have both ends there are left out.
+    /// The observations with an end among `hosts`, in order.
+    /// With `only_leaving`, some or all of those that have both ends there are left out.
     pub fn near(&self, hosts: &[HostId], only_leaving: bool) -> Vec<usize> {
-        // For most of the cluster, one pass is quicker than sorting.
+        // Sorting suits a few hosts. For much of the cluster, one pass over all is quicker.
         if 8 * hosts.len() < self.len() {
             let mut near: Vec<usize> =
                 hosts.iter().flat_map(|host| self.of(*host)).copied().collect();

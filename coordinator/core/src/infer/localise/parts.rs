@@ -11,7 +11,7 @@ use crate::infer::symptom::Symptom;
 use crate::model::thresholds::*;
 use crate::model::{ByHost, HostId, SwitchId};
 
-/// Faulty parts are tried two by two as one hidden uplink up to this many, and islands too.
+/// The most faulty parts that are paired up as one hidden uplink, and the most islands tried.
 const COMBINED: usize = 8;
 
 pub struct Parts<'a> {
@@ -20,7 +20,7 @@ pub struct Parts<'a> {
     observations: &'a [Observation],
 
     at: Index<'a>,
-    /// The checked nodes that have any.
+    /// The checked nodes that have any observation.
     nodes: BTreeSet<HostId>,
     /// On a routed network, the nodes of each subnet, which are behind one router port.
     subnets: Vec<Vec<HostId>>,
@@ -65,8 +65,8 @@ impl<'a> Parts<'a> {
             .collect()
     }
 
-    /// Uplinks that the topology may not show: to each island of good pairs, and to the hosts of
-    /// the `faulty` parts, alone and together, and to all the others.
+    /// Uplinks that the topology may not show: to each island of good pairs, to the hosts of the
+    /// `faulty` parts (alone and together), and to all other hosts.
     pub fn hidden(&self, faulty: &[&Part]) -> BTreeSet<Part> {
         let hosts_of = |part: &&Part| -> BTreeSet<HostId> {
             self.held_by(part).filter(|host| self.is_node(*host)).collect()
@@ -81,7 +81,7 @@ impl<'a> Parts<'a> {
         unions.extend(hidden.map(|part| &self.nodes - &hosts_of(part)));
         let ports: BTreeSet<HostId> =
             sets.iter().filter(|hosts| hosts.len() == 1).flatten().copied().collect();
-        // A leaf's uplink, if the topology lists a stranger under it.
+        // A leaf's uplink, in case the topology wrongly lists another node under that leaf.
         let mut by_leaf = BTreeMap::<_, BTreeSet<HostId>>::new();
         for host in &ports {
             by_leaf.entry(self.fabric.layout.leaf(*host)).or_default().insert(*host);
@@ -97,7 +97,7 @@ impl<'a> Parts<'a> {
         all.map(|hosts| Part::HiddenUplink(hosts.into_iter().collect())).collect()
     }
 
-    /// The candidates that a part makes: one, or one for each direction.
+    /// The candidates for a part: one, or one for each direction.
     pub fn candidates(&self, part: &Part) -> Vec<Candidate> {
         let Some(cost) = self.cost(part) else { return Vec::new() };
         let sides: &[Side] = if self.symptom.is_directed() {
@@ -119,7 +119,7 @@ impl<'a> Parts<'a> {
         sides.iter().filter_map(candidate).collect()
     }
 
-    /// Whether it is one of [`Self::nodes`].
+    /// Whether `host` is one of [`Self::nodes`].
     fn is_node(&self, host: HostId) -> bool {
         !self.at.of(host).is_empty()
             && self.fabric.record.hosts.get(host).is_some_and(|it| it.in_job)
@@ -135,7 +135,7 @@ impl<'a> Parts<'a> {
         hosts.into_iter().filter(|host| !self.at.of(*host).is_empty())
     }
 
-    /// `None` for a hidden uplink that is only a known one over again.
+    /// The cost of blaming a part. `None` for a hidden uplink that duplicates a known one.
     fn cost(&self, part: &Part) -> Option<f64> {
         Some(match part {
             Part::Port(host) if self.admits_it(*host) => LINK_DOWN_COST,
@@ -147,7 +147,7 @@ impl<'a> Parts<'a> {
         })
     }
 
-    /// The host has no carrier, and not because a switch that it may share with others is off.
+    /// The host reports no carrier, and a dead switch shared with others does not explain that.
     fn admits_it(&self, host: HostId) -> bool {
         let (fabric, layout) = (self.fabric, &self.fabric.layout);
         let shares_it = || match layout.leaf(host) {
@@ -189,7 +189,7 @@ impl<'a> Parts<'a> {
         }
     }
 
-    /// The largest set of nodes that good pairs hold together, and all such sets.
+    /// The largest set of nodes that good pairs connect, and the few largest such sets.
     fn islands(&self) -> (Option<BTreeSet<HostId>>, Vec<BTreeSet<HostId>>) {
         let mut is_seen = ByHost::from(vec![false; self.at.len()]);
         let mut islands = Vec::<BTreeSet<HostId>>::new();

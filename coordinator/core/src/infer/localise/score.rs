@@ -1,4 +1,4 @@
-//! The log-likelihood of the observations under a set of faulty parts, less what the parts cost.
+//! The log-likelihood of the observations under a set of faulty parts, less the parts' costs.
 //!
 //! A trial passes only if every faulty part on its path lets it. Any pair may also have a fault of
 //! its own, at a pair's cost, so one odd pair cannot overturn the rest.
@@ -13,14 +13,14 @@ use crate::model::thresholds::{
     COUNTEREXAMPLE_COST, CUT_PAIR_COST, FAINTEST_LOSS, PAIR_COST, PAUSE_COST, SETTLED_MARGIN,
 };
 
-/// The logarithm of a chance of passing stays below this, so that every score is finite.
+/// The cap on the log-probability of passing, which keeps every score finite.
 const NEARLY_ALWAYS: f64 = -1e-12;
 
 pub struct Candidate {
     pub part: Part,
     pub side: Side,
     pub cost: f64,
-    /// The observations that pass it.
+    /// The observations whose path crosses the part.
     pub observations: Vec<usize>,
 }
 
@@ -29,7 +29,7 @@ pub struct Score<'a> {
     pub candidates: Vec<Candidate>,
     /// The faulty candidates, each with the logarithm of the share of trials that it lets pass.
     pub faulty: BTreeMap<usize, f64>,
-    /// The same for each observation's whole path.
+    /// For each observation, the logarithm of the share of trials that its whole path lets pass.
     passing: Vec<f64>,
     symptom: Symptom,
     pair_cost: f64,
@@ -56,13 +56,13 @@ impl<'a> Score<'a> {
         }
     }
 
-    /// The score of a pair as a fault of its own, if it fails more often than its path accounts for.
+    /// A pair's score as a fault of its own, if it fails more often than its path explains.
     fn as_own_fault(&self, count: Count, passing: f64) -> Option<f64> {
         let own = (count.lost > 0.0).then(|| (-count.share()).ln_1p().max(-COUNTEREXAMPLE_COST))?;
         (own < passing).then(|| likelihood(count, own) - self.pair_cost)
     }
 
-    /// The score of a pair that loses less than its path would, as the loss paused while it was tested.
+    /// A pair's score if it loses less than its path should, assuming that the loss had paused.
     fn in_a_pause(&self, count: Count, passing: f64) -> Option<f64> {
         let own = (self.symptom == Symptom::Loss).then(|| (-count.share()).ln_1p())?;
         (own > passing).then(|| likelihood(count, own) - PAUSE_COST)
@@ -74,13 +74,13 @@ impl<'a> Score<'a> {
         own.fold(likelihood(count, passing), f64::max)
     }
 
-    /// How much a candidate would let pass, to account for what the faulty ones do not.
+    /// The candidate's log pass rate that best explains what the faulty parts do not.
     pub fn fit(&self, candidate: &Candidate) -> f64 {
         if !matches!(self.symptom, Symptom::Loss | Symptom::Dropout) {
             return -COUNTEREXAMPLE_COST;
         }
         let was_paused = self.paused(candidate);
-        // A path that already fails often says little about a slight fault on top, so it weighs less.
+        // A path that already fails often says little about a slight extra fault: weigh it less.
         let refine = |rate: f64, _| {
             let (mut passed, mut expected) = (0.0, 0.0);
             for &place in candidate.observations.iter().filter(|place| !was_paused(**place)) {
@@ -94,7 +94,7 @@ impl<'a> Score<'a> {
         (-(0..2).fold(0.1, refine)).ln_1p()
     }
 
-    /// Where most of a candidate's pairs lose heavily, a clean one says nothing of the rate.
+    /// If most of a candidate's pairs lose heavily, a clean pair met a pause and is left out.
     fn paused(&self, candidate: &Candidate) -> impl Fn(usize) -> bool {
         let counts = candidate.observations.iter().map(|place| self.observations[*place].count);
         let lossy = counts.filter(|count| self.symptom == Symptom::Loss && count.lost > 0.0);
@@ -106,8 +106,8 @@ impl<'a> Score<'a> {
         }
     }
 
-    /// Other faults only take from its gain, so it can be ruled out alone. But a slight loss can
-    /// hide under a heavy one.
+    /// Whether a candidate can be ruled out on its own, since other faults only lower its gain.
+    /// Never for loss, because a slight loss can hide under a heavy one.
     pub fn is_hopeless(&self, candidate: &Candidate) -> bool {
         self.symptom != Symptom::Loss
             && self.faulty.is_empty()
@@ -141,7 +141,8 @@ impl<'a> Score<'a> {
     }
 
     /// The observation is best explained by a fault of that pair alone. Paths through one part
-    /// differ, and a fault may come and go, so it must fail ten times as often as the parts on its path account for.
+    /// differ, and a fault may come and go, so it must fail ten times as often as the parts on its
+    /// path account for.
     pub fn stands_alone(&self, place: usize) -> bool {
         let (count, passing) = (self.observations[place].count, self.passing[place]);
         let is_covered = passing < (-self.observations[place].chance).ln_1p() - FAINTEST_LOSS / 2.0;

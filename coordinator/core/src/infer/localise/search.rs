@@ -1,5 +1,5 @@
-//! Finds the best set of faulty parts greedily, then tries to do without each of them. What does
-//! better is taken instead, and what does worse is that part's rival.
+//! Finds the best set of faulty parts greedily, then tries replacing each part.
+//! A replacement that scores better is taken; one that scores worse becomes that part's rival.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
@@ -13,14 +13,14 @@ use crate::infer::symptom::Symptom;
 use crate::model::HostId;
 use crate::model::thresholds::{COINCIDENCES, PORT_COST};
 
-/// Rivals that are worked out for a part, and listed for the pairs that no part explains.
+/// How many rivals are scored for a part, and listed for the pairs that no part explains.
 const RIVALS: usize = 6;
 const RIVALS_OF_PAIRS: usize = 24;
-/// Times that hidden uplinks are proposed, and that every faulty part is challenged in between.
+/// Rounds of proposing hidden uplinks, and of challenging each faulty part between them.
 const PROPOSALS: usize = 3;
 const CHALLENGES: usize = 4;
-/// A part is wide if it has the bad observations of this many faults. It is not tried as a rival
-/// for each of them anew, as that costs the square of their number.
+/// A part is "wide" if it covers the bad observations of this many faults. Its margin as a rival is
+/// cached, because scoring it against each fault would take quadratic time.
 const MANY_FAULTS: usize = 8;
 /// Scores closer than this are equal.
 const ROUNDING: f64 = 1e-4;
@@ -32,14 +32,14 @@ struct Search<'a> {
     on_path: Vec<Vec<usize>>,
     /// For each candidate, how many of its observations are bad.
     bad_counts: Vec<usize>,
-    /// What to set, in reverse, to undo a trial.
+    /// The undo log of a trial, replayed in reverse.
     journal: Vec<(usize, Option<f64>)>,
-    /// The margin over each wide part, of the faults that it mostly covers and of the others, while
-    /// the faulty ones stay as they are.
+    /// Cached margins, by wide part and by whether it mostly covers the fault.
+    /// Valid until the set of faulty parts changes.
     wide_margins: BTreeMap<(usize, bool), f64>,
 }
 
-/// Accounts for every observation that chance does not. The pairs that no part explains come last.
+/// Blames every failure that chance does not explain. Pairs that no part explains come last.
 pub fn localise(fabric: &Fabric, symptom: Symptom, observations: &[Observation]) -> Vec<Blame> {
     if !observations.iter().any(Observation::is_bad) {
         return Vec::new();
@@ -77,7 +77,7 @@ impl Search<'_> {
         let before = self.score.candidates.len();
         let fresh = proposals.into_iter().filter(|part| self.proposed.insert(part.clone()));
         for candidate in fresh.flat_map(|part| parts.candidates(&part)) {
-            // A refuted uplink is kept to show that it was.
+            // A refuted uplink is kept, so that the report can show that it was ruled out.
             if self.score.is_hopeless(&candidate) && !matches!(candidate.part, Part::Uplink(_)) {
                 continue;
             }
@@ -128,7 +128,7 @@ impl Search<'_> {
         self.score.gain(&self.score.candidates[index])
     }
 
-    /// A gain is worked out again only when it comes to the top, as it can only have shrunk.
+    /// Gains only shrink as parts are added, so each is recomputed only at the top of the queue.
     fn add_greedily(&mut self, pool: BTreeSet<usize>) -> f64 {
         let rank =
             |search: &Self, index| ((search.gain(index) / ROUNDING).round() as i64, Reverse(index));
@@ -157,7 +157,7 @@ impl Search<'_> {
         all.copied().filter(|other| *other != index).collect()
     }
 
-    /// `other` is wide beside the faulty part `index`.
+    /// Whether `other` is wide (see [`MANY_FAULTS`]) compared with the faulty part `index`.
     fn is_wide(&self, other: usize, index: usize) -> bool {
         self.score.faulty.len() >= MANY_FAULTS
             && self.bad_counts[other] > MANY_FAULTS * self.bad_counts[index]
@@ -169,7 +169,7 @@ impl Search<'_> {
         2 * covered.count() > self.bad_counts[index]
     }
 
-    /// Does without a faulty part. `by` takes its place, and that of the others that it mostly covers.
+    /// Replaces the faulty part `index`, and any others that `by` mostly covers, with `by`.
     fn replace(&mut self, index: usize, by: Option<usize>) -> f64 {
         let mut change = self.set(index, None);
         let Some(by) = by else { return change };
@@ -184,7 +184,7 @@ impl Search<'_> {
         change + self.add(by) + self.add_greedily(pool)
     }
 
-    /// The result of `work`, whose changes are undone.
+    /// Runs `work`, undoes its changes, and returns its result.
     fn trial<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
         self.journal.clear();
         let result = work(self);
@@ -226,7 +226,7 @@ impl Search<'_> {
         gains
     }
 
-    /// The fault may be in a port's witnesses, unless two of them are known to work with someone.
+    /// The rival that a port's witnesses are at fault, unless two of them are known to work.
     fn doubt_witnesses(&self, fabric: &Fabric, index: usize) -> Option<Rival> {
         let Candidate { part: Part::Port(host), cost: PORT_COST, .. } =
             self.score.candidates[index]
@@ -239,7 +239,7 @@ impl Search<'_> {
             .flat_map(|place| [observations[place].from, observations[place].to]);
         let witnesses: BTreeSet<_> = ends.filter(|other| *other != host).collect();
         let good = observations.iter().filter(|it| it.is_good()).flat_map(|it| [it.from, it.to]);
-        // The coordinator works with every agent that it reached.
+        // The coordinator counts as sound, because it reached the other agents.
         let mut sound = BTreeSet::new();
         for other in
             [fabric.record.leader()].into_iter().chain(good).filter(|it| witnesses.contains(it))
@@ -286,7 +286,7 @@ impl Search<'_> {
                     .iter()
                     .all(|other| *other == index || !self.score.faulty.contains_key(other))
             };
-            // A pair that passes another faulty part too says little of this one.
+            // A pair that also crosses another faulty part says little about this one.
             let (own, shared): (Vec<usize>, Vec<usize>) =
                 self.bad_observations(index).partition(is_own);
             let candidate = &self.score.candidates[index];

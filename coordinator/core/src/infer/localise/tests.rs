@@ -10,7 +10,8 @@ use crate::model::testing::{Check, Pairs, pair, port, uplink};
 use crate::model::thresholds::{CANDIDATE_MARGIN, DRAIN_MARGIN};
 use crate::model::{HostId, NetId, SwitchId};
 
-/// With all pairs tried, and `cut` silent. Nodes go by number, and parts by host: n5 is `Port(4)`.
+/// Localises with all pairs tried and `cut` silent.
+/// Nodes count from 1 and hosts from 0, so n5 is `Port(4)`.
 fn blames(check: &Check, cut: impl Pairs) -> Vec<Blame> {
     let hosts = check.record.hosts.len();
     let pairs = (0..hosts).flat_map(|a| (a + 1..hosts).map(move |b| (a, b)));
@@ -115,7 +116,10 @@ proptest! {
 
         let leaf = &check.record.switches[choice.index(sizes.len())];
         let members: Vec<usize> = leaf.members.iter().map(|host| host.0 + 1).collect();
-        prop_assert_eq!(parts(&check, uplink(&members)), [Part::Uplink(switch(&check, &leaf.name))]);
+        prop_assert_eq!(
+            parts(&check, uplink(&members)),
+            [Part::Uplink(switch(&check, &leaf.name))]
+        );
     }
 }
 

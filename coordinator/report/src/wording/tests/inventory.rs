@@ -61,7 +61,8 @@ fn an_address_that_is_gone_fails_and_drains_nothing() {
     assert_eq!(found(&check), ["fail config-drift n5"]);
 }
 
-/// Healthy nodes of one product, each with an RDMA port for each of the rates that `rates` gives it. 0 is a port that is down.
+/// Healthy nodes of one product, each with an RDMA port for each of the rates that `rates` gives
+/// it. 0 is a port that is down.
 fn with_rdma(nodes: usize, product: Option<&str>, rates: impl Fn(usize) -> Vec<u32>) -> Check {
     let mut check = Check::of(nodes).sweep(everyone().are(Clear));
     for node in 1..=nodes {
@@ -119,7 +120,7 @@ fn slurms_features_tell_models_apart() {
 }
 
 #[test]
-fn one_like_node_is_no_standard() {
+fn one_node_of_a_class_is_no_standard() {
     assert_eq!(
         report(&with_rdma(2, Some("DGX"), |node| vec![200; 6 + node])).verdict,
         Verdict::Pass
@@ -127,7 +128,7 @@ fn one_like_node_is_no_standard() {
 }
 
 #[test]
-fn a_port_that_is_down_on_most_like_nodes_is_no_spare() {
+fn a_port_that_is_down_on_most_nodes_of_its_class_is_no_spare() {
     let verdict = |down| {
         report(&with_rdma(12, Some("DGX"), |node| vec![200, if node <= down { 0 } else { 200 }]))
             .verdict

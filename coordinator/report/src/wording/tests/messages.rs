@@ -5,7 +5,8 @@ use netcheck_core::model::{HostId, Kind};
 
 use crate::tests::{found, report};
 
-/// After a clean sweep `blocked` connections time out, and the probes round each retest meet `control`.
+/// After a clean sweep `blocked` connections time out, and the probes round each
+/// retest meet `control`.
 fn timed_out(blocked: impl Pairs, control: Path) -> Check {
     let check = Check::three_racks().sweep(everyone().are(Clear)).messages(100, blocked);
     [300, 1400].into_iter().fold(check.rechecked(5, Kind::TcpBlocked), |check, at_ms| {

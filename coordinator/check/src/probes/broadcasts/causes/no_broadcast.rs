@@ -1,4 +1,4 @@
-//! `storm-control`, as `info`: a network that carries no broadcast at all, and does without.
+//! `storm-control`, as `info`: a network that carries no broadcasts, and works without them.
 
 use netcheck_core::faults::NoBroadcast;
 use netcheck_core::infer::cause::Cause;
@@ -13,7 +13,7 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
         .collect()
 }
 
-/// A limit lets the first few through, or else leaves peers that cannot find each other.
+/// Whether no broadcast ever arrives. A rate limit would pass the first few, or break ARP.
 pub fn carries_none(fabric: &Fabric, causes: &Causes) -> bool {
     let record = fabric.record;
     let bursts = record.bursts.iter().filter(|it| it.net == fabric.net && !it.arp && !it.void);

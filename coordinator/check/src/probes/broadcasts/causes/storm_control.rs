@@ -39,7 +39,7 @@ fn cause(fabric: &Fabric, causes: &Causes) -> Option<Cause> {
     let limited: BTreeSet<HostId> =
         cut.iter().map(|burst| burst.from).chain(limits.keys().copied()).collect();
     limited.first()?;
-    // Only a sender that was tried as hard as the limited ones speaks against a limit on its own port.
+    // A sender counts as unlimited only if it was tested as hard as the limited ones.
     let narrowest = cut.iter().filter_map(|burst| burst.missed.first()).min().copied();
     let whole = bursts
         .iter()
@@ -67,7 +67,7 @@ fn cause(fabric: &Fabric, causes: &Causes) -> Option<Cause> {
     let passes = worst
         .and_then(|burst| burst.missed.first().copied())
         .or(limit.map(|limit| limit.allowance as usize))?;
-    // A burst that was seen to pass outweighs an allowance that was worked out.
+    // A burst that was seen to pass outweighs an estimated allowance.
     let passes = if cut.is_empty() {
         passes.max(bursts.values().map(|bursts| bursts[0].targets.len()).max().unwrap_or(0))
     } else {
@@ -138,7 +138,8 @@ fn place(fabric: &Fabric, limited: &BTreeSet<HostId>, free: &BTreeSet<HostId>) -
     }
 }
 
-/// A limit on the way into one leaf or port: only its nodes miss out, while later frames reach the others.
+/// Finds an inbound limit on one leaf or port:
+/// only its nodes miss frames, while later frames reach the others.
 fn inbound_place(fabric: &Fabric, cut: &[&Burst]) -> Option<Place> {
     let missed: BTreeSet<HostId> = cut
         .iter()

@@ -26,7 +26,7 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
     evidence.fabrics.iter().filter_map(cause).collect()
 }
 
-/// For each node, an interface that stood in for its own on this network.
+/// For each node, another of its interfaces that answered for its address on this network.
 fn other_interfaces<'a>(fabric: &Fabric<'a>) -> BTreeMap<HostId, &'a Interface> {
     let record = fabric.record;
     let replies = record
@@ -41,17 +41,17 @@ fn other_interfaces<'a>(fabric: &Fabric<'a>) -> BTreeMap<HostId, &'a Interface> 
     let others = macs
         .filter_map(|(host, mac)| Some((host, record.hosts[host].interface_with(mac)?)))
         .chain(strays(fabric));
-    // Members of one bond or bridge stand in for each other by design.
+    // Members of one bond or bridge answer for each other by design.
     others.filter(|(host, other)| other.master.is_none() && record.hosts[*host].in_job).collect()
 }
 
-/// Where probes came in by another NIC, which shows flux to agents that send no ARP of their own.
+/// Probes that arrived on another NIC. This shows flux even if the agents cannot send ARP.
 fn strays<'a>(fabric: &Fabric<'a>) -> impl Iterator<Item = (HostId, &'a Interface)> {
     let samples = fabric.record.samples.iter().filter(|sample| sample.net == fabric.net);
     samples.filter_map(|sample| {
         let (index, host) = (sample.strayed_to?, sample.to);
         let other = fabric.record.hosts[host].agent.as_ref()?.inventory.interface(index)?;
-        // A router may choose any way in, and a VRF or a tunnel is no second NIC.
+        // A router may deliver to any interface, and a VRF or a tunnel is not a second NIC.
         let is_direct = fabric.end(sample.from)?.shares_link(fabric.end(host)?);
         let is_nic = other.kind == fabric.interface(host)?.kind && !other.addresses.is_empty();
         (is_direct && is_nic).then_some((host, other))

@@ -1,4 +1,4 @@
-//! `config-drift`: a node lacks a network that its like nodes have.
+//! `config-drift`: a node lacks a network that other nodes of its class have.
 
 use std::collections::BTreeMap;
 
@@ -34,7 +34,7 @@ fn absences(
 ) -> Vec<(HostId, MissingInterface)> {
     let (having, mut lacking): (Vec<HostId>, Vec<HostId>) =
         class.hosts.iter().partition(|host| fabric.end(**host).is_some());
-    // Nodes that could not be asked may be the very ones that were built without it.
+    // Count nodes without an agent as lacking it: they may have been built without it too.
     let (some, all) = (lacking.len() + class.unasked, class.hosts.len() + class.unasked);
     let is_rare = 4 * some < all || class.is_known() && are_odd(some, all);
     let is_wrong =
@@ -42,7 +42,7 @@ fn absences(
     let Some((interface, others)) = is_wrong.then(|| fabric.usual_among(&having)).flatten() else {
         return Vec::new();
     };
-    // Racks may each have a network of their own in its place.
+    // A node with as many networks as the others may have its rack's own network instead.
     let networks =
         |host: HostId| evidence.fabrics.iter().filter(|it| it.end(host).is_some()).count();
     lacking.retain(|host| is_rare || networks(*host) < networks(having[0]));
@@ -83,7 +83,8 @@ fn lack(evidence: &Evidence, name: &str, host: HostId) -> Lack {
 
 fn cause(evidence: &Evidence, lacks: &[MissingInterface], hosts: Vec<HostId>) -> Cause {
     let is_known = evidence.classes.class(hosts[0]).is_some_and(HardwareClass::is_known);
-    // Where the hardware is unknown, a node without several whole adapters is more likely another model than broken.
+    // Where the hardware is unknown, a node without several whole adapters is more likely
+    // another model than broken.
     let is_another_model =
         !is_known && lacks.iter().filter(|it| it.lack == Lack::Hardware).count() > 1;
     let is_harmless =

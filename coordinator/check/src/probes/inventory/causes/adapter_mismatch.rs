@@ -1,5 +1,5 @@
-//! A card whose PCIe link or firmware is unlike that of the same card in like nodes: `rdma-port`, or
-//! `config-drift` for a plain one.
+//! A card whose PCIe link or firmware differs from the same card's in other nodes of its class:
+//! `rdma-port`, or `config-drift` for a card without RDMA.
 
 use std::collections::{BTreeMap, BTreeSet};
 

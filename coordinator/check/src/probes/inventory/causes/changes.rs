@@ -1,4 +1,5 @@
-//! What changed between two readings of a host: `flapping` for a carrier, `config-drift` for an address.
+//! What changed between two readings of a host:
+//! `flapping` for a carrier, `config-drift` for an address.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -49,7 +50,7 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
     causes
 }
 
-/// However often their links came back before, these are down now.
+/// The hosts whose link is down now, however often it came back before.
 fn still_down(fabric: &Fabric) -> BTreeSet<HostId> {
     let is_cut =
         |(ends, pair): &(_, &Pair)| fabric.shows(Symptom::NoEcho, *ends, pair) == Some(true);
@@ -74,7 +75,7 @@ fn address_change(fabric: &Fabric, host: HostId, agent: &Agent) -> Option<Addres
         addresses.clone().find(|own| Some(*own) == before).or_else(|| addresses.find(is_here));
     let was_there = after
         .is_some_and(|address| before.is_none() && agent.inventory.holder_of(address).is_some());
-    // A link that is down may have taken its address with it.
+    // A link that is down may have lost its address for that reason alone.
     (interface.is_live() && before != after && !was_there)
         .then_some(AddressChanged { before, after })
 }
@@ -97,7 +98,7 @@ pub fn unchanged<T: PartialEq>(
     Span::of([record.connected_ms].into_iter().chain(hosts.iter().map(until).min().flatten()))
 }
 
-/// The same for their interfaces on a network.
+/// Like [`unchanged`], for the hosts' interfaces on one network.
 pub fn unchanged_on(fabric: &Fabric, hosts: &[HostId]) -> Span {
     unchanged(fabric.record, hosts, |host, inventory| {
         named(inventory, fabric.interface_of(host)).map(Interface::without_counters)

@@ -1,10 +1,11 @@
-//! What the rules that compare like nodes share.
+//! Shared by the rules that compare the nodes of a hardware class.
 
 use netcheck_core::infer::blame::Rival;
 use netcheck_core::infer::evidence::Evidence;
 use netcheck_core::model::{HostId, grouped};
 
-/// That these hosts are meant to differ from their like. It is as likely as for those with the fewest to gainsay them.
+/// The rival that these hosts differ from their class by design.
+/// Its margin is that of the class with the least evidence against them.
 pub fn meant_to_differ(evidence: &Evidence, hosts: &[HostId]) -> Vec<Rival> {
     let by_class =
         grouped(hosts.iter().filter_map(|host| Some((evidence.classes.place(*host)?, *host))));

@@ -1,4 +1,4 @@
-//! `config-drift`: a bond, or a host that is routed to, has lost one of its links and goes on over the others.
+//! `config-drift`: a bond, or a host with routed uplinks, has lost a link and runs on the others.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -26,7 +26,8 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
             }
         }
         for same in wholes.into_values() {
-            // A routing daemon withdraws a dead uplink, and a bond forgets a card that is gone.
+            // Compare with the class, as a dead link may not be listed:
+            // a routing daemon withdraws it, and a bond forgets a card that is gone.
             let live = same.iter().flat_map(|(host, .., members)| {
                 members.iter().filter(|it| it.is_live()).map(|it| (&it.name, *host))
             });

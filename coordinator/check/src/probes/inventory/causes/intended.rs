@@ -1,4 +1,4 @@
-//! `config-drift`, as `info`: all that is unusual and was taken to be intended, said once.
+//! `config-drift`, as `info`: one finding for everything unusual that is taken to be intended.
 
 use std::collections::BTreeSet;
 

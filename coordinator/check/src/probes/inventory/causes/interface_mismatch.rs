@@ -1,4 +1,4 @@
-//! `config-drift`: an interface that works, but is named otherwise or slower than on like nodes.
+//! `config-drift`: a working interface whose name or speed differs from its hardware class.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,7 +11,7 @@ use netcheck_core::model::thresholds::are_odd;
 use netcheck_core::model::{Endpoint, HardwareClass, HostId, Kind, Severity, grouped};
 
 pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
-    // These have said why the link is slower.
+    // These causes already explain a slower link.
     let reasons = causes
         .0
         .iter()
@@ -28,7 +28,7 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
     found
 }
 
-/// Other models, generations and racks have other names, and their site knows it.
+/// Only a rare name warns: other models, generations and racks have other names by design.
 fn renamed(evidence: &Evidence, fabric: &Fabric) -> Vec<Cause> {
     let ends = &fabric.network.ends;
     if ends.iter().all(|end| end.interface == fabric.network.interface) {
@@ -58,7 +58,7 @@ fn renamed(evidence: &Evidence, fabric: &Fabric) -> Vec<Cause> {
     grouped(odd).into_iter().map(cause).collect()
 }
 
-/// On a routed network, the nodes that agree with all the others of their subnet, or else of their leaf.
+/// On a routed network, the nodes whose whole subnet or leaf uses one interface name.
 fn in_racks_of_one_name(fabric: &Fabric) -> BTreeSet<HostId> {
     let ends = fabric.network.ends.iter().filter(|_| fabric.network.subnets.len() > 1);
     let subnets = grouped(ends.clone().map(|end| (end.subnet, end.host))).into_values();

@@ -1,4 +1,5 @@
-//! `flapping`: a link that works now, but that its agent has seen drop or count errors in the last hour.
+//! `flapping`: a link that works now, but that its agent has seen drop or count
+//! errors in the last hour.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,7 +16,7 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
     for (host, agent) in evidence.record.agents() {
         let mut port_events: Vec<_> =
             agent.inventory.last_hour.iter().filter(|it| it.count >= too_many(it)).collect();
-        // A link that drops also counts errors, on its interface and on its RDMA port.
+        // Report drops first: a link that drops also counts errors, on its interface and RDMA port.
         port_events.sort_by_key(|it| it.counter.is_some());
         let mut cables = BTreeSet::new();
         for it in port_events {

@@ -15,7 +15,7 @@ use super::changes::unchanged;
 use super::class_peers::meant_to_differ;
 
 pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
-    // A port that is down, or an interface that went with the adapter, has said it already.
+    // Skip hosts where a down port or a missing interface already reports the fault.
     let says_why = |cause: &&Cause| match &cause.fault {
         Fault::BadRdmaPorts(it) => it.are_inactive(),
         Fault::MissingInterface(it) => it.lack == Lack::Hardware,
@@ -25,7 +25,7 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
         causes.0.iter().filter(says_why).flat_map(|it| &it.hosts).collect();
     let short =
         evidence.classes.groups.iter().flat_map(|class| short_of_ports(evidence.record, class));
-    // Where the hardware is unknown, a node that lacks a whole network with it is another model.
+    // On unknown hardware, a node that also lacks a whole network is taken to be another model.
     let is_another_model = |host: HostId| {
         evidence.classes.class(host).is_some_and(|class| !class.is_known())
             && evidence.fabrics.iter().any(|it| it.end(host).is_none())
@@ -63,7 +63,7 @@ fn short_of_ports(record: &Record, class: &HardwareClass) -> Vec<(MissingAdapter
     };
     let fault = |host: HostId| {
         let missing = &cards(record, whole) - &cards(record, host);
-        // Many a management card can do RoCE, with a driver that a node does well without.
+        // Many management cards can do RoCE, so a missing RoCE port need not matter to jobs.
         let infiniband =
             |host| record.active_rdma_ports(host).filter(|it| it.may_be_infiniband()).count();
         let is_needed =
@@ -82,7 +82,7 @@ fn short_of_ports(record: &Record, class: &HardwareClass) -> Vec<(MissingAdapter
     short.into_iter().map(fault).collect()
 }
 
-/// By PCI address where that is known, because the devices after a missing one take its name.
+/// Names cards by PCI address if known, because the devices after a missing one take its name.
 fn cards(record: &Record, host: HostId) -> BTreeSet<String> {
     let cards = record.active_rdma_ports(host).map(|rdma| match rdma.adapter.slot.as_str() {
         "" => rdma.device.clone(),

@@ -1,4 +1,4 @@
-//! `unreachable`: a node that is checked alone, and says itself that a cable is out.
+//! `unreachable`: a node that is checked alone reports no carrier.
 
 use netcheck_core::faults::NoCarrier;
 use netcheck_core::infer::blame::{Explanation, Rival};
@@ -13,7 +13,7 @@ use super::changes::unchanged_on;
 pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
     let cause = |fabric: &Fabric| {
         let [end] = &fabric.network.ends[..] else { return None };
-        // An interface that is switched off may be meant to be; one that is up with an address is meant to work.
+        // An interface may be down by design, but one that is up with an address should work.
         fabric
             .latest_interface(end.host)
             .filter(|it| it.up && !it.carrier && !causes.troubles(fabric, end.host))?;

@@ -1,4 +1,4 @@
-//! `rdma-port`: a port that is down, set up otherwise or slower than on like nodes, or counting errors.
+//! `rdma-port`: a port that is down, counts errors, or differs from its class in set-up or speed.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,17 +18,17 @@ use super::class_peers::meant_to_differ;
 /// The bit of a partition key that makes a port a full member. Two limited members cannot talk.
 const FULL_MEMBER: u16 = 0x8000;
 
-/// What the ports of one name are like among some nodes.
+/// The usual state of the ports with one name, within a hardware class.
 struct Usual<'a> {
     ports: usize,
     active: usize,
     layer: Option<LinkLayer>,
-    /// For each model of card.
+    /// The standard rate for each model of card.
     rates: BTreeMap<Option<&'a str>, u32>,
     partitions: BTreeSet<u16>,
 }
 
-/// Whether a node has fewer active ports than its like.
+/// Whether a node has fewer active ports than others of its class.
 #[derive(Clone, Copy)]
 struct Short {
     of_ports: bool,
@@ -47,7 +47,7 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
     for class in evidence.classes.groups.iter().filter(|_| !everywhere.is_empty()) {
         let usual = |(label, ports): (String, Vec<_>)| {
             let mut usual = Usual::of(class, &ports);
-            // Partitions go by cables and not by models, so a node with too few likes is held to the rest.
+            // Partitions follow cabling, not hardware, so a tiny class is compared with all nodes.
             if class.hosts.len() <= AGREEING_NODES
                 && ports.iter().all(|it: &&RdmaPort| !it.interfaces.is_empty())
             {
@@ -75,7 +75,7 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
                 }
             }
             for (state, ports) in own {
-                // One subnet manager serves ports of every name.
+                // A missing subnet manager is one finding, whatever the ports' names.
                 let named =
                     ports.iter().filter(|_| !matches!(state, RdmaPortState::NoManager { .. }));
                 let affected = faults
@@ -100,7 +100,7 @@ fn by_label(
     by_label
 }
 
-/// The active ports that each should have. A few with more are gateways or the like, and set no standard.
+/// How many active ports a node should have. A few with more, such as gateways, set no standard.
 fn usual_count(class: &HardwareClass, mut counts: Vec<usize>) -> usize {
     counts.sort_unstable();
     let runs = counts.chunk_by(usize::eq).filter(|run| run.len() >= AGREEING_NODES);
@@ -158,7 +158,7 @@ fn fault(
     let agent = record.hosts[host].agent.as_ref()?;
     if let Some((own, usual)) = port.link_layer.zip(usual.layer).filter(|(own, usual)| own != usual)
     {
-        // An extra card can take the name, with the usual one further on.
+        // An extra card can take the usual card's name, so this is a fault only if one is missing.
         return short.of_infiniband.then_some(RdmaPortState::Layer { own, usual });
     } else if !port.is_active() {
         let has_infiniband = record.active_rdma_ports(host).any(RdmaPort::may_be_infiniband);
@@ -200,7 +200,7 @@ fn inactive(
     let mut own = agent.inventory.interfaces.iter().filter(|it| interfaces.contains(&it.name));
     let has_address = own.any(|it| it.up && !it.addresses.is_empty());
     let mut latest = agent.latest_inventory().rdma_ports.iter();
-    // Where it has come back, its interface's carrier says so.
+    // If the port has come back, its interface's carrier drop is reported instead.
     if has_address && latest.any(|it| it.label() == port.label() && it.is_active()) {
         return None;
     }

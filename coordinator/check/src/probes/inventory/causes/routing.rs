@@ -1,4 +1,4 @@
-//! `config-drift`: a wrong netmask, or a route that the other nodes have.
+//! `config-drift`: a wrong netmask, or a missing route that the other nodes have.
 
 use std::collections::BTreeMap;
 

@@ -14,7 +14,7 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
     let Some(usual) = evidence.slurm_net.filter(|_| by_network.len() > 1) else {
         return Vec::new();
     };
-    // Partitions that have no network in common have no choice.
+    // A node that lacks the usual network has no choice, so it is not at fault.
     let could_move = |host: &HostId| evidence.fabrics[usual].end(*host).is_some();
     let strays: Vec<_> = by_network
         .iter()

@@ -1,4 +1,5 @@
-//! `kernel-table`: a neighbour, conntrack or port table that is too small for this job, or nearly full.
+//! `kernel-table`: a neighbour, conntrack or port table that is too small for this
+//! job, or nearly full.
 
 use std::collections::HashMap;
 
@@ -76,7 +77,7 @@ fn conntrack(evidence: &Evidence) -> Option<Cause> {
     Some(Cause::of_hosts(ConntrackFull(*table), Kind::KernelTable, Severity::Warn, hosts))
 }
 
-/// Whatever holds the ports may be a job that is about to end, so nothing rules out every rival.
+/// Names no rival, so it never drains: a job that is about to end may be holding the ports.
 fn ephemeral_ports(evidence: &Evidence) -> Option<Cause> {
     let used_up = evidence
         .record

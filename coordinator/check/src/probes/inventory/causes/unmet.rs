@@ -1,5 +1,5 @@
-//! Nodes that fall short of what the config says their group must have. This alone can fault a rack
-//! that is wrong throughout.
+//! Nodes that fall short of what the config says their group must have.
+//! Only this rule can find a fault that a whole rack shares.
 
 use std::collections::BTreeMap;
 
@@ -51,7 +51,7 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
     grouped(unmet).into_iter().map(cause).collect()
 }
 
-/// The comparison with its like, or its traffic, has already found as much.
+/// Whether the comparison with the host's class, or its traffic, has already found this.
 fn is_said(causes: &Causes, host: HostId, shortfall: &Shortfall) -> bool {
     let (kind, severity) = shortfall.finding();
     let kinds = match shortfall {
@@ -123,7 +123,7 @@ fn of_interfaces(record: &Record, host: HostId, expected: &ExpectedInterface) ->
     unless_enough(shortfalls.collect(), count)
 }
 
-/// What is unknown is not judged.
+/// The shortfall, if both values are known and `own` is the lower.
 fn below(
     own: Option<u32>,
     wanted: Option<u32>,
@@ -132,7 +132,7 @@ fn below(
     own.zip(wanted).filter(|(own, wanted)| own < wanted).map(|(own, wanted)| shortfall(own, wanted))
 }
 
-/// Beyond the `count` that are as they should be, a node may have any others.
+/// Reports nothing if `count` ports meet the expectation, whatever other ports the node has.
 fn unless_enough(of_each: Vec<Shortfalls>, count: usize) -> Shortfalls {
     let sound = of_each.iter().filter(|it| it.is_empty()).count();
     if sound < count { of_each.concat() } else { Vec::new() }

@@ -16,7 +16,7 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
         let mut rtts: Vec<u32> =
             blame.pairs.iter().filter_map(|(a, b)| fabric.pair(*a, *b)?.rtt_us).collect();
         let fault = HighLatency { rtt_us: quantile(&mut rtts, 0.5).unwrap_or(0) };
-        // A node's own job can fill its port.
+        // A node's own job can saturate its port.
         Cause::of_blame(fault, Kind::Latency, Severity::Warn, fabric, blame)
             .against([Rival::open(Explanation::Congestion)])
     };

@@ -19,9 +19,9 @@ use crate::probes::latency::read::follow;
 pub struct Dropout {
     at_first: Count,
     retested: Count,
-    /// How many probes the deep tests lose in one go.
+    /// How many probes the deep tests lose in a row.
     burst: f64,
-    /// Deep tests saw the loss too, and then no longer.
+    /// Deep tests saw the loss too, until it stopped.
     has_stopped: bool,
 }
 
@@ -42,7 +42,7 @@ impl Dropout {
         }
     }
 
-    /// It may have been one burst of a loss that goes on, which only more probes would meet again.
+    /// The dropout may be one burst of an ongoing loss, which only more probes would show.
     pub fn needs_retest(&self) -> bool {
         !self.has_stopped
             && self.at_first.lost >= DROPOUT_PROBES / 2.0
@@ -72,7 +72,7 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
     follow(evidence, causes, Symptom::Dropout).into_iter().filter_map(cause).collect()
 }
 
-/// How often a round that lost probes came first, or after one that lost none.
+/// Counts the dropouts: lossy rounds that came first, or after a clean round.
 fn drops(fabric: &Fabric, blame: &Blame) -> usize {
     let mut rounds = BTreeMap::<u32, bool>::from([(0, false)]);
     for batch in
@@ -85,7 +85,7 @@ fn drops(fabric: &Fabric, blame: &Blame) -> usize {
     rounds.windows(2).filter(|two| !two[0] && two[1]).count().max(1)
 }
 
-/// A pass is earned: loss that the network's figures show is a finding, even with no place to name.
+/// Reports loss that the network's totals show but no part explains, so the check does not pass.
 pub fn find_unplaced(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
     let cause = |fabric: &Fabric| {
         let mut count = Count::default();

@@ -89,7 +89,7 @@ fn measure(fabric: &Fabric, part: &Part, own: &[Tested], shared: &[Tested]) -> L
         [0, 1].map(|side| pairs.iter().map(|it| count(it, side)).sum::<Count>());
     let worse =
         |pair: &Tested| count(pair, usize::from(inbound.lost > outbound.lost)).in_bursts_of(burst);
-    // Pairs inside the leaf pass no uplink, and the worst of them may have a lossy far end.
+    // Use pairs inside the leaf, which cross no uplink. Drop the worst, whose far end may be lossy.
     let are_mates = |((a, b), _): &Tested| fabric.layout.are_mates(*a, *b);
     let has_mates = own.iter().any(are_mates)
         || matches!(part, Part::Port(host) if fabric.layout.leaf(*host).is_some());
@@ -97,7 +97,7 @@ fn measure(fabric: &Fabric, part: &Part, own: &[Tested], shared: &[Tested]) -> L
         own.iter().copied().filter(|it| !has_mates || are_mates(it)).collect();
     nearest.sort_by(|a, b| worse(a).share().total_cmp(&worse(b).share()));
     nearest.truncate(nearest.len().max(2) - 1);
-    // A pair that passes another lossy part must lose no less.
+    // A pair that also crosses another lossy part must lose at least as much.
     let proof = |pairs: &[Tested]| Proof {
         pairs: pairs.iter().map(|(ends, _)| *ends).collect(),
         count: pairs.iter().map(worse).sum(),

@@ -13,7 +13,7 @@ use netcheck_core::model::{Host, HostId, Kind, Severity, grouped};
 
 use crate::probes::agents::read::{credible_pings, down, went_silent};
 
-/// Takes the blames that lie in silent hosts alone. Every silent host ends up in some cause.
+/// Turns the blames on silent hosts into causes. Every silent host ends up in some cause.
 pub fn take(evidence: &Evidence, blames: &mut Vec<(&Fabric, Blame)>) -> Vec<Cause> {
     let record = evidence.record;
     let machines = grouped(down(evidence).map(|(id, host)| (host.address(), id)));
@@ -51,7 +51,7 @@ pub fn take(evidence: &Evidence, blames: &mut Vec<(&Fabric, Blame)>) -> Vec<Caus
         }
         false
     });
-    // Too few pings to place it.
+    // The remaining hosts had too few pings to be localised.
     for hosts in machines.into_values().filter(|hosts| rest.contains(&hosts[0])) {
         let cause = Cause::of_hosts(NodeDown::Host, Kind::NodeDown, Severity::Fail, hosts);
         causes.push(
@@ -69,7 +69,7 @@ fn weigh(evidence: &Evidence, home: &Fabric, mut cause: Cause, host: &Host) -> C
         return cause;
     }
     let pings = credible_pings(evidence, host);
-    // Where its link address cannot be asked for, a broadcast may not get through either.
+    // If the host's link address cannot be asked for, a broadcast may not get through either.
     let carries_broadcasts = pings.iter().all(|ping| ping.link_asked != Some(false));
     if carries_broadcasts
         && pings.iter().any(|ping| was_sought_on_a_second_cable(evidence, home, ping.witness))
@@ -83,20 +83,20 @@ fn weigh(evidence: &Evidence, home: &Fabric, mut cause: Cause, host: &Host) -> C
             }
         }
     }
-    // The coordinator hears nothing from a stopped agent either.
+    // One witness cannot rule out a stopped agent, which the coordinator would not hear either.
     let stopped = (pings.len() < 2).then_some(Explanation::StoppedAgent);
     let firewall = may_be_firewalled(host).then_some(Explanation::HostFirewall);
     cause.against(stopped.into_iter().chain(firewall).map(Rival::open))
 }
 
-/// Peers ask for a silent host by broadcast on all their networks. Where that would have reached it
-/// over another cable, a dead uplink is not enough to hide it.
+/// Peers search for a silent host by broadcast on all their networks.
+/// If that would have reached it over another cable, a dead uplink cannot explain its silence.
 fn was_sought_on_a_second_cable(evidence: &Evidence, home: &Fabric, witness: HostId) -> bool {
     evidence.fabrics.iter().any(|other| {
         let members = other.network.ends.len();
         let is_everyones =
             members == evidence.record.agents().count() && members >= UNANIMOUS_NODES;
-        // On a routed network it may have a subnet of its own, which no broadcast reaches.
+        // On a routed network the host may have its own subnet, which no broadcast reaches.
         let is_on_link = |route: &IpNet| {
             other.network.subnets.first().is_some_and(|subnet| subnet.contains(route))
         };
@@ -115,7 +115,8 @@ fn was_sought_on_a_second_cable(evidence: &Evidence, home: &Fabric, witness: Hos
     })
 }
 
-/// Its neighbours could try neither ARP nor slurmd's port, which any firewall of a working node lets through.
+/// A firewall is possible if peers could try neither ARP nor slurmd's port, which every working
+/// node's firewall allows.
 pub fn may_be_firewalled(host: &Host) -> bool {
     host.peer_pings.iter().filter_map(|ping| ping.link_asked).max() == Some(false)
         && !host.peer_pings.iter().any(|ping| ping.slurmd_tried)

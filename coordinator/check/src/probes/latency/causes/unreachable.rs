@@ -21,7 +21,7 @@ pub fn find_shared(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
     found
 }
 
-/// The silent pairs that are left once every other cause has had its say.
+/// The silent pairs that no other cause explains.
 pub fn find_pairs(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
     follow(evidence, causes, Symptom::NoEcho).into_iter().map(cause).collect()
 }

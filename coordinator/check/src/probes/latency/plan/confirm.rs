@@ -13,23 +13,23 @@ use netcheck_core::model::{HostId, Purpose};
 
 use crate::session::order::{Round, close_look};
 
-/// Hinted pairs that one host is in, in one round.
+/// The most suspect pairs that one host is in, in one round.
 const HINTS_PER_HOST: usize = 3;
-/// Blames that are told from their rivals in one round.
+/// The most blames that are tested against their rivals in one round.
 const BLAMES: usize = 16;
 /// Up to this size, every node is tried against a hidden uplink to find those behind it.
 const CENSUS_NODES: usize = 1024;
-/// The nodes that are tried against any one host, or for any one known uplink.
+/// The most nodes that are tried against one host, or for one known uplink.
 const CENSUS_PAIRS: usize = 128;
 
-/// A way of looking closely at a pair.
+/// One kind of retest for a suspect pair.
 pub struct Test {
     purpose: Purpose,
-    /// What it can confirm.
+    /// The symptoms that it can confirm.
     symptoms: &'static [Symptom],
-    /// How strongly the first look at a pair hints at them; 0 for not at all.
+    /// How strongly the first look at a pair suggests those symptoms; 0 for not at all.
     hint: fn(&Fabric, &Pair) -> usize,
-    /// The first look is proof enough that a pair is good.
+    /// A good first look is enough to clear a pair.
     trusts_first_look: bool,
     pairs_per_round: usize,
 }
@@ -81,7 +81,8 @@ impl Test {
         let mut open: Vec<_> = hinted.iter().map(|(ends, _)| *ends).filter(is_open).collect();
         let weight = |(a, b): &(HostId, HostId)| suspicion.of(*a).max(suspicion.of(*b));
         open.sort_by_key(|ends| std::cmp::Reverse(weight(ends)));
-        // One stray packet on two otherwise clean hosts is background noise, worth one round at most.
+        // One stray packet on two otherwise clean hosts is background noise,
+        // worth one round at most.
         open.retain(|ends| number == 0 || self.trusts_first_look || weight(ends).0 > 1);
         let mut load = HashMap::<HostId, usize>::new();
         open.retain(|(a, b)| {
@@ -95,14 +96,17 @@ impl Test {
         });
         open.truncate(self.pairs_per_round);
 
-        // Another fault on the path would spoil the test, unless the rival accounts for that one too.
+        // Another fault on the path would spoil the test, unless the rival explains that one too.
         let tells = |blame: &Blame, rival: Option<&Part>, a: HostId, b: HostId| {
             let is_others = |other: &&Blame| {
                 other.part != blame.part
                     && other.symptom == blame.symptom
                     && other.part.covers(&fabric.layout, a, b)
             };
-            let joins_both = matches!(rival, Some(part @ Part::HiddenUplink(_)) if !part.covers(&fabric.layout, a, b));
+            let joins_both = matches!(
+                rival,
+                Some(part @ Part::HiddenUplink(_)) if !part.covers(&fabric.layout, a, b)
+            );
             self.is_due(fabric, a, b)
                 && !causes.explain(fabric, blame.symptom, a, b)
                 && (joins_both || !blames.iter().any(is_others))
@@ -110,7 +114,7 @@ impl Test {
         let further = blames.iter().map(|blame| {
             let mut pairs = suspicion.deciders(blame, |rival, a, b| tells(blame, rival, a, b));
             pairs.extend(self.census(fabric, blame, &suspicion));
-            // A clean test means something only while the loss goes on.
+            // Retest a lossy pair too: a clean test means something only while the loss goes on.
             pairs.extend(
                 blame.pairs.first().filter(|_| blame.symptom == Symptom::Loss && !pairs.is_empty()),
             );
@@ -135,8 +139,8 @@ impl Test {
         })
     }
 
-    /// Pairs that show which nodes are behind a fault: the hints chose the pairs that were tested
-    /// so far, and a topology can be wrong.
+    /// Pairs that show which nodes are behind a fault.
+    /// Only suspect pairs were tested so far, and the topology can be wrong.
     fn census(
         &self,
         fabric: &Fabric,
@@ -156,7 +160,8 @@ impl Test {
                 .filter(|host| fabric.works(*host) && fabric.record.is_present(*host))
         };
         let holds = |host: &HostId| blame.part.holds(&fabric.layout, *host);
-        // Each of `hosts` that has been tried with none of `peers` gets one, and they take turns.
+        // Pairs each of `hosts` with one of `peers`, in rotation, unless it has
+        // been tried with one.
         let against = |hosts: Vec<HostId>, peers: Vec<HostId>| -> Vec<_> {
             let with_peer = |(turn, host): (usize, HostId)| {
                 let peers = peers.iter().cycle().skip(turn % peers.len().max(1)).take(peers.len());
@@ -185,7 +190,7 @@ impl Test {
                 pairs
             }
             Part::HiddenUplink(_) | Part::Uplink(_) => Vec::new(),
-            // All that one host works with is on its side of a cut.
+            // Try nodes against one host: all that work with it are on its side of a cut.
             _ => {
                 let hub = nodes().min_by_key(|host| suspicion.of(*host));
                 let step = fabric.network.ends.len().div_ceil(CENSUS_PAIRS);

@@ -8,7 +8,7 @@ use netcheck_core::model::{HostId, Purpose};
 
 use crate::session::order::{Order, Round, order};
 
-/// Hosts looked at in a round. Under general load many seem slow, and the worst speak for the rest.
+/// Hosts timed in a round. Under general load many seem slow, so only the worst are timed.
 const SUSPECTS: usize = 8;
 
 /// A host's slowest answers so far, and how many of its batches were mostly slow.
@@ -29,7 +29,7 @@ pub fn plan(evidence: &Evidence, round: &mut Round) {
             (host, Delays { call_us: agent.slowest_call_us, ..Default::default() })
         })
         .collect();
-    // For each host that has been timed briefly, whether it still seemed slow; and those that have been at length.
+    // Whether each briefly timed host still seemed slow, and the hosts timed at length.
     let (mut tried, mut timed) = (HashMap::new(), Vec::new());
     for sample in &record.samples {
         match sample.purpose {
@@ -50,7 +50,7 @@ pub fn plan(evidence: &Evidence, round: &mut Round) {
             }
         }
     }
-    // The check's own rush delays every host now and then. A slow one stands out, or is slow most of the time.
+    // The check's own load delays every host at times. A slow host stands out, or is mostly slow.
     let usual = |part: fn(&Delays) -> u32| {
         quantile(&mut delays.values().map(part).collect::<Vec<_>>(), 0.5).unwrap_or(0)
     };

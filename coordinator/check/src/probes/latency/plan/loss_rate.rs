@@ -1,4 +1,4 @@
-//! Sends more where a loss is too near a threshold to judge, or where it may have stopped.
+//! Sends more probes where a loss is too near a threshold to judge, or may have stopped.
 
 use netcheck_core::faults::Fault;
 use netcheck_core::infer::causes::Causes;
@@ -35,7 +35,7 @@ pub fn plan(fabric: &Fabric, causes: &Causes, round: &mut Round) {
             fabric.pair(*a, *b).and_then(|pair| Some(pair.losses.last()?.at_ms)) < stopped_ms
         };
         let stale: Vec<_> = blame.pairs.iter().copied().filter(is_stale).collect();
-        // Doubling keeps the rounds few.
+        // Doubling the probes keeps the number of rounds low.
         let more = loss.sent.clamp(CLEAN_PROBES, PROOF_PROBES / 2.0);
         if !stale.is_empty() {
             send(

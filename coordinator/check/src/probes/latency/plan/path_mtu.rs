@@ -16,7 +16,7 @@ const SEARCHES: usize = 16;
 pub fn plan(fabric: &Fabric, causes: &Causes, round: &mut Round) {
     for (_, blame) in causes.blames(fabric.net, &[Symptom::Oversize]).take(SEARCHES) {
         let pairs = blame.pairs.iter().filter_map(|(a, b)| Some((*a, *b, fabric.pair(*a, *b)?)));
-        // One pair speaks for all, and a search that has begun goes on.
+        // One pair stands for all. Prefer the one whose search has begun.
         let Some((from, to, pair)) =
             pairs.max_by_key(|(.., pair)| pair.was_tested(Purpose::SizeSearch))
         else {

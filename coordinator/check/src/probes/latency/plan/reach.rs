@@ -1,4 +1,4 @@
-//! Retests pairs that were silent, and those whose echoes are older than a fault that may have begun since.
+//! Retests silent pairs, and pairs whose last echo may be older than a fault.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -18,10 +18,10 @@ use crate::session::order::{Order, Round, close_look, order, short_wait};
 const PINGS_PER_HOST: usize = 3;
 /// Tries for a pair whose ARP may only be throttled.
 const RESOLUTION_TRIES: u8 = 3;
-/// The same for a pair behind a link that comes and goes.
+/// Tries for a pair behind a flapping link.
 const CONTROLLED_TRIES: u8 = 8;
 const LONE_PAIRS_PER_ROUND: usize = 128;
-/// Blames that are told from their rivals in one round.
+/// The most blames that are tested against their rivals in one round.
 const BLAMES: usize = 16;
 
 struct Planner<'a> {
@@ -30,7 +30,8 @@ struct Planner<'a> {
     round: &'a mut Round,
     /// Fresh flows, in case the earlier ones all took a dead path.
     first_flow: u8,
-    /// The whole wait for a path that may only be slow, and what is left of it once one has been sat out.
+    /// The full wait for a path that may only be slow, and this round's wait, which is shorter once
+    /// a full wait has passed.
     timeout: Duration,
     first_wait: Duration,
     pings: HashMap<HostId, usize>,
@@ -78,7 +79,7 @@ impl Planner<'_> {
         });
         let retests = unanswered.clone().map(|(dir, _)| dir.retests).min();
         if outage.map_or(retests == Some(0), |it| it.retested != [true; 2]) {
-            // Without a carrier nothing can be on its way, and with a round trip the delay is known.
+            // Wait long only if the path may be slow: it has a carrier, and its delay is unknown.
             let may_be_slow = is_nodes
                 && !pair.has_round_trip()
                 && !fabric.is_link_down(a)
@@ -89,7 +90,8 @@ impl Planner<'_> {
             );
             unanswered.filter(|(dir, _)| dir.retests == 0).for_each(|(_, ends)| self.ping(ends));
         } else if retests == Some(1) && fabric.is_connected((a, b), pair) {
-            // Only our port seems filtered, but other traffic may have passed at another moment.
+            // Only our port seems filtered. Retest, as the other traffic may have
+            // passed at another time.
             let (count, gap_ms) = if pair.has_round_trip() { (4, 0) } else { (16, 50) };
             let orders = [(a, b), (b, a)].map(|ends| Order {
                 count,
@@ -127,7 +129,7 @@ impl Planner<'_> {
         self.round.orders.extend(orders);
     }
 
-    /// A few peers find out whether a host that echoes nothing answers in other ways.
+    /// Has a few peers ping a host that echoes nothing, to see whether it answers other traffic.
     fn ping(&mut self, (from, to): (HostId, HostId)) {
         let (fabric, tried) = (self.fabric, self.pings.entry(to).or_default());
         let is_worth_it = fabric.works(from) || *tried < 1 || !fabric.works(to);
@@ -142,8 +144,8 @@ impl Planner<'_> {
         }
     }
 
-    /// A pair that never answered may be cut, or may only have met its part's dropouts. Other traffic
-    /// through that part, at the same moment, tells which.
+    /// Picks a control pair. A pair that never answered may be cut, or may only have met dropouts;
+    /// other traffic through the same part at the same moment tells which.
     fn control_for(&self, (a, b): (HostId, HostId), pair: &Pair) -> Option<(HostId, HostId)> {
         let fabric = self.fabric;
         let is_due = pair.is_silent()
@@ -156,7 +158,7 @@ impl Planner<'_> {
         fabric.working_beside((a, b), part).next().filter(|_| is_open).map(|(ends, _)| ends)
     }
 
-    /// No cause but one of single pairs accounts for its silence.
+    /// Whether no cause wider than single pairs explains this pair's silence.
     fn is_lone(&self, a: HostId, b: HostId) -> bool {
         !self.causes.on_path(self.fabric, a, b).any(|cause| {
             cause.claims.iter().any(|(_, part)| !matches!(part, Part::Pairs(_)))
@@ -171,7 +173,7 @@ impl Planner<'_> {
             && pair.directions.iter().any(|dir| !dir.resolved && !dir.no_route)
     }
 
-    /// An echo from before a pair fell silent does not show that its ends still reach others.
+    /// Retests working pairs whose last echo is older than a cut, and so proves nothing now.
     fn renew_old_echoes(&mut self, blames: &[&Blame]) {
         let fabric = self.fabric;
         let mut since_ms = HashMap::<HostId, u32>::new();

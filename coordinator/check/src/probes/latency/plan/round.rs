@@ -14,7 +14,7 @@ use crate::session::order::{Order, Round, close_look};
 
 /// A pair whose batches keep proving nothing is given up on.
 const VOID_BATCHES: u8 = 6;
-/// Deep tests that it takes to see that a loss is still there.
+/// How many deep tests confirm that a loss is still there.
 const DEEP_RECHECKS: usize = 4;
 
 /// The retests that the evidence so far calls for. `number` counts from 0.
@@ -33,7 +33,7 @@ pub fn retests(evidence: &Evidence, causes: &Causes, number: usize, timeout: Dur
     finish(evidence, round)
 }
 
-/// Once more on the pairs that showed each cause.
+/// Retests the pairs that showed each cause.
 pub fn rechecks(evidence: &Evidence, causes: &[&Cause]) -> Round {
     let mut orders = Vec::new();
     for blame in causes.iter().flat_map(|cause| &cause.blames) {

@@ -10,15 +10,15 @@ use netcheck_core::model::{HostId, Network, Purpose, Record, pair_key};
 use crate::job::{ALL_PAIRS_NODES, Pairs};
 use crate::session::order::{Order, order};
 
-/// Round trips through each node's port: 2% loss then leaves no trace once in 130.
+/// Round trips through each node's port. 2% loss then goes unseen once in 130 checks.
 const PROBES_PER_NODE: usize = 240;
-/// The nodes that the controller probes.
+/// How many nodes the controller probes.
 const WITNESSED_NODES: usize = 8;
-/// Silence is not judged yet, so this need only spare healthy pairs a retest.
+/// The sweep does not judge silence, so its wait need only spare healthy pairs a retest.
 const WAIT: Duration = Duration::from_millis(100);
 
-/// How many peers each node can have on each network without filling half of its neighbour table's room,
-/// or outrunning the ARP cap of its site.
+/// How many peers each node can have on each network without filling half of its neighbour table's
+/// room, or outrunning the ARP cap of its site.
 pub fn peer_limit(record: &Record) -> usize {
     let mut loads = HashMap::<(HostId, bool), Vec<usize>>::new();
     for network in &record.networks {
@@ -61,7 +61,8 @@ pub fn first(evidence: &Evidence, pairs: Pairs, peer_limit: usize) -> Vec<Order>
             wait: WAIT,
             ..order(fabric, from, to, Purpose::Sweep)
         }));
-        // One full-size packet to a near peer and one to a far one pass every port and uplink, both ways.
+        // A full-size packet to a near and a far peer crosses every port and
+        // uplink in both directions.
         let full_size = near_and_far(&ring, &chosen)
             .into_iter()
             .map(|(from, to)| order(fabric, from, to, Purpose::FullSize));
@@ -74,14 +75,14 @@ pub fn first(evidence: &Evidence, pairs: Pairs, peer_limit: usize) -> Vec<Order>
 pub fn choose(leaves: &[Vec<HostId>], all: bool, peer_limit: usize) -> Vec<(HostId, HostId)> {
     let ring = leaves.concat();
     match all {
-        // Both ask, so that each responder and each direction's firewall is tried.
+        // Both nodes send, so that each responder and each direction's firewall is tested.
         true if ring.len() == 2 => vec![(ring[0], ring[1]), (ring[1], ring[0])],
         true => at_offsets(&ring, 1..ring.len() / 2 + 1),
         false => sample(leaves, &ring, peer_limit),
     }
 }
 
-/// Each host with the first and the last of the peers that it asks.
+/// Pairs each host with the first and the last of the peers that it probes.
 pub fn near_and_far(ring: &[HostId], chosen: &[(HostId, HostId)]) -> Vec<(HostId, HostId)> {
     let mut targets = HashMap::<HostId, (HostId, HostId)>::new();
     chosen.iter().for_each(|(from, to)| targets.entry(*from).or_insert((*to, *to)).1 = *to);
@@ -89,8 +90,8 @@ pub fn near_and_far(ring: &[HostId], chosen: &[(HostId, HostId)]) -> Vec<(HostId
     asking.flat_map(|(from, (near, far))| BTreeSet::from([(from, near), (from, far)])).collect()
 }
 
-/// Between two racks only the controller can tell whose uplink lost packets, and a short dropout is over
-/// before it could be asked.
+/// Pairs from the controller. With two racks, only it can tell whose uplink lost packets, and a
+/// short dropout would be over before a retest.
 fn witnessed_from_above(fabric: &Fabric, leaves: &[Vec<HostId>]) -> Vec<(HostId, HostId)> {
     let controller = fabric.network.controller.as_ref().map(|end| end.host);
     let controller = controller.filter(|host| fabric.record.is_present(*host) && leaves.len() <= 2);
@@ -118,8 +119,8 @@ pub fn wave(evidence: &Evidence, offsets: Range<usize>) -> Vec<Order> {
     evidence.fabrics.iter().flat_map(of_fabric).collect()
 }
 
-/// Each host with those that are `offsets` further round the ring. Starting at its own successor,
-/// no host is everyone's first target.
+/// Pairs each host with those `offsets` further round the ring, so that no host is
+/// everyone's first target.
 fn at_offsets(ring: &[HostId], offsets: impl IntoIterator<Item = usize>) -> Vec<(HostId, HostId)> {
     let size = ring.len();
     let offsets = offsets.into_iter().filter(|offset| (1..=size / 2).contains(offset));
@@ -132,7 +133,8 @@ fn at_offsets(ring: &[HostId], offsets: impl IntoIterator<Item = usize>) -> Vec<
         .collect()
 }
 
-/// Up to ten peers a node, and never fewer than four: inside its leaf, in the next one, and far away.
+/// Up to ten peers a node, and never fewer than four:
+/// inside its leaf, in the next one, and far away.
 fn sample(leaves: &[Vec<HostId>], ring: &[HostId], peer_limit: usize) -> Vec<(HostId, HostId)> {
     let inside =
         |offset| leaves.iter().flat_map(|leaf| at_offsets(leaf, [offset])).collect::<Vec<_>>();

@@ -18,7 +18,7 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
             .filter(|it| blame.pairs.binary_search(&pair_key(it.from, it.to)).is_ok());
         let worst = messages.max_by(|a, b| share(&a.result).total_cmp(&share(&b.result)))?;
         let fault = MessageTimeout { result: worst.result, is_blocked: is_blocked(fabric, worst) };
-        // A controller that is not on the fast network does Slurm no harm.
+        // Fail only on Slurm's own network: slow exchanges on another do Slurm no harm.
         let stops_slurm = evidence.slurm_net == Some(fabric.net)
             && (share(&worst.result) >= 1.0 || fault.is_blocked);
         let severity = if stops_slurm { Severity::Fail } else { Severity::Warn };

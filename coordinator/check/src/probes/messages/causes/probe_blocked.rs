@@ -1,4 +1,5 @@
-//! `probe-blocked`: the host answers, but netcheck's own port is filtered. That is our failure, not the node's.
+//! `probe-blocked`: the host answers, but netcheck's own port is filtered.
+//! That is our failure, not the node's.
 
 use std::collections::BTreeSet;
 
@@ -18,7 +19,7 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
     blames.extend(messages::read::follow(evidence, causes, Symptom::ProbePort));
     let pairs = blames.iter().flat_map(|(_, blame)| blame.pairs.iter().copied());
     let (senders, targets): (BTreeSet<HostId>, BTreeSet<HostId>) = pairs.unzip();
-    // Where one node alone complains, and of several peers, it is the odd one.
+    // If a single node fails towards several peers, the filter is on that node.
     let hosts = if senders.len() == 1 && targets.len() > 1 {
         senders
     } else {

@@ -43,7 +43,7 @@ fn on_fabric(fabric: &Fabric, causes: &Causes) -> Vec<Cause> {
     let mut blames =
         causes.locate(fabric, Symptom::Dropout, pairs.into_iter().map(observe).collect());
     blames.retain_mut(|blame| keep_to_nodes(fabric, blame));
-    // All connections are opened in the same moment, so a dropout takes most that pass it.
+    // All connections open at the same moment, so a dropout hits most of those through its part.
     blames.retain(|it| {
         !matches!(it.part, Part::Pairs(_)) && it.pairs.len() > it.passing_pairs.max(1)
     });

@@ -21,7 +21,7 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
     let (on_hosts, between): (Vec<_>, Vec<_>) =
         follow(evidence, causes, Symptom::SrunPort).into_iter().partition(is_a_hosts);
     let firewalls = host_firewalls(evidence, on_hosts);
-    // Where other faults leave few pairs to test, a firewall shows on those alone.
+    // Where other faults leave few pairs to test, a host's firewall can look like a fault of pairs.
     let is_theirs =
         |(_, to): &(HostId, HostId)| firewalls.as_ref().is_some_and(|it| it.hosts.contains(to));
     let between = between.into_iter().filter(|(_, blame)| !blame.pairs.iter().all(is_theirs));
@@ -33,12 +33,12 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
     firewalls.into_iter().chain(between).collect()
 }
 
-/// One firewall covers all of a host's networks, and one image all of its hosts.
+/// One cause for all hosts: a firewall covers all of a host's networks, and hosts share an image.
 fn host_firewalls(evidence: &Evidence, blames: Vec<(&Fabric, Blame)>) -> Option<Cause> {
     let hosts: BTreeSet<HostId> =
         blames.iter().flat_map(|(fabric, blame)| blame.part.hosts(fabric)).collect();
     let blames: Vec<Blame> = blames.into_iter().map(|(_, blame)| blame).collect();
-    // The case is as good as that against the host of which least is proven.
+    // The cause is only as strong as the evidence against its least proven host.
     let best_case = |host: &HostId| {
         blames
             .iter()
@@ -53,7 +53,7 @@ fn host_firewalls(evidence: &Evidence, blames: Vec<(&Fabric, Blame)>) -> Option<
         .iter()
         .map(|case| case.map_or(Span::default(), |it| it.seen))
         .min_by_key(|span| span.length_ms())?;
-    // Where many nodes block them the site means to, and may have opened ports that netcheck does not know.
+    // If many nodes block the ports, the site intends it, and may have opened others instead.
     let all = evidence.record.agents().count();
     let severity = if are_few(hosts.len(), all) { Severity::Fail } else { Severity::Warn };
     let nets: BTreeSet<_> = blames.iter().map(|blame| blame.net).collect();
