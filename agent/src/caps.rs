@@ -23,11 +23,12 @@ const OPERATORS_RDMA_RUNS: usize = 2;
 
 pub struct Caps {
     pub probes: Bucket,
-    /// Node identities draw on this too, which leaves half of `probes` to operators.
+    /// Runs led by a node identity draw on this as well as `probes`, leaving half to operators.
     pub prolog_probes: Bucket,
     pub arp: Bucket,
     pub broadcasts: Bucket,
-    /// Node identities draw on this too, so that their bursts do not add up to a storm.
+    /// Runs led by a node identity draw on this as well as `broadcasts`, so that their bursts do
+    /// not add up to a storm.
     pub prolog_broadcasts: Bucket,
     pub resolutions: Bucket,
     pub connects: Bucket,
@@ -36,7 +37,7 @@ pub struct Caps {
     pub fill: Semaphore,
     rdma: std::sync::Arc<Semaphore>,
     pub lookups: std::sync::Arc<Semaphore>,
-    /// The run that may ramp, when its step ends, and until when it keeps the right.
+    /// The token of the run that may ramp, and when its step ends. The lease counts from then.
     ramp: Cell<Option<(u64, Instant)>>,
 }
 
@@ -98,7 +99,7 @@ impl Caps {
 pub struct Bucket {
     per_second: f64,
     depth: f64,
-    /// The tokens at a moment; negative while someone waits for theirs.
+    /// The tokens held, and when they were counted. Negative while a caller waits for tokens.
     level: Cell<(f64, Instant)>,
 }
 

@@ -1,7 +1,8 @@
 //! The netcheck daemon: it describes its host, answers its peers' probes, and probes on command.
 //!
-//! It has one thread, but for verbs and bandwidth streams. `control` takes calls, `run` holds what a check has sent and
-//! received, `probes` send, `responder` answers, and `caps` bounds them all.
+//! It runs on one thread, except for verbs and bandwidth streams. `control` takes calls, `run`
+//! holds what a check has sent and received, `probes` send, `responder` answers, and `caps`
+//! limits them all.
 
 mod agent;
 mod caps;

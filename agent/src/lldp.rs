@@ -1,4 +1,4 @@
-//! LLDP frames (IEEE 802.1AB), and lldpd's account of them. Both are a stranger's input.
+//! Parses LLDP frames (IEEE 802.1AB), and lldpd's output. Both are untrusted input.
 
 use netcheck_proto::inventory::Mac;
 use serde_json::Value;
@@ -22,7 +22,8 @@ pub struct Neighbour {
     pub name: String,
     pub port: String,
     pub seconds_to_live: u16,
-    /// It says that it neither switches nor routes, as another host behind an unmanaged switch would.
+    /// The sender says that it neither switches nor routes, as would another host behind an
+    /// unmanaged switch.
     pub is_station: bool,
 }
 
@@ -33,7 +34,8 @@ fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).trim().chars().filter(is_plain).take(CHARACTERS).collect()
 }
 
-/// What follows the Ethernet header. `None` also for the frame by which a switch signs off, which names nothing.
+/// Parses what follows the Ethernet header. `None` for a malformed frame, and for a switch's
+/// shutdown frame, which names nothing.
 pub fn parse(mut frame: &[u8]) -> Option<Neighbour> {
     let mut fields = [None; 8];
     while let [first @ 2..=255, second, rest @ ..] = frame {

@@ -28,7 +28,7 @@ impl Default for Settings {
             name: None,
             control_port: netcheck_proto::CONTROL_PORT,
             probe_port: netcheck_proto::PROBE_PORT,
-            // Introduces 255 peers on each of eight rails, and leaves room for a burst.
+            // Enough for a unicast ARP to 255 peers on each of eight rails, and for a burst.
             arp_per_second: 4096,
             broadcasts_per_second: 2000,
             // 40 Mbit/s at the usual size; larger probes count for more.

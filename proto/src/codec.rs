@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 
 use crate::limits::FRAME_BYTES;
 
-/// bincode's limit counts decoded width, which is up to eight times a varint's.
+/// bincode's limit counts bytes after decoding, and a varint can decode to eight times its size.
 const DECODED_BYTES: usize = 8 * FRAME_BYTES;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -52,7 +52,7 @@ pub struct Pem {
 }
 
 impl Identity {
-    /// Reads a folder, refusing an identity that has expired or does not hang together.
+    /// Reads a folder, refusing an identity that has expired or whose files do not match.
     pub fn load(dir: &Path) -> Result<Self, IdentityError> {
         let identity = Self::parse(dir, |name| read(&dir.join(name)))?;
         Ok(Self { denied: Denied::read(&dir.join(DENIED_FILE))?, ..identity })
@@ -70,7 +70,7 @@ impl Identity {
         })
     }
 
-    /// `dir` is only for errors to name.
+    /// `dir` is used only to name files in errors.
     fn parse(
         dir: &Path,
         file: impl Fn(&str) -> Result<Vec<u8>, IdentityError>,
@@ -139,7 +139,7 @@ fn authorities(path: &Path, pem: &[u8]) -> Result<RootCertStore, IdentityError> 
     Ok(authorities)
 }
 
-/// At least one.
+/// The certificates in a PEM file. A file with none is an error.
 fn certificates(path: &Path, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, IdentityError> {
     match CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>() {
         Ok(certificates) if !certificates.is_empty() => Ok(certificates),

@@ -17,7 +17,7 @@ pub struct Inventory {
     pub rdma_ports: Vec<RdmaPort>,
     /// The DMI product name.
     pub product: Option<String>,
-    /// sysfs did not answer in time, so hardware, speeds and RDMA ports are unknown rather than absent.
+    /// sysfs did not answer in time, so hardware, speeds and RDMA ports are unknown, not absent.
     pub sysfs_stalled: bool,
     /// The range of ephemeral TCP ports, if none of them is free.
     pub ports_used_up: Option<(u16, u16)>,
@@ -205,15 +205,15 @@ impl RdmaPort {
     }
 }
 
-/// What the far end of a port last said of itself by LLDP. It is a stranger's word.
+/// What the far end of a cable last said of itself by LLDP. None of it is authenticated.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Cable {
     pub interface: String,
     pub chassis: String,
-    /// Empty if it gave no name.
+    /// Empty if the switch gave no name.
     pub switch: String,
     pub port: String,
-    /// The frame has outlived the time that it gave itself.
+    /// The last LLDP frame is older than its time to live.
     pub is_stale: bool,
 }
 
@@ -225,7 +225,7 @@ pub struct PortEvents {
     /// An error counter; `None` for drops of the carrier.
     pub counter: Option<String>,
     pub count: u64,
-    /// When the last was seen.
+    /// How long ago the latest event was seen.
     pub seconds_ago: u32,
 }
 
@@ -235,12 +235,12 @@ pub enum LinkRole {
     /// A cable, or something that rides on cables: a bond, a VLAN, a bridge.
     #[default]
     Wired,
-    /// It holds the host's address, and other interfaces carry its traffic.
+    /// The interface holds the host's address, and other interfaces carry its traffic.
     Loopback,
     Tunnel,
     /// On a server, the link to its BMC.
     Usb,
-    /// It ends inside the host.
+    /// The interface leads nowhere outside the host.
     Internal,
     Vrf,
 }
@@ -248,9 +248,9 @@ pub enum LinkRole {
 /// The card behind an interface or an RDMA port. What sysfs does not say is empty.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Adapter {
-    /// Its PCI address.
+    /// The card's PCI address.
     pub slot: String,
-    /// Its board id, or else its PCI id.
+    /// The card's board id, or else its PCI id.
     pub model: String,
     pub firmware: String,
     pub pcie: Option<Pcie>,
@@ -260,11 +260,11 @@ pub struct Adapter {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Pcie {
     pub lanes: u32,
-    /// A second, on each lane.
+    /// Megatransfers a second, on each lane.
     pub megatransfers: u32,
 }
 
-/// Addresses of which `entries` have a static neighbour entry, the first and the last among them.
+/// A range in which `entries` addresses have a static neighbour entry, both ends included.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct StaticRange {
     pub first: IpAddr,

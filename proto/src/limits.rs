@@ -4,7 +4,7 @@ use std::time::Duration;
 
 /// The largest request or reply. An all-pairs sweep of eight rails needs about a tenth of it.
 pub const FRAME_BYTES: usize = 1 << 20;
-/// Source ports that probes are spread over. One dead path in eight escapes 64 flows once in 5,000.
+/// Source ports that probes are spread over. 64 flows miss one dead path in eight once in 5,000.
 pub const FLOWS: u8 = 64;
 /// Probes in one request.
 pub const PROBES_PER_CALL: usize = 32_768;
@@ -20,7 +20,8 @@ pub const LOOKUPS_PER_CALL: usize = 256;
 pub const BURST_FRAMES: usize = 256;
 /// Frames in a burst that a node identity asks for; Slurm's widest default TreeWidth is 50.
 pub const PROLOG_BURST_FRAMES: usize = 64;
-/// One step of a ramp. It is short so that a killed coordinator leaves silence within a second.
+/// One step of a storm ramp. It is short so that broadcasts stop within a second if the
+/// coordinator is killed.
 pub const RAMP_STEP: Duration = Duration::from_millis(750);
 /// The longest that any call may be told to wait.
 pub const WAIT: Duration = Duration::from_secs(120);
@@ -28,8 +29,10 @@ pub const WAIT: Duration = Duration::from_secs(120);
 /// RDMA ports that a run may open, and reliable connections that it may hold at once.
 pub const RDMA_ENDS: usize = 16;
 pub const RDMA_LINKS: usize = 128;
-/// Datagrams that a port can take in while its host is busy. A round that sends it more could invent loss.
+/// Datagrams that a port can buffer while its host is busy. More in one round could
+/// show false loss.
 pub const RDMA_RECEIVES: usize = 1024;
-/// The longest that one call fills a link, and so goes on after its coordinator was killed.
+/// The longest that one call fills a link, and so the longest that the traffic can outlast a
+/// killed coordinator.
 pub const FILL: Duration = Duration::from_secs(2);
 pub const FILL_STREAMS: u8 = 8;

@@ -21,14 +21,18 @@ use crate::limits::FRAME_BYTES;
 
 /// The one protocol that this release speaks, by its ALPN name.
 pub const PROTOCOL: &[u8] = b"netcheck/2";
-/// Ends with no protocol in common settle on this name. The agent then closes the connection with
-/// [`OTHER_VERSION`], and its version as the reason. Every later release must keep to that.
+/// The ALPN name that two ends with no protocol in common settle on. The agent then closes the
+/// connection with [`OTHER_VERSION`], giving its version as the reason. Every later release
+/// must do the same.
 pub const VERSION_QUERY: &[u8] = b"netcheck/version";
-/// Release 0.1.0 has no version query, so it is recognised by choosing this name, and left at once.
+/// Release 0.1.0 has no version query. It is recognised by its choice of this name, and the
+/// coordinator then hangs up.
 const PROTOCOL_OF_0_1: &[u8] = b"netcheck/1";
-/// A run whose coordinator has been silent for this long is over. The coordinator chooses within the range.
+/// A run ends when its coordinator has been silent for the idle timeout, which the coordinator
+/// chooses within this range.
 const IDLE_TIMEOUTS: (Duration, Duration) = (Duration::from_secs(6), Duration::from_secs(40));
-/// The longer timeouts keep a coordinator of thousands of agents to this many keep-alives a second.
+/// A coordinator of thousands of agents lengthens the idle timeout, so that it sends no more than
+/// this many keep-alives a second.
 const KEEP_ALIVES_PER_SECOND: u32 = 500;
 /// The code with which either side closes a connection whose certificate it denies.
 pub const DENIED: VarInt = VarInt::from_u32(1);
@@ -127,7 +131,7 @@ pub fn bind_everywhere(kind: Type, port: u16) -> io::Result<Socket> {
     bind_in(None, kind, port)
 }
 
-/// The same within a VRF, which goes by the index of its device.
+/// Like [`bind_everywhere`], but within a VRF, which is given by the index of its device.
 pub fn bind_in(vrf: Option<NonZeroU32>, kind: Type, port: u16) -> io::Result<Socket> {
     let (socket, address) = match Socket::new(Domain::IPV6, kind, None) {
         Ok(socket) => {
@@ -150,7 +154,7 @@ pub fn bind_in(vrf: Option<NonZeroU32>, kind: Type, port: u16) -> io::Result<Soc
 
 pub fn endpoint(port: u16, server: Option<quinn::ServerConfig>) -> io::Result<Endpoint> {
     let socket = bind_everywhere(Type::DGRAM, port)?;
-    // Capped silently at rmem_max, so callers bound their fan-out as well.
+    // The kernel silently caps this at rmem_max, so callers also limit their calls in flight.
     socket.set_recv_buffer_size(4 << 20)?;
     Endpoint::new(
         Default::default(),
@@ -170,7 +174,8 @@ fn protocol(connection: &Connection) -> Option<Vec<u8>> {
     connection.handshake_data()?.downcast::<quinn::crypto::rustls::HandshakeData>().ok()?.protocol
 }
 
-/// For an agent: tells a coordinator of another protocol its version, and says whether it did.
+/// For an agent: if the coordinator speaks another protocol, tells it this agent's version
+/// and returns true.
 pub fn answer_version_query(connection: &Connection) -> bool {
     let is_query = protocol(connection).as_deref() != Some(PROTOCOL);
     if is_query {

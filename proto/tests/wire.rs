@@ -87,7 +87,7 @@ proptest! {
     #[test]
     fn arbitrary_bytes_panic_no_decoder(bytes in vec(byte(), 0..200)) {
         for &number in Request::NUMBERS {
-            // Behind a valid first byte they get as far as the body's decoder.
+            // A valid first byte gets the random bytes as far as the body's decoder.
             let _ = Request::decode(&[&[number as u8], &bytes[..]].concat());
             prop_assert!(Request::check_reply(number, &[&[0], &bytes[..]].concat()).is_some());
         }

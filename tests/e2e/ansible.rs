@@ -18,13 +18,16 @@ for word; do case $word in
 esac; done
 "#;
 
-const UFW: &str = r#"#!/bin/sh
+const UFW: &str = concat!(
+    r#"#!/bin/sh
 case $1 in
-    status) echo 'Status: active'; sed 's/$/    ALLOW    Anywhere/' /etc/ports 2>/dev/null || true ;;
+    status) echo 'Status: active'; "#,
+    r#"sed 's/$/    ALLOW    Anywhere/' /etc/ports 2>/dev/null || true ;;
     allow) echo "$2" >>/etc/ports ;;
     delete) sed -i "\|^$3$|d" /etc/ports ;;
 esac
-"#;
+"#
+);
 
 #[track_caller]
 fn says(outcome: &Outcome, text: &str) {

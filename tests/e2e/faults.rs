@@ -53,8 +53,8 @@ fn a_run_outlives_an_agent_or_an_interface_and_ends_with_its_coordinator() {
 #[test]
 fn loss_on_the_control_path_is_not_blamed_on_the_network() {
     let lab = Lab::builder().racks(2, 2).start();
-    // Every fifth packet of each path. A random fifth could be any run of packets at all, and one count
-    // for all paths can fall in step with a relay's retries and drop every one.
+    // Every fifth packet of each path. A random fifth could be any run of packets at all, and one
+    // count for all paths can fall in step with a relay's retries and drop every one.
     let hosts = lab.hosts();
     for net in [ETH, IB] {
         for (from, to) in hosts.iter().flat_map(|from| hosts.iter().map(move |to| (from, to))) {
@@ -65,7 +65,8 @@ fn loss_on_the_control_path_is_not_blamed_on_the_network() {
             ));
         }
     }
-    // At the default deadline, QUIC's backoff outlasts the check's patience once in some hundreds of runs.
+    // At the default deadline, QUIC's backoff outlasts the check's patience once in some
+    // hundreds of runs.
     lab.netcheck().args(&["--deadline", "20s"]).report().passes().covers(&[ETH, IB], 4);
 }
 

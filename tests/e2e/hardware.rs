@@ -1,4 +1,4 @@
-//! Nodes are judged against their like, and against what the config says that they must have.
+//! Nodes are judged against their hardware class, and against what the config says they must have.
 
 use netcheck_tests::lab::{CTL, IB, Lab, Outcome, PKI, finding, netcheck_bin};
 use serde_json::{Value, json};
@@ -9,7 +9,8 @@ const ODD: &str = GPU[1];
 const DOWN: [(&str, &str); 2] =
     [("ports/1/state", "1: DOWN"), ("ports/1/phys_state", "2: Polling")];
 
-/// CPU nodes have an InfiniBand port and a RoCE one. GPU nodes have four, of which the second has no cable.
+/// CPU nodes have an InfiniBand port and a RoCE one. GPU nodes have four, of which the
+/// second has no cable.
 fn mixed() -> Lab {
     let lab = Lab::builder()
         .named_racks(&[("leaf1", &CPU), ("leaf2", &GPU)])
@@ -36,7 +37,7 @@ fn inventory(lab: &Lab, args: &[&str]) -> Outcome {
 }
 
 #[test]
-fn mixed_models_pass_and_an_adapter_is_judged_against_its_like() {
+fn mixed_models_pass_and_an_adapter_is_judged_against_its_class() {
     let lab = mixed();
     lab.check().passes().says("unused RDMA port mlx5_1:1 on r2n[1-3]");
 
@@ -113,7 +114,7 @@ fn a_group_written_from_a_good_node_faults_a_rack_that_is_wrong_throughout() {
 }
 
 #[test]
-fn the_inventory_shows_likes_ports_networks_and_what_is_left_out() {
+fn the_inventory_shows_classes_ports_networks_and_what_is_left_out() {
     let lab = mixed();
     lab.sh(
         ODD,

@@ -15,13 +15,17 @@ const HOSTILE_AS_TEXT: &str = "\"&gt;&lt;script&gt;&amp;lt;";
 const REFUSAL: &str = "Content Security Policy";
 
 /// Everyone is root in the lab, and as root Chromium starts only without its sandbox.
-const BROWSE: &str = r#"
-    browser=$(command -v chromium || command -v chromium-browser) || { echo "no chromium on PATH" >&2; exit 1; }
+const BROWSE: &str = concat!(
+    r#"
+    browser=$(command -v chromium || command -v chromium-browser) "#,
+    r#"|| { echo "no chromium on PATH" >&2; exit 1; }
     mkdir "$1" && TMPDIR=$1 exec timeout 120 "$browser" --headless --no-sandbox --disable-gpu \
         --disable-quic --no-first-run --disable-background-networking --disable-component-update \
         --disable-sync --user-data-dir="$1" --enable-logging=stderr --window-size=1100,800 \
-        --blink-settings=preferredColorScheme="$2" --screenshot="$1/page.png" --dump-dom "file://$1.html"
-"#;
+        --blink-settings=preferredColorScheme="$2" --screenshot="$1/page.png" "#,
+    r#"--dump-dom "file://$1.html"
+"#
+);
 const DARK: &str = "0";
 const LIGHT: &str = "1";
 

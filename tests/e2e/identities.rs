@@ -1,4 +1,4 @@
-//! Identities over time. Hosts hold copies of their folders, as at a site, and no agent is restarted.
+//! Identities over time. Hosts hold copies of their folders, as at a site, and no agent restarts.
 
 use netcheck_tests::lab::{
     AgentOptions, CTL, ETH, Lab, Outcome, PKI, Report, finding, netcheck_bin,

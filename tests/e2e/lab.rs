@@ -79,7 +79,7 @@ fn storm_control_cuts_a_burst_of_address_resolution() {
 }
 
 #[test]
-fn congestion_delays_the_way_into_a_rack() {
+fn congestion_delays_the_path_into_a_rack() {
     for builder in [Lab::builder(), Lab::builder().routed()] {
         let lab = builder.without_agents().start();
         lab.congest("leaf2", ETH, Duration::from_millis(200));

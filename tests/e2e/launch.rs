@@ -120,7 +120,8 @@ fn ssh_says_why_a_node_was_not_launched_and_keeps_the_deadline() {
         .covers(&[ETH, IB], 2)
         .drain(&[]);
 
-    // A login that hangs, as on a dead home file system. Where the binary is shared, r2n1 needs no folder.
+    // A login that hangs, as on a dead home file system. Where the binary is shared, r2n1
+    // needs no folder.
     lab.firewall("r2n2", &[]);
     lab.write("/run/lab/home/.ssh/rc", "[ $(hostname) != r2n2 ] || sleep 1000\n");
     let start = Instant::now();
@@ -136,7 +137,8 @@ fn ssh_says_why_a_node_was_not_launched_and_keeps_the_deadline() {
 fn ssh_needs_no_privilege_and_works_beside_resident_agents() {
     let lab = Lab::builder().racks(2, 2).start();
     lab.start_sshd();
-    // A user namespace has no other user, but root without capabilities is as powerless on the network.
+    // A user namespace has no other user, but root without capabilities is as powerless
+    // on the network.
     let has_users = lab.sh(CTL, "cat /proc/self/setgroups").trim() == "allow";
     let user = if has_users { "--reuid=65534 --regid=65534 --clear-groups" } else { "" };
     let key = lab.read("/run/lab/ssh/user_key.pub");

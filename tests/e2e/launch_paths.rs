@@ -1,4 +1,5 @@
-//! A pass means that the job will start: Slurm's own ports and names, and what a host knows of itself.
+//! A pass means that the job will start: Slurm's own ports and names, and what a host
+//! knows of itself.
 
 use netcheck_tests::lab::{CTL, ETH, IB, Lab, PKI, Report, finding, netcheck_bin, wait_until};
 

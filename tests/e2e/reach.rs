@@ -1,4 +1,4 @@
-//! Each way of being unreachable gives one finding, which blames the right thing.
+//! Each cause of being unreachable gives one finding, which blames the right thing.
 
 use netcheck_tests::lab::{AgentOptions, ETH, IB, IB6, Lab, PROBES, finding};
 

@@ -1,4 +1,5 @@
-//! Slurm's files, through dry runs, `topology` and `controller --sdiag`. Nothing is sent, so there is no lab.
+//! Slurm's files, through dry runs, `topology` and `controller --sdiag`. Nothing is sent, so
+//! there is no lab.
 
 use std::path::PathBuf;
 use std::process::{self, Command, Output};

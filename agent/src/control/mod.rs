@@ -19,11 +19,12 @@ use crate::error::StartError;
 
 /// Past this many unfinished handshakes a client must prove its address first.
 const HANDSHAKES_BEFORE_RETRY: usize = 16;
-/// Past this many the oldest is dropped, so that half-open connections shut nobody out.
+/// Past this many unfinished handshakes the oldest is dropped, so that half-open connections
+/// shut nobody out.
 const HANDSHAKES: usize = 64;
 const CONNECTIONS: usize = 128;
 const PROLOG_CONNECTIONS: usize = 96;
-/// How often an open connection is held against the denied list.
+/// How often an open connection's certificate is checked against the denied list.
 const DENIAL_CHECK: Duration = Duration::from_secs(2);
 
 pub struct Listener {
@@ -132,7 +133,7 @@ impl Admission {
         self.complain(format_args!("refused a denied certificate from {from}"));
     }
 
-    /// Strangers can cause these, so they must not fill the log.
+    /// Logs a warning, at a limited rate: unauthenticated peers must not be able to fill the log.
     fn complain(&self, message: std::fmt::Arguments) {
         if self.complaints.try_take(1, Instant::now()) {
             tracing::warn!("{}", message.to_string().escape_debug());

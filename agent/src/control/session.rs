@@ -114,14 +114,16 @@ impl Session<'_> {
     }
 
     async fn begin(&self, call: &Begin) -> Result<Begun, Refusal> {
-        // Starting the same run afresh would close the port that its peers have been told to try.
+        // A repeated `Begin` keeps its run: a fresh one would close the port that peers have
+        // been told to try.
         self.run.borrow_mut().take_if(|run| run.token != call.token);
         may_lead(&self.leader, &call.nodes)?;
         let run = match self.agent.runs.get(call.token) {
             Some(run) => run,
             None => self.start_run(call).await?,
         };
-        // One coordinator may reach an agent twice: under two names, or by two ways.
+        // One coordinator may reach an agent twice, under two names or over two paths, and so join
+        // its own run. No other certificate may.
         if run.leader.serial != self.leader.serial {
             return Err(Refusal::Forbidden("the token is another run's".into()));
         }
@@ -141,7 +143,7 @@ impl Session<'_> {
         let admit = || if runs.has_room_for(&self.leader) { Ok(()) } else { Err(Refusal::Busy) };
         admit()?;
         let host = self.agent.read_host().await?;
-        // Other calls were served meanwhile.
+        // Other calls were served while the host was read, and may have started this run.
         if let Some(run) = runs.get(call.token) {
             return Ok(run);
         }

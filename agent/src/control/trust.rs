@@ -13,7 +13,7 @@ use crate::error::StartError;
 pub struct Trust {
     pub identity: Rc<Identity>,
     pub server: Arc<quinn::ServerConfig>,
-    /// The folder that it came from, if any, as it was then.
+    /// The folder that the identity came from, if any, and the state of its files at the time.
     source: Option<(Rc<Path>, Rc<Stamp>)>,
 }
 

@@ -6,7 +6,7 @@ use netcheck_proto::inventory::{Adapter, Pcie};
 
 use super::read_value;
 
-/// Also says whether it is on USB.
+/// Returns the card, and whether it is on USB.
 pub fn read(device: &Path) -> (Adapter, bool) {
     let uevent: String = read_value(device.join("uevent")).unwrap_or_default();
     let value =

@@ -20,10 +20,10 @@ use crate::net::sys;
 const ETHER_TYPE: u16 = 0x88cc;
 const NEAREST_BRIDGE: [u8; 6] = [0x01, 0x80, 0xc2, 0, 0, 0x0e];
 const PORTS: usize = 256;
-/// A flood gets this many frames read, and then a rest.
+/// In a flood of LLDP frames, the agent reads this many and then pauses for `REST`.
 const BATCH: usize = 64;
 const REST: Duration = Duration::from_millis(100);
-/// The unit asks lldpd as root, and names the file here.
+/// The systemd unit asks lldpd as root, and names the file of its answer in this variable.
 const LLDPD_FILE: &str = "NETCHECK_LLDPD";
 const LLDPD_SOCKET: &str = "/run/lldpd.socket";
 
@@ -34,7 +34,8 @@ pub struct Cables {
     heard: RefCell<HashMap<u32, (Neighbour, Instant)>>,
 }
 
-/// What a running lldpd knows, so that nothing need be waited for. It takes the privileges that the agent gives up.
+/// The neighbours that a running lldpd knows, which saves waiting for the next LLDP frame. Asking
+/// needs privileges, so call this before the agent gives them up.
 pub fn ask_lldpd() -> Vec<(String, Neighbour)> {
     let ask = || {
         let mut command = Command::new("timeout");
@@ -72,14 +73,14 @@ impl Cables {
         cables
     }
 
-    /// A card passes on only the multicast groups that were asked for.
+    /// Joins LLDP's multicast group, since a card passes on only the groups that were asked for.
     pub fn listen_on(&self, interface: &Interface) {
         if let (Some(socket), InterfaceKind::Ethernet) = (&self.socket, interface.kind) {
             let _ = sys::join_group(socket.as_fd(), interface.index, NEAREST_BRIDGE);
         }
     }
 
-    /// Never returns.
+    /// Records LLDP frames as they arrive. Never returns.
     pub async fn follow(&self) {
         while let Some(socket) = &self.socket
             && let Ok(mut ready) = socket.readable().await
@@ -113,7 +114,8 @@ impl Cables {
         heard.extend(is_welcome.then(|| (index, (neighbour, Instant::now()))));
     }
 
-    /// Ports that have gone are forgotten, and those that have only lost their link are not.
+    /// The cable of each interface. An interface that is gone is forgotten, but one that has only
+    /// lost its link keeps its last neighbour.
     pub fn of(&self, interfaces: &[Interface]) -> Vec<Cable> {
         self.catch_up();
         let mut heard = self.heard.borrow_mut();

@@ -10,7 +10,8 @@ use netcheck_proto::transport;
 
 use super::{links, netlink, read_value, sysfs};
 
-/// A container host can have thousands; those with addresses are kept first.
+/// The most interfaces reported. A container host can have thousands, so those with addresses
+/// are kept first.
 const INTERFACES: usize = 256;
 
 pub struct Snapshot {
@@ -69,7 +70,8 @@ fn static_entries(neighbours: &[CacheEntry], ipv6: bool) -> impl Iterator<Item =
     neighbours.iter().filter(move |entry| entry.permanent && entry.address.is_ipv6() == ipv6)
 }
 
-/// The kernel's count includes static entries, which since Linux 5.0 take no room below the thresholds.
+/// The kernel's count includes static entries, which since Linux 5.0 take no room below
+/// the thresholds.
 fn less_static_entries(
     table: NeighbourTable,
     neighbours: &[CacheEntry],
@@ -79,7 +81,7 @@ fn less_static_entries(
     NeighbourTable { entries, ..table }
 }
 
-/// srun and MPI listen on whichever port the kernel gives them.
+/// The ephemeral port range, if it is used up. srun and MPI need a free port in it to listen on.
 fn ports_used_up() -> Option<(u16, u16)> {
     let refusal = transport::bind_everywhere(socket2::Type::STREAM, 0).err()?;
     let range: String = read_value("/proc/sys/net/ipv4/ip_local_port_range")

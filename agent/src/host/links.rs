@@ -1,7 +1,7 @@
-//! Works out which interfaces lead anywhere, and whose routes are whose.
+//! Works out which interfaces lead off the host, and which interface each route belongs to.
 //!
-//! A host that is routed to has its address on a loopback, and uplinks without one. Peers see only the
-//! loopback, so it is given the uplinks' routes, MTU and carrier.
+//! With routing to the host, its address is on a loopback and its uplinks have none. Peers see only
+//! the loopback, so the loopback is given the uplinks' routes, MTU and carrier.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -12,7 +12,7 @@ use netcheck_proto::inventory::{Interface, InterfaceKind, LinkRole, Mac, StaticR
 /// An interface with more routes than this is taken to reach everything.
 const ROUTES: usize = 512;
 const GATEWAYS: usize = 64;
-/// Ranges that stand for an interface's static neighbours of one family.
+/// The most ranges used to describe an interface's static neighbours of one address family.
 const STATIC_RANGES: usize = 16;
 
 #[derive(Default)]
@@ -93,7 +93,7 @@ impl Links {
         self.loopbacks.iter().find(|(own, _)| is_source(own)).map(|(_, index)| *index)
     }
 
-    /// All but `lo`, unless that leads somewhere.
+    /// All interfaces. `lo` is left out unless routes leave with one of its addresses.
     pub fn finish(self) -> Vec<Interface> {
         let of = |index: &u32| self.devices.get(index).map(|it| &it.interface);
         let finish = |device: &Device| {
@@ -108,7 +108,7 @@ impl Links {
                     return None;
                 }
                 (LinkRole::Loopback, None) => interface.role = LinkRole::Internal,
-                // A veth leads on only through a bridge.
+                // A veth pair leads off the host only if one of its ends is in a bridge.
                 _ if interface.master.is_none()
                     && device.peer.as_ref().and_then(of).is_some_and(|it| it.master.is_none()) =>
                 {
@@ -122,7 +122,8 @@ impl Links {
     }
 }
 
-/// Addresses of one family as a few ranges, cut at the widest gaps: a site may have thousands.
+/// Sums up addresses of one family as a few ranges, cut at the widest gaps, because a site may
+/// have thousands.
 pub fn ranges(mut addresses: Vec<IpAddr>) -> Vec<StaticRange> {
     addresses.sort_unstable();
     let bits = |place: usize| match addresses[place] {

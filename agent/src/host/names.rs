@@ -15,7 +15,7 @@ pub fn hostname() -> String {
 pub async fn resolve(caps: &Caps, call: &Resolve) -> Result<Resolved, Refusal> {
     caps::at_most(call.names.len(), limits::LOOKUPS_PER_CALL, "names")?;
     let deadline = tokio::time::Instant::now() + caps::wait(call.wait_ms);
-    // The thread keeps its permit, so a resolver that hangs cannot pile up threads.
+    // The thread holds the permit until it ends, so a resolver that hangs cannot pile up threads.
     let permit = tokio::time::timeout_at(deadline, caps.lookups.clone().acquire_owned()).await;
     let permit = permit.map_err(|_| Refusal::Busy)?;
     let (found, mut answers) = tokio::sync::mpsc::unbounded_channel();
@@ -44,7 +44,8 @@ fn look_up(name: &str) -> Vec<IpAddr> {
     (name, 0).to_socket_addrs().into_iter().flatten().map(|address| address.ip()).take(32).collect()
 }
 
-/// Digests of the addresses that a hosts file gives `names`. Agents of every release must agree on them.
+/// Digests of the addresses that a hosts file gives `names`. Agents of every release must
+/// agree on them.
 pub fn digest_hosts(hosts: &str, names: &[String]) -> Vec<u32> {
     let places: HashMap<String, usize> =
         names.iter().map(|name| name.to_ascii_lowercase()).zip(0..).collect();

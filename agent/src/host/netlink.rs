@@ -33,7 +33,7 @@ use tokio::io::unix::AsyncFd;
 use super::links::{Device, Links, Route};
 
 const ADDRESSES: usize = 64;
-/// Tries at a list that changes while it is read.
+/// How many times to read a kernel list that keeps changing while it is read.
 const READINGS: usize = 3;
 
 /// Every interface, with its addresses and routes.
@@ -100,7 +100,8 @@ pub fn neighbour_tables() -> io::Result<(Option<NeighbourTable>, Option<Neighbou
     Ok((v4, v6))
 }
 
-/// The usable entries of the neighbour cache, each with how long ago it was found reachable, if it still is.
+/// The usable entries of the neighbour cache. A reachable entry comes with the time since it was
+/// last confirmed.
 pub fn neighbours() -> io::Result<Vec<(CacheEntry, Option<Duration>)>> {
     let mut entries = Vec::new();
     dump(&open()?, Message::GetNeighbour(Default::default()), |message| {
@@ -111,7 +112,8 @@ pub fn neighbours() -> io::Result<Vec<(CacheEntry, Option<Duration>)>> {
     Ok(entries)
 }
 
-/// Which way a packet from `source` to `peer` would leave, and whether the reply would pass `rp_filter`.
+/// The interface by which a packet from `source` to `peer` would leave, and whether the reply would
+/// pass `rp_filter`.
 pub fn routing(source: &Source, peer: IpAddr) -> io::Result<Routing> {
     let socket = open()?;
     let ask = |from: IpAddr, to: IpAddr, entry: Option<u32>| {
@@ -163,7 +165,8 @@ impl LinkEvents {
         })
     }
 
-    /// `None` for an event that says nothing of an interface that is there, and where some were lost.
+    /// The next interface to change. `None` for an event that is not about an existing interface,
+    /// or if events were lost.
     pub async fn next(&self) -> Option<Interface> {
         let (bytes, _) =
             self.ready.async_io(Interest::READABLE, |_| self.socket.recv_from_full()).await.ok()?;
@@ -191,7 +194,8 @@ fn open() -> io::Result<Socket> {
     Socket::new(netlink_sys::protocols::NETLINK_ROUTE)
 }
 
-/// Says whether the table kept still meanwhile, and every IP entry was understood.
+/// Passes each entry of a kernel table to `each`. Returns whether the table stayed unchanged during
+/// the dump and every IP entry could be parsed.
 fn dump(socket: &Socket, request: Message, mut each: impl FnMut(Message)) -> io::Result<bool> {
     send(socket, request, NLM_F_REQUEST | NLM_F_DUMP)?;
     // The kernel never fills more than 32 KiB at a time.
@@ -276,7 +280,7 @@ fn device(link: LinkMessage) -> Device {
         Some(Veth) => peer = linked,
         Some(Vrf) => role = LinkRole::Vrf,
         Some(Dummy) => role = LinkRole::Loopback,
-        // Those that look like Ethernet; other tunnels show by their link layer.
+        // These tunnels look like Ethernet. Other tunnels are known by their link layer.
         Some(Vxlan | Geneve | GreTap | GreTap6 | ErSpan | Ip6ErSpan | Tun) => {
             role = LinkRole::Tunnel
         }
@@ -292,7 +296,8 @@ fn device(link: LinkMessage) -> Device {
     Device { interface: Interface { role, errors, ..interface }, peer }
 }
 
-/// An address that peers can use: not link-local, and not one that IPv6 is still testing or retiring.
+/// An address that peers can use: not link-local, and not one that IPv6 is still
+/// testing or retiring.
 fn address(message: &AddressMessage) -> Option<IpNet> {
     let header = &message.header;
     // On IPv6 `Secondary` marks a temporary address.

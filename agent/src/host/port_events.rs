@@ -1,5 +1,5 @@
-//! What went wrong on the host's links between checks. Drops come as netlink events, so nothing is polled;
-//! error counters are compared from one check to the next.
+//! Link drops and errors on the host's ports between checks. Drops come as netlink events, so
+//! nothing is polled. Error counters are compared from one check to the next.
 
 use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
@@ -11,16 +11,16 @@ use tokio::time::Instant;
 use super::netlink::{self, LinkEvents};
 
 const HOUR: Duration = Duration::from_secs(3600);
-/// Links come and go while a host sets up its bonds and bridges.
+/// Drops this soon after boot are ignored: links flap while a host sets up its bonds and bridges.
 const BOOT_SECONDS: i64 = 120;
-/// A container host makes interfaces without end, and a bad cable drops without end.
+/// Limits on memory: a container host keeps making interfaces, and a bad cable keeps dropping.
 const COUNTERS: usize = 2048;
 const RISES: usize = 1024;
 const REPORTED: usize = 64;
-/// Other Ethernet counters also rise when the host is busy.
+/// The only Ethernet counter that is followed, because the others also rise when the host is busy.
 const ETHERNET_COUNTER: &str = "rx_crc_errors";
 
-/// By port, and by the counter's name unless it counts drops.
+/// Counters by port and counter name. A name of `None` stands for the port's link drops.
 #[derive(Default)]
 pub struct Journal(RefCell<HashMap<(String, Option<String>), Counter>>);
 
@@ -31,7 +31,8 @@ struct Counter {
 }
 
 impl Journal {
-    /// Never returns. Where events cannot be had, drops are still counted from one check to the next.
+    /// Records link drops as they happen, and never returns. Without netlink events, drops are
+    /// still counted from one check to the next.
     pub async fn follow_links(&self, on_change: impl Fn(&Interface)) {
         if let Ok(events) = LinkEvents::open() {
             let known = netlink::interfaces().map(|links| links.finish()).unwrap_or_default();
@@ -66,7 +67,8 @@ impl Journal {
     }
 
     fn read_carrier(&self, interface: &Interface, is_event: bool) {
-        // The kernel counts changes either way, and a link that has one now has had one drop fewer.
+        // The kernel counts both losses and returns of the carrier, so half its count are drops. A
+        // link that is down now has one drop with no return yet.
         let drops = (u64::from(interface.carrier_changes) + u64::from(!interface.carrier)) / 2;
         self.read(&interface.name, None, drops, is_event);
         if rustix::time::clock_gettime(rustix::time::ClockId::Boottime).tv_sec < BOOT_SECONDS {
@@ -77,7 +79,8 @@ impl Journal {
         }
     }
 
-    /// A rise that is no event happened at some time since the last reading, so only the last hour's share counts.
+    /// Records a counter's value. Unless an event reported the rise, it may have come at any time
+    /// since the last reading, so only the last hour's share of it counts.
     fn read(&self, port: &str, name: Option<&str>, value: u64, is_event: bool) {
         let (mut counters, now) = (self.0.borrow_mut(), Instant::now());
         if counters.len() >= COUNTERS {
@@ -100,7 +103,7 @@ impl Journal {
         }
     }
 
-    /// The worst first.
+    /// The counters that rose in the last hour, the largest rise first.
     fn last_hour(&self) -> Vec<PortEvents> {
         let of_counter = |((port, name), counter): (&(String, Option<String>), &Counter)| {
             let recent = counter.rises.iter().filter(|(at, _)| at.elapsed() < HOUR);

@@ -7,7 +7,8 @@ use rustix::thread::{
     CapabilitySet, CapabilitySets, capabilities, set_capabilities, set_no_new_privs,
 };
 
-/// Keeps CAP_NET_RAW at most, for good. Capabilities are per thread, so no other may exist yet.
+/// Drops every capability but CAP_NET_RAW, for good. Capabilities are per thread, so call this
+/// before any other thread exists.
 pub fn confine() -> io::Result<()> {
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;

@@ -16,10 +16,11 @@ const ERROR_COUNTERS: [&str; 6] = [
     "local_link_integrity_errors",
     "excessive_buffer_overrun_errors",
 ];
-/// A port has up to 128 slots, which the subnet manager fills from the first.
+/// Partition key slots to read. A port has up to 128, but the subnet manager fills them in order.
 const PARTITION_SLOTS: usize = 32;
 const PORTS: usize = 64;
-/// The kernel fills the first free slot, so only addresses that have gone leave gaps, of two slots each.
+/// The search of a GID table stops after this many empty slots in a row. The kernel fills the first
+/// free slot, so only removed addresses leave gaps, of two slots each.
 const GID_GAP: usize = 16;
 
 pub fn ports(sysfs: &Path) -> Vec<RdmaPort> {

@@ -1,5 +1,5 @@
-//! The host's hardware, from sysfs. A read can wait on a card's firmware for a minute, so all are
-//! made on another thread, and given up on in time.
+//! The host's hardware, from sysfs. A read can block on a card's firmware for a minute, so all
+//! reads are made on another thread, with a timeout.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -13,7 +13,7 @@ use super::{adapter, rdma, read_value};
 
 /// Well within the second after which a coordinator may give up on an agent.
 const WAIT: Duration = Duration::from_millis(700);
-/// Reads that hang keep their threads, and must leave some for the resolver.
+/// A read that hangs keeps its thread, so reads are limited to leave threads for the resolver.
 static READERS: Semaphore = Semaphore::const_new(2);
 
 #[derive(Default)]
@@ -30,7 +30,7 @@ pub struct Card {
     pub speed_mbit: Option<u32>,
 }
 
-/// `None` if it takes too long.
+/// `None` if sysfs does not answer within `WAIT`.
 pub async fn read(sysfs: PathBuf, interfaces: Vec<String>) -> Option<Hardware> {
     in_time(move || Hardware {
         product: read_value(sysfs.join("class/dmi/id/product_name")),

@@ -41,7 +41,7 @@ impl Flows {
         Ok(socket)
     }
 
-    /// By number; 0 for a flow that has not been used.
+    /// Each flow's source port, in order of flow number. It is 0 for a flow not yet used.
     pub fn ports(&self, vrf: Vrf, ipv6: bool) -> Vec<u16> {
         let port = |number| self.open.borrow().get(&(vrf, ipv6, number))?.socket.local_port();
         (0..usize::from(netcheck_proto::limits::FLOWS))

@@ -31,7 +31,8 @@ pub fn socket_for(
     Ok(socket)
 }
 
-/// Everyone on `source`'s link, whatever their netmask: the broadcast address or IPv6's all-nodes group.
+/// The address that reaches every host on `source`'s link, whatever its netmask: the broadcast
+/// address, or IPv6's all-nodes group.
 pub fn everyone(source: &Source, port: u16) -> SocketAddr {
     match source.address {
         IpAddr::V4(_) => (Ipv4Addr::BROADCAST, port).into(),

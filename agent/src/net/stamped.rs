@@ -18,13 +18,13 @@ use tokio::io::unix::AsyncFd;
 
 /// Probes are padded from here, so that no buffer grows with their size.
 static PADDING: [u8; 65_535] = [0; 65_535];
-/// The kernel caps this at `rmem_max`, and commits only what is queued.
+/// The kernel caps this at `rmem_max`, and uses memory only for the packets that are queued.
 const BUFFER_BYTES: usize = 4 << 20;
 /// Enough for any header or "where is" query; padding is cut off.
 const KEPT_BYTES: usize = 1400;
 /// Packets handled before other tasks get a turn.
 const BATCH: usize = 64;
-/// More than a full buffer holds, so that a flood cannot keep a drain going for ever.
+/// More packets than a full buffer holds. The limit keeps `drain` from never ending in a flood.
 const DRAIN_LIMIT: usize = 16_384;
 
 pub struct Stamped {
@@ -41,7 +41,8 @@ pub struct Datagram<'a> {
     pub received_ns: u64,
 }
 
-/// The clock of the kernel's timestamps. It bypasses libc, whose clock a preloaded library can shift.
+/// The time on the clock of the kernel's timestamps. The call bypasses libc, whose clock a
+/// preloaded library can shift.
 pub fn now_ns() -> u64 {
     let now = rustix::time::clock_gettime(rustix::time::ClockId::Realtime);
     nanos(now.tv_sec, now.tv_nsec)
@@ -73,7 +74,8 @@ impl Stamped {
         }
         let mut stamps = libc::SOF_TIMESTAMPING_SOFTWARE | libc::SOF_TIMESTAMPING_RX_SOFTWARE;
         if stamp_sends {
-            // TX_SCHED is after address resolution and before the interface's queue, which is network delay.
+            // TX_SCHED stamps a packet after address resolution and before the interface's queue,
+            // so time in that queue counts as network delay.
             stamps |= libc::SOF_TIMESTAMPING_TX_SCHED | libc::SOF_TIMESTAMPING_OPT_TSONLY;
         }
         setsockopt(&socket, sockopt::Timestamping, &TimestampingFlag::from_bits_retain(stamps))?;
@@ -90,7 +92,8 @@ impl Stamped {
         Ok(Self { socket: super::sys::watch(socket)? })
     }
 
-    /// A socket on the same port in a VRF. The port is open to sharing only meanwhile, or any user could take it over.
+    /// Opens a socket on the same port in a VRF. SO_REUSEADDR is set only during the bind, or any
+    /// user could take the port over.
     pub fn twin_in(&self, vrf: NonZeroU32) -> io::Result<Self> {
         let socket = self.socket.get_ref();
         let address = socket.local_addr()?.as_socket().ok_or(io::ErrorKind::InvalidInput)?;
@@ -152,7 +155,8 @@ impl Stamped {
             )
             .ok()?;
             let stamp = message.cmsgs().ok()?.find_map(|message| timestamp(&message));
-            // Older stamps are of earlier packets that left late, or passed stacked interfaces.
+            // Older stamps belong to earlier packets, which left late or were stamped again by a
+            // stacked interface.
             if stamp.is_some_and(|stamp| stamp >= before_ns) {
                 return stamp;
             }

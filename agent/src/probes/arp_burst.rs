@@ -14,7 +14,7 @@ use crate::net::arp::{self, Listener, Speaker};
 use crate::probes::guards::{admit_burst, check_target, failed};
 use crate::run::Run;
 
-/// Once all have answered, a second claimant of an address gets this long.
+/// Once all targets have answered, how long to wait for a second MAC to claim an address.
 const LINGER: Duration = Duration::from_millis(1);
 const CLAIMANTS: usize = 16;
 
@@ -30,7 +30,8 @@ pub async fn run(agent: &Agent, run: &Run, call: &ArpBurst) -> Result<BurstAnswe
     agent.caps.broadcasts.take_at_once(call.targets.len(), "broadcasts_per_second", now)?;
 
     let listener = Listener::open().map_err(failed)?;
-    // The control goes first: a late reply to it can then hide a cut burst, but never invent one.
+    // The unicast control goes first. A late reply to it can then hide a dropped broadcast, but
+    // never makes one look dropped.
     for (address, mac) in &call.targets {
         if let Some(mac) = mac.ethernet().filter(|mac| mac[0] & 1 == 0) {
             sender.ask(&speaker, *address, mac).map_err(failed)?;
@@ -55,8 +56,8 @@ pub async fn run(agent: &Agent, run: &Run, call: &ArpBurst) -> Result<BurstAnswe
     Ok(BurstAnswers { answers: answers.collect(), late })
 }
 
-/// Adds the MACs that answer for each target, until all the `awaited` have answered or `wait` is over.
-/// Returns how many of those were new.
+/// Adds the MACs that answer for each target, until all the `awaited` targets have answered or
+/// `wait` is over. Returns how many awaited targets answered for the first time.
 async fn collect(
     listener: &Listener,
     call: &ArpBurst,
@@ -73,7 +74,8 @@ async fn collect(
         (Instant::now() + if missing > 0 { wait } else { Duration::ZERO }, 0);
     loop {
         let reply = match listener.waiting() {
-            // What arrived in time counts even if this process ran late, but a flood must end.
+            // Queued replies count even if this process ran late, but only for another second, so
+            // that a flood cannot keep the loop going.
             Some(reply) if Instant::now() < deadline + Duration::from_secs(1) => reply,
             _ if Instant::now() >= deadline => return found,
             _ => match timeout_at(deadline, listener.next()).await {

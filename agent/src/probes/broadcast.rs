@@ -42,7 +42,7 @@ pub async fn run(agent: &Agent, run: &Run, call: &Broadcast) -> Result<Broadcast
     Ok(Broadcasted { sent, elapsed_us: net::micros(started.elapsed()) })
 }
 
-/// Holds the call to the agent's caps, and returns the time between its frames.
+/// Checks the call against the agent's caps, and returns the time between its frames.
 fn admit(agent: &Agent, run: &Run, call: &Broadcast) -> Result<Duration, Refusal> {
     let now = Instant::now();
     let gap = match call.per_second {

@@ -15,7 +15,7 @@ use crate::packet::{Header, Kind};
 use crate::run::Run;
 use crate::{caps, net};
 
-/// About a launch request with its credential and a job's environment.
+/// About the size of a launch request with its credential and a job's environment.
 const MESSAGE_BYTES: usize = 8192;
 /// How long a connection that is bound to its device is tried alone.
 const HEAD_START: Duration = Duration::from_millis(20);
@@ -37,8 +37,8 @@ pub async fn run(agent: &Agent, run: &Run, call: &Exchange) -> Result<Vec<Exchan
     Ok(join_all(exchanges).await)
 }
 
-/// A socket that is bound to a device misses replies that come in by another, as they do under ARP flux.
-/// An application's would get them, so one that is not bound has a try too.
+/// A socket that is bound to a device misses replies that come in by another, as under ARP flux. An
+/// application's socket would get them, so an unbound socket is tried too.
 async fn exchange(run: &Run, dial: &Dial, message: &[u8]) -> io::Result<Exchanged> {
     let unbound = async {
         sleep(HEAD_START).await;
@@ -46,7 +46,8 @@ async fn exchange(run: &Run, dial: &Dial, message: &[u8]) -> io::Result<Exchange
     };
     tokio::select! {
         exchanged = exchange_from(run, dial, dial.source, message) => exchanged,
-        Ok(done @ Exchanged { outcome: Outcome::Done, .. }) = unbound, if dial.source.pinned => Ok(done),
+        Ok(done @ Exchanged { outcome: Outcome::Done, .. }) = unbound,
+            if dial.source.pinned => Ok(done),
     }
 }
 

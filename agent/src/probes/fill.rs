@@ -1,4 +1,4 @@
-//! Fills a link with parallel TCP streams. One thread cannot fill a fast one, so each stream has its own.
+//! Fills a link with parallel TCP streams, each on its own thread: one cannot fill a fast link.
 
 use std::io::{self, Write};
 use std::net::SocketAddr;
@@ -19,14 +19,14 @@ use crate::probes::guards::{check_target, failed};
 use crate::run::Run;
 use crate::{caps, net};
 
-/// The start of a transfer is not counted: windows open and a shaper's burst is spent.
+/// The share of a transfer that is not counted, while windows open and a shaper's burst is spent.
 pub const WARM_UP_SHARE: f64 = 0.25;
 const CONNECT_WAIT: Duration = Duration::from_millis(500);
-/// A write gives up after this long, so that the clock is looked at.
+/// A blocked write returns after this long, so that the sender can check its deadline.
 const TICK: Duration = Duration::from_millis(10);
 const WRITE_BYTES: usize = 1 << 17;
 
-/// One transfer at a time, for an operator, and not for long.
+/// Allows a transfer only for an operator, one at a time, and for at most `limits::FILL`.
 pub fn admit<'a>(
     agent: &'a Agent,
     run: &Run,
@@ -52,13 +52,13 @@ pub fn throughput(bytes: u64, took: Duration, idle: Duration, full: Duration) ->
     }
 }
 
-/// `None` if any stream broke, as the rest would then pass for a slow link.
+/// `None` if any stream broke, because the total of the others would look like a slow link.
 pub async fn run(agent: &Agent, run: &Run, call: &FillTcp) -> Result<Option<Throughput>, Refusal> {
     let (_turn, length) = admit(agent, run, call.millis)?;
     caps::at_most(call.streams.into(), limits::FILL_STREAMS.into(), "streams")?;
     run.own(&call.source)?;
     check_target(run, call.target.ip())?;
-    // The threads stop when this call is given up on.
+    // The threads stop when `wanted` is dropped, as it is if the call is cancelled.
     let (wanted, mut streams) = (Arc::new(()), Vec::new());
     for _ in 0..call.streams {
         let socket =
@@ -75,7 +75,7 @@ pub async fn run(agent: &Agent, run: &Run, call: &FillTcp) -> Result<Option<Thro
         join_all(streams).await.into_iter().map(|it| it.ok()?.ok()).collect();
     Ok(results.map(|all| Throughput {
         kilobits_per_second: all.iter().map(|it| it.kilobits_per_second).sum(),
-        // One stream that is always ready would fill the link by itself.
+        // The minimum, because one stream that is always ready would fill the link by itself.
         sender_idle_percent: all.iter().map(|it| it.sender_idle_percent).min().unwrap_or(0),
         receiver_full_percent: all.iter().map(|it| it.receiver_full_percent).min().unwrap_or(0),
     }))

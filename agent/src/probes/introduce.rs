@@ -23,7 +23,7 @@ pub fn run(agent: &Agent, run: &Run, call: &Introduce) -> Result<Introduced, Ref
                 && run.may_target(peer.address)
                 && agent.caps.arp.try_take(1, now)
             {
-                // A peer that misses its introduction resolves this host the usual way.
+                // A peer that misses this request resolves this host by broadcast, as usual.
                 let _ = arp.ask(speaker, address, mac);
             }
         }

@@ -16,13 +16,14 @@ use crate::net::stamped::now_ns;
 use crate::packet::{Header, Kind};
 use crate::run::Run;
 
-/// Probes awaiting an echo at once. Without a window, a third were lost in receive buffers at 248 nodes.
+/// The most probes that await an echo at once. Without this window, receive buffers drop a third of
+/// the probes at 248 nodes.
 const WINDOW: usize = 32;
 /// An unanswered probe leaves the window after this long; its echo still counts if it comes.
 const SLOT: Duration = Duration::from_millis(20);
 /// Probes sent to one peer before the next has a turn, so that one wake-up there serves several.
 const STRIDE: u16 = 8;
-/// How long a batch that has had echoes waits for the rest, beyond twice its slowest.
+/// How long a batch that has had some echoes waits for the rest, beyond twice its slowest echo.
 const LINGER: Duration = Duration::from_millis(30);
 
 pub async fn run(agent: &Agent, run: &Run, call: &Probe) -> Result<Vec<Echoes>, Refusal> {
@@ -100,7 +101,8 @@ async fn send_all(agent: &Agent, run: &Run, call: &Probe) {
             Ok(resolved) => {
                 window.push_back((batch.id, number, Instant::now()));
                 if !resolved && number == 0 {
-                    // The kernel has just broadcast for this peer: pay for that before causing another.
+                    // The kernel has just broadcast to resolve this peer. Charge that to the rate
+                    // limits before causing another broadcast.
                     tokio::join!(pace.take(1), agent.caps.resolutions.take(1));
                 }
             }

@@ -38,7 +38,7 @@ pub async fn run(agent: &Agent, run: &Run, call: &Locate) -> Result<Vec<Sighting
     for source in &call.sources {
         run.own(source)?;
         if let Some(socket) = &sockets[usize::from(source.address.is_ipv6())] {
-            // A network that is down here is not the one to find anybody on.
+            // An error is ignored: if a network is down here, nobody can be found on it.
             let _ = socket.send(
                 &Source { pinned: true, ..*source },
                 net::everyone(source, call.probe_port),
@@ -61,7 +61,9 @@ pub async fn run(agent: &Agent, run: &Run, call: &Locate) -> Result<Vec<Sighting
         }
     };
     tokio::select! {
-        _ = futures_util::future::join_all(sockets.iter().flatten().map(|socket| socket.receive(&note))) => {}
+        _ = futures_util::future::join_all(
+            sockets.iter().flatten().map(|socket| socket.receive(&note))
+        ) => {}
         () = async { seen.notified().await; tokio::time::sleep(LINGER).await } => {}
         () = tokio::time::sleep(caps::wait(call.wait_ms)) => {}
     }

@@ -56,7 +56,7 @@ pub async fn half_open(
     source: Option<(Source, Option<NonZeroU32>)>,
 ) -> io::Result<()> {
     let socket = net::stream_for(target.ip(), source)?;
-    // This holds the handshake's last ACK back for 200 ms.
+    // With quick ACKs off, the kernel holds the handshake's last ACK back for 200 ms.
     socket.set_tcp_quickack(false)?;
     TcpSocket::from_std_stream(socket.into()).connect(target).await.map(drop)
 }

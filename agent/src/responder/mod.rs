@@ -1,4 +1,5 @@
-//! Answers peers: only for runs that a coordinator announced, and never with more than was received.
+//! Answers peers: only for runs that a coordinator announced, and never with more
+//! than was received.
 
 pub mod tcp;
 pub mod udp;

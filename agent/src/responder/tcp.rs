@@ -1,4 +1,5 @@
-//! The far end of the TCP probes: acknowledges a launch-sized message, or takes in a bandwidth stream.
+//! The far end of the TCP probes: acknowledges a launch-sized message, or takes in a
+//! bandwidth stream.
 
 use std::collections::VecDeque;
 use std::io;
@@ -39,7 +40,7 @@ pub fn listen_like_srun(
     let (low, high) = range.unwrap_or((0, 0));
     let listener = (0..32).find_map(|_| listen(None, fastrand::u16(low..=high.max(low))).ok())?;
     let port = listener.local_addr().ok()?.port();
-    // With tcp_l3mdev_accept set these fail, and the first serves all.
+    // With tcp_l3mdev_accept set, binding in a VRF fails, and the first listener serves all VRFs.
     let others = vrfs.iter().filter_map(|vrf| listen(Some(*vrf), port).ok());
     let listeners = [listener].into_iter().chain(others);
     Some((

@@ -20,12 +20,13 @@ pub struct Responder {
     pub port: u16,
     control_port: u16,
     names: Vec<String>,
-    /// A socket hears only its own VRF. `None` is the usual one, whose sockets stay for good.
+    /// Listeners by VRF, since a socket hears only its own. `None` is the default VRF, whose
+    /// sockets are never closed.
     listeners: RefCell<BTreeMap<Option<NonZeroU32>, Listener>>,
     runs: Rc<Runs>,
-    /// "Where is" needs no identity, so its answers are rationed.
+    /// Anyone may send a "where is" query, so the answers are rate-limited.
     queries: Bucket,
-    /// Echoes that this host had no room to send, which are no loss of the network's.
+    /// Echoes that this host had no buffer to send. They must not count as network loss.
     unsent: Cell<u32>,
 }
 
@@ -63,7 +64,8 @@ impl Responder {
         Ok(responder)
     }
 
-    /// Listens in these VRFs too, and in no others. Where that fails, peers find the probe port closed.
+    /// Listens in these VRFs as well as the default one, and stops listening in any others. In a
+    /// VRF where that fails, peers find the probe port closed.
     pub fn serve_vrfs(self: &Rc<Self>, vrfs: &[NonZeroU32]) {
         let mut listeners = self.listeners.borrow_mut();
         listeners.retain(|vrf, _| vrf.is_none_or(|vrf| vrfs.contains(&vrf)));
@@ -145,7 +147,8 @@ fn echo(socket: &Stamped, probe: Header, datagram: &Datagram) -> io::Result<()> 
     let echo =
         Header { kind: Kind::Echo, dwell_us, arrived_on: source.interface, ..probe }.encode();
     match socket.send(&source, datagram.from, &echo, datagram.length) {
-        // A way back whose smaller MTU the kernel knows of is no black hole.
+        // The kernel knows that the return path has a smaller MTU. That is no black hole, so
+        // send a small echo.
         Err(error) if error.raw_os_error() == Some(libc::EMSGSIZE) => {
             socket.send(&source, datagram.from, &echo, 0)
         }

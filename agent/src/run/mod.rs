@@ -24,7 +24,7 @@ use crate::task::Task;
 /// Runs at once, and how many of them node identities may lead: operators come first.
 const RUNS: usize = 96;
 const PROLOG_RUNS: usize = 64;
-/// With this many at once, the agent's own work can be what keeps a packet waiting.
+/// With this many runs at once, the agent's own work can be what keeps a packet waiting.
 const CROWD: usize = 4;
 /// Probes on record at once, about 6 MiB. Node identities may use half.
 const RECORDED_PROBES: usize = 1 << 18;
@@ -36,7 +36,8 @@ pub struct Run {
     pub leader: Holder,
     pub inventory: Inventory,
 
-    /// Addresses that are known to be others than any host that is sought: the gateways' and the leader's.
+    /// The addresses of the gateways and of the run's leader. A MAC that answers for one of these
+    /// and also for a pinged host is a proxy's.
     pub other_hosts: BTreeSet<IpAddr>,
     /// The neighbour cache as it was before the run's own ARP changed it.
     pub cache: HashMap<(u32, IpAddr), CacheEntry>,
@@ -49,7 +50,7 @@ pub struct Run {
     /// What the responder's and the flows' sockets had dropped when the run began.
     pub earlier_overruns: (u32, u32),
     pub listener: OnceCell<(u16, Vec<Task>)>,
-    /// It has been one of a crowd of runs.
+    /// At some time the agent was serving `CROWD` runs or more, this one included.
     pub crowded: Cell<bool>,
     /// What probes keep for as long as the run lasts, one value of each type.
     pub probe_state: RefCell<Vec<Rc<dyn Any>>>,
@@ -64,7 +65,7 @@ impl Run {
         self.probe_state.borrow_mut().push(Rc::new(state));
     }
 
-    /// A node identity leads it, so it is held to what a prolog needs.
+    /// Whether a node identity leads the run, which limits the run to what a prolog needs.
     pub fn is_prolog_grade(&self) -> bool {
         self.leader.role != Role::Operator
     }
@@ -83,7 +84,7 @@ impl Run {
         devices.filter_map(|link| NonZeroU32::new(link.index))
     }
 
-    /// The VRF that a socket must be bound to, for `source` to be its own.
+    /// The VRF of `source`'s interface. A socket must be bound to it to send from that address.
     pub fn vrf_of(&self, source: &Source) -> Option<NonZeroU32> {
         self.vrfs().find(|vrf| {
             self.inventory
@@ -92,7 +93,8 @@ impl Run {
         })
     }
 
-    /// The interface and subnet of `source`, which must be the host's own: raw frames could claim any.
+    /// The interface and subnet of `source`. Refuses an address that is not the host's own, because
+    /// raw frames could claim any.
     pub fn own(&self, source: &Source) -> Result<(&Interface, IpNet), Refusal> {
         let interface = self.inventory.interface(source.interface);
         let found = interface.and_then(|it| {

@@ -4,17 +4,19 @@
 
 use fastrand::Rng;
 use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
-use netcheck_report::diff::Diff;
 use netcheck_report::Report;
+use netcheck_report::diff::Diff;
 use netcheck_report::html;
 use netcheck_report::json;
 use netcheck_report::prometheus;
-use netcheck_store::saved;
 use netcheck_report::text;
+use netcheck_store::saved;
 use serde_json::{Value, json};
 
 static FIXTURE: std::sync::LazyLock<Report> = std::sync::LazyLock::new(|| {
-    Report::new(saved::parse(include_str!("../../../tests/fixtures/bde142d/congestion.json")).unwrap())
+    Report::new(
+        saved::parse(include_str!("../../../tests/fixtures/bde142d/congestion.json")).unwrap(),
+    )
 });
 
 fuzz_target!(|saved: &str| {

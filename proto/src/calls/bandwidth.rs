@@ -22,12 +22,12 @@ pub struct FillLink {
     pub millis: u32,
 }
 
-/// What was acknowledged, once the transfer had got going.
+/// The data that the receiver acknowledged, not counting the transfer's warm-up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Throughput {
     pub kilobits_per_second: u64,
     /// The share of the time in which the sending host had nothing ready to send.
     pub sender_idle_percent: u8,
-    /// The share in which the receiving host had no room for more.
+    /// The share of the time in which the receiving host had no room for more.
     pub receiver_full_percent: u8,
 }

@@ -53,7 +53,7 @@ pub enum Refusal {
 }
 
 impl Refusal {
-    /// A refusal reads the same whichever call it answers.
+    /// A refusal has the same encoding whichever call it answers.
     pub fn encode(self) -> Vec<u8> {
         codec::encode(&Err::<(), _>(self)).unwrap_or_default()
     }
@@ -79,8 +79,11 @@ macro_rules! calls {
                 }
             }
 
-            /// Decodes a reply to the call of that number and drops its body, for tests and fuzzing.
-            pub fn check_reply(number: u16, bytes: &[u8]) -> Option<Result<Option<Refusal>, CodecError>> {
+            /// Decodes a reply to call `number` and drops its body, for tests and fuzzing.
+            pub fn check_reply(
+                number: u16,
+                bytes: &[u8]
+            ) -> Option<Result<Option<Refusal>, CodecError>> {
                 match number {
                     $($number => Some($call::decode_reply(bytes).map(Result::err)),)*
                     _ => None,

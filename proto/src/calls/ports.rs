@@ -1,4 +1,4 @@
-//! Calls about the ways that other programs' traffic would take.
+//! Calls about the ports and routes that other programs' traffic would use.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Source;
 
-/// Sends each target a SYN, and never completes the handshake: slurmd logs a bare connection as an error.
+/// Sends each target a SYN but never completes the handshake, because slurmd logs a connection with
+/// no message as an error.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TryPorts {
     /// An unspecified address stands for the one that the call came from.
@@ -18,9 +19,9 @@ pub struct TryPorts {
 #[serde(rename_all = "kebab-case")]
 pub enum PortState {
     Listening,
-    /// By the host, where nothing listens, or by a firewall that poses as it.
+    /// The SYN was refused: by the host, where nothing listens, or by a firewall posing as it.
     Refused,
-    /// No answer came, or word that the host cannot be reached.
+    /// No answer came, or an error said that the host cannot be reached.
     Blocked,
     /// The agent could not or may not try.
     Untried,

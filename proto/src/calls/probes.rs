@@ -11,7 +11,8 @@ use crate::inventory::Mac;
 pub struct Source {
     pub interface: u32,
     pub address: IpAddr,
-    /// Both ends must use their own interface whatever the routes say, as NICs share the subnet.
+    /// Both ends must use their own interface whatever the routes say, because several NICs
+    /// share the subnet.
     pub pinned: bool,
 }
 
@@ -61,7 +62,7 @@ pub struct Batch {
     pub target: SocketAddr,
     pub count: u16,
     pub first_flow: u8,
-    /// The size of each IP packet, both ways and never fragmented; 0 for the smallest.
+    /// The size of each IP packet, in both directions and never fragmented; 0 for the smallest.
     pub size: u16,
     pub gap_ms: u8,
 }
@@ -69,9 +70,9 @@ pub struct Batch {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Echoes {
     pub id: u32,
-    /// For each probe that was sent, its round trip less the responder's dwell.
+    /// For each probe that was sent, its round trip less the time spent in the responding host.
     pub rtt_us: Vec<Option<u32>>,
-    /// Why the rest were not sent.
+    /// Why the remaining probes were not sent.
     pub halt: Option<Halt>,
     /// The kernel knew the peer's link address for at least one probe.
     pub resolved: bool,
@@ -81,7 +82,7 @@ pub struct Echoes {
     pub pickup: Delay,
     /// The interface on which the responder received the last probe.
     pub arrived_on: u32,
-    /// The responder was serving several checks, so its dwell may be their doing.
+    /// The responder was serving several checks, which may be what caused its `dwell`.
     pub crowded: bool,
 }
 
@@ -92,7 +93,7 @@ pub struct Delay {
     pub max_us: u32,
 }
 
-// Every sample holds two, so they are written as pairs.
+// Every sample holds two delays, so they are written as pairs to save space.
 impl From<(u32, u32)> for Delay {
     fn from((median_us, max_us): (u32, u32)) -> Self {
         Self { median_us, max_us }
@@ -115,17 +116,18 @@ pub enum Halt {
     Filtered,
     /// The identity may not aim the agent there.
     Forbidden,
-    /// The source address is gone, or the host is short of something.
+    /// The source address is gone, or the host is short of a resource such as buffers.
     Local,
 }
 
-/// Asks a responder, once it has read all that is waiting, what it received of some batches.
+/// Asks a responder how many packets of these batches arrived. It first reads all that wait
+/// in its sockets.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CountArrivals {
     pub ids: Vec<u32>,
 }
 
-/// Asks a sender, once it has read all that is waiting, for some batches again.
+/// Asks a sender again for the results of these batches, to include late echoes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CountEchoes {
     pub ids: Vec<u32>,
@@ -134,7 +136,7 @@ pub struct CountEchoes {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tally<T> {
     pub batches: Vec<T>,
-    /// Packets that the sockets concerned have dropped since the run began.
+    /// Packets that the agent's own sockets have dropped since the run began.
     pub overruns: u32,
 }
 
@@ -152,7 +154,8 @@ pub struct ArpBurst {
     pub source: Source,
     pub targets: Vec<(Ipv4Addr, Mac)>,
     pub wait_ms: u32,
-    /// More time for the targets that answered the control: a switch that answers ARP for its hosts is slow.
+    /// More time for the targets that answered the unicast, because a switch that answers ARP for
+    /// its hosts is slow.
     pub extra_ms: u32,
 }
 
@@ -172,7 +175,7 @@ pub struct Broadcast {
     pub source: Source,
     pub control: SocketAddr,
     pub count: u16,
-    /// With a rate this is a step of a ramp; without, a burst.
+    /// With a rate, the call is one step of a storm ramp. Without one, it is a burst.
     pub per_second: Option<u32>,
 }
 
@@ -213,13 +216,13 @@ pub enum Outcome {
     Rejected,
     ConnectTimedOut,
     ReplyTimedOut,
-    /// It failed for a reason that says nothing about the network.
+    /// The exchange failed for a reason that says nothing about the network.
     Void,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BurstAnswers {
     pub answers: Vec<ArpAnswers>,
-    /// Some came only in the extra time.
+    /// Some answers came only during [`ArpBurst::extra_ms`].
     pub late: bool,
 }

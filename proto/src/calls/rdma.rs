@@ -1,5 +1,5 @@
-//! Calls that use RDMA verbs. An *end* is a port's place in the run's [`OpenRdma`], and a *link* a
-//! connection's place in the latest [`MakeLinks`].
+//! Calls that use RDMA verbs. An *end* is a port's index in the run's [`OpenRdma`], and a *link* is
+//! a connection's index in the latest [`MakeLinks`].
 
 use std::net::Ipv6Addr;
 
@@ -14,9 +14,9 @@ pub struct PortTables {
     pub device: String,
     pub port: u8,
     pub lid: u16,
-    /// The LID of its subnet manager.
+    /// The LID of the port's subnet manager.
     pub manager_lid: u16,
-    /// With their indexes: an InfiniBand port's first GID, or a RoCE port's of version 2.
+    /// GIDs with their indexes: an InfiniBand port's first GID, or a RoCE port's RoCE v2 GIDs.
     pub gids: Vec<(u8, Ipv6Addr)>,
     /// Partition keys by index, empty slots included.
     pub partitions: Vec<u16>,
@@ -34,7 +34,7 @@ pub struct OpenRdma {
 pub struct RdmaSetup {
     pub device: String,
     pub port: u8,
-    /// On RoCE. InfiniBand is addressed by LID alone.
+    /// Set on RoCE only. InfiniBand is addressed by LID alone.
     pub gid_index: Option<u8>,
     pub partition_index: u16,
 }
@@ -67,7 +67,7 @@ pub struct RdmaPeer {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SendDatagrams {
     pub batches: Vec<DatagramBatch>,
-    /// How long to wait after the last. Later echoes still count.
+    /// How long to wait after the last datagram. Later echoes still count.
     pub wait_ms: u32,
 }
 
@@ -80,7 +80,8 @@ pub struct DatagramBatch {
     pub count: u16,
 }
 
-/// Asks either end of some batches, once it has read all that is waiting, what it knows of them.
+/// Asks the sender or the responder of these batches for its counts. It first reads all the
+/// datagrams that are waiting.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CountDatagrams(pub Vec<u32>);
 
@@ -91,11 +92,12 @@ pub struct DatagramCount {
     pub sent: u16,
     pub arrived: u16,
     pub echoed: u16,
-    /// The least: the hosts' scheduling only ever adds to it.
+    /// The shortest round trip, because the hosts' scheduling can only lengthen one.
     pub rtt_us: Option<u32>,
 }
 
-/// Makes a reliable queue pair with a scratch buffer on each of these ends, in place of any earlier ones.
+/// Makes a reliable queue pair with a scratch buffer on each of these ends. They replace any
+/// earlier links.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MakeLinks(pub Vec<u8>);
 
@@ -107,7 +109,7 @@ pub struct RemoteBuffer {
     pub key: u32,
 }
 
-/// The reply says which were connected.
+/// Connects links to their peers. The reply says which were connected.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ConnectLinks(pub Vec<LinkTarget>);
 
@@ -131,9 +133,9 @@ pub struct WriteLinks {
 #[serde(rename_all = "kebab-case")]
 pub enum Written {
     Intact,
-    /// It ran out of retries or of time.
+    /// The transfer ran out of retries or of time.
     Lost,
     Corrupt,
-    /// It failed for a reason that says nothing about the network.
+    /// The transfer failed for a reason that says nothing about the network.
     Void,
 }

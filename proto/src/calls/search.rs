@@ -6,13 +6,15 @@ use serde::{Deserialize, Serialize};
 
 use super::Source;
 
-/// Tries every harmless way of getting an answer from each host: its agent, ICMP, a closed port and ARP.
+/// Tries to get any answer from each host, by harmless means: a query to its agent, ICMP, a
+/// closed port and ARP.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Ping {
     pub targets: Vec<PingTarget>,
     pub wait_ms: u32,
-    /// Set in the search for a silent host: no firewall of a working node drops slurmd's port. The search
-    /// ends after [`Self::ARP_WAIT`] if the agent can hear ARP and nothing has answered it.
+    /// Set in the search for a silent host, because no firewall of a working node drops slurmd's
+    /// port. The search then ends after [`Self::ARP_WAIT`] if the agent can hear ARP replies and
+    /// none has come.
     pub slurmd_port: Option<u16>,
 }
 
@@ -32,21 +34,21 @@ pub struct PingTarget {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PingResult {
-    /// The witness had a route and was allowed to use it. Otherwise silence means nothing.
+    /// The pinging agent had a route and was allowed to use it. Otherwise silence means nothing.
     pub tried: bool,
     /// How soon the host first answered, by any means.
     pub answered_us: Option<u32>,
-    /// Its agent answered a "where is" query.
+    /// The host's agent answered a "where is" query.
     pub agent: bool,
-    /// It said that nothing listens on the probe port.
+    /// The host said that nothing listens on the probe port.
     pub closed: bool,
-    /// For a host on the witness's own link, whether its link address was asked for. A host that
-    /// drops everything else still answers that.
+    /// For a host on the pinging agent's own link, whether its link address was asked for. A host
+    /// that drops everything else still answers that request.
     pub link_asked: Option<bool>,
 }
 
-/// Sends an agent [`CountReplies::QUERIES`] "where is" queries, each from its own port, and counts its answers.
-/// That measures the loss on the way to an agent which has joined no run.
+/// Sends an agent [`CountReplies::QUERIES`] "where is" queries, each from its own port, and counts
+/// its answers. That measures the loss on the path to an agent which has joined no run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CountReplies {
     pub responder: SocketAddr,
@@ -54,7 +56,7 @@ pub struct CountReplies {
 }
 
 impl CountReplies {
-    /// A responder answers a hundred at once, so several peers can ask.
+    /// A responder answers up to a hundred queries at once, so several peers can each send these.
     pub const QUERIES: u8 = 16;
 }
 

@@ -15,24 +15,25 @@ pub struct Greeting {
     pub name: String,
     pub hostname: String,
     pub version: String,
-    /// Drawn at start, so that two names for one agent can be recognised.
+    /// A random number drawn when the agent starts, so that two names for one agent are recognised.
     pub instance: u64,
 
     pub probe_port: u16,
-    /// It has CAP_NET_RAW.
+    /// The agent has CAP_NET_RAW.
     pub raw_sockets: bool,
     pub arp_per_second: u32,
     pub broadcasts_per_second: u32,
 }
 
-/// Starts or joins a run, which lasts until [`EndRun`], another run's `Begin` or the end of the connection.
+/// Starts or joins a run, which lasts until [`EndRun`], another run's `Begin` or the end of
+/// the connection.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Begin {
     /// Carried by every probe of the run; responders answer no other.
     pub token: u64,
     /// The run's hostlist. Only a node identity must give it, and must be in it.
     pub nodes: String,
-    /// Where the run's TCP listener goes (SrunPortRange); otherwise on an ephemeral port.
+    /// The ports that the run's TCP listener may use (SrunPortRange). `None` is an ephemeral port.
     pub listen_ports: Option<(u16, u16)>,
 }
 
@@ -53,9 +54,9 @@ pub struct TakeInventory;
 /// Asks how a host resolves names.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Resolve {
-    /// Put to the system's resolver.
+    /// Names to look up with the system's resolver.
     pub names: Vec<String>,
-    /// A hostlist whose entries in /etc/hosts are digested, which loads no name server.
+    /// A hostlist whose entries in /etc/hosts are hashed, which puts no load on a name server.
     pub digest_of: String,
     pub wait_ms: u32,
 }

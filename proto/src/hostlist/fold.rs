@@ -40,7 +40,7 @@ struct Number {
 /// Stands for every combination of one number from each axis. Each axis is sorted.
 type Block = Vec<Vec<Number>>;
 
-/// Splits a name into its numbers and the texts round them, of which there is one more.
+/// Splits a name into its numbers and the texts round them. There is one more text than numbers.
 fn split(name: &str) -> (Vec<&str>, Vec<Number>) {
     let (mut texts, mut numbers) = (Vec::new(), Vec::new());
     let (mut text_start, mut start) = (0, 0);
@@ -66,7 +66,7 @@ fn blocks(mut points: Vec<Vec<Number>>) -> Vec<Block> {
     points.dedup();
     let varies = |&axis: &usize| points.iter().any(|point| point[axis] != points[0][axis]);
     let singles = points.iter().map(|point| point.iter().map(|&number| vec![number]).collect());
-    // The last number goes first, as in Slurm, which keeps a chassis or a rack together.
+    // Merge along the last number first, as Slurm does, to keep a chassis or a rack together.
     (0..points[0].len()).rev().filter(varies).fold(singles.collect(), merge_along)
 }
 

@@ -94,7 +94,8 @@ impl<'a> Hook<'a> {
     pub fn program(self, name: &str, script: &str) -> Self {
         let folder = &self.folder;
         let text = format!("#!/bin/sh\necho {name} \"$@\" >>{folder}/calls\n{script}\n");
-        // Written by another process, as a file that this one holds open while it forks cannot be run.
+        // Written by another process, as a file that this one holds open while it forks
+        // cannot be run.
         let write = ["sh", "-c", r#"printf %s "$1" >"$0""#, &format!("{folder}/{name}"), &text];
         self.lab.run(CTL, &write).exits(0);
         self

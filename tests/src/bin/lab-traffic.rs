@@ -42,7 +42,7 @@ fn sink(address: IpAddr) -> io::Result<()> {
     Ok(())
 }
 
-/// Keeps `backlog` bytes on their way to a sink; they wait at the slowest link.
+/// Keeps `backlog` bytes in flight to a sink. They queue at the slowest link.
 fn bulk(address: IpAddr, backlog: u64) -> io::Result<()> {
     let window = (backlog / DATAGRAM as u64).max(1);
     let open = |_| socket_for((address, SINK_PORT).into());

@@ -69,7 +69,7 @@ impl Builder {
         self
     }
 
-    /// Runs with no other lab beside it, for a test that would disturb theirs, or they it.
+    /// Runs with no other lab beside it, for a test that would disturb others or be disturbed.
     pub fn alone(mut self) -> Self {
         self.alone = true;
         self

@@ -36,12 +36,12 @@ pub struct Check<'a> {
 }
 
 impl<'a> Check<'a> {
-    /// Runs it on `host`.
+    /// Runs the check on `host`.
     pub fn on(self, host: &str) -> Self {
         Self { host: host.to_owned(), ..self }
     }
 
-    /// Runs it on `node`, with that node's identity.
+    /// Runs the check on `node`, with that node's identity.
     pub fn as_node(self, node: &str) -> Self {
         self.on(node).pki(&format!("{PKI}/nodes/{node}"))
     }
@@ -69,18 +69,18 @@ impl<'a> Check<'a> {
         self
     }
 
-    /// Runs it for a JSON report, whose verdict the exit status must follow.
+    /// Runs the check for a JSON report, and asserts that the exit status follows the verdict.
     #[track_caller]
     pub fn report(self) -> Report {
         Report::new(&self.args(&["--format", "json"]).run())
     }
 
-    /// Runs it and takes whatever it prints.
+    /// Runs the check and returns whatever it prints.
     pub fn run(self) -> Outcome {
         self.lab.run(&self.host, &self.argv().iter().map(String::as_str).collect::<Vec<_>>())
     }
 
-    /// Starts it in the background.
+    /// Starts the check in the background.
     pub fn spawn(self) -> Process<'a> {
         self.lab.spawn(&self.host, &self.argv().iter().map(String::as_str).collect::<Vec<_>>())
     }

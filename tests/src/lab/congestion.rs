@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use super::{Lab, Network, traffic_bin, wait_until};
 
-/// Slow enough to cost little processor time, fast enough that probes add little to the queue.
+/// The shaped rate: low enough to cost little processor time, and high enough that probes add
+/// little to the queue.
 const BYTES_PER_SECOND: u32 = 2_500_000;
 
 impl Lab {
-    /// Keeps a queue of about `delay` on the way into `rack`, for two minutes. Nothing is lost.
+    /// Keeps a queue of about `delay` on the uplink into `rack`, for two minutes. Nothing is lost.
     pub fn congest(&self, rack: &str, net: Network, delay: Duration) {
         let (source, sink) = (self.sandbox.unique("source"), self.sandbox.unique("sink"));
         let target = self.spare_address(Some(rack), net);

@@ -60,7 +60,7 @@ impl Lab {
 
         let mut command = self.sandbox.enter();
         command.args(["unshare", "--net", "--mount", "--uts", "setsid", "--fork"]);
-        // Detaching loses the exit status, so errors are told by what is printed.
+        // Detaching loses the exit status, so a failure is recognised by what is printed.
         command.args(["sh", "-c", concat!("exec 2>&1\n", include_str!("host.sh")), "sh", host]);
         let said = must(&mut command, "");
         let pid = said.trim().parse().unwrap_or_else(|_| panic!("cannot create {host}: {said}"));

@@ -2,7 +2,8 @@
 
 use super::{CTL, Lab, Process};
 
-/// Linux's default `rmem_max`, which a namespace cannot lower, applied where the program asks for more.
+/// A preloaded library that caps socket buffers at Linux's default `rmem_max`, because a namespace
+/// cannot lower that sysctl.
 const CAP_BUFFERS: &str = "
 #define _GNU_SOURCE
 #include <sys/socket.h>
@@ -23,7 +24,7 @@ impl Lab {
         ["prlimit", "--nofile=1024:1024", "env", "LD_PRELOAD=/run/lab/buffers.so"]
     }
 
-    /// Runs a command in every node's network namespace at once, with as little around it as can be.
+    /// Runs a command in every node's network namespace at once, with the least possible overhead.
     pub fn on_every_node(&self, command: &str) -> String {
         let each = self
             .nodes()
@@ -34,7 +35,7 @@ impl Lab {
 }
 
 impl Process<'_> {
-    /// A number from its /proc status, such as `VmRSS` in KiB.
+    /// A number from the process's /proc status, such as `VmRSS` in KiB.
     pub fn status(&self, key: &str) -> u64 {
         let status = self.lab.read(&format!("/proc/{}/status", self.pid));
         let value = status.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'));

@@ -4,7 +4,8 @@ use super::layout::Place;
 use super::{Lab, Network, wait_until};
 
 impl Lab {
-    /// Each leaf of `net` announces itself as `IFACE-LEAF` on its nodes' ports, every second. It needs root.
+    /// Makes each leaf of `net` announce itself as `IFACE-LEAF` on its nodes' ports, every
+    /// second. Needs root.
     pub fn start_lldp(&self, net: Network) {
         for (index, rack) in self.layout.racks.iter().enumerate() {
             let ports: Vec<String> = rack.nodes.iter().map(|node| self.port(node, net)).collect();

@@ -13,7 +13,7 @@ impl Lab {
         in_parallel(&self.hosts(), |host| drop(self.sh(host, include_str!("machine.sh"))));
     }
 
-    /// The files that `host` has written since, each with the time of its last change.
+    /// The files that `host` has written since [`Lab::make_installable`], with their change times.
     pub fn changes(&self, host: &str) -> String {
         self.sh(host, "find /run/host/changes ! -type d -printf '%P %C@\\n' | sort")
     }

@@ -15,7 +15,7 @@ impl Lab {
         self.run_within(PATIENCE, host, argv)
     }
 
-    /// The same, for a command that takes long even when all is well.
+    /// Like [`Lab::run`], with a longer limit for a command that is slow even when all is well.
     pub fn run_within(&self, seconds: u32, host: &str, argv: &[&str]) -> Outcome {
         let mut command = self.enter(host);
         command.args(["timeout", "--signal=KILL", &seconds.to_string()]).args(argv);
@@ -40,7 +40,8 @@ impl Lab {
     pub fn spawn(&self, host: &str, argv: &[&str]) -> Process<'_> {
         let log = format!("/run/lab/log/{}", self.sandbox.unique(&format!("{host}.")));
         self.write(&log, "");
-        // Detached, it is a child of the lab's first process, which reaps it even if it is frozen.
+        // Once detached, the command is a child of the lab's first process, which reaps it even
+        // if it is frozen.
         let detach = r#"echo $$; exec "$@" >>"$0" 2>&1 </dev/null"#;
         let mut command = self.enter(host);
         command.args(["setsid", "--fork", "sh", "-c", detach, &log]).args(argv);
@@ -92,12 +93,12 @@ pub struct Process<'a> {
 }
 
 impl Process<'_> {
-    /// Its id inside the lab, as in `lab.read(&format!("/proc/{pid}/status"))`.
+    /// The process's id inside the lab, as in `lab.read(&format!("/proc/{pid}/status"))`.
     pub fn pid(&self) -> u32 {
         self.pid
     }
 
-    /// What it has printed so far, on either stream.
+    /// What the process has printed so far, on either stream.
     pub fn log(&self) -> String {
         self.lab.read(&self.log)
     }
@@ -111,12 +112,12 @@ impl Process<'_> {
         assert!(self.try_signal(name), "the process has already ended:\n{}", self.log());
     }
 
-    /// Waits until it and its children have ended.
+    /// Waits until the process and its children have ended.
     pub fn wait(&self) {
         wait_until("the process has ended", || !self.try_signal("0"));
     }
 
-    /// Ends it with no chance to clean up. It must be running.
+    /// Ends the process with no chance to clean up. It must be running.
     pub fn kill(&self) {
         self.signal("KILL");
         self.wait();
@@ -131,8 +132,9 @@ impl Process<'_> {
         self.signal("STOP");
     }
 
-    /// Lets it run for only 10 ms after every `stall`, for two minutes. The load of other labs can
-    /// stretch the 10 ms until a check misses the stalls, so a test that expects them found runs `alone`.
+    /// Lets the process run for only 10 ms after every `stall`, for two minutes. The load of other
+    /// labs can stretch the 10 ms until a check misses the stalls, so a test that expects them to
+    /// be found runs `alone`.
     pub fn starve(&self, stall: Duration) {
         let (group, stall) = (self.pid, stall.as_secs_f64());
         let rounds = (120.0 / (stall + 0.01)).ceil();

@@ -17,7 +17,8 @@ pub(super) struct Sandbox {
 }
 
 impl Sandbox {
-    /// Waits until this machine has room for a lab, or has no other if it is to be `alone`, then opens one.
+    /// Waits until this machine has room for a lab, then opens one. With `alone`, waits until no
+    /// other lab is running.
     pub fn open(alone: bool) -> Self {
         let turn = wait_for_turn(alone);
         let rootless = fs::metadata("/proc/self").expect("/proc is mounted").uid() != 0;
@@ -104,7 +105,8 @@ fn isolated(program: &str) -> Command {
     command
 }
 
-/// Labs take turns because all namespaces share one neighbour table. A large one has room for a few.
+/// Labs take turns because all namespaces share one neighbour table. A large table has room for a
+/// few labs at once.
 fn wait_for_turn(alone: bool) -> Vec<File> {
     let room = fs::read_to_string("/proc/sys/net/ipv4/neigh/default/gc_thresh2");
     let is_large = room.is_ok_and(|room| room.trim().parse().is_ok_and(|room: u32| room >= 32_768));
@@ -115,7 +117,8 @@ fn wait_for_turn(alone: bool) -> Vec<File> {
         file.unwrap_or_else(|error| panic!("cannot open {path}: {error}"))
     };
     let slots = 0..if is_large { 4 } else { 1 };
-    // Whoever is next holds this, so that a lab that needs every slot is not overtaken for ever.
+    // The next lab in line holds this lock, so that one that needs every slot is not
+    // overtaken for ever.
     let queue = open("queue".into());
     queue.lock().expect("/tmp supports locks");
     let slots = || slots.clone().map(|slot| open(slot.to_string()));

@@ -11,7 +11,7 @@ use super::{CTL, Lab, Outcome, PKI, Process, TOPOLOGY, netcheck_bin, wait_until}
 const STATE: &str = "/run/lab/slurm-state";
 const LOGS: &str = "/run/lab/log";
 
-/// The shortest `cred_expire` has a requeued job wait 6 s, and not two minutes.
+/// With the shortest `cred_expire`, a requeued job waits 6 s instead of two minutes.
 const SETTINGS: &str = "\
 ClusterName=lab
 SlurmUser=root
@@ -38,7 +38,7 @@ impl Lab {
     pub fn start_slurm(&self, extra_conf: &str) -> Slurm<'_> {
         self.write("/run/lab/slurm/slurm.conf", &(self.slurm_conf() + extra_conf + "\n"));
         self.write("/run/lab/slurm/topology.conf", &self.read(TOPOLOGY));
-        // Hosts have no cgroup mounts, which only this plugin puts up with.
+        // The lab's hosts have no cgroup mounts, and only these plugins work without them.
         let is_recent = self.sh(CTL, "slurmd -V").split_whitespace().last() >= Some("24.05");
         self.write(
             "/run/lab/slurm/cgroup.conf",

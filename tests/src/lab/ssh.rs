@@ -5,7 +5,7 @@ use super::{CTL, Lab, wait_until};
 
 const FOLDER: &str = "/run/lab/ssh";
 
-/// Unlinking an entry of the lab's `/etc` leaves the machine's file alone.
+/// Sets up keys and accounts. Removing an entry of the lab's `/etc` leaves the machine's own file.
 const PREPARE: &str = r#"
 cd /run/lab/ssh
 ssh-keygen -q -t ed25519 -N '' -f host_key

@@ -26,7 +26,7 @@ impl Cluster {
         Ipv6Addr::from_bits(0xfd00 << 112 | subnet << 64 | u128::from(ipv4.to_bits())).into()
     }
 
-    /// The host and the network of such an address.
+    /// The host and the network of an address that [`Cluster::address`] gave.
     pub fn owner(&self, address: IpAddr) -> Option<(usize, usize)> {
         let [_, block, leaf, place] = last_bytes(address).map(usize::from);
         let net = (block % 64).checked_sub(1)?;
@@ -58,7 +58,7 @@ impl World {
         }
     }
 
-    /// Its owner has the address at that moment.
+    /// Whether the address is on its owner's interface at that moment.
     pub fn is_assigned(&self, address: IpAddr, now: Moment) -> bool {
         let first = with_last_byte(address, |byte| byte % SECOND_ADDRESS);
         self.owner(address).is_some_and(|(host, net)| self.address_at(host, net, now) == first)

@@ -1,6 +1,8 @@
-//! The agents of a simulated world: a request's bytes in, a reply's bytes and its moment out.
+//! The agents of a simulated world. Each takes a request's bytes, and returns a reply's bytes and
+//! the moment at which it is ready.
 //!
-//! No answer waits or knows the transport, and a call costs no more than the traffic that it asks for.
+//! Answering never sleeps or touches the transport, and a call's cost is in proportion to the
+//! traffic that it asks for.
 
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr};
@@ -81,7 +83,7 @@ impl Agents {
         (reply, work.ends)
     }
 
-    /// Each host has its own stream of chance, so that the order of calls among hosts changes nothing.
+    /// Each host has its own random stream, so that the order of calls among hosts changes nothing.
     pub(super) fn rng(&self, host: usize) -> Rng {
         self.ledger(host).rng.fork()
     }
@@ -138,7 +140,8 @@ impl Work<'_> {
             }
             Request::Resolve(call) => call.answer(Ok(self.resolve(&call))),
             Request::CountReplies(call) => call.answer(Ok(self.count_replies(&call))),
-            // No simulated fault lies in a route that the inventory does not show.
+            // Every simulated routing fault shows in the inventory, so this call has
+            // nothing to add.
             Request::AskRoutes(call) => call.answer(Ok(vec![None; call.0.len()])),
             Request::ListFlows(call) => call.answer(Ok((0..netcheck_proto::limits::FLOWS.into())
                 .map(|flow: u16| 50_000 + flow)

@@ -12,14 +12,14 @@ use super::faults::What;
 use super::timing::{MILLISECOND, Moment};
 use super::traffic::{Leg, Packet, Path};
 
-/// What the agent's rate cap makes each probe cost.
+/// The time that each probe takes under the agent's rate cap.
 const SEND: Moment = 20;
-/// Probes that await an echo at once, and how long each may.
+/// The most probes that await an echo at once, and how long an unanswered one stays in that window.
 const WINDOW: usize = 32;
 const SLOT: Moment = 20 * MILLISECOND;
 /// Probes sent to one peer before the next has a turn.
 const STRIDE: u16 = 8;
-/// How long a batch that has had echoes waits for the rest, beyond twice its slowest.
+/// How long a batch that has had some echoes waits for the rest, beyond twice its slowest echo.
 const LINGER: Moment = 30 * MILLISECOND;
 
 /// How long IPoIB takes to look up the path to a new peer, and the packets that it keeps meanwhile.
@@ -120,7 +120,8 @@ impl Work<'_> {
         Some(now + rtt + dwell + Moment::from(world.dwell_us(host)))
     }
 
-    /// A probe leaves at once. An introduction teaches the sender, and a router is always known.
+    /// Whether the sender knows the next hop's link address, so that a probe leaves at once. A
+    /// router's is always known, and a peer's is learnt from its introduction.
     fn can_address(&self, path: &Path, now: Moment) -> bool {
         let (world, net, [host, peer]) = (self.world, path.net, path.hosts);
         let is_heard = |moment| world.is_link_open(net, peer, host, moment);

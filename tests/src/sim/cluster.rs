@@ -23,11 +23,11 @@ pub struct Cluster {
     pub misplaced: BTreeMap<usize, usize>,
     /// The hosts in the order of the job's node list; empty for rack by rack.
     pub order: Vec<usize>,
-    /// The number in each host's name; empty for its own.
+    /// The number in each host's name. If empty, each host is named by its index.
     pub name_numbers: Vec<usize>,
     /// The head host is Slurm's controller, and runs an agent.
     pub has_controller: bool,
-    /// Otherwise it is only on the first.
+    /// If false, the head host is only on the first network.
     pub head_is_on_all_networks: bool,
     /// The hosts whose agents lack CAP_NET_RAW.
     pub without_raw_sockets: BTreeSet<usize>,
@@ -46,10 +46,10 @@ pub struct Cluster {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum LastLeaf {
-    /// It has at least two hosts, like the others.
+    /// The last leaf has at least two hosts, like the others.
     Ordinary,
     OneHost,
-    /// The job has one of its hosts, and the topology lists the others too.
+    /// The job has one host of the last leaf, and the topology lists that leaf's other hosts too.
     OneInJob,
 }
 
@@ -57,9 +57,9 @@ pub enum LastLeaf {
 pub struct Net {
     pub medium: Medium,
     pub subnets: Subnets,
-    /// The network whose cables and switches it uses: itself, unless it rides on the first.
+    /// The network whose cables and switches this one uses: itself, unless it rides on the first.
     pub fabric: usize,
-    /// The hosts below this number have it.
+    /// The hosts below this number are on the network.
     pub hosts: usize,
     pub mtu: u16,
 }
@@ -125,7 +125,7 @@ impl Cluster {
         self.ordinary_leaves() + self.hosts - self.ordinary_hosts()
     }
 
-    /// All but one that is meant to be alone under its leaf.
+    /// The number of hosts, less any that is meant to be alone under its leaf.
     fn ordinary_hosts(&self) -> usize {
         self.hosts - usize::from(self.last_leaf != LastLeaf::Ordinary)
     }
@@ -185,7 +185,7 @@ impl Cluster {
         }
     }
 
-    /// No router lies between the two.
+    /// Whether no router lies between hosts `a` and `b`.
     pub fn shares_link(&self, net: usize, a: usize, b: usize) -> bool {
         match self.nets[net].subnets {
             Subnets::PerRack => self.leaf(a) == self.leaf(b),

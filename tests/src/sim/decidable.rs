@@ -1,4 +1,5 @@
-//! Where no evidence could name the cause. These rules see the cluster and its faults, never a report.
+//! Rules for when no evidence could name a fault's cause. They see the cluster and its faults,
+//! never a report.
 
 use netcheck_check::job::ALL_PAIRS_NODES;
 
@@ -10,7 +11,7 @@ use super::world::World;
 impl World {
     /// The first rule by which one of the faults cannot be decided.
     pub fn undecidable(&self) -> Option<&'static str> {
-        // A fault that comes to stay hides as much as one that was always there.
+        // A fault that starts during the check and stays hides as much as a steady one.
         let world = self.steadied(|fault| matches!(fault.timing(), Some(Timing::Starts { .. })));
         world.faults.iter().find_map(|fault| world.doubt(fault))
     }
@@ -27,7 +28,7 @@ impl World {
         };
         let sound = (0..hosts).filter(|host| self.is_sound(*host, net) && !is_cut_from_it(host));
         let sound: Vec<usize> = sound.collect();
-        // The controller is no node's like, so it can only witness traffic.
+        // The controller is in no node's hardware class, so it can only witness traffic.
         let controller_helps = spoils_traffic(fault) && self.controller_sees(fault);
         let is_about_a_pair = matches!(fault.place, Place::Pair(..))
             || matches!(fault.what, What::WrongNeighbour { .. });
@@ -52,13 +53,14 @@ impl World {
         }
     }
 
-    /// The controller takes no part in the RDMA probe.
+    /// Whether the controller can witness the fault. It takes no part in the RDMA probe.
     fn controller_sees(&self, fault: &Fault) -> bool {
         self.cluster.has_witness_above_the_leaves(fault.net.unwrap_or(0))
             && !matches!(fault.what, What::RdmaBlocked | What::RdmaLoss { .. })
     }
 
-    /// It shows only against like nodes, and too few are sound.
+    /// Whether the fault shows only by comparison within a hardware class, and fewer than two nodes
+    /// of that class are sound.
     fn lacks_class_peers(&self, fault: &Fault, sound: &[usize]) -> bool {
         use What::*;
         let is_a_difference = matches!(
@@ -160,7 +162,7 @@ impl World {
         !self.faults_of(host).any(|fault| self.touches(fault, net))
     }
 
-    /// Nor has its uplink, and the coordinator can reach it.
+    /// Whether the host, its port and its uplink have no fault, and the coordinator can reach it.
     fn is_sound(&self, host: usize, net: usize) -> bool {
         !self.faults.iter().any(|fault| {
             fault.hosts(&self.cluster).contains(&host)
@@ -168,7 +170,8 @@ impl World {
         })
     }
 
-    /// It severs the network that names point to, and no other leads to its hosts from a peer on their link.
+    /// Whether the fault cuts its hosts off the network that names point to, and no peer on their
+    /// link can reach them over another network.
     pub fn is_out_of_reach(&self, fault: &Fault) -> bool {
         let (cluster, hosts) = (&self.cluster, fault.hosts(&self.cluster));
         let leads_there = |net: usize| {
@@ -185,7 +188,7 @@ impl World {
             && !(cluster.carries_broadcasts() && (1..cluster.nets.len()).any(leads_there))
     }
 
-    /// `cover` takes away the agent, or the path, by which `fault` would show.
+    /// Whether `cover` takes away the agent, or the path, by which `fault` would show.
     fn hides(&self, cover: &Fault, fault: &Fault) -> bool {
         let covered = cover.hosts(&self.cluster);
         let ends = match (fault.place, fault.what) {
@@ -203,7 +206,8 @@ impl World {
         is_silenced && inside.contains(&true) || is_cut && inside[0] != inside[1]
     }
 
-    /// All pairs would be too many, or would take over half of some neighbour table's room.
+    /// Whether the check samples pairs: all would be too many, or would take over half of some
+    /// neighbour table's room.
     fn is_sampled(&self) -> bool {
         let is_short =
             |host| self.cluster.neighbours(host) > self.neighbour_table(host).room() as usize / 2;
@@ -211,7 +215,7 @@ impl World {
     }
 }
 
-/// It shows in the traffic alone, and not in what the host says of itself.
+/// Whether the fault shows in the traffic alone, and not in the host's inventory.
 fn spoils_traffic(fault: &Fault) -> bool {
     use What::*;
     matches!(

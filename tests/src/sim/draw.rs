@@ -44,8 +44,8 @@ impl World {
         }
     }
 
-    /// Only one host can be checked behind a bad uplink, and the topology gives it false leaf-mates.
-    /// No evidence could differ from that of a bad port.
+    /// Whether only one host can be checked behind a bad uplink, and the topology gives it false
+    /// leaf-mates. The evidence would then be exactly that of a bad port.
     fn disguises_an_uplink(&self) -> bool {
         let cluster = &self.cluster;
         self.faults.iter().any(|fault| {
@@ -138,7 +138,8 @@ impl Cluster {
         }
     }
 
-    /// A host that is alone under its leaf is never given leaf-mates: its uplink would pass for its port.
+    /// Lists some hosts under a wrong leaf. A host that is alone under its leaf is never given
+    /// leaf-mates, because a fault of its uplink would then look like one of its port.
     fn misplace_hosts(&mut self, rng: &mut Rng) {
         for _ in 0..rng.usize(1..=(self.hosts / 6).clamp(1, 3)) {
             let (host, listed) = (rng.usize(..self.hosts), rng.usize(..self.leaves()));
@@ -242,7 +243,7 @@ impl Fault {
         if is_other { pick(&others, rng) } else { pick(&in_traffic, rng) }
     }
 
-    /// The cluster has the part that would be broken.
+    /// Whether the cluster has the part that this fault would break.
     fn fits(&self, cluster: &Cluster) -> bool {
         use What::*;
         let (id, host) = (self.net.unwrap_or(0), self.host().unwrap_or(0));
@@ -254,7 +255,7 @@ impl Fault {
             _ if matches!(self.place, Place::Uplink(_)) => has_uplinks,
             RdmaDown | RdmaSlower | RdmaPartition | RdmaErrors => is_infiniband,
             MissingAdapter | NarrowPcie | OtherFirmware => cluster.is_gpu_node(host),
-            // Hosts there never hear each other's requests.
+            // These faults need hosts to hear each other's ARP requests, and here they do not.
             StormControl { .. } | DuplicateAddress | ArpFlux
                 if cluster.site.arp != Arp::Plain || net.subnets == Subnets::PerHost =>
             {

@@ -16,7 +16,7 @@ pub struct Fault {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Place {
     Host(usize),
-    /// That of a leaf.
+    /// The uplink of this leaf.
     Uplink(usize),
     Pair(usize, usize),
     EveryPort,
@@ -36,13 +36,13 @@ pub enum What {
         inbound: bool,
         outbound: bool,
     },
-    /// Below 3%.
+    /// Loss below 3%.
     SlightLoss {
         per_mille: u32,
         inbound: bool,
         outbound: bool,
     },
-    /// In each direction, in runs of `burst` packets on average.
+    /// Loss in each direction, in runs of `burst` packets on average.
     BurstyLoss {
         per_mille: u32,
         burst: u32,
@@ -99,16 +99,16 @@ pub enum What {
     RdmaSlower,
     RdmaPartition,
     RdmaErrors,
-    /// These two spare IP.
+    /// This fault and `RdmaLoss` leave IP traffic alone.
     RdmaBlocked,
     RdmaLoss {
         percent: u32,
     },
-    /// It carries this much of what it should. Only a check that measures bandwidth is given it.
+    /// The link carries this share of its rate. Used only with a check that measures bandwidth.
     Throttled {
         percent: u32,
     },
-    /// These three are of a GPU node's adapters.
+    /// This fault and the next two are in a GPU node's adapters.
     MissingAdapter,
     NarrowPcie,
     OtherFirmware,
@@ -119,7 +119,7 @@ pub enum What {
 pub enum Harm {
     Unplugged,
     BlackHole,
-    /// In each direction.
+    /// Loss in each direction.
     Loss {
         percent: u32,
     },
@@ -130,7 +130,7 @@ impl Fault {
         if let Place::Host(host) = self.place { Some(host) } else { None }
     }
 
-    /// The hosts that it lies in or cuts off.
+    /// The hosts that the fault lies in or cuts off.
     pub fn hosts(&self, cluster: &Cluster) -> std::ops::Range<usize> {
         match self.place {
             Place::Host(host) => host..host + 1,
@@ -139,7 +139,7 @@ impl Fault {
         }
     }
 
-    /// `None` if it holds still.
+    /// When the fault comes and goes. `None` for a steady fault.
     pub fn timing(&self) -> Option<Timing> {
         match self.what {
             What::Unsteady { timing, .. } => Some(timing),
@@ -163,7 +163,7 @@ impl Fault {
         Self { what, ..*self }
     }
 
-    /// What it loses by chance while it is there, inbound and outbound.
+    /// The fault's random loss while it is active, inbound and outbound.
     pub fn loss_per_mille(&self) -> [u32; 2] {
         let (per_mille, directions) = match self.at_worst().what {
             What::Loss { percent, inbound, outbound } => (10 * percent, [inbound, outbound]),
@@ -174,7 +174,7 @@ impl Fault {
         directions.map(|loses| if loses { per_mille } else { 0 })
     }
 
-    /// Nothing at all passes its place, ever.
+    /// Whether the fault stops all traffic through its place, all the time.
     pub fn severs(&self) -> bool {
         use What::*;
         matches!(
@@ -183,7 +183,7 @@ impl Fault {
         )
     }
 
-    /// Its kind and the sort of place, without the particulars.
+    /// The fault's kind and its sort of place, without the particulars.
     pub fn label(&self) -> String {
         let (adjective, what) = match self.what {
             What::Unsteady { harm, .. } => ("Unsteady", format!("{harm:?}")),
@@ -197,7 +197,7 @@ impl Fault {
         format!("{adjective}{}{place}", what.split(' ').next().unwrap_or_default())
     }
 
-    /// All of it, in the names that a report uses.
+    /// The fault in full, with the names that a report uses.
     pub fn describe(&self, cluster: &Cluster) -> String {
         let what = match (self.what, self.timing()) {
             (What::Unsteady { harm, timing }, _) => format!("{harm:?} {timing:?}"),

@@ -19,7 +19,7 @@ pub struct Figures {
     undecidable: BTreeMap<&'static str, Score>,
     two_percent_loss: Score,
     due_drains: Score,
-    /// Faults in decidable clusters that were too slight to ask for, and went unreported.
+    /// Faults in decidable clusters that went unreported, but were too slight to require a finding.
     excused: usize,
     wrongly_drained: usize,
     largest: usize,
@@ -69,8 +69,8 @@ impl Figures {
             && self.wrongly_drained == 0
     }
 
-    /// The same for a few clusters, among which one miss is over a percent: the misses may exceed
-    /// what the targets allow by two standard errors. No false alarm or wrong drain may.
+    /// Like [`Self::meet_targets`], for a sample so small that one miss is over a percent. Misses
+    /// may exceed the targets by two standard errors, but no false alarm or wrong drain is allowed.
     pub fn fit_targets(&self) -> bool {
         let fits = |score: Score, percent: f64| {
             let allowed = score.all as f64 * (1.0 - percent / 100.0);
@@ -83,7 +83,7 @@ impl Figures {
     }
 }
 
-/// Steady, in one direction, on a port.
+/// Whether the fault is a steady 2% loss in one direction on a port.
 fn is_two_percent_loss(fault: &Fault) -> bool {
     fault.host().is_some() && matches!(fault.loss_per_mille(), [20, 0] | [0, 20])
 }

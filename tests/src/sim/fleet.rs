@@ -34,7 +34,7 @@ struct Connection {
     agents: Rc<Agents>,
     host: usize,
     holder: Holder,
-    /// From the coordinator through any relay to the agent, each with its flow.
+    /// The hops from the coordinator through any relay to the agent, each with its flow.
     hops: Vec<(Path, u64)>,
     has_timed_out: Cell<bool>,
 }
@@ -114,7 +114,7 @@ impl Connection {
         Err(CallError::Silent)
     }
 
-    /// When a message arrives. After each timeout QUIC sends two packets, and doubles the next.
+    /// When a message arrives. After each timeout QUIC sends two packets, and doubles the timeout.
     fn deliver(&self, leg: Leg, sent: Moment, timeout: Moment) -> Option<Moment> {
         let mut rng = self.agents.rng(self.host);
         let delays = (0..).map(|timeouts| timeout * ((1 << timeouts) - 1));

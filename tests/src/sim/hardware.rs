@@ -15,7 +15,8 @@ const BMC_LINK: u32 = 62;
 const ROCE_DEVICE: &str = "irdma0";
 
 impl World {
-    /// Nothing gets through either, and neither has a name that gives it away.
+    /// A tunnel and a link to the BMC. Neither reaches a peer, and their names do not
+    /// give them away.
     pub(super) fn side_interfaces(&self, host: usize) -> impl Iterator<Item = Interface> {
         let (site, [high, low]) = (self.cluster.site, (host as u16 + 1).to_be_bytes());
         let present = [(TUNNEL, site.has_tunnels && host % 8 != 7), (BMC_LINK, site.has_bmc_links)];

@@ -138,7 +138,7 @@ impl World {
             mtu: if port_suffers(What::MtuSetting) { 1400 } else { own.mtu.into() },
             up: true,
             carrier: self.has_carrier(host, net, now),
-            // Old changes are no fault.
+            // Every host starts with some past carrier changes, which are no fault.
             carrier_changes: 1 + 2 * (host as u32 % 3) + self.carrier_changes(host, net, now),
             speed_mbit: Some(if is_slower { 50_000 } else { 100_000 }),
             lower: (own.medium == Medium::Vlan).then(|| cluster.index(own.fabric)),
@@ -152,7 +152,7 @@ impl World {
         let suffers = |what| self.suffers_on(host, net, what);
         let (state, physical) =
             if interface.carrier { ("ACTIVE", "LinkUp") } else { ("DOWN", "Polling") };
-        // Old errors are no fault.
+        // Hosts start with some past errors, which are no fault.
         let errors = host as u64 % 5 + if suffers(What::RdmaErrors) { 9 * readings } else { 0 };
         RdmaPort {
             device: format!("mlx5_{net}"),

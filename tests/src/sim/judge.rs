@@ -13,7 +13,7 @@ use super::world::World;
 
 /// Loss in one direction below which a node is healthy.
 const FAILING_LOSS_PER_MILLE: u32 = 30;
-/// Loss far enough above that for the lower end of an estimate to show it.
+/// Loss far enough above the failing level for the lower end of an estimate to show it.
 const DRAINING_LOSS_PERCENT: u32 = 6;
 
 #[derive(Debug)]
@@ -26,7 +26,7 @@ pub struct Judgement {
     pub excused: Vec<Fault>,
     /// The indexes of the findings above `info` that name no fault exactly, or that repeat another.
     pub extra: Vec<usize>,
-    /// The indexes of those that blame only healthy parts.
+    /// The indexes of the findings above `info` that blame only healthy parts.
     pub misplaced: Vec<usize>,
     /// Nothing is wrong, and the verdict is not `pass`.
     pub is_false_alarm: bool,
@@ -45,7 +45,8 @@ impl Judgement {
         let findings =
             || (0..).zip(&report.findings).filter(|(_, it)| it.severity > Severity::Info);
         let mut open: Vec<&Truth> = truths.iter().collect();
-        // The narrowest first, or a rack's finding would be taken to cover a bad port in it too.
+        // Match the narrowest findings first, or a rack's finding would be taken to cover a bad
+        // port in that rack too.
         let mut extra: Vec<_> = findings().collect();
         extra.sort_by_key(|(_, finding)| finding.nodes.len());
         extra.retain(|(_, finding)| !settles(finding, &mut open));
@@ -91,7 +92,7 @@ impl Judgement {
         !self.wrongly_drained.is_empty() || self.undecidable.is_none() && !self.is_exact()
     }
 
-    /// It is a failure, or falls short in one of the figures that have no target.
+    /// Whether the trial failed, or falls short in one of the figures that have no target.
     pub fn is_flawed(&self) -> bool {
         self.is_failure() || !self.misplaced.is_empty() || self.due_drain == Some(false)
     }
@@ -109,7 +110,8 @@ fn settles(finding: &Finding, open: &mut Vec<&Truth>) -> bool {
     is_exact
 }
 
-/// Takes out a fault that was only glimpsed, if the finding comes as near to it as can be asked.
+/// Takes a fault that was only glimpsed out of `open`, if the finding narrows it down to a pair or
+/// to candidates.
 fn narrows_down(finding: &Finding, open: &mut Vec<&Truth>) -> bool {
     let is_near =
         |it: &&Truth| it.visibility == Visibility::Glimpsed && it.is_narrowed_down_by(finding);

@@ -1,7 +1,8 @@
 //! A seeded, simulated network for the real planner and diagnosis to run against.
 //!
 //! ```text
-//! seed -> cluster + faults -> world -> traffic -> agents -> fleet -> check -> report -> judge -> figures
+//! seed -> cluster + faults -> world -> traffic -> agents -> fleet
+//!      -> check -> report -> judge -> figures
 //! ```
 
 mod addresses;

@@ -11,12 +11,12 @@ use super::site::Arp;
 use super::timing::{MILLISECOND, Moment, SECOND};
 use super::traffic::{Leg, Packet, Path};
 
-/// When Linux sends a SYN, and data, for as long as neither is answered.
+/// When Linux sends and resends an unanswered SYN, and unanswered data.
 pub const SYN_TIMES: [Moment; 8] = doubling(SECOND);
 const DATA_TIMES: [Moment; 8] = doubling(200 * MILLISECOND);
 /// The time between the frames of a burst.
 const FRAME_GAP: Moment = 5;
-/// Once all have answered a burst, a second claimant of an address gets this long.
+/// Once all targets have answered a burst, how long to wait for a second MAC to claim an address.
 const ARP_LINGER: Moment = MILLISECOND;
 
 impl Work<'_> {
@@ -87,7 +87,8 @@ impl Work<'_> {
         macs
     }
 
-    /// Only the control's target counts the frames, and a limit passes ten allowances a second.
+    /// Only the target of the unicast control counts the frames. A storm limit passes ten times its
+    /// burst allowance each second.
     pub fn broadcast(&mut self, call: &Broadcast) -> Result<Broadcasted, Refusal> {
         let (world, host, target) = (self.world, self.host, call.control.ip());
         let net = self.network_of(&call.source)?;
@@ -167,7 +168,8 @@ impl Work<'_> {
         }
     }
 
-    /// How soon a packet is answered that is sent at each of `times` after `start`, if before `limit`.
+    /// Sends a packet at each of `times` after `start`, and returns how soon the first answer
+    /// comes, if that is before `limit`.
     pub fn first_answer(
         &mut self,
         path: &Path,

@@ -70,14 +70,15 @@ fn reordering_or_renaming_nodes_never_changes_a_cause() {
     }
 }
 
-/// A small cluster whose faults are steady, and too plain for chance to decide how they are reported.
+/// A small cluster whose faults are steady, and so clear that chance cannot change their report.
 fn with_plain_faults(seed: u64, faults: usize, rng: &mut Rng) -> World {
     let mut world = World { faults: Vec::new(), ..World::draw(seed, Sizes::Small) };
     let can_be_sought = world.cluster.carries_broadcasts();
     let is_plain = |fault: &Fault| match fault.what {
         What::Loss { percent, .. } => percent >= 10,
         What::SlightLoss { .. } | What::BurstyLoss { .. } => false,
-        // It takes some control connections by their hash, and only a search finds another way.
+        // A dead member drops the control connections that hash onto it, and only a broadcast
+        // search finds another path to those hosts.
         What::DeadLagMember { .. } => can_be_sought,
         _ => fault.timing().is_none(),
     };

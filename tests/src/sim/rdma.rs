@@ -11,7 +11,7 @@ use super::world::World;
 /// What a sound port carries, and each host's share of a sound uplink.
 const PORT_MBIT: f64 = 97_000.0;
 const UPLINK_SHARE: f64 = 0.6;
-/// A reliable connection sends a packet this often.
+/// How many times a reliable connection tries to send a packet.
 const TRIES: usize = 7;
 
 /// What an agent remembers of RDMA.
@@ -176,7 +176,8 @@ impl Work<'_> {
         Written::Lost
     }
 
-    /// Whoever leaves a leaf is taken to do so along with all its sound mates, as in the rounds that fill uplinks.
+    /// A transfer between leaves is taken to share the uplink with all the sound hosts of its leaf,
+    /// as in the rounds that fill uplinks.
     fn fill(&mut self, net: usize, peer: usize, millis: u32) -> Throughput {
         let cluster = &self.world.cluster;
         let leaves = [self.host, peer].map(|host| cluster.leaf(host));

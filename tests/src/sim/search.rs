@@ -17,7 +17,7 @@ const PING_REPEATS: Moment = 8;
 const AGENT_GRACE: Moment = 300 * MILLISECOND;
 /// When the kernel asks for a link address that it lacks.
 const RESOLUTION_TIMES: [Moment; 3] = [0, SECOND, 2 * SECOND];
-/// After the first sighting, how long the others get.
+/// After the first answer to a "where is" query, how long to wait for others.
 const LOCATE_LINGER: Moment = 30 * MILLISECOND;
 
 impl Work<'_> {
@@ -125,7 +125,7 @@ impl Work<'_> {
         sightings
     }
 
-    /// How soon a question is answered that is put on one flow at each of `times`.
+    /// Sends a request on one flow at each of `times`, and returns how soon the first answer comes.
     fn ask(
         &mut self,
         path: &Path,

@@ -10,13 +10,14 @@ pub const ADAPTERS: usize = 4;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Site {
-    /// The hosts below this number are GPU nodes, and the rest another model. With `None`, no host names its product.
+    /// The hosts below this number are GPU nodes, and the rest another model. With `None`, no host
+    /// names its product.
     pub gpu_nodes: Option<usize>,
     /// The other model has other names for its interfaces.
     pub has_other_names: bool,
     /// Each GPU node has an RDMA port with no cable, and the others an active one on Ethernet.
     pub has_spare_ports: bool,
-    /// On seven hosts in eight.
+    /// Seven hosts in eight have a tunnel interface.
     pub has_tunnels: bool,
     pub has_bmc_links: bool,
     pub arp: Arp,
@@ -44,7 +45,7 @@ impl Cluster {
         let has_shared_rails = self.nets.iter().any(|net| net.subnets == Subnets::Shared);
         self.site = Site {
             gpu_nodes: has_products.then_some(gpu_nodes),
-            // Rails of two models are matched only by name, or else not at all.
+            // Rails in one subnet are matched between two models only by their names.
             has_other_names: has_products && !has_shared_rails && one_in(3, rng),
             has_spare_ports: has_products && one_in(3, rng),
             has_tunnels: one_in(6, rng),
@@ -70,13 +71,13 @@ impl Cluster {
         self.site.gpu_nodes.is_some_and(|nodes| host < nodes)
     }
 
-    /// The hosts of the same model, itself included.
+    /// The hardware class of `host`: the hosts of the same model, itself included.
     pub fn class_of(&self, host: usize) -> std::ops::Range<usize> {
         let gpu_nodes = self.site.gpu_nodes.unwrap_or(0);
         if host < gpu_nodes { 0..gpu_nodes } else { gpu_nodes..self.hosts }
     }
 
-    /// Enough to ask where a host is.
+    /// Whether enough broadcasts pass for a "where is" query.
     pub fn carries_broadcasts(&self) -> bool {
         self.site.arp != Arp::Proxied
     }

@@ -1,4 +1,4 @@
-//! When a fault that does not hold still is there.
+//! When an unsteady fault is active.
 
 use std::fmt;
 
@@ -19,14 +19,14 @@ pub enum Timing {
 }
 
 impl Timing {
-    /// Most of its first changes fall within `span` of the check's start.
+    /// Draws a timing. Most first change within `span` of the check's start.
     pub fn draw(span: Moment, rng: &mut Rng) -> Self {
         let at = rng.i64(0..span);
         let lasts = rng.i64(100..=600) * MILLISECOND;
         match rng.u32(..16) {
             0..4 => Self::Starts { at },
             4..6 => Self::Stops { at },
-            // A fault that is met prolongs the check.
+            // A check that meets a fault runs longer, so it can see the fault stop after `span`.
             6..8 => Self::Stops { at: rng.i64(span..span + 2 * SECOND) },
             8..12 => Self::Once { at, lasts },
             12 => Self::Once { at: -rng.i64(0..lasts * 3 / 2), lasts },
@@ -55,7 +55,7 @@ impl Timing {
         self.changes(now) % 2 == 1
     }
 
-    /// The check can see it for less than a second.
+    /// Whether the check can see the fault for less than a second.
     pub fn is_brief(self) -> bool {
         match self {
             Self::Stops { at } => at <= SECOND,

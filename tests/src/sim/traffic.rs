@@ -1,4 +1,4 @@
-//! Carries each packet through the world as it is at that moment, and counts what the faults destroy.
+//! Carries each packet through the world as it is at that moment, and counts what faults destroy.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -10,9 +10,9 @@ use super::faults::What;
 use super::timing::{MILLISECOND, Moment};
 use super::world::{Route, World};
 
-/// The share of packets that a healthy path loses, each way.
+/// The share of packets that a healthy path loses, in each direction.
 const BACKGROUND_LOSS: f64 = 0.0001;
-/// After this long without a packet, a link's state says nothing of the next.
+/// After this long without a packet, a link forgets whether it was in a burst of loss.
 const BURST_MEMORY: Moment = 5 * MILLISECOND;
 
 pub struct Traffic {
@@ -25,7 +25,7 @@ pub struct Traffic {
 #[derive(Clone, Debug, Default)]
 pub struct Damage {
     pub packets: usize,
-    /// The hosts that they were between, the lower first.
+    /// The pairs of hosts that lost those packets, the lower host first.
     pub pairs: BTreeSet<[usize; 2]>,
 }
 
@@ -53,10 +53,11 @@ pub enum Leg {
 
 #[derive(Clone, Copy)]
 pub struct Packet {
-    /// Those of one flow all take the same LAG members.
+    /// Packets of one flow all take the same LAG members.
     pub flow: u64,
     pub size: u16,
-    /// Its loss can show in a reply. Control traffic and searches only repeat until they get through.
+    /// The packet's loss can show in an agent's reply. Control traffic and searches just repeat
+    /// until they get through.
     pub is_test: bool,
 }
 
@@ -155,7 +156,7 @@ impl Traffic {
 }
 
 impl World {
-    /// The path of IP packets, if `host` has a route. Without a source it uses the address of the moment.
+    /// The path of IP packets, if `host` has a route. The source defaults to its address at `now`.
     pub fn path(
         &self,
         host: usize,

@@ -19,18 +19,19 @@ pub struct Trial {
     pub world: Arc<World>,
     pub report: Report,
     pub judgement: Judgement,
-    /// These two have an entry for each fault.
+    /// This field and `damages` have an entry for each fault.
     visibilities: Vec<Visibility>,
     damages: Vec<Damage>,
 }
 
 impl Trial {
-    /// Draws a cluster and its faults from `seed`, checks it on a clock that jumps, and judges the report.
+    /// Draws a cluster and its faults from `seed`, checks it in simulated time, and
+    /// judges the report.
     pub fn run(seed: u64, sizes: Sizes) -> Self {
         Self::of(World::draw(seed, sizes), seed)
     }
 
-    /// The same for a given cluster and faults.
+    /// Like [`Self::run`], for a given cluster and faults.
     pub fn of(world: World, seed: u64) -> Self {
         let world = Arc::new(world);
         let mut job = world.cluster.job();

@@ -1,4 +1,4 @@
-//! The finding that a fault calls for, and whether a given finding is that or at least points there.
+//! The finding that a fault calls for, and whether a given finding matches it or points to it.
 
 use std::collections::BTreeSet;
 
@@ -26,7 +26,8 @@ impl<'a> Truth<'a> {
         let cluster = &world.cluster;
         let all = 0..cluster.nets.len();
         let mut nets: Vec<_> = match (fault.what, fault.net) {
-            // It covers every network, and may name one only if it is the host's only one.
+            // A firewall covers every network, so its finding may name one only if the
+            // host has no other.
             (What::Firewall | What::ProbePortFiltered, _) => {
                 let is_only =
                     all.filter(|net| cluster.has(fault.hosts(cluster).start, *net)).count() == 1;
@@ -39,7 +40,8 @@ impl<'a> Truth<'a> {
             (_, None) => vec![None],
         };
         let mut kinds = kinds(fault.what);
-        // Where it changed before its host was first asked, all that shows is a name that leads to the old one.
+        // If the address changed before its host was first asked, all that shows is a name that
+        // resolves to the old address.
         if matches!(fault.what, What::AddressChange { .. }) && visibility == Visibility::Glimpsed {
             kinds.push(Kind::NameResolution);
             nets.push(None);
@@ -140,7 +142,7 @@ impl<'a> Truth<'a> {
         }
     }
 
-    /// Traffic among these hosts passes the fault.
+    /// Whether traffic among these hosts crosses the fault.
     fn lies_between(&self, ends: &[usize]) -> bool {
         let hosts = self.fault.hosts(&self.world.cluster);
         match self.fault.place {

@@ -1,4 +1,4 @@
-//! How much of a fault a check could have seen, by the simulator's own counts and never by the report.
+//! How much of a fault a check could have seen, by the simulator's counts and never by the report.
 
 use std::collections::BTreeSet;
 
@@ -8,7 +8,8 @@ use super::timing::Moment;
 use super::traffic::Damage;
 use super::world::World;
 
-/// Both directions together. The warning line is 1%, and the lower end of an estimate must pass it.
+/// Loss that must be found, both directions together. The warning line is 1%, and the lower end of
+/// an estimate must pass it.
 const CLEAR_LOSS_PER_MILLE: u32 = 20;
 /// Bursty loss must be found if a retest of this many round trips can expect this many bursts.
 const ROUND_TRIPS: u32 = 240;
@@ -19,16 +20,16 @@ const CLEAR_PAIRS: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Visibility {
-    /// It must be named.
+    /// The fault must be named.
     Clear,
-    /// It may go unreported, but a finding about it must be exact.
+    /// The fault may go unreported, but a finding about it must be exact.
     Faint,
-    /// It may go unreported, or be narrowed down only to a pair or to candidates.
+    /// The fault may go unreported, or be narrowed down only to a pair or to candidates.
     Glimpsed,
 }
 
 impl Visibility {
-    /// That of the world's fault of this number, in a check that has just ended.
+    /// The visibility of the world's fault `number`, in a check that has just ended.
     pub fn of(number: usize, agents: &Agents) -> Self {
         let (world, fault) = (&agents.world, &agents.world.faults[number]);
         let Some(timing) = fault.timing() else {
@@ -37,7 +38,8 @@ impl Visibility {
         let inventories =
             fault.hosts(&world.cluster).map(|host| agents.ledger(host).first_inventory);
         let first: Moment = inventories.flatten().min().unwrap_or(agents.now());
-        // Few probes are sent to a port that was dead when its host was first asked, or that kept it silent.
+        // A port that was dead when its host was first asked, or that kept the host silent, gets
+        // few probes. It must be named however few were lost.
         let is_known_dead = timing.is_on(first)
             && match fault.what {
                 What::Unsteady { harm: Harm::Unplugged, .. } => true,
@@ -67,14 +69,14 @@ impl Fault {
 }
 
 impl World {
-    /// The lost packets are enough, and no smaller part lies on all of their paths.
+    /// Whether enough packets were lost to place the fault: no smaller part is on all their paths.
     fn is_placed_by(&self, fault: &Fault, damage: &Damage) -> bool {
         let (cluster, hosts) = (&self.cluster, fault.hosts(&self.cluster));
         let (inside, outside): (BTreeSet<usize>, BTreeSet<usize>) =
             damage.pairs.iter().flatten().partition(|host| hosts.contains(host));
         let needed_inside = match fault.place {
             Place::Uplink(leaf) if cluster.is_listed_truly(leaf) => hosts.len().min(2),
-            // Only their losses tell which hosts are behind it.
+            // Without a true topology, only its own losses show that a host is behind the fault.
             _ => hosts.len(),
         };
         let all_pairs = hosts.len() * (cluster.nets[fault.net.unwrap_or(0)].hosts - hosts.len());

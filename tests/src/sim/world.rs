@@ -17,7 +17,8 @@ pub struct World {
 #[derive(Clone)]
 pub struct Route {
     pub delay_us: u32,
-    /// The faults that take only some packets: each one's number, and whether the way leaves its place.
+    /// The faults that drop only some packets: each one's number, and whether this direction is
+    /// outbound from the fault's place.
     pub hazards: Vec<(usize, bool)>,
     mtu: u16,
     /// For each LAG with a dead member, its width and what seeds its hash.
@@ -25,7 +26,7 @@ pub struct Route {
 }
 
 impl Route {
-    /// Such a packet fits, and hashes onto no dead LAG member.
+    /// Whether a packet of this flow and size fits the MTU, and hashes onto no dead LAG member.
     pub fn admits(&self, flow: u64, size: u16) -> bool {
         size <= self.mtu
             && self.lags.iter().all(|(width, salt)| Rng::with_seed(salt ^ flow).u64(..*width) != 0)
@@ -121,13 +122,13 @@ impl World {
             .is_some_and(|route| !route.hazards.iter().any(|(fault, _)| cuts(&self.faults[*fault])))
     }
 
-    /// The way of an IP packet, which needs a route and the right neighbour entry.
+    /// The route of an IP packet, which needs a routing entry and the right neighbour entry.
     pub fn route(&self, net: usize, from: usize, to: usize) -> Option<Route> {
         let is_misdirected = self.suffers_on(from, net, What::WrongNeighbour { peer: to });
         self.wire(net, from, to).filter(|_| self.has_route(net, from, to) && !is_misdirected)
     }
 
-    /// The way of a frame that no router forwards.
+    /// The route of a frame that no router forwards.
     pub fn link_route(&self, net: usize, from: usize, to: usize) -> Option<Route> {
         self.wire(net, from, to).filter(|_| self.cluster.shares_link(net, from, to))
     }
@@ -157,7 +158,7 @@ impl World {
                 _ if leaving == entering => {}
                 _ if fault.severs() => return None,
                 What::OneWay if leaving => return None,
-                // The other addresses on the cable stay.
+                // An address change leaves the other networks on the same cable alone.
                 What::AddressChange { .. } if fault.net != Some(net) => {}
                 _ if fault.timing().is_some()
                     || fault.loss_per_mille()[usize::from(leaving)] > 0 =>

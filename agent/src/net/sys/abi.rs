@@ -10,7 +10,9 @@ pub type Opaque = *mut c_void;
 macro_rules! header {
     (
         $(const $constant:ident = $value:expr;)*
-        $(struct $name:ident = $c:literal $whole:literal { $($field:ident $(@ $path:literal)?: $type:ty,)* })*
+        $(struct $name:ident = $c:literal $whole:literal {
+            $($field:ident $(@ $path:literal)?: $type:ty,)*
+        })*
     ) => {
         $(pub const $constant: u32 = $value;)*
         $(
@@ -30,11 +32,16 @@ macro_rules! header {
         fn assertions() -> Vec<String> {
             let mut all = vec![$(format!("IBV_{} == {}", stringify!($constant), $constant)),*];
             $(
-                all.extend($whole.then(|| format!("sizeof(struct {}) == {}", $c, size_of::<$name>())));
+                all.extend(
+                    $whole.then(|| format!("sizeof(struct {}) == {}", $c, size_of::<$name>()))
+                );
                 $(
                     let path = [$($path,)? stringify!($field)][0];
                     let offset = std::mem::offset_of!($name, $field);
-                    all.extend((!path.starts_with('_')).then(|| format!("offsetof(struct {}, {path}) == {offset}", $c)));
+                    all.extend(
+                        (!path.starts_with('_'))
+                            .then(|| format!("offsetof(struct {}, {path}) == {offset}", $c))
+                    );
                 )*
             )*
             all
@@ -80,8 +87,10 @@ header! {
         poll_cq @ "ops.poll_cq": Option<unsafe extern "C" fn(Opaque, c_int, *mut Wc) -> c_int>,
         req_notify_cq @ "ops.req_notify_cq": Option<unsafe extern "C" fn(Opaque, c_int) -> c_int>,
         _between: [usize; 12],
-        post_send @ "ops.post_send": Option<unsafe extern "C" fn(*mut Qp, *mut SendWr, *mut *mut SendWr) -> c_int>,
-        post_recv @ "ops.post_recv": Option<unsafe extern "C" fn(*mut Qp, *mut RecvWr, *mut *mut RecvWr) -> c_int>,
+        post_send @ "ops.post_send":
+            Option<unsafe extern "C" fn(*mut Qp, *mut SendWr, *mut *mut SendWr) -> c_int>,
+        post_recv @ "ops.post_recv":
+            Option<unsafe extern "C" fn(*mut Qp, *mut RecvWr, *mut *mut RecvWr) -> c_int>,
     }
     struct Channel = "ibv_comp_channel" false {
         context: Opaque,
@@ -206,10 +215,14 @@ macro_rules! functions {
         }
 
         fn load() -> Result<Library, libloading::Error> {
-            // SAFETY: this is the system's own library, which stays loaded, and the types are its header's.
+            // SAFETY: this is the system's own library, which stays loaded, and the types are those
+            // of its header.
             unsafe {
                 let loaded = libloading::Library::new("libibverbs.so.1")?;
-                Ok(Library { $($name: *loaded.get(concat!("ibv_", stringify!($name)))?,)* _loaded: loaded })
+                Ok(Library {
+                    $($name: *loaded.get(concat!("ibv_", stringify!($name)))?,)*
+                    _loaded: loaded
+                })
             }
         }
     };

@@ -13,7 +13,8 @@ use tokio::io::unix::AsyncFd;
 
 /// Watches a socket for reading only: tokio's own sockets also wake after every send.
 pub fn watch(socket: Socket) -> io::Result<AsyncFd<Socket>> {
-    // SAFETY: a `Socket` owns its descriptor, and no caller replaces the socket inside the `AsyncFd`.
+    // SAFETY: a `Socket` owns its descriptor, and no caller replaces the socket inside
+    // the `AsyncFd`.
     Ok(unsafe { AsyncFd::register_with_interest(socket, Interest::READABLE) }?)
 }
 
@@ -57,13 +58,13 @@ fn set_packet_option<T>(socket: BorrowedFd, option: libc::c_int, value: &T) -> i
     if status < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
-/// Has a packet socket name the port that a frame came in by, and not the bond above it.
+/// Makes a packet socket report the port that a frame came in by, and not the bond above it.
 pub fn report_physical_port(socket: BorrowedFd) -> io::Result<()> {
     const PACKET_ORIGDEV: libc::c_int = 9;
     set_packet_option(socket, PACKET_ORIGDEV, &1i32)
 }
 
-/// The membership ends with the socket.
+/// Joins an Ethernet multicast group on an interface, until the socket is closed.
 pub fn join_group(
     socket: BorrowedFd,
     interface: u32,
@@ -100,7 +101,8 @@ pub fn drops(socket: BorrowedFd) -> u32 {
 #[derive(Clone, Copy)]
 pub struct TcpTotals {
     pub acknowledged: u64,
-    /// Time in which it had data to send, or none left because the program had not refilled it.
+    /// Time in which the connection had data to send. `unfilled_us` is the time in which it ran dry
+    /// because the program had not refilled its buffer.
     pub busy_us: u64,
     pub unfilled_us: u64,
     pub receiver_full_us: u64,

@@ -12,7 +12,7 @@ use netcheck_proto::calls::{Obstacle, RdmaPeer, RemoteBuffer};
 
 use super::abi::*;
 
-/// Comes before every datagram in its receive buffer.
+/// The size of the global routing header (GRH) that precedes every datagram in its receive buffer.
 pub const ROUTING_HEADER: usize = 40;
 const COMPLETIONS: c_int = 4096;
 /// 67 ms, and seven retries, as in perftest and rdma-core's examples.
@@ -35,14 +35,15 @@ impl<T> Owned<T> {
     where
         T: Copy,
     {
-        // SAFETY: it is alive, and `abi` declares no more of it than the library has.
+        // SAFETY: the object is alive, and `abi` declares no more of it than the library has.
         unsafe { *self.raw() }
     }
 }
 
 impl<T> Drop for Owned<T> {
     fn drop(&mut self) {
-        // SAFETY: it is alive, and every owner declares what depends on it first.
+        // SAFETY: the object is alive, and every owner declares its dependants first, so they are
+        // dropped before it.
         unsafe { (self.1)(self.raw()) };
     }
 }
@@ -158,7 +159,7 @@ impl Port {
             {
                 (self.library.ack_cq_events)(queue, 1);
             }
-            // Before the queue is read, so that nothing can complete unannounced.
+            // Arm the notification before reading the queue, so that no completion is missed.
             calls.req_notify_cq.map(|arm| arm(queue, 0));
             while let Some(count @ 1..) =
                 calls.poll_cq.map(|poll| poll(queue, batch.len() as c_int, batch.as_mut_ptr()))
@@ -211,7 +212,7 @@ fn open_device(library: &'static Library, name: &str) -> Result<Owned<Context>, 
     }
 }
 
-/// Memory that the adapter writes to behind the compiler's back, so it is never lent out.
+/// Memory that the adapter writes to unknown to the compiler, so no reference to it is handed out.
 struct Memory(NonNull<[u8]>);
 
 impl Drop for Memory {
@@ -221,7 +222,7 @@ impl Drop for Memory {
     }
 }
 
-/// A way to a peer's datagram queue pair, which lasts as long as the queue pair that made it.
+/// The address of a peer's datagram queue pair. It is valid while the queue pair that made it is.
 #[derive(Clone, Copy)]
 pub struct Destination {
     handle: usize,
@@ -234,12 +235,12 @@ pub struct QueuePair {
     region: Owned<Mr>,
     memory: Memory,
     port: Rc<Port>,
-    /// What a datagram must carry to be let in.
+    /// The Q_Key that a datagram must carry to be accepted.
     key: u32,
 }
 
 impl QueuePair {
-    /// Peers can put nothing into its memory but datagrams, where it has asked for them.
+    /// An unreliable datagram queue pair. Peers can write only into the receive buffers it posts.
     pub fn datagram(
         port: &Rc<Port>,
         key: u32,
@@ -247,7 +248,7 @@ impl QueuePair {
         depths: (usize, usize),
     ) -> io::Result<Self> {
         let mut pair = Self::new(port, QPT_UD, ACCESS_LOCAL_WRITE, bytes, depths)?;
-        // Keys with the top bit are for privileged programs.
+        // Q_Keys with the top bit set are reserved for privileged programs.
         pair.key = key >> 1 | 1;
         pair.initialise(QP_QKEY, QpAttr { qkey: pair.key, ..Default::default() })?;
         pair.advance(QPS_RTR, 0, QpAttr::default())?;
@@ -255,7 +256,8 @@ impl QueuePair {
         Ok(pair)
     }
 
-    /// Once connected, its peer can read and write all of its memory, and no other.
+    /// A reliable queue pair. Once connected, the peer can read and write all of this pair's
+    /// buffer, and no other memory.
     pub fn reliable(port: &Rc<Port>, bytes: usize, depth: usize) -> io::Result<Self> {
         let access = ACCESS_LOCAL_WRITE | ACCESS_REMOTE_WRITE | ACCESS_REMOTE_READ;
         let pair = Self::new(port, QPT_RC, access, bytes, (depth, 1))?;
@@ -404,7 +406,7 @@ impl QueuePair {
         unsafe { to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
     }
 
-    /// Its completion's id is `offset`, as with all work.
+    /// Posts a receive buffer. As with all work requests, the completion's id is `offset`.
     pub fn receive(&self, offset: usize, length: usize) -> io::Result<()> {
         let mut piece = self.piece(offset, length);
         let mut work =
@@ -425,7 +427,7 @@ impl QueuePair {
         self.post(work, offset, length)
     }
 
-    /// To the start of the peer's scratch buffer.
+    /// Writes to the start of the peer's scratch buffer.
     pub fn write(&self, offset: usize, length: usize, to: RemoteBuffer) -> io::Result<()> {
         self.post_remote(WR_RDMA_WRITE, offset, length, to)
     }
@@ -441,7 +443,7 @@ impl QueuePair {
         length: usize,
         far: RemoteBuffer,
     ) -> io::Result<()> {
-        // A datagram queue pair would take the peer's number for a pointer.
+        // A datagram queue pair would read the peer's address as a pointer to an address handle.
         assert!(self.handles.is_empty() && self.key == 0);
         let work = SendWr {
             opcode,

@@ -1,5 +1,5 @@
-//! ARP as a sign of life. A host whose firewall drops everything still answers it, and must not be
-//! called down. But routers and clouds answer it for hosts that are.
+//! ARP as a sign of life. A host whose firewall drops everything still answers ARP, and must not be
+//! reported down. But routers and clouds also answer ARP for hosts that really are down.
 
 use std::cell::LazyCell;
 use std::collections::HashMap;
@@ -41,7 +41,7 @@ pub fn listen(agent: &Agent, attempts: &[&Attempt<'_>]) -> Option<arp::Listener>
     is_wanted.then(arp::Listener::open)?.ok()
 }
 
-/// Never returns.
+/// Sends ARP requests to the targets and records their replies. Never returns.
 pub async fn ask_by_arp(
     agent: &Agent,
     run: &Run,
@@ -51,7 +51,8 @@ pub async fn ask_by_arp(
     let attempts: Vec<_> = attempts.iter().filter(|attempt| attempt.source.is_none()).collect();
     if let Some(listener) = listener {
         for attempt in &attempts {
-            // With a cold cache the kernel asks, and its answer is heard here just the same.
+            // For an address that is not cached the kernel sends the request, and the listener
+            // hears that reply too.
             let mut interfaces = run.inventory.interfaces.iter().map(|it| it.index);
             let cached =
                 interfaces.find(|index| run.cache.contains_key(&(*index, attempt.host.target)));
@@ -68,7 +69,8 @@ pub async fn ask_by_arp(
                 let (target, is_second) = (attempt.host.target, attempt.arp_answered.replace(true));
                 if claims.is_proxy(run, &Mac(reply.mac.into()), target) {
                     attempt.heard.borrow_mut().link_asked = Some(false);
-                // A switch that suppresses ARP answers a broadcast with the host's own MAC, but passes a unicast on.
+                // A switch that suppresses ARP answers a broadcast with the host's own MAC, but
+                // forwards a unicast. So the reply is confirmed by a unicast request.
                 } else if is_second || ask(agent, run, reply.interface, target, reply.mac).is_none()
                 {
                     attempt.answered();
@@ -91,7 +93,8 @@ fn ask(agent: &Agent, run: &Run, index: u32, target: IpAddr, to: [u8; 6]) -> Opt
     agent.arp.as_ref().filter(|_| has_room)?.ask(&speaker, address, to).ok()
 }
 
-/// Where raw ARP cannot listen, an entry that the kernel has just confirmed says the same.
+/// Counts a neighbour entry that the kernel has just confirmed as an answer from its host. This
+/// covers the hosts that raw ARP cannot hear.
 pub fn credit_kernel_resolutions(run: &Run, attempts: &[&Attempt<'_>]) {
     let silent = attempts.iter().filter(|attempt| {
         attempt.source.is_none()

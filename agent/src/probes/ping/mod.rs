@@ -32,10 +32,10 @@ struct Attempt<'a> {
     source: Option<(Source, Option<NonZeroU32>)>,
     started: Instant,
     heard: RefCell<PingResult>,
-    /// Something has answered ARP for it, which may not have been the host.
+    /// An ARP reply came for the host's address, though perhaps from a proxy.
     arp_answered: Cell<bool>,
     is_on_ethernet: bool,
-    /// The caps let it begin at once.
+    /// The agent's caps let this attempt begin at once.
     was_prompt: Cell<bool>,
 }
 
@@ -50,7 +50,7 @@ pub async fn run(agent: &Agent, run: &Run, call: &Ping) -> Result<Vec<PingResult
         attempts.iter().filter(|attempt| run.may_target(attempt.host.target)).collect();
     let (wait, slurmd_port) = (caps::wait(call.wait_ms), call.slurmd_port);
     let listener = link::listen(agent, &allowed);
-    // A host on the link that is alive, however slow, has answered ARP by then.
+    // A live host on the same link, however slow, has answered ARP within `ARP_WAIT`.
     let all_are_gone = async {
         sleep(Ping::ARP_WAIT).await;
         slurmd_port.is_some()
@@ -59,7 +59,9 @@ pub async fn run(agent: &Agent, run: &Run, call: &Ping) -> Result<Vec<PingResult
     };
     tokio::select! {
         true = all_are_gone => {}
-        _ = join_all(allowed.iter().map(|attempt| timeout_at(started + wait, attempt.try_all(agent, wait, slurmd_port)))) => {}
+        _ = join_all(allowed.iter().map(
+            |attempt| timeout_at(started + wait, attempt.try_all(agent, wait, slurmd_port))
+        )) => {}
         () = link::ask_by_arp(agent, run, listener.as_ref(), &allowed) => {}
     }
     link::credit_kernel_resolutions(run, &allowed);
@@ -107,7 +109,8 @@ impl<'a> Attempt<'a> {
         let Ok(socket) = self.connect(Type::DGRAM, None, self.host.probe_port) else { return };
         agent.caps.resolutions.take(1).await;
         self.was_prompt.set(self.started.elapsed() < REPEAT / 5);
-        // An attempt that was kept waiting for its turn leaves the host too little time to answer.
+        // An attempt that the caps held up for over half of `wait` does not count as tried: the
+        // host had too little time to answer.
         self.heard.borrow_mut().tried |= self.started.elapsed() <= wait / 2;
         let slurmd = async {
             sleep(REPEAT.min(wait / 4)).await;

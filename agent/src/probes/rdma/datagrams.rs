@@ -13,7 +13,7 @@ use crate::net::sys::verbs::{Completion, Destination, Port, QueuePair, ROUTING_H
 use crate::packet::{Header, Kind};
 
 const SLOT: usize = 128;
-/// Enough to echo all that can arrive at once, beside the port's own probes.
+/// Send slots: enough to echo every datagram that can arrive at once, and for the port's probes.
 const SENDS: usize = RDMA_RECEIVES + 64;
 /// Peers and batches that a port keeps track of.
 const PEERS: usize = 1024;
@@ -22,7 +22,7 @@ const BATCHES: usize = 1 << 14;
 pub struct Datagrams {
     pair: QueuePair,
     token: u64,
-    /// The offsets of the slots that can be sent from. They follow those for receiving.
+    /// The offsets of the free send slots, which lie after the receive slots.
     free: Vec<usize>,
     destinations: HashMap<RdmaPeer, Destination>,
     /// When each probe that awaits its echo was sent, by batch and number.
@@ -99,7 +99,8 @@ impl Datagrams {
             }
             return self.free.push(slot);
         }
-        // A queue pair that has failed hands back whatever it is given, so it gets no more.
+        // A failed queue pair completes every request at once with an error, so a slot is posted
+        // again only after a success.
         if done.succeeded() {
             self.on_datagram(done, slot, seen);
             let _ = self.pair.receive(slot, SLOT);

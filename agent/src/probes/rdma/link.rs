@@ -10,7 +10,7 @@ use crate::net::sys::verbs::{Completion, Port, QueuePair};
 /// The size of a write and the writes in flight when a link is filled: those of `ib_write_bw`.
 pub const BULK_BYTES: usize = 1 << 16;
 const BULK_DEPTH: usize = 128;
-/// Two packets of the largest MTU, so that the first is full whatever the path's.
+/// Two packets of the largest MTU, so that a full-size packet is sent whatever the path's MTU.
 const PATTERN_BYTES: usize = 8192;
 
 pub struct Link {

@@ -1,5 +1,5 @@
-//! RDMA probes. Verbs can block for seconds in a driver, so each run makes them on a thread of its own,
-//! which ends with the run and takes its queue pairs and memory with it.
+//! RDMA probes. A verbs call can block for seconds in a driver, so each run makes its calls on a
+//! thread of its own. The thread ends with the run, and frees its queue pairs and memory.
 
 mod datagrams;
 mod link;
@@ -25,9 +25,9 @@ use crate::caps;
 use crate::probes::guards::{check_target, failed};
 use crate::run::Run;
 
-/// Those from here on are multicast groups.
+/// LIDs from this one up are multicast groups.
 const UNICAST_LIDS: u16 = 0xc000;
-/// Queue pairs 0 and 1 are the fabric's management.
+/// Queue pairs 0 and 1 are reserved for managing the fabric.
 const FIRST_QUEUE_PAIR: u32 = 2;
 
 type Work = Box<dyn FnOnce(&mut Ports) + Send>;
@@ -86,7 +86,8 @@ async fn on_ports<T: Send + 'static>(
     answered.await.map_err(|_| closed())
 }
 
-/// RoCE goes wherever IP does, so the same rule holds. A LID cannot leave its fabric.
+/// Refuses a peer that the run may not target. RoCE goes wherever IP does, so a GID is checked as
+/// an IP address. A LID cannot leave its fabric, so any unicast LID is allowed.
 fn check_peer(run: &Run, gid: Ipv6Addr, lid: u16, queue_pair: u32) -> Result<(), Refusal> {
     if lid >= UNICAST_LIDS || queue_pair < FIRST_QUEUE_PAIR {
         return Err(Refusal::Forbidden("that is no agent's RDMA address".into()));

@@ -1,4 +1,4 @@
-//! A run's open ports, on the thread that owns them. Whatever it waits for, it goes on answering peers.
+//! A run's open RDMA ports, on the thread that owns them. The thread answers peers during any wait.
 
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -17,13 +17,13 @@ use super::link::{BULK_BYTES, Link};
 use crate::net::sys::verbs::{Port, Route, obstacle};
 use crate::probes::fill::{WARM_UP_SHARE, throughput};
 
-/// Probes that may await their echo, and how long one holds its place.
+/// The most probes that await an echo at once, and how long an unanswered one stays in that window.
 const WINDOW: usize = 16;
 const HOLD: Duration = Duration::from_millis(4);
 /// The longest sleep, so that the end of the run is noticed.
 const NAP: Duration = Duration::from_millis(50);
 
-/// How the agent's own thread gets this one's attention.
+/// How the agent's main thread wakes or stops the RDMA thread.
 pub struct Signals {
     pub bell: std::os::fd::OwnedFd,
     pub has_ended: AtomicBool,
@@ -186,7 +186,7 @@ impl Ports {
         links.iter().map(|link| self.link(*link).map_or(Written::Void, |it| it.outcome())).collect()
     }
 
-    /// The link is gone afterwards, which stops the writes that are still in flight.
+    /// Measures a link's rate, and then destroys the link to stop the writes still in flight.
     pub fn fill(&mut self, place: u8, length: Duration) -> Option<Throughput> {
         let started = Instant::now();
         // Timed from one completion to another, so that no write counts in part.

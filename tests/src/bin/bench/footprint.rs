@@ -7,7 +7,7 @@ use netcheck_tests::lab::{CTL, Lab, Process};
 
 use crate::row;
 
-/// Past QUIC's idle timeout, and the time that a resolver's thread lingers.
+/// Longer than QUIC's idle timeout, and than the time that a resolver's thread lingers.
 const SETTLE: Duration = Duration::from_secs(12);
 const IDLE: Duration = Duration::from_secs(20);
 

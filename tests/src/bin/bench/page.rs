@@ -12,7 +12,7 @@ pub fn growth() {
     row("The page, with 1% of the nodes faulty", &measured, "12 times", large <= 12.0 * small);
 }
 
-/// To diagnose a record and draw it.
+/// The time to diagnose the record of a cluster of this size, and draw its page.
 fn seconds(nodes: usize) -> f64 {
     let kinds = [
         What::Unplugged,

@@ -14,7 +14,7 @@ fn lab_of(nodes: usize) -> Lab {
     Lab::builder().racks(racks, nodes / racks).start()
 }
 
-/// The whole default check from cold caches, as text. Anything but `status` is no result.
+/// Times the whole default check from cold caches, with text output. It must exit with `status`.
 fn check(lab: &Lab, status: i32) -> Duration {
     lab.flush_neighbours();
     let (took, outcome) = timed(|| lab.netcheck().run());
@@ -41,7 +41,7 @@ pub fn compare(nodes: usize) {
     };
     let through_clush =
         || lab.run(CTL, &["clush", "--nostdin", "-w", &lab.nodes().join(","), FPING]).stderr;
-    // They take turns, so that a slow spell of the machine is not one contender's alone.
+    // The three tools take turns, so that a slow spell of the machine affects them all.
     let (mut own, mut clush, mut bare) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..RUNS {
         own.push(check(&lab, 0));

@@ -1,4 +1,4 @@
-//! Stands on the control port, before the host's real agent, and tampers with what passes.
+//! A proxy on the control port, in front of the host's real agent, that tampers with its replies.
 
 use std::net::Ipv4Addr;
 use std::path::Path;
@@ -15,7 +15,7 @@ use crate::{OPERATOR, Result, client, exchange, lies};
 
 struct Rogue {
     vice: String,
-    /// Run once, after the roll call and before the first probe.
+    /// A script to run once, after the agents have connected and before the first probe.
     script: Mutex<Option<String>>,
 }
 

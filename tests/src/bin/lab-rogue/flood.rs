@@ -11,7 +11,7 @@ use tokio::net::{TcpStream, UdpSocket};
 use crate::{OPERATOR, Result, begin, client};
 
 const PAUSE: Duration = Duration::from_millis(10);
-/// By then there have been twice as many handshakes and clients as an agent holds.
+/// After this many rounds there have been twice as many handshakes and clients as an agent holds.
 const ROUNDS_TO_FILL: usize = 128;
 const HANDSHAKES: usize = 128;
 const CLIENTS: usize = 640;

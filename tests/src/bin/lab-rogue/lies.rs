@@ -1,4 +1,4 @@
-//! What each vice makes of a true reply.
+//! How each kind of misbehaviour (a "vice") alters the real agent's reply.
 
 use netcheck_proto::calls::{CacheEntry, Call, Delay, Echoes, Outcome, Refusal, Request};
 use netcheck_proto::inventory::Mac;

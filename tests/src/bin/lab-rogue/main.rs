@@ -76,7 +76,7 @@ async fn hold(identity: &str, agent: SocketAddr, nodes: &str, runs: usize) -> Re
     Ok(())
 }
 
-/// Begins one run twice on a connection, and prints the port that each reply gives for its listener.
+/// Begins one run twice on a connection, and prints the listener's port from each reply.
 async fn begin_twice(identity: &str, agent: SocketAddr) -> Result<()> {
     let connection = client(identity)?.connect(agent, AGENT_NAME)?.await?;
     let call = Begin { token: 1, nodes: String::new(), listen_ports: None }.encode()?;
