@@ -125,7 +125,7 @@ fn a_wrong_topology_and_swapped_rails_are_named_and_diff_shows_the_move() {
     Report::new(&lab.cabling(&["--format", "json"]))
         .only_kinds(&["cabling"])
         .says("eth0 on r2n3 is plugged into ib0-leaf2")
-        .says("4 like nodes have ib0");
+        .says("4 nodes of its class have ib0");
     lab.netcheck().args(&["--save", "/run/lab/after.json"]).run();
     prints(
         &lab.run(CTL, &[&netcheck_bin(), "diff", "/run/lab/before.json", "/run/lab/after.json"]),

@@ -135,8 +135,8 @@ fn two_second_drops_on_the_network_of_the_names_show_as_flapping() {
 /// The whole reply, less its head if that says 200.
 fn get(lab: &Lab, path: &str) -> String {
     let script = format!(
-        "exec 3<>/dev/tcp/127.0.0.1/9817; \
-         printf 'GET {path} HTTP/1.1\\r\\nHost: ctl\\r\\n\\r\\n' >&3; cat <&3"
+        "exec 3<>/dev/tcp/127.0.0.1/9817; printf 'GET {path} HTTP/1.1\\r\\nHost: ctl\\r\\n\\r\\n' \
+         >&3; cat <&3"
     );
     let reply = lab.run(CTL, &["bash", "-ec", &script]).exits(0).stdout.clone();
     match reply.split_once("\r\n\r\n") {

@@ -76,7 +76,7 @@ pub fn review(record: &Record) -> Review {
         if !new.is_empty() || is_tied {
             let strays = against_topology(record, &cabling, network)
                 .into_iter()
-                .chain(against_like(record, &cabling, &classes, network));
+                .chain(against_class(record, &cabling, &classes, network));
             findings.extend(
                 strays
                     .filter(|(host, _)| {
@@ -202,7 +202,7 @@ fn against_topology(
 }
 
 /// Where each switch serves one rail, finds nodes with a rail on another rail's switch.
-fn against_like(
+fn against_class(
     record: &Record,
     cabling: &Cabling,
     classes: &HardwareClasses,

@@ -12,13 +12,13 @@ use crate::controller::sdiag::Statistics;
 use crate::topology::tree;
 use crate::{controller, topology};
 
-const CONF: &str = "SlurmctldHost=head(10.0.0.1)\nMessageTimeout=30\nSrunPortRange=60001-60100\\
-                    nNodeName=DEFAULT Features=fast\nNodeName=n[1-2] \
+const CONF: &str = "SlurmctldHost=head(10.0.0.1)\nMessageTimeout=30\nSrunPortRange=60001-60100\n\
+                    NodeName=DEFAULT Features=fast\nNodeName=n[1-2] \
                     NodeAddr=10.0.1.[1-2]\nNodeName=N3 State=FUTURE\nNodeSet=quick \
                     Feature=fast\nPartitionName=p Nodes=quick";
 const TREE: &str = "SwitchName=a Nodes=n[1-2]\nSwitchName=B Nodes=N3\nSwitchName=top Switches=a,B";
-const YAML: &str = "- topology: t\n  tree:\n    switches:\n    - switch: a\n      nodes: \
-                    n[1-2]\n    - switch: top\n      children: a";
+const YAML: &str = "- topology: t\n  tree:\n    switches:\n    - switch: a\n      nodes: n[1-2]\n    - switch: \
+     top\n      children: a";
 const SDIAG: &str = "sdiag output at noon (700)\nData since dawn (100)\nServer thread count: \
                      70\nJobs running: 2\nMain schedule statistics (microseconds):\n Last cycle: \
                      1\nBackfilling stats\n Total cycles: 3\nLast cycle: 9\n Depth Mean: 5\n \

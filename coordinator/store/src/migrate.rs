@@ -48,6 +48,8 @@ fn describe(inventory: &mut Value, mut description: Value) {
     let [mut links, mut ports] =
         ["links", "rdma_ports"].map(|key| take(&mut description, key).unwrap_or_default());
     for interface in inventory.get_mut("interfaces").into_iter().flat_map(items) {
+        // Nothing ever read this.
+        take(interface, "answers_any_arp");
         let link = items(&mut links).find(|it| it["index"] == interface["index"]);
         let unlisted =
             if interface["kind"] == "other" { json!({"role": "tunnel"}) } else { json!({}) };

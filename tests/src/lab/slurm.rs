@@ -91,9 +91,9 @@ impl Lab {
     /// The slurm.conf that describes this lab.
     pub fn slurm_conf(&self) -> String {
         let mut text = format!(
-            "{SETTINGS}SlurmctldHost={CTL}\nStateSaveLocation={STATE}\nSlurmdSpoolDir={STATE}/%n\\
-             nSlurmctldPidFile={STATE}/slurmctld.pid\nSlurmdPidFile={STATE}/%n.pid\\
-             nSlurmctldLogFile={LOGS}/slurmctld\nSlurmdLogFile={LOGS}/slurmd.%n\n"
+            "{SETTINGS}SlurmctldHost={CTL}\nStateSaveLocation={STATE}\nSlurmdSpoolDir={STATE}/%n\n\
+             SlurmctldPidFile={STATE}/slurmctld.pid\nSlurmdPidFile={STATE}/%n.pid\n\
+             SlurmctldLogFile={LOGS}/slurmctld\nSlurmdLogFile={LOGS}/slurmd.%n\n"
         );
         for (node, weight) in self.layout.nodes().zip(1..) {
             writeln!(text, "NodeName={node} CPUs=1 Weight={weight}").unwrap();

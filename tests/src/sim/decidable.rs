@@ -39,7 +39,7 @@ impl World {
         } else if is_about_a_pair && self.is_sampled() {
             return Some("a fault of one pair, where pairs are sampled");
         } else if self.lacks_class_peers(fault, &sound) {
-            return Some("a difference from fewer than two like nodes");
+            return Some("a difference from fewer than two nodes of its class");
         } else if fault.what == What::AbsentInterface
             && cluster.site.gpu_nodes.is_none()
             && 4 * sound.len() <= 3 * cluster.hosts

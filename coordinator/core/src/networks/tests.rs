@@ -145,6 +145,7 @@ fn racks_with_other_names_are_joined_by_their_routes_and_never_by_a_guess() {
 #[test]
 fn a_tunnel_is_a_network_only_where_it_carries_slurm() {
     let tunnel = |n| Interface {
+        role: netcheck_proto::inventory::LinkRole::Tunnel,
         kind: netcheck_proto::inventory::InterfaceKind::Other,
         ..interface("site", &[&format!("10.9.0.{n}/24")])
     };

@@ -70,8 +70,6 @@ pub struct News {
     pub changes: Vec<(Change, Incident)>,
     /// This is the first check, or the checks have become incomplete or complete again.
     pub is_turn: bool,
-    #[deprecated = "always false: a check now rechecks its own findings"]
-    pub has_doubts: bool,
 }
 
 impl Episode {

@@ -30,12 +30,12 @@ const RETESTS_PER_PORT: usize = 12;
 const SHORT_WAIT: Duration = Duration::from_millis(100);
 const RECHECK_WAIT: Duration = Duration::from_millis(300);
 
-pub type TcpPath = (NetId, HostId, HostId);
+pub type RdmaPath = (NetId, HostId, HostId);
 
 #[derive(Default)]
 pub struct Round {
-    pub batches: Vec<(TcpPath, RdmaPurpose, u16)>,
-    pub writes: Vec<TcpPath>,
+    pub batches: Vec<(RdmaPath, RdmaPurpose, u16)>,
+    pub writes: Vec<RdmaPath>,
     pub wait: Duration,
     /// IP traffic just afterwards, which shows whether a failure is RDMA's alone.
     pub controls: Vec<Order>,
@@ -61,7 +61,7 @@ impl Round {
     }
 
     /// Adds a batch, unless it could overflow a busy host's receive queue and look like loss.
-    fn add(&mut self, path @ (net, from, to): TcpPath, purpose: RdmaPurpose, count: u16) {
+    fn add(&mut self, path @ (net, from, to): RdmaPath, purpose: RdmaPurpose, count: u16) {
         let load = |host| self.loads.get(&(net, host)).unwrap_or(&0) + usize::from(count);
         if load(from).max(load(to)) <= RDMA_RECEIVES {
             self.loads.extend([from, to].map(|host| ((net, host), load(host))));
@@ -69,7 +69,7 @@ impl Round {
         }
     }
 
-    fn both_directions(&mut self, (net, a, b): TcpPath) {
+    fn both_directions(&mut self, (net, a, b): RdmaPath) {
         [(net, a, b), (net, b, a)]
             .into_iter()
             .for_each(|path| self.add(path, RdmaPurpose::Reach, REACH_DATAGRAMS));

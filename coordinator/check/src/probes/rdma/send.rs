@@ -10,7 +10,7 @@ use netcheck_proto::calls::{
 };
 
 use super::links;
-use super::plan::{Round, TcpPath};
+use super::plan::{RdmaPath, Round};
 use crate::session::{Session, Step, millis};
 
 const DOING: &str = "the RDMA probe";
@@ -43,11 +43,11 @@ async fn datagrams(session: &mut Session<'_>, round: &Round) {
     // RoCE finds its peer's MAC in the neighbour table.
     let on_ip = session.record.networks.len();
     let paths = round.batches.iter().map(|(path, ..)| *path);
-    let is_cold = |(net, from, _): &TcpPath| {
+    let is_cold = |(net, from, _): &RdmaPath| {
         net.0 < on_ip
             && session.record.networks[*net].end(*from).is_some_and(|end| !end.mac.is_ipoib())
     };
-    let cold: Vec<TcpPath> = paths.filter(is_cold).collect();
+    let cold: Vec<RdmaPath> = paths.filter(is_cold).collect();
     session.introduce(cold.into_iter()).await;
 
     let (first_id, at_ms) =
@@ -87,7 +87,7 @@ async fn datagrams(session: &mut Session<'_>, round: &Round) {
         })
         .collect();
     let mut counted = Vec::new();
-    for end in [|path: TcpPath| path.2, |path: TcpPath| path.1] {
+    for end in [|path: RdmaPath| path.2, |path: RdmaPath| path.1] {
         let mut ids = BTreeMap::<HostId, Vec<u32>>::new();
         open.iter().for_each(|((path, ..), id)| ids.entry(end(*path)).or_default().push(*id));
         let calls: Vec<_> =
@@ -123,7 +123,7 @@ async fn datagrams(session: &mut Session<'_>, round: &Round) {
     }
 }
 
-async fn writes(session: &mut Session<'_>, paths: &[TcpPath]) {
+async fn writes(session: &mut Session<'_>, paths: &[RdmaPath]) {
     if paths.is_empty() {
         return;
     }

@@ -14,9 +14,7 @@ use netcheck_proto::inventory::{Inventory, LinkLayer, RdmaPort};
 
 use super::changes::unchanged;
 use super::class_peers::meant_to_differ;
-
-/// The bit of a partition key that makes a port a full member. Two limited members cannot talk.
-const FULL_MEMBER: u16 = 0x8000;
+use crate::probes::rdma::rails::FULL_MEMBER;
 
 /// The usual state of the ports with one name, within a hardware class.
 struct Usual<'a> {
