@@ -15,6 +15,7 @@ pub struct Ports {
 pub struct Agent {
     pub name: String,
     pub instance: u64,
+    pub started: std::time::Instant,
     pub ports: Ports,
     pub settings: Settings,
     pub caps: caps::Caps,

@@ -80,6 +80,7 @@ fn serve_trusting<F: Future<Output = ()>>(
         let agent = Rc::new(Agent {
             name,
             instance: fastrand::u64(..),
+            started: std::time::Instant::now(),
             ports,
             settings,
             caps,

@@ -192,6 +192,17 @@ pub struct RdmaPort {
 }
 
 impl RdmaPort {
+    /// Whether two hosts' ports sit in the same place. A spare card can shift the devices' names.
+    pub fn is_same_place(&self, other: &Self) -> bool {
+        let (own, theirs) = (&self.adapter.slot, &other.adapter.slot);
+        self.port == other.port
+            && if own.is_empty() || theirs.is_empty() {
+                self.device == other.device
+            } else {
+                own == theirs
+            }
+    }
+
     pub fn may_be_infiniband(&self) -> bool {
         self.link_layer != Some(LinkLayer::Ethernet)
     }

@@ -47,7 +47,12 @@ fn two_addresses_on_one_cable_are_one_witness() {
         lab.sh(host, &format!("ip address add fd00:1b::{}/64 dev ib0 nodad", number + 1));
     }
     lab.cut_uplink("leaf2", IB);
-    let job = lab.netcheck().nodes("r1n[1-4],r2n3,r3n[1-4]").args(&["--save", SAVED]);
+    let job = lab.netcheck().nodes("r1n[1-4],r2n3,r3n[1-4]").args(&[
+        "--save",
+        SAVED,
+        "--exclude",
+        "r2n[1-2,4]",
+    ]);
     job.report().verdict("fail").only_kinds(&["unreachable"]).drain(&[]);
     let why = explained(&lab, B);
     assert_eq!(why["findings"][0]["spared"], "close-rival", "{why:#}");

@@ -141,20 +141,46 @@ fn draining_keeps_to_the_sites_limits() {
 }
 
 #[test]
-fn a_switch_fault_drains_nothing_and_requeues_only_on_request() {
+fn a_leaf_without_power_is_not_drained_by_a_job_that_holds_one_of_its_nodes() {
     let lab = Lab::start();
-    lab.cut_uplink("leaf2", IB);
-    let requeuing = |restarts: u32| {
-        let count = format!("SLURM_JOB_RESTART_COUNT={restarts}");
-        Hook::controller(&lab, TWELVE).config("prolog.requeues = 2").variable(&count)
-    };
-    let on_node = Hook::node(&lab, B, TWELVE).config("prolog.requeues = 2");
+    let job = "r1n[1-4],r2n3";
+    lab.unplug(B, IB);
+    Hook::controller(&lab, job).stops(&[B]);
+    lab.rack("leaf2").into_iter().for_each(|node| lab.unplug(node, IB));
+    let leaf = finding("unreachable").on(IB).nodes(&[B]).switches(&["leaf2"]);
     together(&[
-        &|| Hook::controller(&lab, TWELVE).lets_run("no drain would cure it").end(),
-        &|| requeuing(1).stops(&[]).end(),
-        &|| requeuing(2).lets_run("no drain would cure it").end(),
-        &|| on_node.lets_run("no drain would cure it").end(),
+        &|| {
+            Hook::controller(&lab, job)
+                .lets_run("cannot be requeued")
+                .report()
+                .findings(std::slice::from_ref(&leaf))
+                .end()
+        },
+        &|| Hook::node(&lab, B, job).lets_run("no drain would cure it").end(),
+        &|| {
+            Hook::controller(&lab, job)
+                .config("prolog.observe_partitions = ['*']")
+                .variable("SLURM_JOB_PARTITION=p")
+                .lets_run("would try to move the job off r2n3")
+                .end()
+        },
     ]);
+}
+
+#[test]
+fn a_port_that_another_job_fills_is_not_drained() {
+    let lab = Lab::builder().racks(2, 4).start();
+    lab.lossy_port(A, IB, 15);
+    let bulk = lab.spawn(
+        B,
+        &["ping", "-qn", "-i0.001", "-l8", "-s4000", "-w60", &lab.address(A, IB).to_string()],
+    );
+    Hook::controller(&lab, EIGHT)
+        .lets_run("are lost")
+        .report()
+        .says("check again when it is quiet");
+    bulk.kill();
+    Hook::controller(&lab, EIGHT).stops(&[A]);
 }
 
 #[test]

@@ -91,15 +91,30 @@ fn as_prolog_a_bad_node_drains_itself_and_the_job_moves() {
 }
 
 #[test]
-fn a_switch_fault_requeues_a_batch_job_only_as_often_as_allowed() {
-    let lab = Lab::builder().racks(2, 3).start();
+fn a_job_is_steered_around_a_dead_uplink_unless_it_cannot_run_elsewhere() {
+    let lab = Lab::builder().racks(3, 2).start();
     let slurm = lab.start_slurm(&format!("PrologSlurmctld={}", lab.install_netcheck()));
-    lab.configure(&format!("{ENFORCE}requeues = 1"));
-    lab.cut_uplink("leaf2", IB);
-    let job = complete(&slurm, &["--nodes=6"]);
-    assert_eq!(slurm.output(&job), "r1n[1-3],r2n[1-3] 1\n");
-    // Stopping an interactive job would kill it.
-    slurm.srun(CTL, &["--nodes=6", "true"]).exits(0);
+    slurm.ask("scontrol delete PartitionName=leaf1");
+    lab.configure(ENFORCE);
+    lab.cut_uplink("leaf1", IB);
+    let job = complete(&slurm, &["--nodes=3"]);
+    assert_eq!(slurm.output(&job), "r2n[1-2],r3n1 1\n");
+    assert!(slurm.job_field(&job, "Admin_Comment").starts_with("netcheck: moved this job"));
+    let reserved = slurm.ask("scontrol --oneliner show reservation");
+    assert!(reserved.contains("Duration=00:01:00 Nodes=r1n[1-2] "), "{reserved}");
+    slurm.ask("scontrol delete ReservationName=netcheck-switch-leaf1");
+    assert_eq!(slurm.output(&complete(&slurm, &["--nodes=6"])), "r1n[1-2],r2n[1-2],r3n[1-2] 0\n");
+    assert_eq!(drained(&slurm), "");
+}
+
+#[test]
+fn a_nodes_own_prolog_steers_its_job_around_a_broken_pair() {
+    let lab = Lab::builder().racks(2, 3).start();
+    let slurm = lab
+        .start_slurm(&format!("Prolog={}\nPrologFlags=Alloc,DeferBatch", lab.install_netcheck()));
+    lab.nodes().into_iter().for_each(|node| lab.write_etc(node, "netcheck/netcheck.toml", ENFORCE));
+    lab.block("r1n1", A, IB);
+    assert_eq!(slurm.output(&complete(&slurm, &["--nodes=4"])), "r1n[2-3],r2n[1-2] 1\n");
     assert_eq!(drained(&slurm), "");
 }
 

@@ -110,6 +110,10 @@ impl Session<'_> {
             raw_sockets: agent.arp.is_some(),
             arp_per_second: agent.settings.arp_per_second,
             broadcasts_per_second: agent.settings.broadcasts_per_second,
+            uptime_ms: Some(
+                1000 * rustix::time::clock_gettime(rustix::time::ClockId::Boottime).tv_sec as u64,
+            ),
+            running_ms: Some(agent.started.elapsed().as_millis() as u64),
         }
     }
 

@@ -75,6 +75,21 @@ fn addressed_links(socket: &Socket) -> io::Result<Option<BTreeMap<u32, Device>>>
     Ok((is_whole && !has_orphan).then_some(interfaces))
 }
 
+/// The bytes that some interfaces have received and sent, and their frames with a bad checksum.
+pub fn counters(indexes: &[u32]) -> io::Result<[u64; 3]> {
+    let mut sums = [0u64; 3];
+    dump(&open()?, Message::GetLink(Default::default()), |message| {
+        let Message::NewLink(link) = message else { return };
+        for attribute in link.attributes.iter().filter(|_| indexes.contains(&link.header.index)) {
+            if let LinkAttribute::Stats64(it) = attribute {
+                let own = [it.rx_bytes, it.tx_bytes, it.rx_crc_errors];
+                sums = std::array::from_fn(|place| sums[place].wrapping_add(own[place]));
+            }
+        }
+    })?;
+    Ok(sums)
+}
+
 /// The IPv4 and IPv6 neighbour tables' sizes. A network namespace has no sysctl for them.
 pub fn neighbour_tables() -> io::Result<(Option<NeighbourTable>, Option<NeighbourTable>)> {
     let (mut v4, mut v6) = (None, None);

@@ -69,6 +69,21 @@ fn port(device: &str, device_dir: &Path, number: u32) -> Option<RdmaPort> {
     })
 }
 
+/// The bytes that these ports have received and sent, and their damaged packets.
+pub fn counters(sysfs: &Path, ports: &[RdmaPort]) -> [u64; 3] {
+    // The data counters count words of four bytes.
+    [("port_rcv_data", 4), ("port_xmit_data", 4), ("port_rcv_errors", 1)].map(|(name, unit)| {
+        let read =
+            |it: &RdmaPort| {
+                read_value::<u64>(sysfs.join(format!(
+                    "class/infiniband/{}/ports/{}/counters/{name}",
+                    it.device, it.port
+                )))
+            };
+        ports.iter().filter_map(read).fold(0u64, |sum, it| sum.wrapping_add(it.wrapping_mul(unit)))
+    })
+}
+
 fn hexadecimal(path: PathBuf) -> Option<u16> {
     u16::from_str_radix(read_value::<String>(path)?.trim_start_matches("0x"), 16).ok()
 }

@@ -54,6 +54,12 @@ pub async fn rdma_tables(sysfs: PathBuf, ports: Vec<RdmaPort>) -> Result<Vec<Por
     in_time(read).await.ok_or_else(|| Refusal::Failed("sysfs did not answer in time".into()))
 }
 
+pub async fn rdma_counters(sysfs: PathBuf, ports: Vec<RdmaPort>) -> Result<[u64; 3], Refusal> {
+    in_time(move || rdma::counters(&sysfs, &ports))
+        .await
+        .ok_or_else(|| Refusal::Failed("sysfs did not answer in time".into()))
+}
+
 async fn in_time<T: Send + 'static>(read: impl FnOnce() -> T + Send + 'static) -> Option<T> {
     let reading = async {
         let turn = READERS.acquire().await.ok()?;

@@ -3,6 +3,7 @@
 mod arp_burst;
 mod broadcast;
 mod count_replies;
+mod counters;
 mod exchange;
 mod fill;
 mod guards;
@@ -42,6 +43,7 @@ pub async fn perform(
         Request::Broadcast(call) => call.answer(broadcast::run(agent, run, &call).await),
         Request::Exchange(call) => call.answer(exchange::run(agent, run, &call).await),
         Request::TryPorts(call) => call.answer(ports::run(agent, run, &call, leader).await),
+        Request::ReadCounters(call) => call.answer(counters::read(agent, run, &call).await),
         Request::AskRoutes(call) => call.answer(routes::run(run, &call)),
         Request::ListRdma(call) => call.answer(rdma::list(agent, run).await),
         Request::OpenRdma(call) => call.answer(rdma::open(agent, run, call.clone()).await),

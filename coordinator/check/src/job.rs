@@ -51,13 +51,15 @@ pub struct RdmaSettings {
 
 #[derive(Clone, Debug)]
 pub struct Job {
-    /// The nodes, then the controllers that are not among them.
+    /// The nodes, the controllers that are not among them, and any borrowed witnesses.
     pub hosts: ByHost<Host>,
     pub slurm_job: Option<String>,
     pub controller: Option<HostId>,
     /// The user named the controller, so it is waited for like a node.
     pub controller_required: bool,
     pub switches: Vec<Switch>,
+    /// How many leaves of the topology have no node in the job.
+    pub unasked_leaves: usize,
     pub policy: Policy,
     pub naming: Naming,
     pub probes: Vec<Probe>,
@@ -104,6 +106,7 @@ impl Job {
             controller: None,
             controller_required: false,
             switches: Vec::new(),
+            unasked_leaves: 0,
             policy: Policy::default(),
             naming: Naming::default(),
             probes: Self::default_probes(),
@@ -177,6 +180,7 @@ impl Job {
         self.controller = None;
     }
 
+    /// Forgets hosts that are switched off on purpose, as if the topology did not list them.
     pub fn leave_out(&mut self, gone: &BTreeSet<HostId>) {
         let kept: Vec<HostId> = self.hosts.keys().filter(|id| !gone.contains(id)).collect();
         let new = |id: &HostId| kept.binary_search(id).ok().map(HostId);
@@ -184,9 +188,10 @@ impl Job {
         self.controller = self.controller.as_ref().and_then(new);
         self.storm_senders = self.storm_senders.iter().filter_map(new).collect();
         self.in_use = self.in_use.iter().filter_map(new).collect();
-        self.switches
-            .iter_mut()
-            .for_each(|it| it.members = it.members.iter().filter_map(new).collect());
+        for it in &mut self.switches {
+            it.size -= it.members.iter().filter(|id| gone.contains(id)).count();
+            it.members = it.members.iter().filter_map(new).collect();
+        }
         self.switches.retain(|it| !it.members.is_empty());
     }
 
@@ -196,6 +201,7 @@ impl Job {
             slurm_job: self.slurm_job.clone(),
             controller: self.controller,
             switches: self.switches.clone(),
+            unasked_leaves: self.unasked_leaves,
             notes: self.notes.clone(),
             ..Record::new(self.hosts.clone(), self.policy.clone())
         }

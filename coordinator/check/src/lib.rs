@@ -8,5 +8,6 @@ pub mod job;
 pub mod probes;
 pub mod runtime;
 pub mod session;
+pub mod witnesses;
 
 pub use check::{Options, check};

@@ -32,6 +32,12 @@ pub struct Report {
     pub networks: Vec<NetworkSummary>,
     pub findings: Vec<Finding>,
     pub drain: Vec<String>,
+    /// The fewest nodes to leave out, so that the rest do not fail.
+    #[serde(default)]
+    pub avoid: Vec<String>,
+    /// Borrowed witnesses that fail too.
+    #[serde(skip)]
+    pub failing_witnesses: Vec<String>,
     pub asymmetry: Vec<Asymmetry>,
     pub slurm_network: SlurmNetwork,
     pub notes: Vec<String>,
@@ -82,16 +88,22 @@ impl Report {
             started: record.started,
             elapsed_ms: record.elapsed_ms,
             job: record.slurm_job.clone(),
-            hostlist: netcheck_proto::hostlist::fold(record.nodes().map(|(_, host)| &host.name)),
-            nodes_total: record.nodes().count(),
-            nodes_checked: record.nodes().filter(|(_, it)| it.was_checked()).count(),
+            hostlist: netcheck_proto::hostlist::fold(
+                record.own_nodes().map(|(_, host)| &host.name),
+            ),
+            nodes_total: record.own_nodes().count(),
+            nodes_checked: record.own_nodes().filter(|(_, it)| it.was_checked()).count(),
             unreachable_pairs: outcome.unreachable.iter().map(pair).collect(),
             slurm_network: SlurmNetwork {
                 current: id(evidence.slurm_net),
                 best: id(outcome.best_for_slurm),
             },
             findings: findings.collect(),
-            drain: record.node_names(&drained.collect::<Vec<_>>()),
+            drain: record.node_names(
+                &drained.filter(|host| !record.hosts[*host].is_foreign).collect::<Vec<_>>(),
+            ),
+            avoid: record.node_names(&outcome.avoid),
+            failing_witnesses: record.node_names(&outcome.failing_witnesses),
             asymmetry: health.asymmetry(),
             notes: notes(&record, &outcome),
             networks: networks::summarise(evidence, &outcome.pairs_probed),

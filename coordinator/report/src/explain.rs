@@ -2,7 +2,7 @@
 //! the witnesses, the counts, and the rivals that were ruled out.
 
 use anyhow::{Context, Result};
-use netcheck_core::infer::blame::{Explanation, Rival};
+use netcheck_core::infer::blame::{Explanation, Rival, Votes};
 use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
 use netcheck_core::model::statistics::Count;
@@ -18,7 +18,7 @@ use super::schema::SCHEMA;
 use super::text::page::{FAINT, PLAIN, Page};
 use crate::wording::places::NamePart;
 
-const RIVALS: usize = 3;
+const RIVALS: usize = 4;
 
 #[derive(Serialize)]
 pub struct Explained<'a> {
@@ -51,6 +51,10 @@ struct RuledOut {
     explanation: String,
     /// The natural logarithm of the odds against this explanation.
     margin: f64,
+    /// Where other nodes decided it instead, how many of them are sound.
+    votes: Option<Votes>,
+    #[serde(skip)]
+    is_weighed: bool,
 }
 
 #[derive(Serialize)]
@@ -157,7 +161,17 @@ impl<'a> Reasons<'a> {
             passing_pairs: cause.blames.iter().map(|blame| blame.passing_pairs).sum(),
             seen_ms: record.timed.then_some(cause.seen.length_ms()),
             rivals: rivals
-                .map(|rival| RuledOut { explanation: name(evidence, rival), margin: rival.margin })
+                .map(|rival| RuledOut {
+                    explanation: name(evidence, rival),
+                    margin: rival.margin,
+                    votes: rival.votes,
+                    is_weighed: matches!(
+                        rival.explanation,
+                        Explanation::Part(..)
+                            | Explanation::Coincidence
+                            | Explanation::SlighterLoss
+                    ),
+                })
                 .collect(),
         }
     }
@@ -168,6 +182,8 @@ impl<'a> Reasons<'a> {
             None | Some(Spared::NotAFailure) => "what was found is no failure".into(),
             Some(Spared::Silenced) => "the finding is silenced".into(),
             Some(Spared::NotInANode) => "the fault does not lie in one node".into(),
+            Some(Spared::NotSuchAFault) => "no fault of this sort drains a node".into(),
+            Some(Spared::NotASlurmNode) => "Slurm has no node of this name".into(),
             Some(Spared::CoordinatorCutOff) => {
                 "most nodes were silent, so the coordinator may be cut off".into()
             }
@@ -196,19 +212,24 @@ impl<'a> Reasons<'a> {
             .seen_ms
             .filter(|ms| *ms > 0)
             .map(|ms| format!("Seen for {}.", words::duration(1000 * u64::from(ms))));
-        let rivals = self.rivals.iter().map(|RuledOut { explanation, margin }| {
-            let odds = match margin.exp() {
-                ..1.5 => "as likely".into(),
-                odds @ ..1e6 => {
-                    format!("{} times less likely", words::thousands(odds.round() as usize))
-                }
-                _ => "over a million times less likely".into(),
-            };
-            format!(
-                "{}: {explanation} ({odds}).",
-                if *margin < DRAIN_MARGIN { "Not ruled out" } else { "Ruled out" }
-            )
-        });
+        let rivals =
+            self.rivals.iter().map(|RuledOut { explanation, margin, votes, is_weighed }| {
+                let odds = match (votes, margin.exp()) {
+                    (Some(Votes { sound, asked }), _) => {
+                        format!("{sound} of the {asked} others are known to be sound")
+                    }
+                    _ if !is_weighed => "nothing rules it out".into(),
+                    (_, ..1.5) => "as likely".into(),
+                    (_, odds @ ..1e6) => {
+                        format!("{} times less likely", words::thousands(odds.round() as usize))
+                    }
+                    _ => "over a million times less likely".into(),
+                };
+                format!(
+                    "{}: {explanation} ({odds}).",
+                    if *margin < DRAIN_MARGIN { "Not ruled out" } else { "Ruled out" }
+                )
+            });
         witnesses.into_iter().chain(seen).chain(rivals).collect()
     }
 }
@@ -227,7 +248,15 @@ fn name(evidence: &Evidence, rival: &Rival) -> String {
         Explanation::HostFirewall => "a live host whose firewall drops everything",
         Explanation::StoppedAgent => "a stopped agent, with one witness that cannot reach the host",
         Explanation::SiteSetup => "something that the site intends, or that the nodes share",
-        Explanation::OtherHost => "the fault of another host",
+        Explanation::Leaf => "its leaf switch, or something else that its leaf-mates share",
+        Explanation::UnknownLeaf => "its leaf switch, which neither a topology nor LLDP names",
+        Explanation::OtherLeaf => {
+            "another leaf that fails or was not asked, if the topology has this node misplaced"
+        }
+        Explanation::ChangedAddress => {
+            "a live host with a new address, where no broadcast can find it"
+        }
+        Explanation::ComingUp => "a host that has just started, and is still coming up",
     }
     .into()
 }

@@ -13,7 +13,8 @@ use super::lexer::{self, Line};
 use crate::topology::spans::Allowance;
 
 const SLURMCTLD_PORT: u16 = 6817;
-const KEPT: [&str; 12] = [
+const KEPT: [&str; 13] = [
+    "maxnodecount",
     "treewidth",
     "topologyplugin",
     "topologyparam",

@@ -46,22 +46,26 @@ pub fn revised(listed: &Job, cluster: &[NodeState]) -> Option<Job> {
 }
 
 /// Adds the switches that have any of the job's nodes below them.
+/// Blocks, rings and toruses are no switches: their nodes share no part that could fail.
 pub fn add_topology(job: &mut Job, topology: &Topology, network: Option<&str>) {
-    let ids: HashMap<&str, HostId> =
-        job.nodes().map(|host| host.name.as_str()).zip((0..).map(HostId)).collect();
-    let switches = topology.spans().into_iter().filter_map(|span| {
-        let mut members: Vec<HostId> =
-            span.nodes.iter().filter_map(|name| ids.get(name.as_str()).copied()).collect();
-        members.sort_unstable();
-        let switch = Switch {
-            name: span.name,
-            level: span.level,
-            members,
-            size: span.nodes.len(),
-            network: network.map(Into::into),
-        };
-        (!switch.members.is_empty()).then_some(switch)
-    });
-    let switches: Vec<_> = switches.collect();
+    let nodes = job.hosts.iter_enumerated().filter(|(_, host)| host.in_job);
+    let ids: HashMap<&str, HostId> = nodes.map(|(id, host)| (host.name.as_str(), id)).collect();
+    let switches =
+        topology.spans().into_iter().filter(|span| topology.is_tree && !span.nodes.is_empty()).map(
+            |span| {
+                let mut members: Vec<HostId> =
+                    span.nodes.iter().filter_map(|name| ids.get(name.as_str()).copied()).collect();
+                members.sort_unstable();
+                Switch {
+                    name: span.name,
+                    level: span.level,
+                    members,
+                    size: span.nodes.len(),
+                    network: network.map(Into::into),
+                }
+            },
+        );
+    let (unasked, switches): (Vec<_>, Vec<_>) = switches.partition(|it| it.members.is_empty());
+    job.unasked_leaves += unasked.iter().filter(|it| it.level == 0).count();
     job.switches.extend(switches);
 }

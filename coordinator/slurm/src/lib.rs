@@ -10,6 +10,8 @@ pub mod jobs;
 mod lexer;
 #[cfg(test)]
 mod properties;
+pub mod requeue;
+pub mod reservations;
 mod site;
 pub mod text_file;
 pub mod topology;

@@ -132,6 +132,16 @@ impl Site {
             .unwrap_or_else(|| Host::node(name))
     }
 
+    /// Whether Slurm is known to have no such node. With MaxNodeCount, nodes can come at any time.
+    pub fn is_foreign(&self, name: &str) -> bool {
+        let lists_all = !self.conf.nodes.is_empty()
+            && self.conf.setting("maxnodecount").is_none()
+            && self.conf.caveat().is_empty();
+        self.conf.node(name).is_none()
+            && !self.live.contains_key(name)
+            && (lists_all || name.parse::<std::net::IpAddr>().is_ok())
+    }
+
     /// A node as slurmctld has it, with what only slurm.conf says.
     pub fn with_settings(&self, host: Host) -> Host {
         let Host { features, slurmd_port, .. } = self.host(&host.name);

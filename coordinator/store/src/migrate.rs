@@ -33,6 +33,8 @@ pub fn from_version_1(measurements: &str, summary: Option<&str>) -> Result<Strin
 fn host(host: &mut Value) {
     rename(host, "testimony", "peer_pings");
     rename(host, "hailed", "queries");
+    // That release searched for every silent host, and took it that broadcasts work.
+    merge(host, json!({"was_sought": true}));
     let Some(agent) = host.get_mut("agent") else { return };
     agent.get_mut("greeting").and_then(|greeting| take(greeting, "calls"));
     let description = take(agent, "description").unwrap_or(json!({}));

@@ -127,4 +127,5 @@ calls! {
     25 WriteLinks -> Vec<Written>,
     26 FillLink -> Option<Throughput>,
     27 FillTcp -> Option<Throughput>,
+    28 ReadCounters -> Counters,
 }

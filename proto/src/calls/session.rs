@@ -23,6 +23,11 @@ pub struct Greeting {
     pub raw_sockets: bool,
     pub arp_per_second: u32,
     pub broadcasts_per_second: u32,
+    /// How long ago the host booted, and the agent started.
+    #[serde(default)]
+    pub uptime_ms: Option<u64>,
+    #[serde(default)]
+    pub running_ms: Option<u64>,
 }
 
 /// Starts or joins a run, which lasts until [`EndRun`], another run's `Begin` or the end of
@@ -69,4 +74,16 @@ pub struct Resolved {
     /// For each name its addresses, or `None` if the resolver did not answer in time.
     pub addresses: Vec<Option<Vec<IpAddr>>>,
     pub digests: Vec<u32>,
+}
+
+/// Asks what these interfaces have counted, with the RDMA ports that share their cables.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReadCounters(pub Vec<u32>);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Counters {
+    /// Bytes received and sent by the kernel, and then by RDMA ports.
+    pub bytes: [u64; 4],
+    /// Frames that arrived damaged.
+    pub errors: u64,
 }

@@ -53,7 +53,8 @@ impl<'a> Hook<'a> {
             .program("scontrol", "")
             .program(
                 "squeue",
-                "case $* in *Admin_Comment*) echo ticket 7 ;; *) echo 1 1 0 r1n1 ;; esac",
+                "case $* in *Admin_Comment*) echo ticket 7 ;; *) echo \
+                 '42|42|R|0|0|0|all|||(null)|0|N/A|(null)|' ;; esac",
             )
     }
 

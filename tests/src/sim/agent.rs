@@ -5,7 +5,7 @@
 //! traffic that it asks for.
 
 use std::collections::HashMap;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
@@ -19,6 +19,10 @@ use super::faults::What;
 use super::timing::Moment;
 use super::traffic::Traffic;
 use super::world::World;
+use crate::sim::Fault;
+use crate::sim::cluster::Medium;
+use crate::sim::timing::MILLISECOND;
+use crate::sim::traffic::Packet;
 
 const LISTENER_PORT: u16 = 40_000;
 
@@ -39,6 +43,8 @@ pub(super) struct Ledger {
     pub first_inventory: Option<Moment>,
     pub introduced: Option<Moment>,
     inventories: u64,
+    /// The bytes of the probes that the host has sent or been sent.
+    pub probe_bytes: u64,
     /// On IPoIB, when the path to each later host on each network is known.
     pub paths: HashMap<(usize, usize), Moment>,
     pub echoes: HashMap<u32, Echoes>,
@@ -146,6 +152,12 @@ impl Work<'_> {
             Request::ListFlows(call) => call.answer(Ok((0..netcheck_proto::limits::FLOWS.into())
                 .map(|flow: u16| 50_000 + flow)
                 .collect())),
+            Request::ReadCounters(call) => call.answer(Ok(self.counters(&call))),
+            Request::TryPorts(call) => call.answer(Ok(call
+                .targets
+                .iter()
+                .map(|it| self.try_port(*it, call.wait_ms))
+                .collect())),
             other => self.answer_rdma(other),
         }
     }
@@ -173,6 +185,8 @@ impl Work<'_> {
             raw_sockets: self.world.cluster.has_raw_sockets(self.host),
             arp_per_second: 4096,
             broadcasts_per_second: 2000,
+            uptime_ms: None,
+            running_ms: None,
         }
     }
 
@@ -195,6 +209,38 @@ impl Work<'_> {
             clock_ms: now.saturating_add_signed(skew_ms),
             listener_port: Some(LISTENER_PORT),
         }
+    }
+
+    fn counters(&self, ReadCounters(indexes): &ReadCounters) -> Counters {
+        let cluster = &self.world.cluster;
+        let fills_it = |fault: &Fault| {
+            matches!(fault.what, What::BusyPort { .. })
+                && fault.net.is_some_and(|net| {
+                    indexes.contains(&cluster.index(net))
+                        || net == 0 && cluster.nets[0].medium == Medium::Bond
+                })
+        };
+        // A gigabyte a second.
+        let foreign = if self.world.faults_of(self.host).any(fills_it) {
+            1000 * self.started as u64
+        } else {
+            0
+        };
+        Counters {
+            bytes: [foreign + self.agents.ledger(self.host).probe_bytes, 0, 0, 0],
+            errors: 0,
+        }
+    }
+
+    fn try_port(&mut self, target: SocketAddr, wait_ms: u32) -> PortState {
+        let (packet, wait) =
+            (Packet::repeated(self.rng.u64(..)), MILLISECOND * Moment::from(wait_ms));
+        let Some(path) = self.world.path(self.host, None, target.ip(), self.started) else {
+            return PortState::Blocked;
+        };
+        let took = self.first_answer(&path, packet, self.started, [0], wait);
+        self.lasts_until(self.started + took.unwrap_or(wait));
+        if took.is_some() { PortState::Listening } else { PortState::Blocked }
     }
 
     fn introduce(&self, call: &Introduce) -> Introduced {

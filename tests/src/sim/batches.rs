@@ -32,6 +32,7 @@ struct Progress {
     echoes: Echoes,
     arrivals: u32,
     slowest: Moment,
+    size: u16,
 }
 
 impl Work<'_> {
@@ -73,7 +74,7 @@ impl Work<'_> {
             Some(_) => None,
         };
         let echoes = Echoes { id: batch.id, halt, ..Default::default() };
-        Progress { path, echoes, arrivals: 0, slowest: 0 }
+        Progress { path, echoes, arrivals: 0, slowest: 0, size: batch.size }
     }
 
     /// Sends one probe, and says when its echo is read.
@@ -132,12 +133,16 @@ impl Work<'_> {
                 || self.agents.ledger(peer).introduced.is_some_and(is_heard))
     }
 
-    fn close(&self, Progress { path, mut echoes, arrivals, slowest }: Progress) -> Echoes {
+    fn close(&self, Progress { path, mut echoes, arrivals, slowest, size }: Progress) -> Echoes {
         let Some(Path { net, hosts: [host, peer], .. }) = path else { return echoes };
         let delay = |host| {
             let us = if slowest > 0 { self.world.dwell_us(host) } else { 0 };
             Delay { median_us: us, max_us: us + us / 2 }
         };
+        for end in [host, peer] {
+            self.agents.ledger(end).probe_bytes +=
+                echoes.rtt_us.len() as u64 * (70 + u64::from(size));
+        }
         (echoes.dwell, echoes.pickup) = (delay(peer), delay(host));
         echoes.arrived_on = self.world.cluster.index(net);
         if echoes.rtt_us.contains(&None) || echoes.halt.is_some() {

@@ -23,6 +23,8 @@ pub struct Cluster {
     pub misplaced: BTreeMap<usize, usize>,
     /// The hosts in the order of the job's node list; empty for rack by rack.
     pub order: Vec<usize>,
+    /// The hosts of a job that is only a part of the cluster; empty for all.
+    pub job_hosts: BTreeSet<usize>,
     /// The number in each host's name. If empty, each host is named by its index.
     pub name_numbers: Vec<usize>,
     /// The head host is Slurm's controller, and runs an agent.
@@ -49,8 +51,6 @@ pub enum LastLeaf {
     /// The last leaf has at least two hosts, like the others.
     Ordinary,
     OneHost,
-    /// The job has one host of the last leaf, and the topology lists that leaf's other hosts too.
-    OneInJob,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -103,6 +103,7 @@ impl Cluster {
             has_topology: true,
             misplaced: BTreeMap::new(),
             order: Vec::new(),
+            job_hosts: BTreeSet::new(),
             name_numbers: Vec::new(),
             has_controller: false,
             head_is_on_all_networks: false,
@@ -207,7 +208,6 @@ impl fmt::Display for Cluster {
         let unprivileged = self.without_raw_sockets.len();
         let traits = [
             (self.last_leaf == LastLeaf::OneHost, "last host alone"),
-            (self.last_leaf == LastLeaf::OneInJob, "last host alone in the job"),
             (self.has_topology, "topology"),
             (self.has_controller, "controller"),
             (self.head_is_on_all_networks, "head on all networks"),
@@ -220,6 +220,9 @@ impl fmt::Display for Cluster {
         ];
         for (_, name) in traits.iter().filter(|(holds, _)| *holds) {
             write!(f, ", {name}")?;
+        }
+        if !self.job_hosts.is_empty() {
+            write!(f, ", a job on hosts {:?}", self.job_hosts)?;
         }
         for (host, listed) in &self.misplaced {
             write!(

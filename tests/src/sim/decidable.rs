@@ -16,8 +16,17 @@ impl World {
         world.faults.iter().find_map(|fault| world.doubt(fault))
     }
 
+    /// The same for exactness. A part of a cluster borrows witnesses only for a failure.
+    pub fn inexact(&self) -> Option<&'static str> {
+        let is_part = !self.cluster.job_hosts.is_empty() && !self.faults.is_empty();
+        self.undecidable().or(is_part.then_some("a job that is a small part of the cluster"))
+    }
+
     fn doubt(&self, fault: &Fault) -> Option<&'static str> {
         let (cluster, net) = (&self.cluster, fault.net.unwrap_or(0));
+        if fault.host() == Some(cluster.head()) {
+            return Some("a fault of the controller, which is only a witness");
+        }
         let hosts = cluster.nets[net].hosts;
         let is_cut_from_it = |peer: &usize| {
             let joins = |a, b| fault.host() == Some(a) && *peer == b;
@@ -92,7 +101,9 @@ impl World {
         let has_one_side = cluster.leaf(sound[0]) == cluster.leaf(sound[sound.len() - 1]);
         let lacks_controller = !self.controller_sees(fault);
         let is_unlisted = !cluster.is_listed_truly(leaf);
-        if lacks_controller && has_one_side {
+        if fault.cuts_power() && is_unlisted {
+            Some("a leaf without power, and no true topology to name it")
+        } else if lacks_controller && has_one_side {
             Some("an uplink with one sound leaf to compare, and no controller")
         } else if lacks_controller && cluster.has_topology && is_alone_beside_a_spine {
             Some("an uplink that faces one spine, and no controller")

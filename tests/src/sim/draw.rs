@@ -1,5 +1,7 @@
 //! Draws a cluster and its faults from a seed.
 
+use std::collections::BTreeSet;
+
 use fastrand::Rng;
 
 use super::cluster::{Cluster, LastLeaf, Medium, Net, Subnets};
@@ -26,7 +28,26 @@ impl World {
         for _ in 0..pick(&counts, &mut rng) {
             world.add_fault(sizes, &mut rng, |_| true);
         }
+        if one_in(5, &mut rng) {
+            world.shrink_job(&mut rng);
+        }
         world
+    }
+
+    /// Makes the job a few hosts. It holds one of each fault's, if the fault has any.
+    pub fn shrink_job(&mut self, rng: &mut Rng) {
+        let hosts = self.cluster.hosts;
+        let hit = self
+            .faults
+            .iter()
+            .map(|fault| fault.hosts(&self.cluster))
+            .filter(|it| !it.is_empty() && it.end <= hosts);
+        let mut chosen: BTreeSet<usize> = hit.map(|it| rng.usize(it)).collect();
+        let size = rng.usize(2..=hosts.min(6));
+        while chosen.len() < size {
+            chosen.insert(rng.usize(..hosts));
+        }
+        self.cluster.job_hosts = chosen;
     }
 
     /// Adds a fault that is `wanted`, in a new place, if the cluster can have one.
@@ -35,25 +56,9 @@ impl World {
             let fault = Fault::draw(&self.cluster, sizes, rng);
             let is_new = self.faults.iter().all(|other| other.place != fault.place);
             if is_new && fault.fits(&self.cluster) && wanted(&fault) {
-                self.faults.push(fault);
-                if !self.disguises_an_uplink() {
-                    return;
-                }
-                self.faults.pop();
+                return self.faults.push(fault);
             }
         }
-    }
-
-    /// Whether only one host can be checked behind a bad uplink, and the topology gives it false
-    /// leaf-mates. The evidence would then be exactly that of a bad port.
-    fn disguises_an_uplink(&self) -> bool {
-        let cluster = &self.cluster;
-        self.faults.iter().any(|fault| {
-            let (Place::Uplink(leaf), Some(net)) = (fault.place, fault.net) else { return false };
-            let mut checked = cluster.members(leaf).filter(|host| self.can_be_probed(*host, net));
-            let (Some(host), None) = (checked.next(), checked.next()) else { return false };
-            cluster.listed_under(cluster.listed_leaf(host)).any(|mate| cluster.leaf(mate) != leaf)
-        })
     }
 }
 
@@ -86,7 +91,7 @@ impl Cluster {
             ..Self::plain(hosts, networks)
         };
         if hosts >= 3 && !has_two_racks && one_in(5, rng) {
-            cluster.last_leaf = pick(&[LastLeaf::OneHost, LastLeaf::OneInJob], rng);
+            cluster.last_leaf = LastLeaf::OneHost;
         }
         cluster.table_size *= pick(&[1, 4], rng);
         cluster.draw_networks(rng);
@@ -185,6 +190,10 @@ impl Fault {
             at(Unplugged, port),
             at(BlackHole, port),
             at(BlackHole, uplink),
+            at(SwitchOff, uplink),
+            Self { what: RackOff, place: uplink, net: None },
+            at(BusyPort { percent: rng.u32(5..=30) }, port),
+            Self { what: loss, place: Place::Host(cluster.head()), net: Some(0) },
             at(BlackHole, Place::Pair(host, peer)),
             at(OneWay, Place::Pair(host, peer)),
             at(loss, port),
@@ -251,6 +260,11 @@ impl Fault {
         let is_infiniband = net.medium == Medium::Infiniband;
         let has_uplinks = cluster.leaf(net.hosts - 1) > 0;
         match self.at_worst().what {
+            _ if host == cluster.head() => cluster.has_controller,
+            // A cloud gives a host its address, and tells Slurm of a new one.
+            _ if matches!(self.what, AddressChange { .. }) && cluster.site.arp == Arp::Proxied => {
+                false
+            }
             RdmaBlocked | RdmaLoss { .. } if !is_infiniband => false,
             _ if matches!(self.place, Place::Uplink(_)) => has_uplinks,
             RdmaDown | RdmaSlower | RdmaPartition | RdmaErrors => is_infiniband,

@@ -27,6 +27,14 @@ pub enum What {
     NodeDown,
     AgentDown,
     Unplugged,
+    /// A leaf has no power, so its hosts have no carrier. Its place is the leaf's uplink.
+    SwitchOff,
+    /// A rack's hosts and leaves have no power.
+    RackOff,
+    /// Another job's traffic overflows the queue of a sound port.
+    BusyPort {
+        percent: u32,
+    },
     /// Nothing passes, although there is a carrier.
     BlackHole,
     /// Nothing passes from the pair's first host to its second.
@@ -169,6 +177,7 @@ impl Fault {
             What::Loss { percent, inbound, outbound } => (10 * percent, [inbound, outbound]),
             What::SlightLoss { per_mille, inbound, outbound } => (per_mille, [inbound, outbound]),
             What::BurstyLoss { per_mille, .. } => (per_mille, [true, true]),
+            What::BusyPort { percent } => (10 * percent, [true, false]),
             _ => (0, [false, false]),
         };
         directions.map(|loses| if loses { per_mille } else { 0 })
@@ -180,7 +189,11 @@ impl Fault {
         matches!(
             self.what,
             NodeDown | Unplugged | BlackHole | AbsentInterface | RdmaDown | RdmaPartition
-        )
+        ) || self.cuts_power()
+    }
+
+    pub fn cuts_power(&self) -> bool {
+        matches!(self.what, What::SwitchOff | What::RackOff)
     }
 
     /// The fault's kind and its sort of place, without the particulars.

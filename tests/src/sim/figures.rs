@@ -13,6 +13,8 @@ pub struct Figures {
     healthy: Score,
     single: Score,
     mixed: Score,
+    /// Decidable or not.
+    every: Score,
     /// For each kind of fault, clusters with it alone and with others.
     by_kind: BTreeMap<String, [Score; 2]>,
     /// For each rule, the reports that blame no healthy part.
@@ -40,13 +42,14 @@ impl Figures {
         self.largest = self.largest.max(world.cluster.hosts);
         self.failures.extend(judgement.is_failure().then_some(*seed));
         self.wrong_drains.extend((!judgement.wrongly_drained.is_empty()).then_some(*seed));
+        self.every.add(judgement.is_exact());
+        if let Some(is_drained) = judgement.due_drain {
+            self.due_drains.add(is_drained);
+        }
         if let Some(rule) = judgement.undecidable {
             return self.undecidable.entry(rule).or_default().add(judgement.misplaced.is_empty());
         }
         self.excused += judgement.excused.len();
-        if let Some(is_drained) = judgement.due_drain {
-            self.due_drains.add(is_drained);
-        }
         if matches!(&world.faults[..], [only] if is_two_percent_loss(only)) {
             self.two_percent_loss.add(judgement.missed.is_empty());
         }
@@ -66,6 +69,7 @@ impl Figures {
         self.healthy.reaches(100)
             && self.single.reaches(99)
             && self.mixed.reaches(97)
+            && self.due_drains.reaches(95)
             && self.wrongly_drained == 0
     }
 
@@ -79,6 +83,7 @@ impl Figures {
         self.healthy.reaches(100)
             && fits(self.single, 99.0)
             && fits(self.mixed, 97.0)
+            && fits(self.due_drains, 95.0)
             && self.wrongly_drained == 0
     }
 }
@@ -95,6 +100,7 @@ impl fmt::Display for Figures {
             writeln!(f, "{kind:<28}{alone:>20}{mixed:>20}")?;
         }
         writeln!(f, "{:<28}{:>20}{:>20}\n", "All", self.single, self.mixed)?;
+        writeln!(f, "Exact reports among all clusters, decidable or not: {}", self.every)?;
         writeln!(f, "Healthy clusters that pass: {}", self.healthy)?;
         writeln!(f, "Healthy nodes drained: {}", self.wrongly_drained)?;
         writeln!(f, "Nodes drained where that is due: {}", self.due_drains)?;

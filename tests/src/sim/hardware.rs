@@ -12,14 +12,19 @@ use super::world::World;
 
 const TUNNEL: u32 = 61;
 const BMC_LINK: u32 = 62;
+const SPARE_NIC: u32 = 63;
 const ROCE_DEVICE: &str = "irdma0";
 
 impl World {
-    /// A tunnel and a link to the BMC. Neither reaches a peer, and their names do not
+    /// A tunnel, a link to the BMC and a spare NIC. None reaches a peer, and their names do not
     /// give them away.
     pub(super) fn side_interfaces(&self, host: usize) -> impl Iterator<Item = Interface> {
         let (site, [high, low]) = (self.cluster.site, (host as u16 + 1).to_be_bytes());
-        let present = [(TUNNEL, site.has_tunnels && host % 8 != 7), (BMC_LINK, site.has_bmc_links)];
+        let present = [
+            (TUNNEL, site.has_tunnels && host % 8 != 7),
+            (BMC_LINK, site.has_bmc_links),
+            (SPARE_NIC, site.spare_nic == Some(host)),
+        ];
         present.into_iter().filter(|(_, is_there)| *is_there).map(move |(index, _)| {
             let address = subnet([100, index as u8 + 10, high, low].into(), 16);
             Interface {
@@ -28,7 +33,7 @@ impl World {
                 mac: Mac(vec![2, 1, 0, index as u8, high, low]),
                 mtu: 1450,
                 up: true,
-                carrier: true,
+                carrier: index != SPARE_NIC,
                 addresses: vec![address],
                 routes: vec![address.trunc()],
                 ..Default::default()

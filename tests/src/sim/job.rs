@@ -5,7 +5,7 @@ use netcheck_core::model::Host;
 use netcheck_slurm::job::add_topology;
 use netcheck_slurm::topology::{Switch, Topology};
 
-use super::cluster::{Cluster, LEAVES_PER_SPINE, LastLeaf};
+use super::cluster::{Cluster, LEAVES_PER_SPINE};
 
 impl Cluster {
     pub fn name(&self, host: usize) -> String {
@@ -36,8 +36,16 @@ impl Cluster {
 
     /// The default check of all nodes.
     pub fn job(&self) -> Job {
+        self.job_on(|_| true)
+    }
+
+    pub fn is_in_job(&self, host: usize) -> bool {
+        self.job_hosts.is_empty() || self.job_hosts.contains(&host)
+    }
+
+    pub fn job_on(&self, is_chosen: impl Fn(usize) -> bool) -> Job {
         let hosts = (0..self.hosts).map(|place| self.order.get(place).copied().unwrap_or(place));
-        let nodes = hosts.flat_map(|host| {
+        let nodes = hosts.filter(|host| is_chosen(*host)).flat_map(|host| {
             self.nodes(host).map(move |name| {
                 let dial = self.name(host);
                 Host { hostname: (name != dial).then(|| dial.clone()), dial, ..Host::node(&name) }
@@ -84,11 +92,7 @@ impl Cluster {
             nodes: Vec::new(),
             children: below.iter().map(|switch| switch.name.clone()).collect(),
         };
-        let mut leaves: Vec<_> = (0..self.leaves()).map(leaf).collect();
-        if self.last_leaf == LastLeaf::OneInJob {
-            let others = (1..self.per_leaf).map(|number| format!("other{number}"));
-            leaves[self.leaves() - 1].nodes.extend(others);
-        }
+        let leaves: Vec<_> = (0..self.leaves()).map(leaf).collect();
         let spines = leaves.chunks(LEAVES_PER_SPINE).enumerate();
         let spines: Vec<_> =
             spines.map(|(spine, below)| above(format!("spine{spine}"), below)).collect();

@@ -59,8 +59,8 @@ impl Judgement {
         };
         let unhealthy = truths.iter().filter(|truth| makes_unhealthy(&truth.fault));
         let unhealthy: BTreeSet<_> = unhealthy.flat_map(|truth| &truth.nodes).collect();
-        let undecidable = world.undecidable();
-        let is_certain = undecidable.is_none() && world.cluster.has_true_topology();
+        let undecidable = world.inexact();
+        let is_certain = world.undecidable().is_none() && world.cluster.has_true_topology();
         Self {
             undecidable,
             missed: left(true),
@@ -122,12 +122,21 @@ fn narrows_down(finding: &Finding, open: &mut Vec<&Truth>) -> bool {
 fn makes_unhealthy(fault: &Fault) -> bool {
     let worst_loss = fault.loss_per_mille().into_iter().max().unwrap_or(0);
     fault.host().is_some()
-        && !matches!(
-            fault.what,
-            What::AgentDown | What::DuplicateAddress | What::AddressChange { .. }
-        )
+        && breaks_jobs(fault.what)
         && !fault.timing().is_some_and(Timing::is_brief)
         && !(1..FAILING_LOSS_PER_MILLE).contains(&worst_loss)
+}
+
+fn breaks_jobs(what: What) -> bool {
+    use What::*;
+    match what {
+        ClockSkew { seconds } => seconds.abs() >= 300,
+        NodeDown | Unplugged | BlackHole | MtuHole { .. } | Unsteady { .. } => true,
+        Loss { .. } | SlightLoss { .. } | BurstyLoss { .. } => true,
+        Firewall | Netmask | MissingRoute | AbsentInterface | WrongNeighbour { .. } => true,
+        RdmaDown | RdmaPartition | RdmaBlocked | RdmaLoss { .. } | MissingAdapter => true,
+        _ => false,
+    }
 }
 
 fn calls_for_a_drain(fault: &Fault) -> bool {

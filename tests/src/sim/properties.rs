@@ -10,6 +10,7 @@ use super::cluster::{Cluster, Medium};
 use super::draw::shuffled;
 use super::faults::Place;
 use super::{Fault, Sizes, Trial, What, World};
+use crate::sim::cluster::LastLeaf;
 
 const SEEDS: u64 = 400;
 
@@ -70,12 +71,87 @@ fn reordering_or_renaming_nodes_never_changes_a_cause() {
     }
 }
 
+/// Asserts that `change` adds no drain, other than of a node that it breaks.
+fn adds_no_drain(change: impl Fn(&mut World, &mut Rng)) {
+    for seed in 0..SEEDS / 2 {
+        let mut rng = Rng::with_seed(!seed);
+        let world = with_plain_faults(seed, 1, &mut rng);
+        let mut changed = world.clone();
+        change(&mut changed, &mut rng);
+        let broken = changed.faults[world.faults.len()..]
+            .iter()
+            .filter(|it| it.what != What::AgentDown)
+            .filter_map(Fault::host);
+        let broken: Vec<String> = broken.flat_map(|host| changed.cluster.nodes(host)).collect();
+        let [before, after] = [world, changed].map(|world| Trial::of(world, seed));
+        let hosts = |trial: &Trial, nodes: &[String]| -> BTreeSet<usize> {
+            nodes.iter().filter_map(|it| trial.world.cluster.host_named(it)).collect()
+        };
+        let old = &hosts(&before, &before.report.drain) | &hosts(&after, &broken);
+        assert!(hosts(&after, &after.report.drain).is_subset(&old), "{before}\nbecame\n{after}");
+    }
+}
+
+#[test]
+fn stopping_agents_never_adds_a_drain() {
+    adds_no_drain(|world, rng| {
+        let stopped = (0..world.cluster.hosts)
+            .filter(|host| world.faults_of(*host).next().is_none() && rng.bool())
+            .collect::<Vec<_>>();
+        world.faults.extend(stopped.into_iter().map(|host| Fault {
+            what: What::AgentDown,
+            place: Place::Host(host),
+            net: None,
+        }));
+    });
+}
+
+#[test]
+fn shrinking_the_job_never_adds_a_drain() {
+    adds_no_drain(World::shrink_job);
+}
+
+#[test]
+fn breaking_another_node_never_adds_a_drain() {
+    adds_no_drain(|world, rng| {
+        world.add_fault(Sizes::Small, rng, |fault| {
+            fault.host().is_some() && fault.timing().is_none()
+        });
+    });
+}
+
+#[test]
+fn adding_nodes_of_another_class_never_adds_a_drain() {
+    adds_no_drain(|world, _| {
+        // They fill new leaves, and have only the first network. A fault there would gain witnesses.
+        let cluster = &mut world.cluster;
+        let is_apart = world
+            .faults
+            .iter()
+            .all(|it| it.net.is_some_and(|net| net > 0) || it.what == What::MissingAdapter);
+        if is_apart
+            && cluster.site.gpu_nodes == Some(cluster.hosts)
+            && cluster.hosts.is_multiple_of(cluster.per_leaf)
+            && cluster.last_leaf == LastLeaf::Ordinary
+        {
+            cluster.hosts += 2 * cluster.per_leaf;
+            (cluster.order, cluster.name_numbers) = Default::default();
+            cluster
+                .nets
+                .iter_mut()
+                .filter(|net| net.fabric == 0)
+                .for_each(|net| net.hosts = cluster.hosts);
+        }
+    });
+}
+
 /// A small cluster whose faults are steady, and so clear that chance cannot change their report.
 fn with_plain_faults(seed: u64, faults: usize, rng: &mut Rng) -> World {
     let mut world = World { faults: Vec::new(), ..World::draw(seed, Sizes::Small) };
+    world.cluster.job_hosts.clear();
     let can_be_sought = world.cluster.carries_broadcasts();
     let is_plain = |fault: &Fault| match fault.what {
-        What::Loss { percent, .. } => percent >= 10,
+        What::Loss { percent, .. } | What::BusyPort { percent } => percent >= 10,
         What::SlightLoss { .. } | What::BurstyLoss { .. } => false,
         // A dead member drops the control connections that hash onto it, and only a broadcast
         // search finds another path to those hosts.

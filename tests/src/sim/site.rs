@@ -20,6 +20,8 @@ pub struct Site {
     /// Seven hosts in eight have a tunnel interface.
     pub has_tunnels: bool,
     pub has_bmc_links: bool,
+    /// This host has one more NIC, with an address and no cable.
+    pub spare_nic: Option<usize>,
     pub arp: Arp,
 }
 
@@ -50,6 +52,7 @@ impl Cluster {
             has_spare_ports: has_products && one_in(3, rng),
             has_tunnels: one_in(6, rng),
             has_bmc_links: one_in(6, rng),
+            spare_nic: one_in(6, rng).then(|| rng.usize(..self.hosts)),
             arp: match rng.u32(..20) {
                 0 => Arp::Suppressed { delay_ms: rng.u32(100..=800) },
                 1 if !has_infiniband => Arp::Proxied,

@@ -4,7 +4,8 @@ use std::fmt;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use netcheck_check::{Options, check};
+use netcheck_check::job::Job;
+use netcheck_check::{Options, check, witnesses};
 use netcheck_core::model::Severity;
 use netcheck_proto::hostlist::fold;
 use netcheck_report::Report;
@@ -34,7 +35,15 @@ impl Trial {
     /// Like [`Self::run`], for a given cluster and faults.
     pub fn of(world: World, seed: u64) -> Self {
         let world = Arc::new(world);
-        let mut job = world.cluster.job();
+        let mut job = world.cluster.job_on(|host| world.cluster.is_in_job(host));
+        // A fault there shows on Slurm's ports. A prolog tries those without listening as srun does.
+        if world.faults_of(world.cluster.head()).next().is_some() {
+            job.prolog_grade = true;
+            for host in &mut job.hosts {
+                (host.slurmd_port, host.slurmctld_ports) =
+                    if host.in_job { (Some(6818), None) } else { (None, Some((6817, 6817))) };
+            }
+        }
         if world.faults.iter().any(|fault| matches!(fault.what, super::What::Throttled { .. })) {
             job.probes.push(netcheck_check::job::Probe::Bandwidth);
             job.deadline *= 100;
@@ -47,7 +56,18 @@ impl Trial {
         let _paused_clock = runtime.enter();
         let agents = Rc::new(Agents::new(world.clone(), seed));
         let (fleet, attendance) = (SimFleet::new(agents.clone()), Options::default());
-        let record = runtime.block_on(check(&fleet, &job, Instant::now(), &attendance));
+        let look = |job: &Job| runtime.block_on(check(&fleet, job, Instant::now(), &attendance));
+        let mut record = look(&job);
+        let suspects = if world.cluster.job_hosts.is_empty() {
+            Vec::new()
+        } else {
+            witnesses::suspects(&record, None)
+        };
+        if !suspects.is_empty()
+            && let Some(wide) = witnesses::widen(&job, &suspects, &world.cluster.job())
+        {
+            record = witnesses::merge(record, look(&wide));
+        }
         let seen = |fault| (Visibility::of(fault, &agents), agents.traffic.damage(fault));
         let (visibilities, damages): (Vec<_>, _) = (0..world.faults.len()).map(seen).unzip();
         let report = Report::new(record);

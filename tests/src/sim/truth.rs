@@ -46,6 +46,7 @@ impl<'a> Truth<'a> {
             kinds.push(Kind::NameResolution);
             nets.push(None);
         }
+        nets.extend((fault.what == What::RackOff).then_some(Some(0)));
         let keeps_an_address =
             matches!(fault.what, What::AddressChange { .. }) && cluster.riders(0).count() > 1;
         // From outside, a host that no network leads to is down, whichever cable is to blame.
@@ -193,6 +194,9 @@ fn kinds(what: What) -> Vec<Kind> {
             return vec![Kind::Flapping, Kind::Unreachable, Kind::Loss, Kind::ConfigDrift];
         }
         BurstyLoss { .. } => return vec![Kind::Loss, Kind::Flapping],
+        SwitchOff => return vec![Kind::Unreachable, Kind::RdmaPort],
+        RackOff => Kind::Unreachable,
+        BusyPort { .. } => Kind::Loss,
         NodeDown => Kind::NodeDown,
         AgentDown => Kind::AgentDown,
         Unplugged | BlackHole | OneWay => Kind::Unreachable,

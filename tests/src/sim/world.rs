@@ -61,6 +61,10 @@ impl World {
         (host != self.cluster.head() || self.cluster.has_controller)
             && !self.suffers(host, What::NodeDown)
             && !self.suffers(host, What::AgentDown)
+            && !self
+                .faults
+                .iter()
+                .any(|it| it.what == What::RackOff && it.hosts(&self.cluster).contains(&host))
     }
 
     /// How often a port has lost or regained its carrier through a fault.
@@ -70,6 +74,12 @@ impl World {
             What::Unsteady { harm: Harm::Unplugged, timing } => timing.changes(now),
             _ => 0,
         };
+        let is_dark = self.faults.iter().any(|it| {
+            it.cuts_power() && self.touches(it, net) && it.hosts(&self.cluster).contains(&host)
+        });
+        if is_dark {
+            return 1;
+        }
         self.faults_of(host).filter(|fault| self.touches(fault, net)).map(changes).sum()
     }
 
@@ -155,6 +165,7 @@ impl World {
                 Place::EveryPort => continue,
             };
             match fault.what {
+                _ if fault.cuts_power() && (leaving || entering) => return None,
                 _ if leaving == entering => {}
                 _ if fault.severs() => return None,
                 What::OneWay if leaving => return None,

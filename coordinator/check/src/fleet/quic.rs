@@ -35,7 +35,7 @@ const TUNNEL_LINGER: Duration = Duration::from_millis(100);
 pub struct QuicFleet {
     endpoints: Vec<Endpoint>,
     dials: Cell<usize>,
-    identity: Identity,
+    identity: Rc<Identity>,
     lookups: Semaphore,
     silence: Notify,
     kept: RefCell<HashMap<SocketAddr, QuicLink>>,
@@ -57,7 +57,8 @@ type Tunnel = oneshot::Sender<()>;
 
 impl QuicFleet {
     /// A fleet sized for up to `agents` connections at once.
-    pub fn new(identity: Identity, agents: usize) -> Result<Self> {
+    pub fn new(identity: impl Into<Rc<Identity>>, agents: usize) -> Result<Self> {
+        let identity = identity.into();
         let config = transport::client_config(&identity, agents)?;
         let open = |_| {
             let mut endpoint = transport::endpoint(0, None).context("cannot open a UDP socket")?;

@@ -16,7 +16,7 @@ use crate::session::{Session, Step};
 /// Rounds of retests after each phase and recheck. An MTU search, the longest, takes about seven.
 const RETESTS: usize = 16;
 /// A recheck can change the diagnosis, and so call for another.
-const RECHECKS: usize = 3;
+const RECHECKS: usize = 4;
 
 pub struct Agenda<'a> {
     job: &'a Job,
@@ -71,8 +71,14 @@ fn rechecks(known: &Diagnosis) -> Vec<Step> {
     let suspects = suspects
         .flat_map(|cause| cause.hosts.iter().map(|host| Recheck { host: *host, kind: cause.kind }));
     let suspects: Vec<Recheck> = suspects.filter(|it| !record.rechecks.contains(it)).collect();
+    let is_of_the_job = |cause: &Cause| {
+        cause.hosts.is_empty() || cause.hosts.iter().any(|host| !record.hosts[*host].borrowed)
+    };
     let is_young = |cause: &&Cause| {
-        cause.seen.length_ms() < PERSISTENCE_MS && (is_suspect(cause) || !cause.blames.is_empty())
+        cause.seen.length_ms() < PERSISTENCE_MS
+            && !drain::was_seen_before(record, cause)
+            && is_of_the_job(cause)
+            && (is_suspect(cause) || !cause.blames.is_empty())
     };
     // Recheck these too: on a flapping link, a connection can fail twice by chance.
     let was_seen_once = |cause: &&Cause| {

@@ -9,6 +9,7 @@ use super::bandwidth::Bandwidth;
 use super::broadcasts::Broadcasts;
 use super::inventory::Inventories;
 use super::latency::Latency;
+use super::latency::port_load::PortLoads;
 use super::messages::Messages;
 use super::names::Names;
 use super::probe::Probe;
@@ -20,7 +21,7 @@ use crate::probes::latency::flows::Flows;
 pub const PHASES: [&[&dyn Probe]; 3] = [
     &[&Agents, &Latency],
     &[&Messages, &Broadcasts, &Names, &SlurmPorts, &Rdma, &Inventories],
-    &[&Flows, &Bandwidth],
+    &[&Flows, &PortLoads, &Bandwidth],
 ];
 
 pub fn all() -> impl Iterator<Item = &'static dyn Probe> {

@@ -8,7 +8,7 @@ use super::job_options::JobOptions;
 use super::{dry_run, output, witnesses};
 use crate::config::Config;
 use crate::hooks::enforce;
-use crate::measure::measure;
+use crate::measure::{Cluster, measure};
 
 #[derive(Debug, Default, PartialEq, clap::Args)]
 #[group(id = "check")]
@@ -37,7 +37,10 @@ pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
     if job.runs(Probe::Storm) {
         output::complain(&dry_run::storm_notice(&job));
     }
-    let report = measure(identity, &job, &site, started.into(), &output::progress)?;
+    // Launched agents run only on the nodes that were named.
+    let cluster =
+        args.job.launch.is_none().then_some(Cluster { options: &args.job, config, own: None });
+    let report = measure(identity, &job, &site, cluster, started.into(), &output::progress)?;
     let shown = args.output.show(&report);
     if args.drain {
         output::complain(&enforce::by_hand(&report, config, &site));

@@ -120,6 +120,7 @@ impl JobOptions {
         let groups = config.group_members()?;
         for host in &mut job.hosts {
             host.group = groups.get(&host.name).map(|name| name.to_string());
+            host.is_foreign = !is_listed && site.is_foreign(&host.name);
         }
         job.naming = config.naming();
         job.pairs = self.pairs.unwrap_or(config.pairs);
@@ -144,6 +145,20 @@ impl JobOptions {
             self.deadline.or(config.deadline).unwrap_or(job.deadline).min(LONGEST_DURATION);
         job.notes = [notes, site.conf.warnings.clone()].concat();
         Ok(job)
+    }
+
+    /// The names of all nodes that slurm.conf or a topology lists, less the excluded ones.
+    pub fn cluster(&self, config: &Config, site: &Site) -> Result<Vec<String>> {
+        let topologies = self.topologies(config, site, &mut Vec::new())?;
+        let placed = topologies.into_iter().flat_map(|(_, it)| it.switches).flat_map(|it| it.nodes);
+        let listed =
+            site.conf.nodes.iter().filter(|it| !it.is_absent).map(|it| it.host.name.clone());
+        let mut seen: HashSet<String> =
+            names("--exclude", &self.selection.exclude)?.into_iter().collect();
+        let is_node = |name: &String| {
+            !site.is_foreign(name) && site.conf.node(name).is_none_or(|it| !it.is_absent)
+        };
+        Ok(listed.chain(placed.filter(is_node)).filter(|name| seen.insert(name.clone())).collect())
     }
 
     /// The topologies that were named, each with the network that it is tied to;

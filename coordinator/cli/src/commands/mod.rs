@@ -20,7 +20,7 @@ mod silence;
 pub(crate) mod status;
 mod topology;
 mod watch;
-mod witnesses;
+pub(crate) mod witnesses;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

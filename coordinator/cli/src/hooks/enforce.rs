@@ -18,32 +18,60 @@ use crate::config::Config;
 const LEDGER: &str = "drains";
 
 pub struct Enforcer<'a> {
-    pub settings: &'a Settings,
+    pub config: &'a Config,
     pub history: &'a History,
     pub site: &'a Site,
     pub slurm: Client,
 }
 
+/// What becomes of a starting job.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fate {
+    Runs,
+    /// The hook fails, so Slurm requeues the job or ends it.
+    Stopped,
+    /// The job is in the queue again, and keeps off the fault.
+    Moved,
+}
+
 impl Enforcer<'_> {
-    /// Returns the rest of the log line, and whether the job is to be stopped.
-    pub fn before_job(&self, report: &Report, start: &Start) -> (String, bool) {
-        let acted = match decision::decide(report, start, self.settings) {
-            Decision::LetRun(None) => return (String::new(), false),
-            Decision::LetRun(Some(why)) => Err(anyhow!(why)),
-            Decision::Drain(drains) => {
-                self.drain(drains.clone()).map(|done| match done.is_empty() {
-                    true => format!(
-                        "stopped the job; {} had been taken out of service already",
-                        nodes(&drains)
-                    ),
-                    false => format!("drained {} and stopped the job", nodes(&done)),
-                })
-            }
-            Decision::Requeue => requeue(start, self.settings, &self.slurm),
+    /// Returns the rest of the log line, and what becomes of the job.
+    pub fn before_job(&self, report: &Report, start: &Start) -> (String, Fate) {
+        let settings = &self.config.prolog;
+        let decision = match decision::decide(report, start, settings) {
+            Decision::Drain(drains) => match self.drain(drains.clone(), start) {
+                Ok(done) if done.is_empty() => {
+                    return (
+                        format!(
+                            "; stopped the job; {} had been taken out of service already",
+                            nodes(&drains)
+                        ),
+                        Fate::Stopped,
+                    );
+                }
+                Ok(done) => {
+                    return (
+                        format!("; drained {} and stopped the job", nodes(&done)),
+                        Fate::Stopped,
+                    );
+                }
+                Err(why) => decision::or_steer(report, start, settings, format!("{why:#}")),
+            },
+            other => other,
         };
-        match acted {
-            Ok(done) => (format!("; {done}"), true),
-            Err(why) => (format!("; the job runs, as {why:#}"), false),
+        match decision {
+            Decision::Steer(why) => match self.steer(report, start) {
+                Ok(nodes) => (
+                    format!(
+                        "; drained nothing, as {why}, and moved the job off {}",
+                        words::nodes(nodes)
+                    ),
+                    Fate::Moved,
+                ),
+                Err(stays) => (format!("; the job runs, as {why}, and {stays:#}"), Fate::Runs),
+            },
+            Decision::LetRun(Some(why)) => (format!("; the job runs, as {why}"), Fate::Runs),
+            Decision::LetRun(None) | Decision::Drain(_) => (String::new(), Fate::Runs),
         }
     }
 
@@ -52,11 +80,11 @@ impl Enforcer<'_> {
         let drained = match decision::decide(
             report,
             &Start { restarts: None, ..start.clone() },
-            self.settings,
+            &self.config.prolog,
         ) {
-            Decision::Drain(drains) => self.drain(drains),
-            Decision::LetRun(Some(why)) => Err(anyhow!(why)),
-            Decision::LetRun(None) | Decision::Requeue => Err(anyhow!("no node has failed")),
+            Decision::Drain(drains) => self.drain(drains, start),
+            Decision::LetRun(Some(why)) | Decision::Steer(why) => Err(anyhow!(why)),
+            Decision::LetRun(None) => Err(anyhow!("no node has failed")),
         };
         match drained {
             Ok(done) if done.is_empty() => {
@@ -68,11 +96,13 @@ impl Enforcer<'_> {
     }
 
     /// Succeeds only once the bad nodes are out of service, so a job cannot come back to them.
-    fn drain(&self, drains: Vec<Drain>) -> Result<Vec<Drain>> {
+    fn drain(&self, drains: Vec<Drain>, start: &Start) -> Result<Vec<Drain>> {
         let _turn = take_turn(self.site);
+        // Hooks on different nodes share no file, and must not all find the limit unspent.
+        let _lock = start.node.as_deref().map(|node| self.slurm.lock(node)).transpose()?;
         let (mut ledger, now) = (self.history.recall::<Ledger>(LEDGER), SystemTime::now());
         let due = ledger
-            .admit(drains, &self.slurm.nodes()?, self.settings, now)
+            .admit(drains, &self.slurm.nodes()?, &self.config.prolog, now)
             .map_err(|why| anyhow!(why))?;
         for (drain, done) in due.iter().zip(0..) {
             self.slurm.drain(&drain.nodes, &drain.reason).map_err(|error| {
@@ -98,6 +128,9 @@ fn nodes(drains: &[Drain]) -> String {
 pub fn what_it_would_do(report: &Report, start: &Start, settings: &Settings) -> String {
     match decision::decide(report, start, settings) {
         Decision::Drain(drains) => format!("; --enforce would drain {}", nodes(&drains)),
+        Decision::Steer(_) if !start.job.is_empty() => {
+            format!("; --enforce would try to move the job off {}", words::nodes(&report.avoid))
+        }
         _ => String::new(),
     }
 }
@@ -115,29 +148,13 @@ fn take_turn(site: &Site) -> Option<File> {
     Some(file)
 }
 
-fn requeue(start: &Start, settings: &Settings, slurm: &Client) -> Result<String> {
-    anyhow::ensure!(
-        slurm.job(&start.job)?.can_requeue,
-        "it cannot be requeued, and stopping it would kill it"
-    );
-    Ok(format!(
-        "requeued the job, {} of {} times",
-        start.restarts.unwrap_or(0) + 1,
-        settings.requeues
-    ))
-}
-
 /// For `--drain`. Returns what to say.
 pub fn by_hand(report: &Report, config: &Config, site: &Site) -> String {
     let start = Start {
-        nodes: report.record.nodes().map(|(_, host)| host.name.clone()).collect(),
+        nodes: report.record.own_nodes().map(|(_, host)| host.name.clone()).collect(),
         ..Default::default()
     };
-    let enforcer = Enforcer {
-        settings: &config.prolog,
-        history: &config.history,
-        site,
-        slurm: site.client(SLURM_TIMEOUT),
-    };
+    let enforcer =
+        Enforcer { config, history: &config.history, site, slurm: site.client(SLURM_TIMEOUT) };
     enforcer.without_job(report, &start).0
 }

@@ -17,6 +17,7 @@ use tokio::time::Instant;
 use super::prolog::{log, sum_up};
 use crate::commands::job_options::JobOptions;
 use crate::commands::selection::SLURM_TIMEOUT;
+use crate::commands::witnesses::of_its_class;
 use crate::config::Config;
 use crate::hooks::enforce::{Enforcer, what_it_would_do};
 use crate::hooks::inquiry::Inquiry;
@@ -94,21 +95,22 @@ impl Health<'_> {
     fn run(&self) -> Result<()> {
         let (name, started) = (format!("health-{}", self.node), Instant::now());
         let before: Memory = self.history.recall(&name);
-        let (mut memory, (report, start)) = (before.clone(), self.check(started + DEADLINE)?);
+        let (mut memory, (report, start)) =
+            (before.clone(), self.check(before.reason.is_some(), started + DEADLINE)?);
         let is_own = |it: &&netcheck_report::Finding| {
             it.severity > Severity::Info && it.nodes.contains(&self.node)
         };
         let own = report.findings.iter().find(is_own);
-        let action = match (memory.reason.is_some() && self.enforces, own) {
+        let enforcer = Enforcer {
+            config: self.config,
+            history: &self.history,
+            site: &self.site,
+            slurm: self.site.client(SLURM_TIMEOUT),
+        };
+        let mut action = match (memory.reason.is_some() && self.enforces, own) {
             (true, _) => self.see_to_return(&report, &mut memory)?,
             (false, None) => String::new(),
             (false, Some(_)) if self.enforces && report.drain.contains(&self.node) => {
-                let enforcer = Enforcer {
-                    settings: &self.config.prolog,
-                    history: &self.history,
-                    site: &self.site,
-                    slurm: self.site.client(SLURM_TIMEOUT),
-                };
                 let (said, mut drains) = enforcer.without_job(&report, &start);
                 drains.pop().into_iter().for_each(|drain| {
                     memory.on_drain(drain.reason, &self.config.health, SystemTime::now())
@@ -117,6 +119,7 @@ impl Health<'_> {
             }
             (false, Some(_)) => what_it_would_do(&report, &start, &self.config.prolog),
         };
+        action += &enforcer.lift_detours();
         // Keep a lasting fault's report only once. A witness reports its own faults.
         memory.last_fault =
             own.map(|it| format!("{} {}", it.kind, it.severity)).unwrap_or_default();
@@ -143,26 +146,31 @@ impl Health<'_> {
     }
 
     /// Checks against the nodes of slurm.conf or, if too few answer, those that Slurm has awake.
-    fn check(&self, until: Instant) -> Result<(Report, Start)> {
+    fn check(&self, is_drained: bool, until: Instant) -> Result<(Report, Start)> {
         let among = |site: &Site, mut nodes: Vec<String>| {
             nodes.extend((!nodes.contains(&self.node)).then(|| self.node.clone()));
             let start = Start { nodes, node: Some(self.node.clone()), ..Default::default() };
             let options = JobOptions { pki: self.args.pki.clone(), ..Default::default() };
+            let also = match is_drained {
+                true => of_its_class(&options, self.config, site, &self.node, &start.nodes)?,
+                false => Vec::new(),
+            };
             let report = Inquiry {
                 options,
                 config: self.config,
                 site,
                 start: &start,
                 is_launch: false,
+                also,
                 until,
             }
-            .check(self.enforces)?;
+            .check()?;
             anyhow::Ok((report, start))
         };
         let listed =
             self.site.conf.nodes.iter().filter(|it| !it.is_absent || it.host.name == self.node);
         let first = among(&self.site, listed.map(|it| it.host.name.clone()).collect())?;
-        if first.0.nodes_checked >= QUORUM.min(self.site.conf.nodes.len()).max(2)
+        if first.0.record.agents().count() >= QUORUM.min(self.site.conf.nodes.len()).max(2)
             && first.0.verdict != Verdict::Incomplete
         {
             return Ok(first);

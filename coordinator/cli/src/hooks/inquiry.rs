@@ -1,11 +1,8 @@
-//! The checks that one prolog makes: a first look and, before it acts, a wider one.
-
-use std::time::Duration;
+//! The check that one hook makes.
 
 use anyhow::{Result, ensure};
 use netcheck_check::job::{Job, Probe};
 use netcheck_check::probes::broadcasts::bursts;
-use netcheck_core::model::{Record, Severity, Verdict};
 use netcheck_report::Report;
 use netcheck_slurm::Site;
 use netcheck_slurm::hooks::Start;
@@ -14,10 +11,7 @@ use tokio::time::Instant;
 
 use crate::commands::job_options::JobOptions;
 use crate::config::Config;
-use crate::measure::measure;
-
-/// The most nodes that a node checks, to see how many are bad, before it drains itself.
-const CENSUS: usize = 64;
+use crate::measure::{Cluster, SHORTEST_CHECK, measure};
 
 pub struct Inquiry<'a> {
     pub options: JobOptions,
@@ -26,13 +20,14 @@ pub struct Inquiry<'a> {
     pub start: &'a Start,
     /// A job is about to start, so its broadcasts and its path to the controller are rehearsed.
     pub is_launch: bool,
+    /// Nodes that are checked in any case.
+    pub also: Vec<String>,
     pub until: Instant,
 }
 
 impl Inquiry<'_> {
     /// Checks the job or, as Prolog, this node.
-    /// If more nodes would settle a fault, it checks against them before acting.
-    pub fn check(&self, enforces: bool) -> Result<Report> {
+    pub fn check(&self) -> Result<Report> {
         let topologies = self.options.topologies(self.config, self.site, &mut Vec::new())?;
         let spans = topologies.first().map(|(_, topology)| topology.spans()).unwrap_or_default();
         let (leaves, nodes) = (Leaves::new(&spans), &self.start.nodes);
@@ -51,59 +46,10 @@ impl Inquiry<'_> {
             Some(node) => circle(node, if leads { launch } else { WITNESSES }),
             None => nodes.clone(),
         };
-        let first = self.look_at(&checked, leads)?;
-        if !enforces || first.verdict != Verdict::Fail {
-            return Ok(first);
-        }
-
-        let before = checked.len();
-        // Each node decides alone, so a bad one must see whether so many are bad
-        // that it is the fabric.
-        if let Some(node) = self.start.node.as_ref().filter(|node| first.drain.contains(node)) {
-            checked = circle(node, CENSUS.max(before) - 1);
-        }
-        let cluster: Vec<String> = self
-            .site
-            .conf
-            .nodes
-            .iter()
-            .filter(|node| !node.is_absent)
-            .map(|node| node.host.name.clone())
-            .collect();
-        for suspect in self.suspects(&first) {
-            let recruits = leaves.witnesses(suspect, &cluster, 3);
-            checked.extend(
-                recruits
-                    .into_iter()
-                    .filter(|name| !checked.contains(name))
-                    .cloned()
-                    .collect::<Vec<_>>(),
-            );
-        }
-        if checked.len() == before {
-            return Ok(first);
-        }
-        let second = self.look_at(&checked, false).and_then(unless_blank);
-        Ok(second.unwrap_or_else(|error| unconfirmed(first, &error)))
-    }
-
-    /// Nodes that may be at fault, where the job has too few nodes to tell.
-    fn suspects<'a>(&'a self, report: &'a Report) -> Vec<&'a String> {
-        let failures = report
-            .findings
-            .iter()
-            .filter(|finding| finding.severity == Severity::Fail && !finding.drain);
-        let suspects = failures.flat_map(|finding| match self.start.nodes.len() {
-            2 => &self.start.nodes[..],
-            _ if finding.cause.as_ref().is_some_and(|cause| cause.needs_witnesses()) => {
-                &finding.nodes
-            }
-            _ => &[],
-        });
-        suspects
-            .filter(|name| self.start.node.as_ref().is_none_or(|own| own == *name))
-            .take(4)
-            .collect()
+        let more: Vec<_> =
+            self.also.iter().filter(|name| !checked.contains(name)).cloned().collect();
+        checked.extend(more);
+        self.look_at(&checked, leads)
     }
 
     /// Only the check that `leads` rehearses the launch, so that a job causes one ARP burst and one
@@ -123,39 +69,12 @@ impl Inquiry<'_> {
         let identity = self.options.identity(self.config, &mut job)?;
         let now = Instant::now();
         job.deadline = self.until.saturating_duration_since(now);
-        // With too short a deadline, silence is no evidence.
-        ensure!(job.deadline >= Duration::from_millis(500), "too little of the deadline was left");
-        measure(identity, &job, self.site, now, &|_| {})
-    }
-}
-
-/// A first look that needed a second is worth logging and keeping, but not acting on.
-fn unconfirmed(report: Report, why: &anyhow::Error) -> Report {
-    Report::new(Record { unconfirmed: Some(why.to_string()), ..report.record })
-}
-
-/// A second look that was cut short before it found anything would read as if no
-/// fault had been seen.
-fn unless_blank(second: Report) -> Result<Report> {
-    let is_blank = second.findings.iter().all(|finding| finding.severity < Severity::Fail);
-    ensure!(!(is_blank && second.record.unfinished), "a second look could not be finished");
-    Ok(second)
-}
-
-#[cfg(test)]
-mod tests {
-    use netcheck_core::model::testing::Path::Clear;
-    use netcheck_core::model::testing::{Check, Pairs, everyone, port};
-
-    use super::*;
-
-    #[test]
-    fn a_second_look_that_is_cut_short_counts_only_if_it_found_a_fault() {
-        let counts = |check: Check, unfinished| {
-            unless_blank(Report::new(Record { unfinished, ..check.record })).is_ok()
+        ensure!(job.deadline >= SHORTEST_CHECK, "too little of the deadline was left");
+        let cluster = Cluster {
+            options: &self.options,
+            config: self.config,
+            own: self.start.node.as_deref(),
         };
-        let clean = Check::three_racks().sweep(everyone().are(Clear));
-        assert!(counts(clean.clone(), false) && !counts(clean, true));
-        assert!(counts(Check::three_racks().cut(port(5)), true));
+        measure(identity, &job, self.site, Some(cluster), now, &|_| {})
     }
 }

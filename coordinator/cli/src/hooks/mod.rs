@@ -7,3 +7,4 @@ mod inquiry;
 pub mod prolog;
 pub mod resume;
 mod self_test;
+mod steer;

@@ -21,6 +21,7 @@ use super::{enforce, self_test};
 use crate::commands::job_options::JobOptions;
 use crate::commands::output;
 use crate::config::Config;
+use crate::hooks::enforce::Fate;
 use crate::hooks::inquiry::Inquiry;
 
 /// The share of the deadline that checking may take; the rest is for slurmctld.
@@ -126,10 +127,11 @@ fn work(args: &Args, config: Option<PathBuf>, started: Instant, news: &Sender<Ne
         site: &site,
         start: &start,
         is_launch: moment == Moment::Before,
+        also: Vec::new(),
         until: started + deadline.mul_f64(CHECKING_SHARE),
     };
     let enforces = config.prolog.enforces(args.enforce, partition.as_deref());
-    let report = inquiry.check(enforces)?;
+    let report = inquiry.check()?;
     if report.verdict != Verdict::Incomplete {
         let _ = news.send(News::Works);
     }
@@ -141,17 +143,17 @@ fn work(args: &Args, config: Option<PathBuf>, started: Instant, news: &Sender<Ne
     }
 
     let history = config.history.or_in(args.history.as_deref());
-    let enforcer =
-        Enforcer { settings: &config.prolog, history: &history, site: &site, slurm: slurm() };
+    let enforcer = Enforcer { config: &config, history: &history, site: &site, slurm: slurm() };
     tell(format!("{found}; slurmctld did not answer by the deadline, so the job runs"), false);
-    let (mut action, stop) = match (enforces, moment) {
+    let (mut action, fate) = match (enforces, moment) {
         (true, Moment::Before) => enforcer.before_job(&report, &start),
         // An epilog that fails has Slurm drain its node, whatever was found.
         (true, _) if report.verdict == Verdict::Fail => {
-            (format!("; {}", enforcer.without_job(&report, &start).0), false)
+            (format!("; {}", enforcer.without_job(&report, &start).0), Fate::Runs)
         }
-        _ => (enforce::what_it_would_do(&report, &start, &config.prolog), false),
+        _ => (enforce::what_it_would_do(&report, &start, &config.prolog), Fate::Runs),
     };
+    let stop = fate == Fate::Stopped;
     tell(format!("{found}{action}"), stop);
     let place = [start.node.as_deref(), (moment != Moment::Before).then_some("epilog")];
     let label: String = place.into_iter().flatten().map(|part| format!(".{part}")).collect();
@@ -164,12 +166,21 @@ fn work(args: &Args, config: Option<PathBuf>, started: Instant, news: &Sender<Ne
     }
     tell(format!("{found}{action}"), stop);
 
-    let concerns_owner =
-        moment == Moment::Before && report.leading_finding().is_some() && (stop || is_first);
+    if enforces {
+        action += &enforcer.lift_detours();
+        tell(format!("{found}{action}"), stop);
+    }
+    let concerns_owner = moment == Moment::Before
+        && report.leading_finding().is_some()
+        && (fate != Fate::Runs || is_first);
     if concerns_owner && config.prolog.tell_owner.unwrap_or(enforces) {
         let sentence = plain(&format!(
             "{}: {}",
-            if stop { "stopped this job" } else { "this job started despite a fault" },
+            match fate {
+                Fate::Stopped => "stopped this job",
+                Fate::Moved => "moved this job away from a fault",
+                Fate::Runs => "this job started despite a fault",
+            },
             report.summary
         ));
         let told = slurm().comment(&start.job, &sentence);

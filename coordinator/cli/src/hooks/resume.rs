@@ -17,6 +17,7 @@ use tokio::time::Instant;
 
 use crate::commands::job_options::JobOptions;
 use crate::commands::selection::SLURM_TIMEOUT;
+use crate::commands::witnesses::of_its_class;
 use crate::commands::{job_options, output};
 use crate::config::Config;
 use crate::measure::measure;
@@ -125,14 +126,17 @@ fn recheck(
         pool.retain(is_alike);
     }
     let names: Vec<String> = pool.iter().map(|peer| peer.host.name.clone()).collect();
-    let witnesses = leaves.witnesses(&node.host.name, &names, WITNESSES);
+    let site = &site.with_live(cluster.to_vec());
+    let class = of_its_class(options, config, site, &node.host.name, &names)?;
+    let mut witnesses = leaves.witnesses(&node.host.name, &names, WITNESSES);
+    witnesses.extend(&class);
     let hosts = pool
         .iter()
         .filter(|peer| **peer == node || witnesses.contains(&&peer.host.name))
         .map(|peer| site.with_settings(peer.host.clone()));
     let mut job = options.job_of(hosts.collect(), config, site, Vec::new())?;
     let identity = options.identity(config, &mut job)?;
-    measure(identity, &job, site, Instant::now(), &output::progress)
+    measure(identity, &job, site, None, Instant::now(), &output::progress)
 }
 
 /// Returns the node to service, and says whether it did.

@@ -225,7 +225,8 @@ fn try_a_check(args: &Args, config: &Config, site: &Site) -> Result<((), String)
         Vec::new(),
     )?;
     job.forget_controller();
-    let report = measure(options.identity(config, &mut job)?, &job, site, Instant::now(), &|_| {})?;
+    let report =
+        measure(options.identity(config, &mut job)?, &job, site, None, Instant::now(), &|_| {})?;
     match report.findings.iter().find(|finding| finding.kind == Kind::AgentDown) {
         Some(finding) => Err(anyhow!("{}", finding.summary)),
         None if report.verdict == Verdict::Incomplete => Err(anyhow!("{}", report.summary)),

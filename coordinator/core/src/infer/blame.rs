@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::part::{Part, Side};
 use super::symptom::Symptom;
 use crate::model::statistics::Count;
-use crate::model::thresholds::{AGREEMENT_WEIGHT, FAINTEST_LOSS, TIED_MARGIN, are_few};
+use crate::model::thresholds::{FAINTEST_LOSS, SETTLED_MARGIN, TIED_MARGIN};
 use crate::model::{HostId, Layout, NetId, SwitchId};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -36,6 +36,15 @@ pub struct Rival {
     pub explanation: Explanation,
     /// The natural logarithm of the odds against this explanation.
     pub margin: f64,
+    /// Where other nodes decide it rather than a likelihood, how many did.
+    pub votes: Option<Votes>,
+}
+
+/// The other nodes that have the same part.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+pub struct Votes {
+    pub sound: usize,
+    pub asked: usize,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -59,8 +68,16 @@ pub enum Explanation {
     StoppedAgent,
     /// A difference that the site intends, or a fault in what the nodes share.
     SiteSetup,
-    /// Another host, of which this one is the victim.
-    OtherHost,
+    /// The node's leaf switch, or whatever else it shares with its leaf-mates.
+    Leaf,
+    /// The same, where neither a topology nor LLDP says which leaf that is.
+    UnknownLeaf,
+    /// Another leaf, whose nodes fail or were not asked, if the topology has the node misplaced.
+    OtherLeaf,
+    /// A live host that has another address now, where no broadcast can find it.
+    ChangedAddress,
+    /// A host that has just started, and whose links and services are still coming up.
+    ComingUp,
 }
 
 /// One pair on which a symptom was looked for.
@@ -115,13 +132,20 @@ impl Span {
 impl Rival {
     /// A rival that the evidence does nothing to rule out.
     pub fn open(explanation: Explanation) -> Self {
-        Self { explanation, margin: 0.0 }
+        Self::at_odds(explanation, 0.0)
     }
 
-    /// The rival that `odd` of `all` nodes differ by design.
-    pub fn site_setup(odd: usize, all: usize) -> Self {
-        let agreeing = if are_few(odd, all) { all - odd } else { 0 };
-        Self { explanation: Explanation::SiteSetup, margin: AGREEMENT_WEIGHT * agreeing as f64 }
+    pub fn at_odds(explanation: Explanation, margin: f64) -> Self {
+        Self { explanation, margin, votes: None }
+    }
+
+    /// A rival that other nodes rule out altogether, or not at all.
+    pub fn by_votes(explanation: Explanation, votes: Votes, is_ruled_out: bool) -> Self {
+        Self {
+            explanation,
+            margin: if is_ruled_out { SETTLED_MARGIN } else { 0.0 },
+            votes: Some(votes),
+        }
     }
 
     pub fn part(&self) -> Option<&Part> {

@@ -5,12 +5,12 @@
 
 use super::blame::{Blame, Observation};
 use super::cause::Cause;
-use super::entangled;
 use super::evidence::{Evidence, Fabric};
 use super::localise::{localise, localise_all};
 use super::pair::burst_length;
 use super::part::Part;
 use super::symptom::Symptom;
+use crate::infer::observed::Observed;
 use crate::model::thresholds::{CONTROLLED_SILENCES, DROPPED_RUN};
 use crate::model::{ByNet, HostId, Kind, NetId, Purpose, Severity};
 
@@ -41,8 +41,8 @@ pub enum Stage {
     Setup,
 }
 
-/// Names the causes of one kind, given those of earlier stages.
-pub type Rule = (Stage, fn(&Evidence, &Causes) -> Vec<Cause>);
+/// Observes the faults of one kind, given those of earlier stages.
+pub type Rule = (Stage, fn(&Evidence, &Causes) -> Vec<Observed>);
 
 /// Whether a cause on a pair's path accounts for a symptom of that pair.
 fn explains(cause: &Cause, symptom: Symptom, fabric: &Fabric, (a, b): (HostId, HostId)) -> bool {
@@ -115,10 +115,9 @@ impl Causes {
         let mut causes = Self::default();
         for (_, rule) in rules {
             let found = rule(evidence, &causes);
-            causes.0.extend(found);
+            causes.0.extend(found.into_iter().map(Cause::from));
         }
-        entangled::add_rivals(evidence, &mut causes.0);
-        causes
+        Self(crate::attribution::attribute(evidence, causes))
     }
 
     /// What has been blamed for some symptoms on a network.

@@ -21,11 +21,12 @@ pub fn distinct(evidence: &Evidence, causes: &[Cause]) -> Vec<Cause> {
             } else if lesser.severity == twin.severity
                 && lesser.margin() - TIED_MARGIN > twin.margin()
             {
-                (twin.rivals, twin.seen) = (lesser.rivals, lesser.seen);
+                twin.rivals = lesser.rivals;
+                twin.seen = lesser.observed.seen;
             }
-            twin.nets.extend(lesser.nets);
-            twin.claims.extend(lesser.claims);
-            twin.blames.extend(lesser.blames);
+            twin.nets.extend(lesser.observed.nets);
+            twin.claims.extend(lesser.observed.claims);
+            twin.blames.extend(lesser.observed.blames);
             twin.consequences.extend(lesser.consequences);
         } else if let Some(source) =
             kept.iter_mut().find(|other| follows_from(evidence, cause, other))

@@ -7,10 +7,10 @@
 pub mod blame;
 pub mod cause;
 pub mod causes;
-mod entangled;
 pub mod evidence;
 pub mod localise;
 pub mod merge;
+pub mod observed;
 pub mod pair;
 pub mod part;
 pub mod symptom;

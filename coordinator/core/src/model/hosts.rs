@@ -8,6 +8,7 @@ use netcheck_proto::inventory::{Interface, InterfaceKind, Inventory, LinkRole, M
 use serde::{Deserialize, Serialize};
 
 use super::ids::HostId;
+use super::kind::Kind;
 
 /// The deepest stack of interfaces that the kernel allows.
 const STACKED_INTERFACES: usize = 8;
@@ -30,9 +31,18 @@ pub struct Host {
     pub slurmd_port: Option<u16>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub slurmctld_ports: Option<(u16, u16)>,
-    /// The host is checked only as a witness for a node that would otherwise be alone.
+    /// The host is outside the job, and checked only as a witness.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub borrowed: bool,
+    /// Slurm has no node of this name, so there is nothing to drain.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_foreign: bool,
+    /// The kinds of failure that lasted a second in the check before this one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub has_failed: Vec<Kind>,
+    /// The host was silent, and broadcasts were seen to work where it was searched for by name.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_sought: bool,
     /// False for a controller that runs no jobs.
     pub in_job: bool,
     pub resolution: Resolution,
@@ -66,6 +76,13 @@ impl Host {
     pub fn slurm_node(name: &str, hostname: Option<String>, address: Option<String>) -> Self {
         let dial = address.or(hostname.clone()).unwrap_or(name.into());
         Self { dial, hostname: hostname.filter(|hostname| hostname != name), ..Self::node(name) }
+    }
+
+    /// A firewall is possible if peers could try neither ARP nor slurmd's port, which every working
+    /// node's firewall allows.
+    pub fn may_be_firewalled(&self) -> bool {
+        self.peer_pings.iter().filter_map(|ping| ping.link_asked).max() == Some(false)
+            && !self.peer_pings.iter().any(|ping| ping.slurmd_tried)
     }
 
     pub fn interface_with(&self, mac: &Mac) -> Option<&Interface> {

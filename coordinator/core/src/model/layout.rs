@@ -7,6 +7,7 @@ use super::network::{Network, Switch};
 use super::record::Record;
 use crate::model::{ByHost, BySwitch, SwitchId};
 
+#[derive(Clone, Debug)]
 pub struct Layout<'a> {
     /// Switches with the same nodes below them count once, as the lowest of them.
     pub switches: BySwitch<&'a Switch>,

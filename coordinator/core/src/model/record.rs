@@ -14,7 +14,7 @@ use super::policy::Policy;
 use super::samples::{Burst, Message, PairPing, Ramp, Sample, WrongEntry};
 use super::statistics::commonest;
 use super::{FlowPorts, RdmaRecord, Transfer};
-use crate::model::{ByHost, ByNet};
+use crate::model::{ByHost, ByNet, PortLoad};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -30,6 +30,9 @@ pub struct Record {
     pub hosts: ByHost<Host>,
     pub controller: Option<HostId>,
     pub switches: Vec<Switch>,
+    /// How many leaves of the topology have no node in the check.
+    #[serde(default)]
+    pub unasked_leaves: usize,
     pub networks: ByNet<Network>,
     #[serde(default)]
     pub left_out: Vec<LeftOut>,
@@ -50,6 +53,8 @@ pub struct Record {
     pub transfers: Vec<Transfer>,
     #[serde(default)]
     pub flow_ports: Vec<FlowPorts>,
+    #[serde(default)]
+    pub port_loads: Vec<PortLoad>,
     /// What was skipped or done differently, and why.
     pub notes: Vec<String>,
     /// Something that was asked for could not be measured, so the check cannot pass.
@@ -63,7 +68,7 @@ pub struct Record {
     pub connected_ms: u32,
     #[serde(default)]
     pub rechecks: Vec<Recheck>,
-    /// Why a second check, which these measurements called for, could not be made.
+    /// In reports of 0.1.0, why a second check that they called for could not be made.
     #[serde(default)]
     pub unconfirmed: Option<String>,
 }
@@ -104,6 +109,8 @@ impl Record {
             rdma: RdmaRecord::default(),
             transfers: Vec::new(),
             flow_ports: Vec::new(),
+            port_loads: Vec::new(),
+            unasked_leaves: 0,
             notes: Vec::new(),
             unfinished: false,
             timed: false,
@@ -119,12 +126,17 @@ impl Record {
     }
 
     /// The job's nodes.
-    pub fn nodes(&self) -> impl Iterator<Item = (HostId, &Host)> {
+    pub fn nodes(&self) -> impl Iterator<Item = (HostId, &Host)> + Clone {
         self.hosts.iter_enumerated().filter(|(_, host)| host.in_job)
     }
 
+    /// The nodes that are judged: all but the borrowed witnesses.
+    pub fn own_nodes(&self) -> impl Iterator<Item = (HostId, &Host)> {
+        self.nodes().filter(|(_, host)| !host.borrowed)
+    }
+
     /// The job's nodes whose agents described them.
-    pub fn agents(&self) -> impl Iterator<Item = (HostId, &Agent)> {
+    pub fn agents(&self) -> impl Iterator<Item = (HostId, &Agent)> + Clone {
         self.nodes().filter_map(|(id, host)| Some((id, host.agent.as_ref()?)))
     }
 

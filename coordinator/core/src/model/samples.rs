@@ -208,3 +208,15 @@ impl RampStep {
         lost >= 3 + 2 * controls_lost && lost * 100 >= u64::from(self.sent)
     }
 }
+
+/// What a port counted while it was retested for loss.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PortLoad {
+    pub net: NetId,
+    pub host: HostId,
+    pub from_ms: u32,
+    pub until_ms: u32,
+    /// In its busier direction, probes included.
+    pub bytes: u64,
+    pub errors: u64,
+}

@@ -6,8 +6,8 @@ use netcheck_proto::calls::{Exchanged, Greeting, Outcome};
 use netcheck_proto::inventory::{Interface, Inventory, Mac};
 
 use crate::model::{
-    Agent, Contact, Host, HostId, Kind, LaterInventory, Message, NetId, Policy, Port, Purpose,
-    Recheck, Record, Resolution, Sample, Switch,
+    Agent, Contact, Host, HostId, Kind, LaterInventory, Message, NetId, Policy, Port, PortLoad,
+    Purpose, Recheck, Record, Resolution, Sample, Switch,
 };
 
 pub fn interface(name: &str, addresses: &[&str]) -> Interface {
@@ -224,6 +224,26 @@ impl Check {
         let mut inventory = agent.inventory.clone();
         change(&mut inventory.interfaces[0]);
         agent.later = Some(LaterInventory { at_ms, inventory });
+        self
+    }
+
+    /// The node's port carried only the probes that were sent at this moment.
+    pub fn quiet(mut self, at_ms: u32, node: usize) -> Self {
+        let host = HostId(node - 1);
+        let own = self
+            .record
+            .samples
+            .iter()
+            .filter(|it| it.at_ms == at_ms && (it.from == host || it.to == host));
+        let bytes = own.map(|it| 70 * it.sent() as u64).sum();
+        self.record.port_loads.push(PortLoad {
+            net: NetId(0),
+            host,
+            from_ms: at_ms,
+            until_ms: at_ms + 250,
+            bytes,
+            errors: 0,
+        });
         self
     }
 

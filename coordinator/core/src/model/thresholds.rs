@@ -68,8 +68,6 @@ pub const MISPLACED_NODE_COST: f64 = 7.0;
 pub const COUNTEREXAMPLE_COST: f64 = 40.0;
 /// The cost of each pair that loses far less than a part on its path does.
 pub const PAUSE_COST: f64 = 14.0;
-/// The margin against an odd node that each agreeing node of its class adds.
-pub const AGREEMENT_WEIGHT: f64 = 2.4;
 /// Hardware and set-up are judged only if at least this many nodes of the class agree.
 pub const AGREEING_NODES: usize = 2;
 
@@ -90,8 +88,12 @@ pub const SOUND_WITNESSES_BESIDE_TROUBLE: usize = 3;
 pub const CONTROLLED_SILENCES: usize = 2;
 /// Margins closer than this are equal.
 pub const TIED_MARGIN: f64 = 0.1;
-/// A silent node is taken to have a network if all the others do, and they are this many.
-pub const UNANIMOUS_NODES: usize = 7;
+/// A port is quiet while it carries less than this many bytes a second besides the probes.
+pub const QUIET_BYTES_PER_SECOND: f64 = 1e6;
+/// For this long after a boot, a link that has never been up may still be on its way.
+pub const BOOT_MS: u64 = 300_000;
+/// The same for an agent that has started well after its peers', as it does with its container.
+pub const RESTART_MS: u64 = 60_000;
 /// A fault must still be there this long after it was first seen, for a drain.
 pub const PERSISTENCE_MS: u32 = 1000;
 /// Without a topology, more bad ports than this at once are taken to share a cause.

@@ -89,6 +89,7 @@ impl Record {
                     .all(|it| is_host(&it.path.from) && it.path.to.host().iter().all(is_host)),
             ),
             ("routes", self.routes.iter().all(|it| is_path(it.net, it.host, it.peer))),
+            ("port_loads", self.port_loads.iter().all(|it| is_on(it.net, it.host))),
             ("rechecks", self.rechecks.iter().all(|it| is_host(&it.host))),
             ("lookups", self.lookups.iter().all(|it| is_host(&it.by) && is_host(&it.of))),
         ];

@@ -8,13 +8,18 @@ use crate::infer::cause::Cause;
 use crate::infer::causes::{Causes, Diagnosis};
 use crate::infer::evidence::Fabric;
 use crate::infer::merge;
+use crate::infer::observed::Observed;
 use crate::infer::symptom::Symptom;
-use crate::model::{ByNet, HostId, Kind, NetId, Severity, Silence, Verdict};
+use crate::model::{ByNet, HostId, Kind, NetId, Record, Severity, Silence, Verdict};
 
 pub struct Outcome<'a> {
     pub verdict: Verdict,
     /// The worst first.
     pub rulings: Vec<Ruling<'a>>,
+    /// The fewest nodes to leave out, so that the rest do not fail.
+    pub avoid: Vec<HostId>,
+    /// The borrowed witnesses that fail, and are not reported.
+    pub failing_witnesses: Vec<HostId>,
     pub unreachable: Vec<(NetId, HostId, HostId)>,
     /// For each network, the ordered pairs whose reachability is known.
     pub pairs_probed: ByNet<usize>,
@@ -42,10 +47,11 @@ impl Ruling<'_> {
 pub fn conclude<'a>(Diagnosis { evidence, causes: all }: &Diagnosis<'a>) -> Outcome<'a> {
     let record = evidence.record;
     let mut causes = merge::distinct(evidence, &all.0);
-    // Drop causes that lie only in borrowed witnesses, which the user did not ask about.
-    causes.retain(|cause| {
-        cause.hosts.is_empty() || !cause.hosts.iter().all(|host| record.hosts[*host].borrowed)
-    });
+    let is_borrowed = |host: &HostId| record.hosts[*host].borrowed;
+    let in_nodes = causes.iter().filter(|it| it.severity == Severity::Fail && it.is_in_nodes());
+    let failing_witnesses =
+        in_nodes.flat_map(|it| it.hosts.iter().copied()).filter(is_borrowed).collect();
+    causes.retain_mut(|cause| keep_to_the_job(record, cause));
     let best_for_slurm = slurm_network::best(evidence, &causes);
     let rule = |cause: Cause| Ruling {
         silence: silences::covering(record, &cause),
@@ -54,7 +60,7 @@ pub fn conclude<'a>(Diagnosis { evidence, causes: all }: &Diagnosis<'a>) -> Outc
     };
     let mut rulings: Vec<Ruling> = causes.into_iter().map(rule).collect();
     rulings.sort_by_key(|it| {
-        let Cause { severity, kind, hosts, .. } = &it.cause;
+        let Observed { severity, kind, hosts, .. } = &*it.cause;
         // Faults that hurt traffic are listed before settings that differ.
         let rank = match kind {
             Kind::Flapping => Kind::Loss,
@@ -86,8 +92,11 @@ pub fn conclude<'a>(Diagnosis { evidence, causes: all }: &Diagnosis<'a>) -> Outc
         Verdict::Pass if record.unfinished || has_unexplained => Verdict::Incomplete,
         verdict => verdict,
     };
+    unreachable.retain(|(_, a, b)| concerns_the_job(record, *a, *b));
     Outcome {
         verdict,
+        avoid: super::avoid::nodes(evidence, &rulings),
+        failing_witnesses,
         rulings,
         unreachable,
         pairs_probed,
@@ -119,4 +128,20 @@ fn sort_pairs(
         }
     }
     undecided
+}
+
+/// Takes borrowed witnesses out of a cause, and says whether anything is left.
+fn keep_to_the_job(record: &Record, cause: &mut Cause) -> bool {
+    if cause.hosts.is_empty() {
+        let pairs = cause.lone_pairs();
+        return pairs.is_empty() || pairs.iter().any(|(a, b)| concerns_the_job(record, *a, *b));
+    }
+    cause.hosts.retain(|host| !record.hosts[*host].borrowed);
+    !cause.hosts.is_empty()
+}
+
+/// Both ends are the job's or, in a job of one node, one end is.
+fn concerns_the_job(record: &Record, a: HostId, b: HostId) -> bool {
+    let [a, b] = [a, b].map(|host| record.hosts[host].borrowed);
+    !a && !b || a != b && record.own_nodes().nth(1).is_none()
 }

@@ -46,7 +46,7 @@ pub fn render(report: &Report, options: Options) -> String {
         page.item(FAINT, "note", note);
     }
     page.left_out(report.notes.len(), options.rows(ROWS));
-    let nodes = words::nodes(report.record.nodes().map(|(_, host)| &host.name));
+    let nodes = words::nodes(report.record.own_nodes().map(|(_, host)| &host.name));
     let checked = format!(
         "{} of {}",
         words::thousands(report.nodes_checked),
@@ -68,6 +68,9 @@ pub fn render(report: &Report, options: Options) -> String {
                 if options.verbose { whole } else { words::nodes(&report.drain) }
             ),
         );
+    }
+    if report.avoid != report.drain && !report.avoid.is_empty() {
+        page.line(BOLD, &format!("To avoid: {}", words::nodes(&report.avoid)));
     }
     page.finish()
 }

@@ -92,6 +92,10 @@ impl Describe for BadRdmaPorts {
         };
         let (labels, nodes) = (words::list(&self.labels), names(evidence.record, &cause.hosts));
         let advice = match self.state.need() {
+            _ if !cause.switches.is_empty() => format!(
+                "They share the leaf {}: check its power and its uplinks before any cable",
+                words::list(&cause.switches)
+            ),
             Some(Need::Some) => format!("{advice}; {IF_INTENDED}"),
             _ => advice.into(),
         };

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use netcheck_core::faults::{
     DeadFlows, Fault, Flapping, HighLatency, Loss, MtuHole, MtuMismatch, SlowHost, UnplacedLoss,
 };
-use netcheck_core::infer::blame::Blame;
+use netcheck_core::infer::blame::{Blame, Explanation};
 use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
 use netcheck_core::infer::pair::DEEP_REPEATS;
@@ -178,10 +178,17 @@ impl Describe for Loss {
             fabric.label,
             thousands(self.sent as usize)
         );
-        let advice = format!(
-            "Check {}: error counters will point to the cable or optic to clean or replace",
-            blame.suspect(fabric)
-        );
+        let is_busy = cause.candidates().any(|it| it.explanation == Explanation::Congestion);
+        let advice = match is_busy {
+            true => format!(
+                "Other traffic may be overflowing a queue at {}: check again when it is quiet",
+                blame.suspect(fabric)
+            ),
+            false => format!(
+                "Check {}: error counters will point to the cable or optic to clean or replace",
+                blame.suspect(fabric)
+            ),
+        };
         let bounds = self.one_way().bounds();
         Wording::new(summary, advice)
             .with("loss_percent", self.percent())

@@ -1,7 +1,6 @@
 //! Words for faults of hosts and paths that are silent.
 
 use netcheck_check::probes::agents::read::credible_pings;
-use netcheck_check::probes::latency::causes::node_down::may_be_firewalled;
 use netcheck_core::faults::{NodeDown, Unreachable};
 use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
@@ -32,7 +31,7 @@ impl Describe for NodeDown {
                 let may_be_uplink = cause.candidates().any(|rival| {
                     matches!(rival.part(), Some(Part::Uplink(_) | Part::HiddenUplink(_)))
                 });
-                let then = match (may_be_firewalled(host), may_be_uplink) {
+                let then = match (host.may_be_firewalled(), may_be_uplink) {
                     (true, _) => "its firewall and cables: no peer could try ARP",
                     (false, true) => {
                         "its cables and its leaf's uplink: no peer is known to share that leaf"

@@ -21,7 +21,8 @@ pub enum Decision {
     /// Holds the reason, if there is a fault that might have been acted on.
     LetRun(Option<String>),
     Drain(Vec<Drain>),
-    Requeue,
+    /// No drain is due, for the reason given, and the job should run elsewhere.
+    Steer(String),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -51,8 +52,8 @@ pub fn decide(report: &Report, start: &Start, settings: &Settings) -> Decision {
     drains.iter_mut().for_each(|drain| drain.nodes.retain(|node| seen.insert(node.clone())));
     drains.retain(|drain| !drain.nodes.is_empty());
 
-    let bad = report.drain.iter().filter(in_job).count();
-    let most = most_at_fault(report.nodes_total.min(start.nodes.len()));
+    let bad = report.drain.iter().chain(&report.failing_witnesses).filter(in_job).count();
+    let most = most_at_fault(report.record.nodes().count().min(start.nodes.len()));
     let concerns_job = |finding: &Finding| {
         finding.severity == Severity::Fail
             && (finding.nodes.is_empty() || finding.nodes.iter().any(|node| in_job(&node)))
@@ -69,15 +70,28 @@ pub fn decide(report: &Report, start: &Start, settings: &Settings) -> Decision {
         }
         _ if !drains.is_empty() => return Decision::Drain(drains),
         _ if report.drain.iter().any(|node| is_ours(&node)) => {
-            return let_run("`drain_kinds` leaves this kind out".into());
+            "`drain_kinds` leaves this kind out".into()
         }
-        _ if bad > 0 => "the fault is in another node".into(),
+        _ if start
+            .node
+            .as_ref()
+            .is_some_and(|own| !report.avoid.is_empty() && !report.avoid.contains(own)) =>
+        {
+            "the fault is in another node".into()
+        }
         _ => "no drain would cure it".into(),
     };
-    // As Prolog, failing would drain this node; without a count, nothing would bound the requeues.
-    let may_requeue =
-        start.node.is_none() && start.restarts.is_some_and(|restarts| restarts < settings.requeues);
-    if may_requeue { Decision::Requeue } else { let_run(why) }
+    or_steer(report, start, settings, why)
+}
+
+/// What is left where no node is drained, for the reason `why`.
+pub fn or_steer(report: &Report, start: &Start, settings: &Settings, why: String) -> Decision {
+    // Of the nodes that see a fault in their own prologs, the first to be avoided acts.
+    let acts = report
+        .avoid
+        .first()
+        .is_some_and(|first| start.node.as_ref().is_none_or(|own| own == first));
+    if acts && settings.requeues > 0 { Decision::Steer(why) } else { Decision::LetRun(Some(why)) }
 }
 
 /// "netcheck: KIND: SUMMARY"

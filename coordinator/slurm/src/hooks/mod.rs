@@ -5,6 +5,7 @@ pub mod environment;
 pub mod health;
 pub mod peers;
 pub mod resumption;
+pub mod steering;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -58,7 +59,7 @@ impl Default for Settings {
                 ConfigDrift,
             ],
             drains_per_hour: 16,
-            requeues: 0,
+            requeues: 3,
             kill_switch: "/etc/netcheck/disabled".into(),
         }
     }

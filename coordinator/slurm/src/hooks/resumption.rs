@@ -1,6 +1,7 @@
 //! Whether a node that netcheck drained may go back into service.
 
-use netcheck_core::model::{Kind, Severity, Verdict};
+use netcheck_core::model::thresholds::AGREEING_NODES;
+use netcheck_core::model::{Contact, HardwareClasses, Kind, Record, Severity, Verdict, Why};
 use netcheck_report::{Finding, Report};
 
 use super::decision::kind_of_reason;
@@ -24,9 +25,36 @@ pub fn obstacle(node: &NodeState, report: &Report) -> Option<String> {
         {
             Some("its check could not be finished".into())
         }
+        None if drained_for.is_some_and(|kind| !was_looked_for(&report.record, name, kind)) => {
+            Some(
+                "no peer that could be reached has the hardware to show that its fault is gone"
+                    .into(),
+            )
+        }
         None => node
             .awaits_reboot()
             .then(|| "it passes, but resuming it would cancel its reboot".into()),
+    }
+}
+
+/// Whether the check had what it takes to find a fault of this kind in the node.
+fn was_looked_for(record: &Record, node: &str, kind: Kind) -> bool {
+    let Some(host) = record.hosts.position(|it| it.name == node) else { return false };
+    let host =
+        if let Contact::SameHost(keeper) = record.hosts[host].contact { keeper } else { host };
+    let classes = HardwareClasses::of(record);
+    let peers = classes.class(host).map_or(0, |class| class.hosts.len() - 1);
+    let is_unshared =
+        record.left_out.iter().any(|it| it.why == Why::Unshared && it.hosts.contains(&host));
+    match kind {
+        Kind::RdmaPort | Kind::ConfigDrift => peers >= AGREEING_NODES,
+        Kind::RdmaPath => {
+            !record.rdma.unchecked.contains(&host)
+                && record.rdma.rails.iter().any(|rail| rail.end(host).is_some())
+        }
+        Kind::TcpBlocked => record.messages.iter().any(|it| it.to == host),
+        // The faulty link may be one that none of these peers has.
+        _ => !is_unshared || peers > 0,
     }
 }
 

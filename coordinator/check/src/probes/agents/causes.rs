@@ -1,14 +1,14 @@
 //! `agent-down`: the agent took no part or dropped out, and no network fault explains that.
 
 use netcheck_core::faults::{AgentState, Stalled};
-use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::Evidence;
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::model::{HostId, Kind, Severity, grouped};
 
 use super::read::{home, state, went_silent};
 
-pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Observed> {
     let is_explained = |state: &AgentState, host: HostId| {
         let is_disturbed = home(evidence, &evidence.record.hosts[host])
             .is_some_and(|fabric| causes.disturb(fabric, host));
@@ -40,10 +40,10 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
         (!causes.disturb(fabric, host)).then_some((fabric.net, host))
     });
     let stalled = grouped(stalled).into_iter().map(|(net, hosts)| {
-        Cause::of_hosts(Stalled, Kind::Flapping, Severity::Warn, hosts).on([net]).claiming([net])
+        Observed::of_hosts(Stalled, Kind::Flapping, Severity::Warn, hosts).on([net]).claiming([net])
     });
     let down = states
         .into_iter()
-        .map(|(state, hosts)| Cause::of_hosts(state, Kind::AgentDown, Severity::Warn, hosts));
+        .map(|(state, hosts)| Observed::of_hosts(state, Kind::AgentDown, Severity::Warn, hosts));
     down.chain(stalled).collect()
 }

@@ -4,9 +4,9 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use netcheck_core::faults::{AgentState, LossyPath};
-use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::{Causes, Diagnosis};
 use netcheck_core::infer::evidence::Evidence;
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::model::statistics::Count;
 use netcheck_core::model::thresholds::CONTROL_LOSS_PERCENT;
 use netcheck_core::model::{Host, HostId, Kind, NetId, QueryCount, Severity, grouped};
@@ -76,7 +76,7 @@ fn loss_of(host: &Host) -> Option<Count> {
         .filter(|it| it.passes(CONTROL_LOSS_PERCENT))
 }
 
-pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Observed> {
     let record = evidence.record;
     let lossy =
         record.nodes().filter(|(_, host)| loss_of(host).is_some()).filter_map(|(id, host)| {
@@ -84,7 +84,7 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
         });
     let cause = |(net, hosts): (NetId, Vec<HostId>)| {
         let count = hosts.iter().filter_map(|host| loss_of(&record.hosts[*host])).sum();
-        Cause::of_hosts(LossyPath(count), Kind::Loss, Severity::Fail, hosts)
+        Observed::of_hosts(LossyPath(count), Kind::Loss, Severity::Fail, hosts)
             .on([net])
             .claiming([net])
     };

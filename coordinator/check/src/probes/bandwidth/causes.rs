@@ -2,17 +2,16 @@
 //! A host that cannot keep up is `slow-host`.
 
 use netcheck_core::faults::{LowBandwidth, Rate};
-use netcheck_core::infer::blame::{Explanation, Rival};
-use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::infer::part::Part;
 use netcheck_core::model::thresholds::{BANDWIDTH_SHARES, STARVED_PERCENT};
 use netcheck_core::model::{Kind, Severity};
 
 use super::read;
 
-pub fn find(evidence: &Evidence, known: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, known: &Causes) -> Vec<Observed> {
     let mut found = Vec::new();
     for fabric in evidence.all_fabrics().filter(|_| !evidence.record.transfers.is_empty()) {
         let slow = slow(read::nodes(evidence, fabric), Part::Port)
@@ -36,7 +35,7 @@ fn slow<U: Copy + Eq>(mut rates: Vec<Rate<U>>, part: fn(U) -> Part) -> Vec<LowBa
     rates.chunk_by(|a, b| a.unit == b.unit).map(fault).collect()
 }
 
-fn cause(fabric: &Fabric, known: &Causes, slow: LowBandwidth) -> Option<Cause> {
+fn cause(fabric: &Fabric, known: &Causes, slow: LowBandwidth) -> Option<Observed> {
     let (part, Rate { best, is_inbound, .. }) = (slow.part.clone(), slow.rate);
     let hosts = part.hosts(fabric);
     if known.0.iter().any(|it| it.kind == Kind::SlowHost && it.hosts == hosts) {
@@ -52,11 +51,10 @@ fn cause(fabric: &Fabric, known: &Causes, slow: LowBandwidth) -> Option<Cause> {
     };
     let switches =
         part.switch().iter().map(|it| fabric.layout.switches[*it].name.clone()).collect();
-    let cause = Cause {
+    let cause = Observed {
         switches,
         claims: vec![(fabric.net, part)],
-        ..Cause::of_hosts(slow, kind, severity, hosts)
+        ..Observed::of_hosts(slow, kind, severity, hosts)
     };
-    // Other traffic on the link would lower the rate too.
-    Some(cause.on([fabric.net]).against([Rival::open(Explanation::Congestion)]))
+    Some(cause.on([fabric.net]))
 }

@@ -3,6 +3,7 @@
 pub mod causes;
 pub mod flows;
 pub mod plan;
+pub mod port_load;
 pub mod read;
 mod send;
 

@@ -5,15 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use netcheck_core::faults::{Fault, NameAtCoordinator, NamesDisagree, OwnName, ResolverHangs};
-use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::Evidence;
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::model::statistics::commonest;
 use netcheck_core::model::{
     Contact, Host, HostId, Kind, Lookup, Record, Resolution, Severity, grouped,
 };
 
-pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Observed> {
     let mut causes = at_coordinator(evidence);
     let reported: BTreeSet<HostId> = causes.iter().flat_map(|cause| cause.hosts.clone()).collect();
     causes.extend(hanging_resolvers(evidence.record));
@@ -22,11 +22,11 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
     causes
 }
 
-fn warning(fault: impl Into<Fault>, hosts: impl IntoIterator<Item = HostId>) -> Cause {
-    Cause::of_hosts(fault, Kind::NameResolution, Severity::Warn, hosts)
+fn warning(fault: impl Into<Fault>, hosts: impl IntoIterator<Item = HostId>) -> Observed {
+    Observed::of_hosts(fault, Kind::NameResolution, Severity::Warn, hosts)
 }
 
-fn at_coordinator(evidence: &Evidence) -> Vec<Cause> {
+fn at_coordinator(evidence: &Evidence) -> Vec<Observed> {
     let record = evidence.record;
     let unresolved = record.nodes().filter(|(_, host)| {
         host.address().is_none() && matches!(host.contact, Contact::Silent | Contact::Reached)
@@ -64,13 +64,13 @@ fn misdirection(evidence: &Evidence, id: HostId, host: &Host) -> Option<NameAtCo
     Some(NameAtCoordinator::OtherAddress(address, actual))
 }
 
-fn hanging_resolvers(record: &Record) -> Option<Cause> {
+fn hanging_resolvers(record: &Record) -> Option<Observed> {
     let hosts: BTreeSet<HostId> =
         record.lookups.iter().filter(|lookup| lookup.timed_out).map(|lookup| lookup.by).collect();
     (!hosts.is_empty()).then(|| warning(ResolverHangs, hosts))
 }
 
-fn own_names(record: &Record, reported: &BTreeSet<HostId>) -> Vec<Cause> {
+fn own_names(record: &Record, reported: &BTreeSet<HostId>) -> Vec<Observed> {
     let own = record.lookups.iter().filter(|lookup| {
         lookup.by == lookup.of && !lookup.timed_out && !reported.contains(&lookup.of)
     });
@@ -102,7 +102,7 @@ pub(super) fn leads_to(host: &Host, addresses: &[IpAddr]) -> bool {
 }
 
 /// Hosts that resolve a peer's name wrongly, or to a different network than the other hosts do.
-fn disagreements(record: &Record, reported: &BTreeSet<HostId>) -> Vec<Cause> {
+fn disagreements(record: &Record, reported: &BTreeSet<HostId>) -> Vec<Observed> {
     let mut by_subject = BTreeMap::<HostId, Vec<&Lookup>>::new();
     for lookup in record.lookups.iter().filter(|lookup| {
         // A node's answer about itself counts only if it was asked the same name as its peers.

@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use netcheck_core::faults::ControllerName;
-use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::Evidence;
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::model::{HostId, Kind, Lookup, Record, Severity};
 
 use super::causes::leads_to;
 
-pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Observed> {
     let record = evidence.record;
     let misnamed: BTreeSet<&HostId> = causes
         .0
@@ -39,7 +39,7 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
             if record.controller == Some(controller) { Severity::Fail } else { Severity::Warn };
         let hosts: BTreeSet<HostId> =
             wrong.iter().map(|it| if by_controller { it.of } else { it.by }).collect();
-        Some(Cause::of_hosts(fault, Kind::NameResolution, severity, hosts))
+        Some(Observed::of_hosts(fault, Kind::NameResolution, severity, hosts))
     };
     by_controller.into_iter().filter_map(cause).collect()
 }

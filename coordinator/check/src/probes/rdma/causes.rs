@@ -1,11 +1,11 @@
 //! `rdma-path`: RDMA traffic fails or is lost between active ports.
 
 use netcheck_core::faults::RdmaPath;
-use netcheck_core::infer::blame::{Blame, Explanation, Observation, Rival};
-use netcheck_core::infer::cause::Cause;
+use netcheck_core::infer::blame::{Blame, Observation};
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
 use netcheck_core::infer::localise::localise;
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::infer::part::{Part, Side};
 use netcheck_core::infer::symptom::Symptom;
 use netcheck_core::model::statistics::Count;
@@ -14,37 +14,41 @@ use netcheck_proto::calls::Written;
 
 use super::read::{self, Pairs};
 
-/// Each RDMA symptom, and the IP symptom that the localiser treats it as.
-const SYMPTOMS: [(Symptom, Symptom); 3] = [
-    (Symptom::RdmaSilence, Symptom::NoEcho),
-    (Symptom::RdmaLoss, Symptom::Loss),
-    (Symptom::RdmaWrite, Symptom::Oversize),
-];
+pub fn find_silence(evidence: &Evidence, known: &Causes) -> Vec<Observed> {
+    find(evidence, known, Symptom::RdmaSilence, Symptom::NoEcho)
+}
 
-pub fn find(evidence: &Evidence, known: &Causes) -> Vec<Cause> {
-    let (record, mut found) = (evidence.record, Causes::default());
-    for rail in &record.rdma.rails {
-        let (fabric, pairs) = (evidence.fabric(rail.net), read::pairs(record, rail.net));
-        for (symptom, weighed_as) in SYMPTOMS {
-            let is_explained = |it: &Observation| {
-                [known, &found].iter().any(|causes| causes.explain(fabric, symptom, it.from, it.to))
-            };
-            let is_open = |it: &Observation| {
-                !it.is_bad() || !is_explained(it) && ip_passed_beside(fabric, it)
-            };
-            let observations: Vec<_> = pairs
-                .iter()
-                .filter_map(|(ends, pair)| pair.observe(*ends, symptom))
-                .filter(is_open)
-                .collect();
-            found.0.extend(
-                localise(fabric, weighed_as, &observations)
-                    .into_iter()
-                    .map(|blame| cause(fabric, &pairs, Blame { symptom, ..blame })),
-            );
-        }
+pub fn find_loss(evidence: &Evidence, known: &Causes) -> Vec<Observed> {
+    find(evidence, known, Symptom::RdmaLoss, Symptom::Loss)
+}
+
+pub fn find_failed_writes(evidence: &Evidence, known: &Causes) -> Vec<Observed> {
+    find(evidence, known, Symptom::RdmaWrite, Symptom::Oversize)
+}
+
+/// The localiser treats the RDMA `symptom` as it does the IP symptom `weighed_as`.
+fn find(
+    evidence: &Evidence,
+    known: &Causes,
+    symptom: Symptom,
+    weighed_as: Symptom,
+) -> Vec<Observed> {
+    let mut found = Vec::new();
+    for rail in &evidence.record.rdma.rails {
+        let (fabric, pairs) = (evidence.fabric(rail.net), read::pairs(evidence.record, rail.net));
+        let is_open = |it: &Observation| {
+            !it.is_bad()
+                || !known.explain(fabric, symptom, it.from, it.to) && ip_passed_beside(fabric, it)
+        };
+        let observations: Vec<_> = pairs
+            .iter()
+            .filter_map(|(ends, pair)| pair.observe(*ends, symptom))
+            .filter(is_open)
+            .collect();
+        let blames = localise(fabric, weighed_as, &observations).into_iter();
+        found.extend(blames.map(|blame| cause(fabric, &pairs, Blame { symptom, ..blame })));
     }
-    found.0
+    found
 }
 
 /// Whether IP passed during the RDMA failure, so that the link was up.
@@ -55,7 +59,7 @@ fn ip_passed_beside(fabric: &Fabric, seen: &Observation) -> bool {
     fabric.pairs.is_empty() || !since.is_empty() && since.iter().all(|it| it.passed_throughout)
 }
 
-fn cause(fabric: &Fabric, pairs: &Pairs, blame: Blame) -> Cause {
+fn cause(fabric: &Fabric, pairs: &Pairs, blame: Blame) -> Observed {
     // Orders each pair so that the end inside the part comes first.
     let outward = |&(a, b): &(HostId, HostId)| {
         (if blame.part.holds(&fabric.layout, a) { [a, b] } else { [b, a] }, &pairs[&(a, b)])
@@ -118,8 +122,5 @@ fn cause(fabric: &Fabric, pairs: &Pairs, blame: Blame) -> Cause {
             (RdmaPath::NoWrite { is_corrupt }, Severity::Fail)
         }
     };
-    // Outside the lossless queue, a job can make a sound port drop datagrams.
-    let congestion =
-        (blame.symptom == Symptom::RdmaLoss).then_some(Rival::open(Explanation::Congestion));
-    Cause::of_blame(fault, Kind::RdmaPath, severity, fabric, blame).against(congestion)
+    Observed::of_blame(fault, Kind::RdmaPath, severity, fabric, blame)
 }

@@ -21,7 +21,12 @@ pub struct Rdma;
 
 impl Probe for Rdma {
     fn rules(&self) -> &'static [Rule] {
-        &[(Stage::Rdma, causes::find), (Stage::Setup, setup::find)]
+        &[
+            (Stage::Rdma, causes::find_silence),
+            (Stage::Rdma, causes::find_loss),
+            (Stage::Rdma, causes::find_failed_writes),
+            (Stage::Setup, setup::find),
+        ]
     }
 
     fn first_look(&self, job: &Job, known: &Diagnosis) -> Option<Step> {

@@ -2,18 +2,18 @@
 //! netcheck looks them up, but a job that is given one index for all nodes would fail.
 
 use netcheck_core::faults::RdmaIndex;
-use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::Evidence;
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::model::statistics::commonest;
 use netcheck_core::model::{HostId, Kind, Rail, RdmaAddress, Severity, grouped};
 
-pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Observed> {
     let of_rail = |rail| [gid_indexes(evidence, rail), partitions(rail)].concat();
     evidence.record.rdma.rails.iter().flat_map(of_rail).collect()
 }
 
-fn gid_indexes(evidence: &Evidence, rail: &Rail) -> Vec<Cause> {
+fn gid_indexes(evidence: &Evidence, rail: &Rail) -> Vec<Observed> {
     let index = |host: &HostId| match rail.end(*host)?.address {
         RdmaAddress::Roce { gid_index, .. } => Some((gid_index, *host)),
         RdmaAddress::Infiniband { .. } => None,
@@ -33,13 +33,13 @@ fn gid_indexes(evidence: &Evidence, rail: &Rail) -> Vec<Cause> {
         }
     }
     let cause = |((own, usual), hosts): (_, Vec<HostId>)| {
-        Cause::of_hosts(RdmaIndex::Gid { own, usual }, Kind::ConfigDrift, Severity::Warn, hosts)
+        Observed::of_hosts(RdmaIndex::Gid { own, usual }, Kind::ConfigDrift, Severity::Warn, hosts)
             .on([rail.net])
     };
     grouped(odd).into_iter().map(cause).collect()
 }
 
-fn partitions(rail: &Rail) -> Vec<Cause> {
+fn partitions(rail: &Rail) -> Vec<Observed> {
     let elsewhere = rail.ends.iter().filter_map(|end| match end.address {
         RdmaAddress::Infiniband { partition, partition_index: index @ 1.., .. } => {
             Some(((partition, index), end.host))
@@ -47,8 +47,13 @@ fn partitions(rail: &Rail) -> Vec<Cause> {
         _ => None,
     });
     let cause = |((key, index), hosts): (_, Vec<HostId>)| {
-        Cause::of_hosts(RdmaIndex::Partition { key, index }, Kind::RdmaPort, Severity::Info, hosts)
-            .on([rail.net])
+        Observed::of_hosts(
+            RdmaIndex::Partition { key, index },
+            Kind::RdmaPort,
+            Severity::Info,
+            hosts,
+        )
+        .on([rail.net])
     };
     grouped(elsewhere).into_iter().map(cause).collect()
 }

@@ -3,17 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use netcheck_core::faults::SlurmPortBlocked;
-use netcheck_core::infer::blame::{Blame, Observation, Rival, Span};
-use netcheck_core::infer::cause::Cause;
+use netcheck_core::infer::blame::{Blame, Observation, Span};
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::Evidence;
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::infer::symptom::Symptom;
 use netcheck_core::model::{HostId, Kind, Record, Service, Severity, TcpPath};
 use netcheck_proto::calls::PortState;
 
 use super::read::{self, Finding};
 
-pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Observed> {
     let mut found = read::paths(evidence.record);
     found.retain(|path, finding| match finding {
         Finding::Open => true,
@@ -54,7 +54,7 @@ fn to_slurmds(
     evidence: &Evidence,
     causes: &Causes,
     paths: &[(TcpPath, Option<Span>)],
-) -> Vec<Cause> {
+) -> Vec<Observed> {
     let Some(fabric) = evidence.slurm_net.map(|net| &evidence.fabrics[net]) else {
         return Vec::new();
     };
@@ -78,10 +78,10 @@ fn to_slurmds(
             is_total: blame.passing_pairs == 0,
         };
         fault.paths.first()?;
-        let mut cause = Cause::of_blame(fault, Kind::TcpBlocked, Severity::Fail, fabric, blame);
+        let mut cause = Observed::of_blame(fault, Kind::TcpBlocked, Severity::Fail, fabric, blame);
         cause.hosts.retain(|host| evidence.record.hosts[*host].in_job);
         // Claim no traffic: only Slurm's port is blocked, and the network works.
-        Some(Cause { claims: Vec::new(), ..cause })
+        Some(Observed { claims: Vec::new(), ..cause })
     };
     blames.into_iter().filter_map(cause).collect()
 }
@@ -91,7 +91,7 @@ fn to_one_host(
     record: &Record,
     service: Service,
     paths: &[(TcpPath, Option<Span>)],
-) -> Option<Cause> {
+) -> Option<Observed> {
     let blocked: Vec<TcpPath> =
         paths.iter().filter(|(_, seen)| seen.is_some()).map(|(path, _)| *path).collect();
     let seen = paths.iter().filter_map(|(_, seen)| *seen).min_by_key(|span| span.length_ms())?;
@@ -111,16 +111,15 @@ fn to_one_host(
         // Only a warning: jobs may never be started from this host.
         _ => Severity::Warn,
     };
-    let (is_total, rival) = (hosts.len() == tried, Rival::site_setup(hosts.len(), tried));
+    let is_total = hosts.len() == tried;
     let hosts = hosts.into_iter().filter(|_| !is_total);
     Some(
-        Cause::of_hosts(
+        Observed::of_hosts(
             SlurmPortBlocked { paths: blocked, is_total },
             Kind::TcpBlocked,
             severity,
             hosts,
         )
-        .during(seen)
-        .against([rival]),
+        .during(seen),
     )
 }

@@ -6,6 +6,7 @@ use netcheck_core::infer::blame::Span;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::Evidence;
 use netcheck_core::infer::symptom::Symptom;
+use netcheck_core::model::statistics::Count;
 use netcheck_core::model::{Kind, Record, Service, Severity, TcpPath};
 use netcheck_proto::calls::PortState;
 
@@ -65,7 +66,11 @@ pub fn is_explained(evidence: &Evidence, causes: &Causes, path: &TcpPath) -> boo
     matches!(path.to, Service::Slurmctld(_))
         && misnamed.any(|it| it.hosts.binary_search(&path.from).is_ok())
         || fabric.is_some_and(|it| {
-            causes.troubles(it, path.from)
+            // Connections that fail beside lost probes show no firewall.
+            let controls = it.pair(path.from, to).into_iter().flat_map(|pair| pair.controls());
+            let lossy: Count = controls.map(|batch| batch.count).sum();
+            lossy.share() > 0.5
+                || causes.troubles(it, path.from)
                 || path.to.host().is_some()
                     && causes.explain(it, Symptom::SlurmdPort, path.from, to)
         })

@@ -19,6 +19,8 @@ const PATIENCE: Duration = Duration::from_millis(250);
 /// Pairs that send plain traffic beside a retest, and ports that are tried for the listener.
 const CONTROLS: usize = 32;
 const LISTENER_TRIES: usize = 32;
+/// Connections that retest one path. A lossy cable lets some through, and a firewall none.
+const SYNS: usize = 8;
 
 pub fn step(evidence: &Evidence, paths: Vec<TcpPath>, is_first: bool) -> Option<Step> {
     paths.first()?;
@@ -43,12 +45,12 @@ pub fn step(evidence: &Evidence, paths: Vec<TcpPath>, is_first: bool) -> Option<
         if !controls.is_empty() {
             session.send(controls).await;
         }
-        try_all(session, paths, wait).await;
+        try_all(session, paths, if is_first { 1 } else { SYNS }, wait).await;
     });
     Some(step.needing(wait))
 }
 
-async fn try_all(session: &mut Session<'_>, mut paths: Vec<TcpPath>, wait: Duration) {
+async fn try_all(session: &mut Session<'_>, mut paths: Vec<TcpPath>, syns: usize, wait: Duration) {
     let needs_listener = paths.iter().any(|path| path.to == Service::Srun);
     let listener = needs_listener.then(|| listen_like_srun(&session.record)).flatten();
     if needs_listener && listener.is_none() {
@@ -87,7 +89,10 @@ async fn try_all(session: &mut Session<'_>, mut paths: Vec<TcpPath>, wait: Durat
     };
     let mut by_sender = BTreeMap::<HostId, Vec<(TcpPath, SocketAddr)>>::new();
     for path in &paths {
-        by_sender.entry(path.from).or_default().extend(target(path).map(|target| (*path, target)));
+        by_sender
+            .entry(path.from)
+            .or_default()
+            .extend(target(path).into_iter().flat_map(|target| vec![(*path, target); syns]));
     }
     let batches: Vec<_> =
         by_sender.values().flat_map(|all| all.chunks(limits::EXCHANGES_PER_CALL)).collect();
@@ -108,7 +113,9 @@ async fn try_all(session: &mut Session<'_>, mut paths: Vec<TcpPath>, wait: Durat
     let mut unable = BTreeSet::new();
     for answer in session.ask("the tries of Slurm's ports", &calls, wait * turns).await {
         unable.extend(answer.reply.contains(&PortState::Untried).then_some(answer.host));
-        states.extend(batches[answer.place].iter().map(|(path, _)| *path).zip(answer.reply));
+        for ((path, _), state) in batches[answer.place].iter().zip(answer.reply) {
+            states.entry(*path).and_modify(|best| *best = state.min(*best));
+        }
     }
     session.record.tries.extend(states.into_iter().map(|(path, state)| Try { path, state, at_ms }));
     if !unable.is_empty() {

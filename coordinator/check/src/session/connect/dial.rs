@@ -144,6 +144,9 @@ impl<'a, F: Fleet> Dialler<'a, F> {
                 self.on_handshake(host, via, *outcome)
             }
             Event::Met(..) => {}
+            Event::Sought(hosts) => {
+                hosts.into_iter().for_each(|host| self.record.hosts[host].was_sought = true)
+            }
             Event::Pinged(witness, hosts, results) => self.on_pings(witness, &hosts, &results),
             Event::Located(searcher, hosts, sightings) => {
                 for sighting in sightings {

@@ -88,6 +88,14 @@ impl<F: Fleet> Dialler<'_, F> {
             self.ping(witness, hosts, wait);
         }
         for (searcher, hosts) in queries {
+            if round == 0 {
+                self.test_broadcasts(
+                    searcher,
+                    &hosts,
+                    [-2, -1, 0, 1].map(|step| near(hosts[0], step)),
+                    wait,
+                );
+            }
             self.locate(searcher, hosts, wait);
         }
     }
@@ -116,6 +124,48 @@ impl<F: Fleet> Dialler<'_, F> {
         !pings.is_empty()
             && asked == Some(pings.len())
             && pings.iter().all(|ping| !ping.host_answered)
+    }
+
+    /// Has the searcher also look for peers that are known to be on the missing hosts' link.
+    /// If it finds none, it would not find a host that has moved to another address either.
+    fn test_broadcasts(
+        &mut self,
+        searcher: HostId,
+        hosts: &[HostId],
+        peers: [HostId; 4],
+        wait: Duration,
+    ) {
+        let known = &self.record.hosts;
+        let (Some(link), Some(agent)) = (self.links[searcher].clone(), &known[searcher].agent)
+        else {
+            return;
+        };
+        let on_link = |host: &HostId| {
+            let address = known[*host].address()?;
+            agent.inventory.interfaces.iter().find_map(|it| {
+                let own = it.addresses.iter().find(|own| own.contains(&address))?;
+                Some(Source { interface: it.index, address: own.addr(), pinned: true })
+            })
+        };
+        let Some(source) = hosts.iter().find_map(on_link) else { return };
+        let hosts: Vec<HostId> =
+            hosts.iter().copied().filter(|host| on_link(host) == Some(source)).collect();
+        let peers = peers.iter().filter(|peer| **peer != searcher && on_link(peer) == Some(source));
+        let names: Vec<String> = peers
+            .filter_map(|peer| Some(known[*peer].agent.as_ref()?.greeting.name.clone()))
+            .collect();
+        let call = Locate {
+            names,
+            sources: vec![source],
+            probe_port: self.job.probe_port,
+            wait_ms: millis(wait),
+        };
+        let testing = async move {
+            let works = call.names.is_empty()
+                || link.call(&call).await.is_ok_and(|found| !found.is_empty());
+            Event::Sought(if works { hosts } else { Vec::new() })
+        };
+        self.events.push(testing.boxed_local());
     }
 
     fn locate(&mut self, searcher: HostId, hosts: Vec<HostId>, wait: Duration) {

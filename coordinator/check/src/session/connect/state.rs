@@ -28,6 +28,8 @@ pub enum Event<L> {
     Met(HostId, Option<HostId>, Box<Result<Handshake<L>, CallError>>),
     Pinged(HostId, Vec<HostId>, Vec<PingResult>),
     Located(HostId, Vec<HostId>, Vec<Sighting>),
+    /// Broadcasts work on the link of these hosts.
+    Sought(Vec<HostId>),
 }
 
 pub struct Dialler<'a, F: Fleet> {

@@ -249,10 +249,10 @@ impl Search<'_> {
             }
         }
         let unproven = Part::Nodes(witnesses.difference(&sound).copied().collect());
-        Some(Rival {
-            explanation: Explanation::Part(fabric.net, unproven),
-            margin: PORT_COST / 2.0 * sound.len() as f64,
-        })
+        Some(Rival::at_odds(
+            Explanation::Part(fabric.net, unproven),
+            PORT_COST / 2.0 * sound.len() as f64,
+        ))
     }
 
     fn blames(&mut self, fabric: &Fabric, symptom: Symptom) -> Vec<Blame> {
@@ -271,7 +271,7 @@ impl Search<'_> {
             let part = by.map(|index| search.score.candidates[index].part.clone());
             let explanation =
                 part.map_or(Explanation::Coincidence, |part| Explanation::Part(fabric.net, part));
-            Rival { explanation, margin: margin.max(0.0) }
+            Rival::at_odds(explanation, margin.max(0.0))
         };
         let mut blames = Vec::new();
         for index in self.faulty() {

@@ -1,6 +1,6 @@
 use netcheck_check::probes::diagnose;
 use netcheck_core::infer::blame::Explanation;
-use netcheck_core::infer::cause::Cause;
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::model::Purpose::Deep;
 use netcheck_core::model::testing::Path::{Clear, Cut, Lossy, Untried};
 use netcheck_core::model::testing::{Check, Pairs, everyone, interface, pair, port, uplink};
@@ -119,6 +119,8 @@ fn a_loss_that_has_stopped_on_some_pairs_drains_nothing() {
         .batches(100, Deep, port(5).are(Lossy(20)))
         .batches(1200, Deep, port(5).alone(Lossy(20)))
         .rechecked(5, Kind::Loss);
+    assert_eq!(decision(&lossy), Err(Spared::CloseRival), "the port may be busy");
+    let lossy = lossy.quiet(1200, 5);
     assert_eq!(decision(&lossy), Ok(()));
     let stopped = lossy.batches(1300, Deep, pair(5, 1).alone(Clear));
     assert_eq!(decision(&stopped), Err(Spared::CloseRival));
@@ -130,7 +132,7 @@ fn beside_another_failure_a_lossy_port_needs_four_sound_leaf_mates() {
         let path = |a, b| if b == 12 { Untried } else { port(1).are(Lossy(20))(a, b) };
         let check = Check::of(12).racks(racks).cut(port(12));
         let check = [100, 1200].into_iter().fold(check, |check, at| check.batches(at, Deep, path));
-        report(&check.rechecked(1, Kind::Loss)).drain
+        report(&check.quiet(1200, 1).rechecked(1, Kind::Loss)).drain
     };
     assert_eq!(drained(&[5, 3, 4]), ["n1"]);
     assert_eq!(drained(&[4, 4, 4]), [""; 0]);
@@ -182,6 +184,7 @@ fn a_lossy_port_is_spared_while_an_agent_is_heard_and_out_of_reach() {
         .fold(Check::three_racks().sweep(everyone().are(Clear)), |check, at| {
             check.batches(at, Deep, port(5).are(Lossy(20)))
         })
+        .quiet(1200, 5)
         .rechecked(5, Kind::Loss);
     assert_eq!(report(&check).drain, ["n5"]);
     let heard = WitnessPing {
@@ -244,6 +247,7 @@ fn a_silent_host_is_not_drained_on_the_word_of_one_peer() {
             at_ms: 1100,
         };
         let host = &mut check.record.hosts[HostId(4)];
+        host.was_sought = true;
         (host.contact, host.agent, host.peer_pings) =
             (Contact::Silent, None, witnesses.iter().map(ping).collect());
         check.record.networks = netcheck_core::networks::find(&check.record, &Default::default());
@@ -269,8 +273,49 @@ fn a_slow_host_does_not_rule_out_its_network_for_slurm() {
     let diagnosis = diagnose(&check.record);
     let best = |kind| {
         let lossy = diagnosis.causes.0[0].clone();
-        let other = Cause { kind, nets: vec![NetId(1)], ..lossy.clone() };
+        let other = Observed { kind, nets: vec![NetId(1)], ..lossy.observed.clone() }.into();
         slurm_network::best(&diagnosis.evidence, &[lossy, other])
     };
     assert_eq!([Kind::SlowHost, Kind::Mtu].map(best), [Some(NetId(1)), Some(NetId(0))]);
+}
+
+#[test]
+fn a_dead_port_is_spared_until_most_of_its_leaf_and_every_other_leaf_are_asked() {
+    let mut few_mates = dead_port();
+    few_mates.record.switches[1].size = 5;
+    let mut other_leaf = dead_port();
+    other_leaf.record.unasked_leaves = 1;
+    for (check, rival) in [(few_mates, Explanation::Leaf), (other_leaf, Explanation::OtherLeaf)] {
+        assert_eq!(diagnose(&check.record).causes.0[0].rivals[0].explanation, rival);
+        assert_eq!(
+            (decision(&check), report(&check).avoid),
+            (Err(Spared::CloseRival), vec!["n5".into()])
+        );
+    }
+}
+
+#[test]
+fn a_host_that_slurm_does_not_know_is_not_listed_to_drain() {
+    let mut check = dead_port();
+    check.record.hosts[HostId(4)].is_foreign = true;
+    assert_eq!(decision(&check), Err(Spared::NotASlurmNode));
+}
+
+#[test]
+fn a_link_that_has_never_been_up_since_a_boot_is_spared() {
+    let after = |uptime_ms, carrier_changes| {
+        let mut check = dead_port();
+        let agent = check.agent(5);
+        agent.greeting.uptime_ms = Some(uptime_ms);
+        (agent.inventory.interfaces[0].carrier, agent.inventory.interfaces[0].carrier_changes) =
+            (false, carrier_changes);
+        decision(&check).is_ok()
+    };
+    assert_eq!([after(20_000, 1), after(20_000, 3), after(900_000, 1)], [false, true, true]);
+}
+
+#[test]
+fn avoiding_takes_the_shared_end_of_several_cut_pairs() {
+    let check = Check::three_racks().cut(|a, b| pair(1, 4)(a, b) || pair(1, 7)(a, b));
+    assert_eq!((report(&check).avoid, report(&check).drain), (vec!["n1".into()], vec![]));
 }

@@ -3,24 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use netcheck_core::faults::DuplicateAddress;
-use netcheck_core::infer::blame::{Explanation, Rival};
-use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::model::thresholds::PROXY_ADDRESSES;
 use netcheck_core::model::{HostId, Kind, Severity, grouped};
 use netcheck_proto::inventory::Mac;
 
-pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Observed> {
     let mut causes = Vec::new();
     for fabric in &evidence.fabrics {
-        // The node may be the victim, so it is not drained.
         let failure = |fault: DuplicateAddress, hosts: Vec<HostId>| {
-            let cause = Cause::of_hosts(fault, Kind::DuplicateAddress, Severity::Fail, hosts);
-            cause
-                .on([fabric.net])
-                .claiming([fabric.net])
-                .against([Rival::open(Explanation::OtherHost)])
+            let cause = Observed::of_hosts(fault, Kind::DuplicateAddress, Severity::Fail, hosts);
+            cause.on([fabric.net]).claiming([fabric.net])
         };
         let mut holders =
             grouped(fabric.network.ends.iter().map(|end| (end.address.addr(), end.host)));
@@ -35,7 +30,7 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
             if hosts.len() >= PROXY_ADDRESSES {
                 let fault = DuplicateAddress::Proxy(mac.clone());
                 causes.push(
-                    Cause::of_hosts(fault, Kind::DuplicateAddress, Severity::Warn, hosts)
+                    Observed::of_hosts(fault, Kind::DuplicateAddress, Severity::Warn, hosts)
                         .on([fabric.net]),
                 );
             } else {

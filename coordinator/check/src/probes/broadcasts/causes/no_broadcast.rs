@@ -1,15 +1,17 @@
 //! `storm-control`, as `info`: a network that carries no broadcasts, and works without them.
 
 use netcheck_core::faults::NoBroadcast;
-use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::model::{Kind, Severity};
 
-pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Observed> {
     let fabrics = evidence.fabrics.iter().filter(|fabric| carries_none(fabric, causes));
     fabrics
-        .map(|it| Cause::of_hosts(NoBroadcast, Kind::StormControl, Severity::Info, []).on([it.net]))
+        .map(|it| {
+            Observed::of_hosts(NoBroadcast, Kind::StormControl, Severity::Info, []).on([it.net])
+        })
         .collect()
 }
 

@@ -3,20 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use netcheck_core::faults::{Limit, Reach, StormControl};
-use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::infer::part::{Part, Side};
 use netcheck_core::model::{Burst, HostId, Kind, Severity, SwitchId};
 
 use super::no_broadcast::carries_none;
 use crate::probes::broadcasts::read::{is_cut, limit_of, senders};
 
-pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Observed> {
     evidence.fabrics.iter().filter_map(|fabric| cause(fabric, causes)).collect()
 }
 
-fn cause(fabric: &Fabric, causes: &Causes) -> Option<Cause> {
+fn cause(fabric: &Fabric, causes: &Causes) -> Option<Observed> {
     let record = fabric.record;
     let carries_none = carries_none(fabric, causes);
     // A lossy sender or target loses broadcasts for its own reasons.
@@ -82,8 +82,8 @@ fn cause(fabric: &Fabric, causes: &Causes) -> Option<Cause> {
     let (senders, worst, limit) =
         (limited.into_iter().collect(), worst.map(|it| (*it).clone()), limit.copied());
     let fault = StormControl { reach, side, senders, passes, launch, peers, worst, limit };
-    let cause = Cause::of_hosts(fault, Kind::StormControl, severity, hosts).on([fabric.net]);
-    Some(Cause { switches, claims: vec![(fabric.net, Part::Network)], ..cause })
+    let cause = Observed::of_hosts(fault, Kind::StormControl, severity, hosts).on([fabric.net]);
+    Some(Observed { switches, claims: vec![(fabric.net, Part::Network)], ..cause })
 }
 
 struct Place {

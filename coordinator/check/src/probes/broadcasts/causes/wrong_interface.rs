@@ -3,18 +3,18 @@
 use std::collections::BTreeMap;
 
 use netcheck_core::faults::ArpFlux;
-use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::model::{HostId, Kind, Severity};
 use netcheck_proto::inventory::Interface;
 
-pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Observed> {
     let cause = |fabric: &Fabric| {
         let other_interfaces = other_interfaces(fabric);
         let fault = ArpFlux { answered_by: other_interfaces.first_key_value()?.1.name.clone() };
         Some(
-            Cause::of_hosts(
+            Observed::of_hosts(
                 fault,
                 Kind::WrongInterface,
                 Severity::Warn,

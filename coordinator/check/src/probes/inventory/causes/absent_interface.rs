@@ -3,17 +3,16 @@
 use std::collections::BTreeMap;
 
 use netcheck_core::faults::{Lack, MissingInterface};
-use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::model::thresholds::are_odd;
 use netcheck_core::model::{HardwareClass, HostId, Kind, Severity, grouped};
 use netcheck_proto::inventory::Interface;
 
 use super::changes::{named, unchanged};
-use super::class_peers::meant_to_differ;
 
-pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Observed> {
     let mut lacks = BTreeMap::<HostId, Vec<MissingInterface>>::new();
     for class in &evidence.classes.groups {
         for fabric in &evidence.fabrics {
@@ -81,7 +80,7 @@ fn lack(evidence: &Evidence, name: &str, host: HostId) -> Lack {
     }
 }
 
-fn cause(evidence: &Evidence, lacks: &[MissingInterface], hosts: Vec<HostId>) -> Cause {
+fn cause(evidence: &Evidence, lacks: &[MissingInterface], hosts: Vec<HostId>) -> Observed {
     let is_known = evidence.classes.class(hosts[0]).is_some_and(HardwareClass::is_known);
     // Where the hardware is unknown, a node without several whole adapters is more likely
     // another model than broken.
@@ -94,10 +93,8 @@ fn cause(evidence: &Evidence, lacks: &[MissingInterface], hosts: Vec<HostId>) ->
     let seen = unchanged(evidence.record, &hosts, |_, inventory| {
         named(inventory, &lacks[0].interface).map(Interface::without_counters)
     });
-    let rivals = meant_to_differ(evidence, &hosts);
-    Cause::of_hosts(lacks[0].clone(), Kind::ConfigDrift, severity, hosts)
+    Observed::of_hosts(lacks[0].clone(), Kind::ConfigDrift, severity, hosts)
         .on(nets.clone())
         .claiming(nets)
         .during(seen)
-        .against(rivals)
 }

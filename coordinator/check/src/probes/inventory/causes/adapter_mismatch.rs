@@ -4,15 +4,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use netcheck_core::faults::{AdapterMismatch, Difference};
-use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::Evidence;
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::model::statistics::commonest;
 use netcheck_core::model::thresholds::AGREEING_NODES;
 use netcheck_core::model::{HardwareClass, HostId, Kind, Record, Severity, grouped};
 use netcheck_proto::inventory::{Adapter, Pcie};
 
-pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Observed> {
     let mut odd = BTreeMap::<(Kind, Difference, HostId), Vec<String>>::new();
     for class in &evidence.classes.groups {
         let mut same = BTreeMap::<_, Vec<(HostId, &Adapter)>>::new();
@@ -31,7 +31,7 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
         odd.into_iter().map(|((kind, difference, host), cards)| ((kind, difference, cards), host)),
     );
     let cause = |((kind, difference, cards), hosts): (_, Vec<HostId>)| {
-        Cause::of_hosts(AdapterMismatch { cards, difference }, kind, Severity::Warn, hosts)
+        Observed::of_hosts(AdapterMismatch { cards, difference }, kind, Severity::Warn, hosts)
     };
     odd.into_iter().map(cause).collect()
 }

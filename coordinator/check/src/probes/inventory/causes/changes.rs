@@ -6,20 +6,20 @@ use std::net::IpAddr;
 
 use netcheck_core::faults::{AddressChanged, CarrierDropped};
 use netcheck_core::infer::blame::Span;
-use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::infer::pair::Pair;
 use netcheck_core::infer::symptom::Symptom;
 use netcheck_core::model::{Agent, HostId, Kind, Record, Severity, grouped};
 use netcheck_proto::inventory::{Interface, Inventory};
 
-pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Observed> {
     let record = evidence.record;
     let read_again: Vec<_> = record.agents().filter(|(_, agent)| agent.later.is_some()).collect();
     let mut causes = Vec::new();
     for fabric in &evidence.fabrics {
-        let on_fabric = |cause: Cause| {
+        let on_fabric = |cause: Observed| {
             let read_ms = cause
                 .hosts
                 .iter()
@@ -39,11 +39,11 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
             others.filter_map(|(host, agent)| Some((address_change(fabric, *host, agent)?, *host))),
         );
         let dropped = dropped.into_iter().map(|(drops, hosts)| {
-            Cause::of_hosts(CarrierDropped { drops }, Kind::Flapping, Severity::Warn, hosts)
+            Observed::of_hosts(CarrierDropped { drops }, Kind::Flapping, Severity::Warn, hosts)
         });
         let moved = moved.into_iter().map(|(fault, hosts)| {
             let severity = if fault.after.is_some() { Severity::Warn } else { Severity::Fail };
-            Cause::of_hosts(fault, Kind::ConfigDrift, severity, hosts)
+            Observed::of_hosts(fault, Kind::ConfigDrift, severity, hosts)
         });
         causes.extend(dropped.chain(moved).map(on_fabric));
     }

@@ -1,14 +1,14 @@
 //! `clock-skew`: a clock so far from the controller's that munge rejects its credentials.
 
 use netcheck_core::faults::ClockSkew;
-use netcheck_core::infer::blame::{Rival, Span};
-use netcheck_core::infer::cause::Cause;
+use netcheck_core::infer::blame::Span;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::Evidence;
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::model::statistics::quantile;
 use netcheck_core::model::{HostId, Kind, Record, Severity};
 
-pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Observed> {
     let record = evidence.record;
     let ttl_ms = record.policy.thresholds.munge_ttl.as_millis() as u64;
     let offsets: Vec<(HostId, i64)> =
@@ -29,8 +29,6 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
         Some((_, own)) => (offsets.clone(), own, true),
         None => (offsets.clone(), median, false),
     };
-    let witnesses =
-        clocks.iter().filter(|(_, offset)| offset.abs_diff(reference) < ttl_ms / 2).count();
 
     let cause = |(severity, range): (Severity, std::ops::Range<u64>)| {
         let skewed =
@@ -44,8 +42,8 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
             .min()
             .flatten();
         let seen = Span::of([record.connected_ms].into_iter().chain(read_ms));
-        let rival = Rival::site_setup(hosts.len(), offsets.len().min(hosts.len() + witnesses));
-        Some(Cause::of_hosts(fault, Kind::ClockSkew, severity, hosts).during(seen).against([rival]))
+
+        Some(Observed::of_hosts(fault, Kind::ClockSkew, severity, hosts).during(seen))
     };
     [(Severity::Fail, ttl_ms..u64::MAX), (Severity::Warn, ttl_ms / 2..ttl_ms)]
         .into_iter()

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use netcheck_core::faults::DeadMember;
-use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::model::{Agent, HostId, Kind, NetId, Severity, grouped};
 use netcheck_proto::inventory::{Interface, InterfaceKind};
 
-pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Observed> {
     let mut dead = Vec::new();
     for class in &evidence.classes.groups {
         let agents = class
@@ -58,7 +58,7 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
     }
     let cause = |((fault, net), mut hosts): ((DeadMember, Option<NetId>), Vec<HostId>)| {
         hosts.sort_unstable();
-        Cause::of_hosts(fault, Kind::ConfigDrift, Severity::Warn, hosts).on(net)
+        Observed::of_hosts(fault, Kind::ConfigDrift, Severity::Warn, hosts).on(net)
     };
     grouped(dead).into_iter().map(cause).collect()
 }

@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use netcheck_core::faults::{Exception, Intended};
-use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::Evidence;
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::model::{HardwareClass, HostId, Kind, LeftOut, NetId, Severity, Why, grouped};
 
 use crate::probes::broadcasts::bursts::with_static_entries;
 
-pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Observed> {
     let is_news = |it: &&LeftOut| matches!(it.why, Why::Tunnel | Why::Bmc | Why::Internal);
     let interfaces = evidence.record.left_out.iter().filter(is_news);
     let mut exceptions: Vec<_> = interfaces
@@ -35,7 +35,7 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
     });
     exceptions.extend(grouped(exempt));
     let cause = (!exceptions.is_empty())
-        .then(|| Cause::of_hosts(Intended(exceptions), Kind::ConfigDrift, Severity::Info, []));
+        .then(|| Observed::of_hosts(Intended(exceptions), Kind::ConfigDrift, Severity::Info, []));
     cause.into_iter().collect()
 }
 

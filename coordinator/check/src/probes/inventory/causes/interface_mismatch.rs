@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use netcheck_core::faults::{Fault, Renamed, SlowerLink};
-use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::model::statistics::commonest;
 use netcheck_core::model::thresholds::are_odd;
 use netcheck_core::model::{Endpoint, HardwareClass, HostId, Kind, Severity, grouped};
 
-pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Observed> {
     // These causes already explain a slower link.
     let reasons = causes
         .0
@@ -29,7 +29,7 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
 }
 
 /// Only a rare name warns: other models, generations and racks have other names by design.
-fn renamed(evidence: &Evidence, fabric: &Fabric) -> Vec<Cause> {
+fn renamed(evidence: &Evidence, fabric: &Fabric) -> Vec<Observed> {
     let ends = &fabric.network.ends;
     if ends.iter().all(|end| end.interface == fabric.network.interface) {
         return Vec::new();
@@ -52,8 +52,13 @@ fn renamed(evidence: &Evidence, fabric: &Fabric) -> Vec<Cause> {
     odd.sort_unstable();
     let cause = |((severity, usual), hosts): ((Severity, &str), Vec<HostId>)| {
         let others = grouped(hosts.iter().map(|host| (fabric.interface_of(*host).into(), *host)));
-        Cause::of_hosts(Renamed { usual: usual.into(), others }, Kind::ConfigDrift, severity, hosts)
-            .on([fabric.net])
+        Observed::of_hosts(
+            Renamed { usual: usual.into(), others },
+            Kind::ConfigDrift,
+            severity,
+            hosts,
+        )
+        .on([fabric.net])
     };
     grouped(odd).into_iter().map(cause).collect()
 }
@@ -71,7 +76,7 @@ fn in_racks_of_one_name(fabric: &Fabric) -> BTreeSet<HostId> {
     subnets.chain(leaves).filter(agrees).flatten().collect()
 }
 
-fn slower(fabric: &Fabric, class: &HardwareClass, explained: &BTreeSet<HostId>) -> Vec<Cause> {
+fn slower(fabric: &Fabric, class: &HardwareClass, explained: &BTreeSet<HostId>) -> Vec<Observed> {
     let mut by_card = BTreeMap::<Option<&str>, Vec<(HostId, u32)>>::new();
     for &host in &class.hosts {
         let live = fabric.interface(host).filter(|it| it.is_live());
@@ -98,7 +103,7 @@ fn slower(fabric: &Fabric, class: &HardwareClass, explained: &BTreeSet<HostId>) 
         let is_wrong = standard.is_some() || are_odd(hosts.len(), speeds.len());
         let severity = if is_wrong { Severity::Warn } else { Severity::Info };
         let fault = SlowerLink { slowest: slow.into_iter().min()?, usual };
-        Some(Cause::of_hosts(fault, Kind::ConfigDrift, severity, hosts).on([fabric.net]))
+        Some(Observed::of_hosts(fault, Kind::ConfigDrift, severity, hosts).on([fabric.net]))
     };
     by_card.into_values().filter_map(cause).collect()
 }

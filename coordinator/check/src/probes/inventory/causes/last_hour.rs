@@ -7,11 +7,12 @@ use netcheck_core::faults::UnstableLink;
 use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::Evidence;
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::model::thresholds::{DROPS_AN_HOUR, ERRORS_AN_HOUR, SYMBOL_ERRORS_AN_HOUR};
 use netcheck_core::model::{Agent, HostId, Kind, NetId, Severity};
 use netcheck_proto::inventory::PortEvents;
 
-pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Observed> {
     let mut by_port = BTreeMap::<_, (Vec<HostId>, &PortEvents)>::new();
     for (host, agent) in evidence.record.agents() {
         let mut port_events: Vec<_> =
@@ -39,7 +40,7 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
     }
     let cause =
         |((_, _, net), (hosts, worst)): ((_, _, Option<NetId>), (Vec<HostId>, &PortEvents))| {
-            Cause::of_hosts(UnstableLink(worst.clone()), Kind::Flapping, Severity::Warn, hosts)
+            Observed::of_hosts(UnstableLink(worst.clone()), Kind::Flapping, Severity::Warn, hosts)
                 .on(net)
         };
     by_port.into_iter().map(cause).collect()

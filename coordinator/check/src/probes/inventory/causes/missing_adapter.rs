@@ -7,14 +7,14 @@ use netcheck_core::faults::{Fault, Lack, MissingAdapters};
 use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::Evidence;
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::model::statistics::commonest;
 use netcheck_core::model::thresholds::are_odd;
 use netcheck_core::model::{HardwareClass, HostId, Kind, Record, Severity, grouped};
 
 use super::changes::unchanged;
-use super::class_peers::meant_to_differ;
 
-pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Observed> {
     // Skip hosts where a down port or a missing interface already reports the fault.
     let says_why = |cause: &&Cause| match &cause.fault {
         Fault::BadRdmaPorts(it) => it.are_inactive(),
@@ -35,8 +35,7 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
         let seen = unchanged(evidence.record, &hosts, |_, it| {
             it.rdma_ports.iter().filter(|port| port.is_active()).count()
         });
-        let rivals = meant_to_differ(evidence, &hosts);
-        Cause::of_hosts(fault, Kind::RdmaPort, severity, hosts).during(seen).against(rivals)
+        Observed::of_hosts(fault, Kind::RdmaPort, severity, hosts).during(seen)
     };
     grouped(short.filter(|(_, host)| !explained.contains(host) && !is_another_model(*host)))
         .into_iter()

@@ -3,7 +3,6 @@
 pub mod absent_interface;
 pub mod adapter_mismatch;
 pub mod changes;
-mod class_peers;
 pub mod clock_skew;
 pub mod dead_member;
 pub mod intended;

@@ -3,17 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use netcheck_core::faults::{BadRdmaPorts, Need, RdmaPortState};
-use netcheck_core::infer::blame::Rival;
-use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::Evidence;
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::model::statistics::commonest;
 use netcheck_core::model::thresholds::{AGREEING_NODES, are_odd};
 use netcheck_core::model::{Agent, HardwareClass, HostId, Kind, Record, Severity};
 use netcheck_proto::inventory::{Inventory, LinkLayer, RdmaPort};
 
 use super::changes::unchanged;
-use super::class_peers::meant_to_differ;
 use crate::probes::rdma::rails::FULL_MEMBER;
 
 /// The usual state of the ports with one name, within a hardware class.
@@ -36,7 +34,7 @@ struct Short {
 /// The hosts with one fault, and their ports that have it.
 type Affected<'a> = (BTreeSet<HostId>, Vec<&'a RdmaPort>);
 
-pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Observed> {
     let record = evidence.record;
     let everywhere = by_label(record, record.agents().map(|(host, _)| host));
     let everywhere: BTreeMap<_, _> =
@@ -221,7 +219,7 @@ fn inactive(
     })
 }
 
-fn cause(evidence: &Evidence, state: RdmaPortState, (hosts, ports): Affected) -> Cause {
+fn cause(evidence: &Evidence, state: RdmaPortState, (hosts, ports): Affected) -> Observed {
     let hosts: Vec<HostId> = hosts.into_iter().collect();
     let is_cut = matches!(state.need(), Some(Need::Own | Need::Most));
     let interfaces: BTreeSet<&str> =
@@ -240,12 +238,8 @@ fn cause(evidence: &Evidence, state: RdmaPortState, (hosts, ports): Affected) ->
         ports.map(|port| (port.is_active(), partitions(port))).collect::<Vec<_>>()
     };
     let seen = unchanged(evidence.record, &hosts, states);
-    let rivals = match state.need() {
-        Some(Need::Own) => vec![Rival::site_setup(hosts.len(), evidence.record.agents().count())],
-        _ => meant_to_differ(evidence, &hosts),
-    };
     let fault = BadRdmaPorts { labels: labels.into_iter().collect(), state };
-    Cause::of_hosts(
+    Observed::of_hosts(
         fault,
         Kind::RdmaPort,
         if is_cut { Severity::Fail } else { Severity::Warn },
@@ -254,5 +248,4 @@ fn cause(evidence: &Evidence, state: RdmaPortState, (hosts, ports): Affected) ->
     .on(nets.clone())
     .claiming(nets.into_iter().filter(|_| is_cut))
     .during(seen)
-    .against(rivals)
 }

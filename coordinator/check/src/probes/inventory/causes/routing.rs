@@ -3,16 +3,15 @@
 use std::collections::BTreeMap;
 
 use netcheck_core::faults::{Fault, NoRoute, WrongNetmask};
-use netcheck_core::infer::blame::Rival;
-use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::model::{Endpoint, HostId, Kind, Severity, grouped};
 use netcheck_core::networks::routes;
 
 use super::changes::unchanged_on;
 
-pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Observed> {
     let of_fabric = |fabric: &Fabric| {
         let unrouted = unrouted(fabric, evidence.slurm_net == Some(fabric.net));
         let mut causes = netmasks(fabric, &unrouted);
@@ -42,7 +41,7 @@ fn has_wrong_netmask(end: &Endpoint) -> bool {
     end.address.prefix_len() != end.subnet.prefix_len()
 }
 
-fn netmasks(fabric: &Fabric, unrouted: &BTreeMap<HostId, &Endpoint>) -> Vec<Cause> {
+fn netmasks(fabric: &Fabric, unrouted: &BTreeMap<HostId, &Endpoint>) -> Vec<Observed> {
     let wrong = fabric.network.ends.iter().filter(|end| has_wrong_netmask(end));
     let groups = grouped(wrong.map(|end| {
         let (own, usual) = (end.address.prefix_len(), end.subnet.prefix_len());
@@ -51,19 +50,18 @@ fn netmasks(fabric: &Fabric, unrouted: &BTreeMap<HostId, &Endpoint>) -> Vec<Caus
     groups.into_iter().map(|(fault, hosts)| cause(fabric, fault.is_cut, fault, hosts)).collect()
 }
 
-fn cause(fabric: &Fabric, is_cut: bool, fault: impl Into<Fault>, hosts: Vec<HostId>) -> Cause {
-    let (seen, rival) =
-        (unchanged_on(fabric, &hosts), Rival::site_setup(hosts.len(), fabric.network.ends.len()));
-    let cause = Cause::of_hosts(
+fn cause(fabric: &Fabric, is_cut: bool, fault: impl Into<Fault>, hosts: Vec<HostId>) -> Observed {
+    let seen = unchanged_on(fabric, &hosts);
+    let cause = Observed::of_hosts(
         fault,
         Kind::ConfigDrift,
         if is_cut { Severity::Fail } else { Severity::Warn },
         hosts,
     );
-    cause.on([fabric.net]).claiming(is_cut.then_some(fabric.net)).during(seen).against([rival])
+    cause.on([fabric.net]).claiming(is_cut.then_some(fabric.net)).during(seen)
 }
 
-fn missing_routes(fabric: &Fabric, unrouted: &BTreeMap<HostId, &Endpoint>) -> Option<Cause> {
+fn missing_routes(fabric: &Fabric, unrouted: &BTreeMap<HostId, &Endpoint>) -> Option<Observed> {
     let lacking = unrouted
         .iter()
         .filter(|(host, _)| fabric.end(**host).is_some_and(|end| !has_wrong_netmask(end)));

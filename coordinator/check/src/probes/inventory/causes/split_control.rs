@@ -1,12 +1,12 @@
 //! `config-drift`: Slurm reaches some nodes over one network and the rest over another.
 
 use netcheck_core::faults::SplitControl;
-use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::Evidence;
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::model::{HostId, Kind, Severity, grouped};
 
-pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Observed> {
     let record = evidence.record;
     let placed = record.agents().filter(|(host, _)| record.hosts[*host].answered_by.is_none());
     let by_network =
@@ -25,5 +25,5 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
     if strays.is_empty() {
         return Vec::new();
     }
-    vec![Cause::of_hosts(SplitControl(by_network), Kind::ConfigDrift, Severity::Warn, strays)]
+    vec![Observed::of_hosts(SplitControl(by_network), Kind::ConfigDrift, Severity::Warn, strays)]
 }

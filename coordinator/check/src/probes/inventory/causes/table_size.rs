@@ -4,14 +4,13 @@
 use std::collections::HashMap;
 
 use netcheck_core::faults::{ConntrackFull, NeighbourTableFull, NoFreePort};
-use netcheck_core::infer::blame::{Explanation, Rival};
-use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::Evidence;
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::model::{HostId, Kind, Severity};
 use netcheck_proto::inventory::{Conntrack, NeighbourTable};
 
-pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Observed> {
     [
         neighbours(evidence, false),
         neighbours(evidence, true),
@@ -41,7 +40,7 @@ fn peers(evidence: &Evidence, ipv6: bool) -> HashMap<HostId, (u32, u32)> {
     peers
 }
 
-fn neighbours(evidence: &Evidence, ipv6: bool) -> Option<Cause> {
+fn neighbours(evidence: &Evidence, ipv6: bool) -> Option<Observed> {
     let peers = peers(evidence, ipv6);
     let tables = evidence.record.agents().filter_map(|(host, agent)| {
         Some((host, agent.inventory.neighbours(ipv6)?, *peers.get(&host)?))
@@ -55,17 +54,16 @@ fn neighbours(evidence: &Evidence, ipv6: bool) -> Option<Cause> {
         .max_by_key(|(_, table, (largest, _))| (*largest > table.gc_thresh3, table.entries))?;
     let hosts = short.iter().map(|(host, ..)| *host);
     let severity = if largest > table.gc_thresh3 { Severity::Fail } else { Severity::Warn };
-    let cause = Cause::of_hosts(
+    let cause = Observed::of_hosts(
         NeighbourTableFull { ipv6, table, needed: all },
         Kind::KernelTable,
         severity,
         hosts,
     );
-    // The table is too small for this job, and may do for the site's others.
-    Some(cause.against([Rival::open(Explanation::SiteSetup)]))
+    Some(cause)
 }
 
-fn conntrack(evidence: &Evidence) -> Option<Cause> {
+fn conntrack(evidence: &Evidence) -> Option<Observed> {
     let tables = evidence
         .record
         .agents()
@@ -74,16 +72,15 @@ fn conntrack(evidence: &Evidence) -> Option<Cause> {
         tables.filter(|(_, table)| is_nearly_full(evidence, table.entries, table.max)).collect();
     let (_, table) = full.iter().max_by_key(|(_, table)| table.entries)?;
     let hosts = full.iter().map(|(host, _)| *host);
-    Some(Cause::of_hosts(ConntrackFull(*table), Kind::KernelTable, Severity::Warn, hosts))
+    Some(Observed::of_hosts(ConntrackFull(*table), Kind::KernelTable, Severity::Warn, hosts))
 }
 
-/// Names no rival, so it never drains: a job that is about to end may be holding the ports.
-fn ephemeral_ports(evidence: &Evidence) -> Option<Cause> {
+fn ephemeral_ports(evidence: &Evidence) -> Option<Observed> {
     let used_up = evidence
         .record
         .agents()
         .filter_map(|(host, agent)| Some((host, agent.inventory.ports_used_up?)));
     let (hosts, ranges): (Vec<HostId>, Vec<(u16, u16)>) = used_up.unzip();
     let (first, last) = *ranges.first()?;
-    Some(Cause::of_hosts(NoFreePort(first, last), Kind::KernelTable, Severity::Fail, hosts))
+    Some(Observed::of_hosts(NoFreePort(first, last), Kind::KernelTable, Severity::Fail, hosts))
 }

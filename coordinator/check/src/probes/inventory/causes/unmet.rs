@@ -4,20 +4,19 @@
 use std::collections::BTreeMap;
 
 use netcheck_core::faults::{Shortfall, UnmetExpectation};
-use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::Evidence;
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::model::{
     ExpectedInterface, ExpectedPorts, HostId, Kind, Record, grouped, matches_any, matches_port,
 };
 use netcheck_proto::inventory::{Inventory, RdmaPort};
 
 use super::changes::unchanged;
-use super::class_peers::meant_to_differ;
 
 type Shortfalls = Vec<(Shortfall, String)>;
 
-pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Observed> {
     let (record, mut unmet) = (evidence.record, Vec::new());
     for (class, group) in
         evidence.classes.groups.iter().filter_map(|class| Some((class, class.group?)))
@@ -44,9 +43,8 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
                 it.interfaces.iter().filter(|it| it.is_live()).count(),
             )
         };
-        // Where all fall short alike, the config may be what is wrong.
-        let (seen, rivals) = (unchanged(record, &hosts, in_use), meant_to_differ(evidence, &hosts));
-        Cause::of_hosts(fault, kind, severity, hosts).during(seen).against(rivals)
+        let seen = unchanged(record, &hosts, in_use);
+        Observed::of_hosts(fault, kind, severity, hosts).during(seen)
     };
     grouped(unmet).into_iter().map(cause).collect()
 }

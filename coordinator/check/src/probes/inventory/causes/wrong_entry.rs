@@ -3,18 +3,24 @@
 use std::collections::{BTreeSet, HashMap};
 
 use netcheck_core::faults::WrongNeighbour;
-use netcheck_core::infer::blame::Rival;
-use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::infer::part::Part;
 use netcheck_core::model::{HostId, Kind, Severity, WrongEntry, pair_key};
 
 use super::changes::unchanged_on;
 
-pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
-    let of_fabric =
-        |fabric| [true, false].map(|permanent| cause(fabric, &entries(fabric, causes, permanent)));
+pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Observed> {
+    // An entry that cuts nothing must not share a finding, and so a drain, with one that does.
+    let of_fabric = |fabric| {
+        let is_harmful = |it: &&WrongEntry| {
+            Fabric::pair(fabric, it.host, it.peer).is_some_and(|pair| pair.is_silent())
+        };
+        let (harmful, harmless): (Vec<_>, Vec<_>) =
+            entries(fabric, causes, true).into_iter().partition(is_harmful);
+        [harmful, harmless, entries(fabric, causes, false)].map(|entries| cause(fabric, &entries))
+    };
     evidence.fabrics.iter().flat_map(of_fabric).flatten().collect()
 }
 
@@ -42,7 +48,7 @@ fn entries<'a>(fabric: &Fabric<'a>, causes: &Causes, permanent: bool) -> Vec<&'a
     entries
 }
 
-fn cause(fabric: &Fabric, entries: &[&WrongEntry]) -> Option<Cause> {
+fn cause(fabric: &Fabric, entries: &[&WrongEntry]) -> Option<Observed> {
     let first = *entries.first()?;
     let peer = fabric.end(first.peer)?;
     let hosts: BTreeSet<HostId> = entries.iter().map(|entry| entry.host).collect();
@@ -54,8 +60,7 @@ fn cause(fabric: &Fabric, entries: &[&WrongEntry]) -> Option<Cause> {
     let severity =
         if first.permanent && !silent.is_empty() { Severity::Fail } else { Severity::Warn };
     let hosts: Vec<HostId> = hosts.into_iter().collect();
-    let (seen, rival) =
-        (unchanged_on(fabric, &hosts), Rival::site_setup(hosts.len(), fabric.network.ends.len()));
+    let seen = unchanged_on(fabric, &hosts);
     let fault = WrongNeighbour {
         first: first.clone(),
         address: peer.address.addr(),
@@ -64,6 +69,6 @@ fn cause(fabric: &Fabric, entries: &[&WrongEntry]) -> Option<Cause> {
     };
     let claims =
         (!silent.is_empty()).then_some((fabric.net, Part::Pairs(silent))).into_iter().collect();
-    let cause = Cause::of_hosts(fault, Kind::KernelTable, severity, hosts).on([fabric.net]);
-    Some(Cause { claims, ..cause.during(seen).against([rival]) })
+    let cause = Observed::of_hosts(fault, Kind::KernelTable, severity, hosts).on([fabric.net]);
+    Some(Observed { claims, ..cause.during(seen) })
 }

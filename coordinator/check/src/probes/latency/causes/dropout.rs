@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use netcheck_core::faults::{Flapping, UnplacedLoss};
 use netcheck_core::infer::blame::Blame;
-use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::infer::pair::burst_length;
 use netcheck_core::infer::symptom::Symptom;
 use netcheck_core::model::statistics::Count;
@@ -59,14 +59,14 @@ impl Dropout {
     }
 }
 
-pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Observed> {
     let cause = |(fabric, blame): (&Fabric, Blame)| {
         let dropout = Dropout::of(fabric, causes, &blame);
         let is_over = dropout.is_over(evidence.record.policy.thresholds.loss_warn_percent);
         is_over.then(|| {
             let fault =
                 Flapping { of: "probes", count: dropout.at_first, drops: drops(fabric, &blame) };
-            Cause::of_blame(fault, Kind::Flapping, Severity::Warn, fabric, blame)
+            Observed::of_blame(fault, Kind::Flapping, Severity::Warn, fabric, blame)
         })
     };
     follow(evidence, causes, Symptom::Dropout).into_iter().filter_map(cause).collect()
@@ -86,7 +86,7 @@ fn drops(fabric: &Fabric, blame: &Blame) -> usize {
 }
 
 /// Reports loss that the network's totals show but no part explains, so the check does not pass.
-pub fn find_unplaced(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+pub fn find_unplaced(evidence: &Evidence, causes: &Causes) -> Vec<Observed> {
     let cause = |fabric: &Fabric| {
         let mut count = Count::default();
         for (&(a, b), pair) in &fabric.pairs {
@@ -106,7 +106,7 @@ pub fn find_unplaced(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
         let is_notable = count.lost >= DROPOUT_PROBES
             && count.passes(evidence.record.policy.thresholds.loss_warn_percent);
         is_notable.then(|| {
-            Cause::of_hosts(UnplacedLoss(count), Kind::Flapping, Severity::Warn, [])
+            Observed::of_hosts(UnplacedLoss(count), Kind::Flapping, Severity::Warn, [])
                 .on([fabric.net])
         })
     };

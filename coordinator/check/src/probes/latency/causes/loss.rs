@@ -1,10 +1,10 @@
 //! `loss`: packets go missing at random.
 
 use netcheck_core::faults::{Loss, Proof};
-use netcheck_core::infer::blame::{Blame, Explanation, Rival};
-use netcheck_core::infer::cause::Cause;
+use netcheck_core::infer::blame::Blame;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::infer::pair::{Pair, burst_length};
 use netcheck_core::infer::part::Part;
 use netcheck_core::infer::symptom::Symptom;
@@ -15,7 +15,7 @@ use crate::probes::latency::read::follow;
 
 type Tested<'a> = ((HostId, HostId), &'a Pair);
 
-pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Observed> {
     let blames = follow(evidence, causes, Symptom::Loss);
     let mut found = Vec::new();
     for of_fabric in blames.chunk_by(|a, b| a.0.net == b.0.net) {
@@ -39,42 +39,20 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
                 .iter()
                 .filter(|(ends, _)| covers(blame, *ends))
                 .partition(|(ends, _)| is_shared(*ends));
-            found.push(cause(
-                fabric,
-                causes,
-                blame.clone(),
-                measure(fabric, &blame.part, &own, &shared),
-            ));
+            found.push(cause(fabric, blame.clone(), measure(fabric, &blame.part, &own, &shared)));
         }
     }
     found
 }
 
-fn cause(fabric: &Fabric, causes: &Causes, blame: Blame, loss: Loss) -> Cause {
+fn cause(fabric: &Fabric, blame: Blame, loss: Loss) -> Observed {
     let limits = &fabric.record.policy.thresholds;
     let severity = match () {
         () if loss.one_way().passes(limits.loss_fail_percent) => Severity::Fail,
         () if loss.round_trip().passes(limits.loss_warn_percent) => Severity::Warn,
         () => Severity::Info,
     };
-    // A full queue drops packets on a sound cable.
-    let is_congested = |(a, b): &(HostId, HostId)| {
-        causes.on_path(fabric, *a, *b).any(|cause| cause.kind == Kind::Latency)
-    };
-    let congestion =
-        blame.pairs.iter().all(is_congested).then_some(Rival::open(Explanation::Congestion));
-    let slighter = Rival {
-        explanation: Explanation::SlighterLoss,
-        margin: loss.proof.count.odds_above(limits.loss_fail_percent),
-    };
-    let has_stopped = |((a, b), pair): Tested| {
-        pair.stopped.is_some_and(|it| it.between_ms[1] >= blame.seen.last_ms)
-            && blame.part.covers(&fabric.layout, a, b)
-    };
-    let over = fabric.all_pairs().any(has_stopped).then_some(Rival::open(Explanation::StoppedLoss));
-    let rivals =
-        congestion.into_iter().chain(over).chain((severity == Severity::Fail).then_some(slighter));
-    Cause::of_blame(loss, Kind::Loss, severity, fabric, blame).against(rivals)
+    Observed::of_blame(loss, Kind::Loss, severity, fabric, blame)
 }
 
 /// `shared` are the pairs that pass another lossy part too.

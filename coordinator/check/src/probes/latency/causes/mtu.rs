@@ -2,15 +2,15 @@
 
 use netcheck_core::faults::{MtuHole, MtuMismatch};
 use netcheck_core::infer::blame::Blame;
-use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::infer::symptom::Symptom;
 use netcheck_core::model::{HostId, Kind, Severity, grouped};
 
 use crate::probes::latency::read::follow;
 
-pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Observed> {
     let mut found: Vec<_> =
         follow(evidence, causes, Symptom::Oversize).into_iter().map(narrow_path).collect();
     let differing: Vec<_> =
@@ -19,7 +19,7 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
     found
 }
 
-fn narrow_path((fabric, blame): (&Fabric, Blame)) -> Cause {
+fn narrow_path((fabric, blame): (&Fabric, Blame)) -> Observed {
     let sizes = || blame.pairs.iter().filter_map(|(a, b)| Some(&fabric.pair(*a, *b)?.sizes));
     let passes = sizes().map(|sizes| sizes.largest_answered).max().unwrap_or(0);
     let fault = MtuHole {
@@ -29,10 +29,10 @@ fn narrow_path((fabric, blame): (&Fabric, Blame)) -> Cause {
         is_announced: sizes().any(|sizes| sizes.announced),
     };
     let severity = if fault.is_announced { Severity::Warn } else { Severity::Fail };
-    Cause::of_blame(fault, Kind::Mtu, severity, fabric, blame)
+    Observed::of_blame(fault, Kind::Mtu, severity, fabric, blame)
 }
 
-fn differing(fabric: &Fabric, found: &[Cause]) -> Option<Cause> {
+fn differing(fabric: &Fabric, found: &[Observed]) -> Option<Observed> {
     let is_reported =
         |host| found.iter().any(|cause| cause.nets == [fabric.net] && cause.hosts == [host]);
     let odd = fabric
@@ -43,6 +43,6 @@ fn differing(fabric: &Fabric, found: &[Cause]) -> Option<Cause> {
     let odd = grouped(odd.map(|end| (end.mtu, end.host)));
     let hosts: Vec<HostId> = odd.values().flatten().copied().collect();
     (!hosts.is_empty()).then(|| {
-        Cause::of_hosts(MtuMismatch(odd), Kind::Mtu, Severity::Warn, hosts).on([fabric.net])
+        Observed::of_hosts(MtuMismatch(odd), Kind::Mtu, Severity::Warn, hosts).on([fabric.net])
     })
 }

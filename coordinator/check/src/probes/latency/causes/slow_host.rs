@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use netcheck_core::faults::SlowHost;
-use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::Evidence;
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::model::thresholds::COINCIDENCES;
 use netcheck_core::model::{Kind, Purpose, Severity};
 
-pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Observed> {
     let record = evidence.record;
     let threshold = record.policy.thresholds.slow_host.as_micros();
     let crowded = record.crowded();
@@ -30,7 +30,7 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Cause> {
             let fault = SlowHost { delay_us: worst.dwell_us.median_us, rtt_us: worst.median_us()? };
             let hosts = samples.iter().map(|sample| sample.to);
             Some(
-                Cause::of_hosts(fault, Kind::SlowHost, Severity::Warn, hosts)
+                Observed::of_hosts(fault, Kind::SlowHost, Severity::Warn, hosts)
                     .claiming(evidence.fabrics.keys()),
             )
         });

@@ -5,16 +5,16 @@ use std::collections::BTreeSet;
 
 use netcheck_core::faults::ProbePortFiltered;
 use netcheck_core::infer::blame::{Blame, Span};
-use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::infer::part::Part;
 use netcheck_core::infer::symptom::Symptom;
 use netcheck_core::model::{HostId, Kind, Severity};
 
 use crate::probes::{latency, messages};
 
-pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Observed> {
     let mut blames = latency::read::follow(evidence, causes, Symptom::Filtered);
     blames.extend(messages::read::follow(evidence, causes, Symptom::ProbePort));
     let pairs = blames.iter().flat_map(|(_, blame)| blame.pairs.iter().copied());
@@ -30,10 +30,10 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
     }
     let blames: Vec<Blame> = blames.into_iter().map(|(_, blame)| blame).collect();
     let nets: BTreeSet<_> = blames.iter().map(|blame| blame.net).collect();
-    let cause = Cause::of_hosts(ProbePortFiltered, Kind::ProbeBlocked, Severity::Warn, hosts)
+    let cause = Observed::of_hosts(ProbePortFiltered, Kind::ProbeBlocked, Severity::Warn, hosts)
         .on(nets)
         .during(blames.iter().map(|blame| blame.seen).fold(Span::NEVER, Span::join));
-    vec![Cause {
+    vec![Observed {
         claims: blames.iter().map(|blame| (blame.net, blame.part.clone())).collect(),
         blames,
         ..cause

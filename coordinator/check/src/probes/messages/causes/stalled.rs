@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use netcheck_core::faults::Flapping;
 use netcheck_core::infer::blame::{Blame, Observation, Span};
-use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::infer::part::Part;
 use netcheck_core::infer::symptom::Symptom;
 use netcheck_core::model::statistics::Count;
@@ -17,11 +17,11 @@ use netcheck_proto::calls::Outcome;
 use crate::probes::latency::read::keep_to_nodes;
 use crate::probes::messages::read::latest;
 
-pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Observed> {
     evidence.fabrics.iter().flat_map(|fabric| on_fabric(fabric, causes)).collect()
 }
 
-fn on_fabric(fabric: &Fabric, causes: &Causes) -> Vec<Cause> {
+fn on_fabric(fabric: &Fabric, causes: &Causes) -> Vec<Observed> {
     let firsts = fabric.record.messages.iter().filter(|it| it.net == fabric.net && !it.retest);
     let timed_out = |message: &Message| message.result.outcome == Outcome::ConnectTimedOut;
     if !firsts.clone().any(timed_out) {
@@ -49,7 +49,7 @@ fn on_fabric(fabric: &Fabric, causes: &Causes) -> Vec<Cause> {
     });
     let cause = |blame: Blame| {
         let count = Count::new(blame.pairs.len() + blame.passing_pairs, blame.pairs.len());
-        Cause::of_blame(
+        Observed::of_blame(
             Flapping { of: "connections", count, drops: 1 },
             Kind::Flapping,
             Severity::Warn,

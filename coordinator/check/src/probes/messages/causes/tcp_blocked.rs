@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use netcheck_core::faults::{HostFirewall, PathFirewall};
-use netcheck_core::infer::blame::{Blame, Explanation, Rival, Span};
-use netcheck_core::infer::cause::Cause;
+use netcheck_core::infer::blame::{Blame, Span};
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
+use netcheck_core::infer::observed::Observed;
 use netcheck_core::infer::part::Part;
 use netcheck_core::infer::symptom::Symptom;
 use netcheck_core::model::thresholds::are_few;
@@ -14,7 +14,7 @@ use netcheck_core::model::{HostId, Kind, Severity};
 
 use crate::probes::messages::read::follow;
 
-pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
+pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Observed> {
     let is_a_hosts = |(_, blame): &(&Fabric, Blame)| {
         blame.part.switch().is_none() && !matches!(blame.part, Part::Pairs(_))
     };
@@ -27,18 +27,18 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Cause> {
     let between = between.into_iter().filter(|(_, blame)| !blame.pairs.iter().all(is_theirs));
     let between: Vec<_> = between
         .map(|(fabric, blame)| {
-            Cause::of_blame(PathFirewall, Kind::TcpBlocked, Severity::Warn, fabric, blame)
+            Observed::of_blame(PathFirewall, Kind::TcpBlocked, Severity::Warn, fabric, blame)
         })
         .collect();
     firewalls.into_iter().chain(between).collect()
 }
 
 /// One cause for all hosts: a firewall covers all of a host's networks, and hosts share an image.
-fn host_firewalls(evidence: &Evidence, blames: Vec<(&Fabric, Blame)>) -> Option<Cause> {
+fn host_firewalls(evidence: &Evidence, blames: Vec<(&Fabric, Blame)>) -> Option<Observed> {
     let hosts: BTreeSet<HostId> =
         blames.iter().flat_map(|(fabric, blame)| blame.part.hosts(fabric)).collect();
     let blames: Vec<Blame> = blames.into_iter().map(|(_, blame)| blame).collect();
-    // The cause is only as strong as the evidence against its least proven host.
+    // The fault has lasted only as long as it has on every host.
     let best_case = |host: &HostId| {
         blames
             .iter()
@@ -46,9 +46,6 @@ fn host_firewalls(evidence: &Evidence, blames: Vec<(&Fabric, Blame)>) -> Option<
             .max_by(|a, b| a.margin().total_cmp(&b.margin()))
     };
     let cases: Vec<Option<&Blame>> = hosts.iter().map(best_case).collect();
-    let rivals = cases.iter().flat_map(|case| {
-        case.map_or(vec![Rival::open(Explanation::SiteSetup)], |it| it.rivals.clone())
-    });
     let seen = cases
         .iter()
         .map(|case| case.map_or(Span::default(), |it| it.seen))
@@ -57,11 +54,9 @@ fn host_firewalls(evidence: &Evidence, blames: Vec<(&Fabric, Blame)>) -> Option<
     let all = evidence.record.agents().count();
     let severity = if are_few(hosts.len(), all) { Severity::Fail } else { Severity::Warn };
     let nets: BTreeSet<_> = blames.iter().map(|blame| blame.net).collect();
-    let cause = Cause::of_hosts(HostFirewall, Kind::TcpBlocked, severity, hosts)
-        .on(nets)
-        .during(seen)
-        .against(rivals);
-    Some(Cause {
+    let cause =
+        Observed::of_hosts(HostFirewall, Kind::TcpBlocked, severity, hosts).on(nets).during(seen);
+    Some(Observed {
         claims: blames.iter().map(|blame| (blame.net, blame.part.clone())).collect(),
         blames,
         ..cause

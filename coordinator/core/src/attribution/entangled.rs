@@ -5,25 +5,17 @@
 
 use std::collections::BTreeSet;
 
-use super::blame::{Explanation, Rival};
-use super::cause::Cause;
-use super::evidence::{Evidence, Fabric};
-use super::part::Part;
-use super::symptom::Symptom;
+use crate::infer::blame::Rival;
+use crate::infer::cause::Cause;
+use crate::infer::evidence::{Evidence, Fabric};
+use crate::infer::part::Part;
+use crate::infer::symptom::Symptom;
 use crate::model::thresholds::{
     SOUND_MATES, SOUND_MATES_BESIDE_TROUBLE, SOUND_WITNESSES_BESIDE_TROUBLE,
 };
 use crate::model::{Contact, Host, HostId, Kind, Severity, SwitchId};
 
-pub fn add_rivals(evidence: &Evidence, causes: &mut [Cause]) {
-    let doubts: Vec<bool> = causes.iter().map(|it| is_in_doubt(evidence, it, causes)).collect();
-    for (cause, _) in causes.iter_mut().zip(doubts).filter(|(_, is_in_doubt)| *is_in_doubt) {
-        let place = cause.rivals.partition_point(|rival| rival.margin <= 0.0);
-        cause.rivals.insert(place, Rival::open(Explanation::OtherFailure));
-    }
-}
-
-fn is_in_doubt(evidence: &Evidence, cause: &Cause, all: &[Cause]) -> bool {
+pub fn is_in_doubt(evidence: &Evidence, cause: &Cause, all: &[Cause]) -> bool {
     let Some(blame) = cause.blames.first() else { return false };
     let Part::Port(host) = blame.part else { return false };
     let fabric = evidence.fabric(blame.net);

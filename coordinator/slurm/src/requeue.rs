@@ -1,0 +1,140 @@
+//! What Slurm is asked and told in order to move a job.
+
+use anyhow::{Context, Result};
+use netcheck_proto::hostlist;
+
+use crate::client::Client;
+
+/// What a job asked for, as far as that ties it to its nodes.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Request {
+    /// As scontrol must be given it: the plain id of an array's last task stands for all tasks.
+    pub id: String,
+    pub is_pending: bool,
+    pub can_requeue: bool,
+    pub restarts: u32,
+    pub partition: String,
+    pub required: Vec<String>,
+    pub excluded: Vec<String>,
+    pub has_constraint: bool,
+    /// The job is in a reservation, needs contiguous nodes, or is part of a heterogeneous job.
+    pub is_pinned: bool,
+}
+
+/// What a node offers in one partition.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Capacity {
+    pub node: String,
+    pub partition: String,
+    /// The node runs jobs, or would if it were given one.
+    pub serves: bool,
+    pub cpus: u32,
+    pub megabytes: u64,
+    pub gres: String,
+    pub features: Vec<String>,
+}
+
+fn given(value: &str) -> &str {
+    if ["(null)", "N/A"].contains(&value) { "" } else { value }
+}
+
+impl Client {
+    pub fn request(&self, id: &str) -> Result<Request> {
+        // The constraint goes last, as it may hold the separator.
+        let fields = [
+            "JobID",
+            "JobArrayID",
+            "StateCompact",
+            "BatchFlag",
+            "Requeue",
+            "RestartCnt",
+            "Partition",
+            "ReqNodes",
+            "ExcNodes",
+            "Reservation",
+            "Contiguous",
+            "HetJobID",
+            "Feature",
+        ];
+        let format = format!("--Format={}", fields.map(|it| format!("{it}:|")).join(","));
+        let text = self.run(
+            "squeue",
+            &["--noheader", "--all", "--states=all", &format!("--jobs={id}"), &format],
+        )?;
+        text.lines()
+            .find_map(|line| parse_request(line, id))
+            .with_context(|| format!("slurmctld has no job {id}"))
+    }
+
+    pub fn capacities(&self) -> Result<Vec<Capacity>> {
+        let text =
+            self.run("sinfo", &["--noheader", "--all", "--Node", "--format=%N|%R|%T|%c|%m|%G|%f"])?;
+        Ok(text.lines().filter_map(parse_capacity).collect())
+    }
+
+    pub fn requeue(&self, id: &str) -> Result<()> {
+        self.run("scontrol", &["requeue", id]).map(drop)
+    }
+
+    pub fn exclude(&self, id: &str, nodes: &[String]) -> Result<()> {
+        self.run(
+            "scontrol",
+            &["update", &format!("JobId={id}"), &format!("ExcNodeList={}", nodes.join(","))],
+        )
+        .map(drop)
+    }
+}
+
+fn parse_request(line: &str, wanted: &str) -> Option<Request> {
+    let fields: Vec<&str> = line.split('|').map(str::trim).map(given).collect();
+    let [
+        number,
+        id,
+        state,
+        batch,
+        requeue,
+        restarts,
+        partition,
+        required,
+        excluded,
+        reservation,
+        contiguous,
+        whole,
+        constraint,
+        ..,
+    ] = fields[..]
+    else {
+        return None;
+    };
+    (number == wanted || id == wanted).then_some(Request {
+        id: id.into(),
+        is_pending: state == "PD",
+        can_requeue: batch != "0" && requeue != "0",
+        restarts: restarts.parse().ok()?,
+        partition: partition.into(),
+        required: hostlist::expand(required).ok()?,
+        excluded: hostlist::expand(excluded).ok()?,
+        has_constraint: !constraint.is_empty(),
+        is_pinned: !reservation.is_empty() || contiguous != "0" || !whole.is_empty(),
+    })
+}
+
+fn parse_capacity(line: &str) -> Option<Capacity> {
+    let [node, partition, state, cpus, memory, gres, features] =
+        line.split('|').map(str::trim).map(given).collect::<Vec<_>>()[..]
+    else {
+        return None;
+    };
+    let serves =
+        ["idle", "alloc", "mix", "comp", "plan"].iter().any(|word| state.starts_with(word))
+            && !state.contains(['*', '$']);
+    Some(Capacity {
+        node: node.into(),
+        partition: partition.into(),
+        serves,
+        cpus: cpus.parse().ok()?,
+        megabytes: memory.parse().ok()?,
+        gres: gres.into(),
+        features: features.split_terminator(',').map(Into::into).collect(),
+    })
+}
