@@ -22,7 +22,8 @@ pub struct Agent {
     pub runs: Rc<run::Runs>,
     pub responder: Rc<responder::udp::Responder>,
     /// Absent without CAP_NET_RAW.
-    pub arp: Option<net::arp::Sender>,
+    pub frames: Option<Rc<net::frames::Sender>>,
+    pub switch_ports: Rc<crate::switch_ports::SwitchPorts>,
     pub port_events: host::port_events::Journal,
     pub cables: host::cables::Cables,
 }
@@ -33,6 +34,12 @@ impl Agent {
         let mut host = host::inventory::take(&self.settings.sysfs).await?;
         host.inventory.last_hour = self.port_events.sum_up(&host.inventory);
         host.inventory.cables = self.cables.of(&host.inventory.interfaces);
+        self.switch_ports.add_holds(&mut host.inventory);
         Ok(host)
+    }
+
+    /// `None` if the agent cannot or may not make ARP frames of its own.
+    pub fn arp_sender(&self) -> Option<&net::frames::Sender> {
+        self.frames.as_deref().filter(|_| self.settings.arp_per_second > 0)
     }
 }

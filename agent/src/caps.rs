@@ -8,8 +8,6 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::settings::Settings;
 
-/// Kernel address resolutions that probes may cause, a second.
-const RESOLUTIONS_PER_SECOND: u32 = 200;
 /// Broadcasts a second for all node identities together: four of the widest launches.
 const PROLOG_BROADCASTS: u32 = 256;
 /// A run keeps the right to ramp for this long after a step, so that two ramps never interleave.
@@ -25,12 +23,12 @@ pub struct Caps {
     pub probes: Bucket,
     /// Runs led by a node identity draw on this as well as `probes`, leaving half to operators.
     pub prolog_probes: Bucket,
-    pub arp: Bucket,
+
     pub broadcasts: Bucket,
     /// Runs led by a node identity draw on this as well as `broadcasts`, so that their bursts do
     /// not add up to a storm.
     pub prolog_broadcasts: Bucket,
-    pub resolutions: Bucket,
+
     pub connects: Bucket,
     pub connections: Semaphore,
     /// The right to fill a link.
@@ -44,17 +42,14 @@ pub struct Caps {
 impl Caps {
     pub fn new(settings: &Settings) -> Self {
         let probes = settings.probes_per_second.max(2);
-        let resolutions = match settings.arp_per_second {
-            0 => RESOLUTIONS_PER_SECOND,
-            cap => cap.min(RESOLUTIONS_PER_SECOND),
-        };
+
         Self {
             probes: Bucket::new(probes, probes / 20),
             prolog_probes: Bucket::new(probes / 2, probes / 40),
-            arp: Bucket::new(settings.arp_per_second, settings.arp_per_second),
+
             broadcasts: Bucket::new(settings.broadcasts_per_second, settings.broadcasts_per_second),
             prolog_broadcasts: Bucket::new(PROLOG_BROADCASTS, PROLOG_BROADCASTS),
-            resolutions: Bucket::new(resolutions, resolutions / 6),
+
             connects: Bucket::new(4096, 1024),
             connections: Semaphore::new(CONNECTIONS),
             lookups: Semaphore::new(4).into(),

@@ -16,6 +16,7 @@ mod probes;
 mod responder;
 mod run;
 mod settings;
+mod switch_ports;
 mod task;
 
 use std::path::{Path, PathBuf};
@@ -68,13 +69,15 @@ fn serve_trusting<F: Future<Output = ()>>(
         let name = settings.name.clone().unwrap_or_else(|| listener.name());
         let runs = Rc::new(run::Runs::default());
         let control = listener.port()?;
-        let responder = responder::start(settings.probe_port, control, &name, &runs)?;
+        let frames = net::frames::Sender::open().ok().map(Rc::new);
+        let responder =
+            responder::start(settings.probe_port, control, &name, &runs, frames.as_ref())?;
         let ports = Ports { control, probe: responder.port };
-        let arp = net::arp::Sender::open().ok();
+
         tracing::info!(
             "{name} is listening on UDP {control} and on UDP and TCP {}{}",
             ports.probe,
-            if arp.is_some() { "" } else { "; without CAP_NET_RAW it sends no ARP frames" }
+            if frames.is_some() { "" } else { "; without CAP_NET_RAW its probes are paced by ARP" }
         );
         let caps = caps::Caps::new(&settings);
         let agent = Rc::new(Agent {
@@ -82,11 +85,12 @@ fn serve_trusting<F: Future<Output = ()>>(
             instance: fastrand::u64(..),
             started: std::time::Instant::now(),
             ports,
+            switch_ports: switch_ports::SwitchPorts::new(settings.arp_per_second).into(),
             settings,
             caps,
             runs,
             responder,
-            arp,
+            frames,
             port_events: Default::default(),
             cables: host::cables::Cables::new(neighbours),
         });
@@ -94,9 +98,13 @@ fn serve_trusting<F: Future<Output = ()>>(
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         sd_notify::notify(&[sd_notify::NotifyState::Ready])?;
+        let on_link_change = |interface: &_| {
+            agent.cables.listen_on(interface);
+            agent.switch_ports.on_link_change(interface);
+        };
         tokio::select! {
             () = listener.accept(agent.clone()) => {}
-            () = agent.port_events.follow_links(|interface| agent.cables.listen_on(interface)) => {}
+            () = agent.port_events.follow_links(on_link_change) => {}
             () = agent.cables.follow() => {}
             () = ready(ports) => {}
             _ = terminate.recv() => {}

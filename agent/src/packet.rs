@@ -1,6 +1,6 @@
-//! The packets that agents send each other. Their layout is frozen, like the calls'.
+//! The packets that agents send each other.
 
-const MAGIC: [u8; 4] = *b"ncp1";
+const MAGIC: [u8; 4] = *b"ncp2";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -31,13 +31,25 @@ pub struct Header {
     pub id: u32,
     pub dwell_us: u32,
     pub arrived_on: u32,
+    /// The MAC and the port to answer at, by a packet socket.
+    pub reply_to: Option<([u8; 6], u16)>,
 }
 
 impl Header {
-    pub const BYTES: usize = 28;
+    pub const BYTES: usize = 36;
 
     pub fn new(kind: Kind, token: u64, id: u32, number: u16) -> Self {
-        Self { kind, pinned: false, crowded: false, number, token, id, dwell_us: 0, arrived_on: 0 }
+        Self {
+            kind,
+            pinned: false,
+            crowded: false,
+            number,
+            token,
+            id,
+            dwell_us: 0,
+            arrived_on: 0,
+            reply_to: None,
+        }
     }
 
     pub fn encode(&self) -> [u8; Self::BYTES] {
@@ -49,7 +61,10 @@ impl Header {
         bytes[8..16].copy_from_slice(&self.token.to_be_bytes());
         bytes[16..20].copy_from_slice(&self.id.to_be_bytes());
         bytes[20..24].copy_from_slice(&self.dwell_us.to_be_bytes());
-        bytes[24..].copy_from_slice(&self.arrived_on.to_be_bytes());
+        bytes[24..28].copy_from_slice(&self.arrived_on.to_be_bytes());
+        let (mac, port) = self.reply_to.unwrap_or_default();
+        bytes[28..34].copy_from_slice(&mac);
+        bytes[34..].copy_from_slice(&port.to_be_bytes());
         bytes
     }
 
@@ -59,6 +74,9 @@ impl Header {
         let (token, rest) = rest.split_first_chunk()?;
         let (id, rest) = rest.split_first_chunk()?;
         let (dwell_us, rest) = rest.split_first_chunk()?;
+        let (arrived_on, rest) = rest.split_first_chunk()?;
+        let (mac, rest) = rest.split_first_chunk()?;
+        let port = u16::from_be_bytes(*rest.first_chunk()?);
         let kinds = [
             Kind::Probe,
             Kind::Echo,
@@ -76,7 +94,9 @@ impl Header {
             token: u64::from_be_bytes(*token),
             id: u32::from_be_bytes(*id),
             dwell_us: u32::from_be_bytes(*dwell_us),
-            arrived_on: u32::from_be_bytes(*rest.first_chunk()?),
+            arrived_on: u32::from_be_bytes(*arrived_on),
+            // An answer to a group address would be a broadcast.
+            reply_to: (port != 0 && mac[0] & 1 == 0).then_some((*mac, port)),
         })
     }
 }
@@ -105,14 +125,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_layout_is_frozen() {
-        let header =
-            Header { pinned: true, dwell_us: 4, arrived_on: 5, ..Header::new(Kind::Echo, 2, 3, 1) };
-        let bytes = b"ncp1\x02\x01\0\x01\0\0\0\0\0\0\0\x02\0\0\0\x03\0\0\0\x04\0\0\0\x05";
-        assert_eq!(&header.encode(), bytes);
-        assert_eq!(Header::decode(bytes), Some(header));
-        assert_eq!(Header::decode(&bytes[..27]), None);
-        assert_eq!(Header { crowded: true, ..header }.encode()[5], 3);
+    fn a_header_reads_back_but_never_asks_for_an_answer_to_a_group() {
+        let header = Header {
+            pinned: true,
+            dwell_us: 4,
+            arrived_on: 5,
+            reply_to: Some(([2; 6], 7818)),
+            ..Header::new(Kind::Echo, 2, 3, 1)
+        };
+        assert_eq!(Header::decode(&header.encode()), Some(header));
+        assert_eq!(Header::decode(&header.encode()[..Header::BYTES - 1]), None);
+        let to_all = Header { reply_to: Some(([0xff; 6], 7818)), ..header };
+        assert_eq!(Header::decode(&to_all.encode()).unwrap().reply_to, None);
     }
 
     #[test]

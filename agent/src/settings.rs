@@ -12,7 +12,8 @@ pub struct Settings {
     pub name: Option<String>,
     pub control_port: u16,
     pub probe_port: u16,
-    /// ARP frames of every kind. 0 turns netcheck's own ARP frames off.
+    /// The ARP frames that a port may send for netcheck, the kernel's included. With 0 the agent
+    /// makes none of its own, and holds the kernel to the default.
     pub arp_per_second: u32,
     /// Broadcast frames, ARP or UDP. 0 turns the broadcast probes off.
     pub broadcasts_per_second: u32,
@@ -28,8 +29,7 @@ impl Default for Settings {
             name: None,
             control_port: netcheck_proto::CONTROL_PORT,
             probe_port: netcheck_proto::PROBE_PORT,
-            // Enough for a unicast ARP to 255 peers on each of eight rails, and for a burst.
-            arp_per_second: 4096,
+            arp_per_second: netcheck_proto::arp::FRAMES_PER_SECOND,
             broadcasts_per_second: 2000,
             // 40 Mbit/s at the usual size; larger probes count for more.
             probes_per_second: 50_000,

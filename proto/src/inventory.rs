@@ -7,6 +7,9 @@ use ipnet::IpNet;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+/// The deepest stack of interfaces that the kernel allows.
+const STACKED_INTERFACES: usize = 8;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Inventory {
@@ -32,6 +35,33 @@ impl Inventory {
 
     pub fn neighbours(&self, ipv6: bool) -> Option<NeighbourTable> {
         if ipv6 { self.neighbours_v6 } else { self.neighbours_v4 }
+    }
+
+    /// The interface that the cable plugs into, below any VLANs and bridges. A bond counts as one.
+    pub fn port_of<'a>(&'a self, interface: &'a Interface) -> &'a Interface {
+        let below = |upper: &&'a Interface| match upper.kind {
+            InterfaceKind::Bridge => self
+                .interfaces
+                .iter()
+                .filter(|it| it.master == Some(upper.index))
+                .min_by_key(|it| (it.role != LinkRole::Wired, it.index)),
+            _ => self.interface(upper.lower?),
+        };
+        std::iter::successors(Some(interface), below)
+            .take(STACKED_INTERFACES)
+            .last()
+            .unwrap_or(interface)
+    }
+
+    /// The interface on which ARP would ask for `peer`, if any.
+    pub fn arp_link_to(&self, peer: IpAddr) -> Option<&Interface> {
+        let is_on = |it: &&Interface| {
+            it.mac.ethernet().is_some() && it.addresses.iter().any(|own| own.contains(&peer))
+        };
+        self.interfaces
+            .iter()
+            .find(is_on)
+            .filter(|_| peer.is_ipv4() && self.holder_of(peer).is_none())
     }
 
     /// The interface that holds `address`.
@@ -69,6 +99,9 @@ pub struct Interface {
     /// The error counters that are not zero, by name.
     pub errors: Vec<(String, u64)>,
     pub static_neighbours: Vec<StaticRange>,
+    /// Set once a switch has shut a port of this network for a burst. It holds the addresses on
+    /// such ports that have not been seen working since.
+    pub burst_hold: Option<Vec<IpAddr>>,
 }
 
 impl Interface {

@@ -3,6 +3,7 @@
 //! bincode cannot skip or default a field, so a release that changes a message takes a new
 //! [`transport::PROTOCOL`].
 
+pub mod arp;
 pub mod calls;
 pub mod codec;
 

@@ -36,3 +36,5 @@ pub const RDMA_RECEIVES: usize = 1024;
 /// killed coordinator.
 pub const FILL: Duration = Duration::from_secs(2);
 pub const FILL_STREAMS: u8 = 8;
+/// Addresses in a hold on bursts.
+pub const SHUT_PORTS: usize = 64;

@@ -4,7 +4,7 @@ use std::fmt::Debug;
 use std::net::{IpAddr, Ipv4Addr};
 
 use netcheck_proto::calls::{
-    ArpBurst, Batch, Broadcast, Call, Dial, Exchange, Halt, Hello, Introduce, Neighbour, Outcome,
+    ArpBurst, Asking, Batch, Broadcast, Call, Dial, Exchange, Halt, Hello, HoldBursts, Outcome,
     Ping, PingTarget, Probe, Refusal, Relay, Source,
 };
 use netcheck_proto::inventory::Mac;
@@ -42,14 +42,26 @@ fn a_node_cannot_aim_an_agent_beyond_the_cluster() {
         !ask(&lab, NODE, &Ping { targets: vec![host], wait_ms: 50, slurmd_port: None }).unwrap()[0]
             .tried
     );
-    let links = vec![(source, vec![Neighbour { address: target, mac: mac.clone() }])];
-    ask(&lab, NODE, &Introduce { links }).unwrap();
+
     forbidden(ask(
         &lab,
         NODE,
-        &ArpBurst { source, targets: vec![(OUTSIDER, mac)], wait_ms: 50, extra_ms: 0 },
+        &ArpBurst {
+            source,
+            targets: vec![(OUTSIDER, mac)],
+            how: Asking::Burst,
+            wait_ms: 50,
+            extra_ms: 0,
+        },
     ));
-    let burst = Broadcast { id: 0, source, control: responder, count: 1, per_second: None };
+    let burst = Broadcast {
+        id: 0,
+        source,
+        control: responder,
+        control_mac: None,
+        count: 1,
+        per_second: None,
+    };
     forbidden(ask(&lab, NODE, &burst));
     assert_eq!((packets.frames(), requests.frames()), (0, 0));
 
@@ -71,7 +83,14 @@ fn an_agent_holds_each_identity_to_its_grade() {
     let (lab, source) = start();
     let peer = lab.address(ASKER, ETH);
     let control = (peer, PROBE_PORT).into();
-    let broadcast = |count, per_second| Broadcast { id: 0, source, control, count, per_second };
+    let broadcast = |count, per_second| Broadcast {
+        id: 0,
+        source,
+        control,
+        control_mac: None,
+        count,
+        per_second,
+    };
     let sent = lab.count(&format!("{BROADCASTS} {PROBES}"));
     let widest = PROLOG_BURST_FRAMES as u16;
 
@@ -79,7 +98,18 @@ fn an_agent_holds_each_identity_to_its_grade() {
     over_cap(ask(&lab, NODE, &broadcast(widest + 1, None)));
     let IpAddr::V4(address) = peer else { unreachable!("the network is IPv4") };
     let targets = vec![(address, Mac(vec![2, 0, 0, 0, 0, 9])); PROLOG_BURST_FRAMES + 1];
-    over_cap(ask(&lab, NODE, &ArpBurst { source, targets, wait_ms: 50, extra_ms: 0 }));
+    over_cap(ask(
+        &lab,
+        NODE,
+        &ArpBurst { source, targets, how: Asking::Burst, wait_ms: 50, extra_ms: 0 },
+    ));
+    let targets = vec![(address, Mac(vec![2, 0, 0, 0, 0, 9]))];
+    forbidden(ask(
+        &lab,
+        NODE,
+        &ArpBurst { source, targets, how: Asking::Burst, wait_ms: 50, extra_ms: 0 },
+    ));
+    forbidden(ask(&lab, NODE, &HoldBursts { interface: source.interface, shut: None }));
     forbidden(ask(&lab, NODE, &Relay { control }));
     forbidden(ask(&lab, "nodes/ctl", &Hello));
     let forged = Source { address: peer, ..source };
@@ -115,8 +145,9 @@ fn start() -> (Lab, Source) {
 
 fn probe(source: Source, target: IpAddr) -> Probe {
     let target = (target, PROBE_PORT).into();
-    let batch = Batch { id: 0, source, target, count: 1, first_flow: 0, size: 0, gap_ms: 0 };
-    Probe { batches: vec![batch], wait_ms: 50, resolutions_per_second: 100 }
+    let batch =
+        Batch { id: 0, source, target, mac: None, count: 1, first_flow: 0, size: 0, gap_ms: 0 };
+    Probe { batches: vec![batch], wait_ms: 50 }
 }
 
 fn ask<C: Call>(lab: &Lab, identity: &str, call: &C) -> Result<C::Reply, Refusal> {

@@ -10,6 +10,7 @@ mod first_use;
 mod grey;
 mod guards;
 mod hardware;
+mod harm;
 mod healthy;
 mod html;
 mod identities;

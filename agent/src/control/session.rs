@@ -49,7 +49,7 @@ impl Session<'_> {
         let bytes = transport::read_frame(&mut receive).await?;
         let reply = match Request::decode(&bytes) {
             Ok(Request::Relay(call)) => {
-                let socket = self.run().and_then(|run| relay::open(self.agent, &run, &call));
+                let socket = async { relay::open(self.agent, &*self.run()?, &call).await }.await;
                 transport::write_frame(
                     &mut send,
                     &call.answer(socket.as_ref().map(drop).map_err(Clone::clone)),
@@ -107,7 +107,7 @@ impl Session<'_> {
             instance: agent.instance,
 
             probe_port: agent.ports.probe,
-            raw_sockets: agent.arp.is_some(),
+            raw_sockets: agent.frames.is_some(),
             arp_per_second: agent.settings.arp_per_second,
             broadcasts_per_second: agent.settings.broadcasts_per_second,
             uptime_ms: Some(
@@ -167,6 +167,10 @@ impl Session<'_> {
             cluster_networks: settings.cluster_networks.clone(),
             earlier_overruns: (responder.overruns(), flows.overruns()),
             flows,
+            frames: self.agent.frames.clone(),
+            next_hops: Default::default(),
+            switch_ports: self.agent.switch_ports.clone(),
+            booked: Default::default(),
             ledger: Default::default(),
             echoed: Default::default(),
             arrivals: Default::default(),
@@ -174,6 +178,7 @@ impl Session<'_> {
             crowded: Default::default(),
             probe_state: Default::default(),
         });
+        run.book_dial(self.peer);
         let vrfs: Vec<_> = run.vrfs().collect();
         responder.serve_vrfs(&vrfs);
         if let Some(listener) = responder::tcp::listen_like_srun(call.listen_ports, &vrfs, runs) {

@@ -28,6 +28,7 @@ pub struct Route {
     pub exits: Vec<u32>,
     pub source: Option<IpAddr>,
     pub gateways: Vec<IpAddr>,
+    pub mtu: Option<u32>,
 }
 
 pub struct Links {
@@ -169,6 +170,7 @@ mod tests {
             exits: vec![2, 3],
             source: source.map(|it| it.parse().unwrap()),
             gateways: vec!["fe80::1".parse().unwrap()],
+            mtu: None,
         });
         links.finish()
     }

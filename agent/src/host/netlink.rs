@@ -127,40 +127,74 @@ pub fn neighbours() -> io::Result<Vec<(CacheEntry, Option<Duration>)>> {
     Ok(entries)
 }
 
+/// The route that a packet from `from` to `to` would take, coming in by `entry` or sent from here.
+/// `None` where the kernel would drop it.
+fn look_up(from: IpAddr, to: IpAddr, entry: Option<u32>) -> io::Result<Option<RouteMessage>> {
+    let (socket, mut request) = (open()?, RouteMessage::default());
+    let (family, bits) =
+        if to.is_ipv6() { (AddressFamily::Inet6, 128) } else { (AddressFamily::Inet, 32) };
+    let header = &mut request.header;
+    (header.address_family, header.source_prefix_length, header.destination_prefix_length) =
+        (family, bits, bits);
+    request.attributes =
+        vec![RouteAttribute::Source(from.into()), RouteAttribute::Destination(to.into())];
+    request.attributes.extend(entry.map(RouteAttribute::Iif));
+    send(&socket, Message::GetRoute(request), NLM_F_REQUEST)?;
+    let answer = NetlinkMessage::<Message>::deserialize(&socket.recv_from_full()?.0)
+        .map_err(io::Error::other)?;
+    Ok(match answer.payload {
+        NetlinkPayload::InnerMessage(Message::NewRoute(message)) => Some(message),
+        _ => None,
+    })
+}
+
+pub fn route_to(from: IpAddr, to: IpAddr) -> io::Result<Option<Route>> {
+    Ok(look_up(from, to, None)?.as_ref().and_then(route))
+}
+
 /// The interface by which a packet from `source` to `peer` would leave, and whether the reply would
 /// pass `rp_filter`.
 pub fn routing(source: &Source, peer: IpAddr) -> io::Result<Routing> {
-    let socket = open()?;
-    let ask = |from: IpAddr, to: IpAddr, entry: Option<u32>| {
-        let mut request = RouteMessage::default();
-        let (family, bits) =
-            if to.is_ipv6() { (AddressFamily::Inet6, 128) } else { (AddressFamily::Inet, 32) };
-        let header = &mut request.header;
-        (header.address_family, header.source_prefix_length, header.destination_prefix_length) =
-            (family, bits, bits);
-        request.attributes =
-            vec![RouteAttribute::Source(from.into()), RouteAttribute::Destination(to.into())];
-        request.attributes.extend(entry.map(RouteAttribute::Iif));
-        send(&socket, Message::GetRoute(request), NLM_F_REQUEST)?;
-        // The kernel answers with an error where it would drop the packet.
-        io::Result::Ok(
-            match NetlinkMessage::<Message>::deserialize(&socket.recv_from_full()?.0)
-                .map_err(io::Error::other)?
-                .payload
-            {
-                NetlinkPayload::InnerMessage(Message::NewRoute(message)) => Some(message),
-                _ => None,
-            },
-        )
-    };
-    let exit = ask(source.address, peer, None)?
-        .as_ref()
-        .and_then(route)
-        .and_then(|it| it.exits.first().copied());
     Ok(Routing {
-        exit,
-        accepts_reply: ask(peer, source.address, Some(source.interface))?.is_some(),
+        exit: route_to(source.address, peer)?.and_then(|it| it.exits.first().copied()),
+        accepts_reply: look_up(peer, source.address, Some(source.interface))?.is_some(),
     })
+}
+
+/// The destination of every route and rule. Peers whose longest match is the same are routed alike.
+pub fn destinations() -> io::Result<Vec<IpNet>> {
+    let (socket, mut all) = (open()?, Vec::new());
+    let mut keep = |message| match message {
+        Message::NewRoute(it) => {
+            all.extend(it.attributes.iter().find_map(|attribute| match attribute {
+                RouteAttribute::Destination(address) => {
+                    IpNet::new(ip(address)?, it.header.destination_prefix_length).ok()
+                }
+                _ => None,
+            }))
+        }
+        Message::NewRule(it) => {
+            all.extend(it.attributes.iter().find_map(|attribute| match attribute {
+                netlink_packet_route::rule::RuleAttribute::Destination(address) => {
+                    IpNet::new(*address, it.header.dst_len).ok()
+                }
+                _ => None,
+            }))
+        }
+        _ => {}
+    };
+    dump(&socket, Message::GetRoute(Default::default()), &mut keep)?;
+    // A kernel may be built without rules.
+    let _ = dump(&socket, Message::GetRule(Default::default()), &mut keep);
+    Ok(all)
+}
+
+fn ip(address: &RouteAddress) -> Option<IpAddr> {
+    match address {
+        RouteAddress::Inet(address) => Some((*address).into()),
+        RouteAddress::Inet6(address) => Some((*address).into()),
+        _ => None,
+    }
 }
 
 /// Hears of every change to an interface.
@@ -342,11 +376,7 @@ fn route(message: &RouteMessage) -> Option<Route> {
         _ => return None,
     };
     let (mut exits, mut source, mut gateways) = (Vec::new(), None, Vec::new());
-    let ip = |address: &RouteAddress| match address {
-        RouteAddress::Inet(address) => Some(IpAddr::from(*address)),
-        RouteAddress::Inet6(address) => Some(IpAddr::from(*address)),
-        _ => None,
-    };
+    let mut mtu = None;
     let gateway = |attribute: &RouteAttribute| match attribute {
         RouteAttribute::Gateway(address) => ip(address),
         RouteAttribute::Via(RouteVia::Inet6(address)) => Some((*address).into()),
@@ -357,6 +387,15 @@ fn route(message: &RouteMessage) -> Option<Route> {
             RouteAttribute::Destination(address) => destination = ip(address)?,
             RouteAttribute::PrefSource(address) => source = ip(address),
             RouteAttribute::Oif(index) => exits.push(*index),
+            RouteAttribute::Metrics(metrics) => {
+                mtu = metrics.iter().find_map(|it| {
+                    if let netlink_packet_route::route::RouteMetric::Mtu(mtu) = it {
+                        Some(*mtu)
+                    } else {
+                        None
+                    }
+                })
+            }
             RouteAttribute::MultiPath(hops) => {
                 exits.extend(hops.iter().map(|hop| hop.interface_index));
                 gateways.extend(hops.iter().flat_map(|hop| &hop.attributes).filter_map(gateway));
@@ -365,7 +404,7 @@ fn route(message: &RouteMessage) -> Option<Route> {
         }
     }
     let destination = IpNet::new(destination, message.header.destination_prefix_length).ok()?;
-    Some(Route { destination, exits, source, gateways })
+    Some(Route { destination, exits, source, gateways, mtu })
 }
 
 fn neighbour(message: NeighbourMessage) -> Option<(CacheEntry, Option<Duration>)> {
@@ -394,6 +433,7 @@ fn neighbour(message: NeighbourMessage) -> Option<(CacheEntry, Option<Duration>)
         address: address?,
         mac: mac?,
         permanent: state == Permanent,
+        is_stale: state == Stale,
     };
     Some((entry, confirmed.filter(|_| state == Reachable)))
 }

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsRawFd;
 
 use netcheck_proto::inventory::Interface;
 use nix::sys::socket::{LinkAddr, recvfrom};
@@ -30,6 +30,15 @@ impl Speaker {
         Some(Self { interface: interface.index, mac: interface.mac.ethernet()?, address })
     }
 
+    pub fn ask(
+        &self,
+        sender: &super::frames::Sender,
+        target: Ipv4Addr,
+        to: [u8; 6],
+    ) -> io::Result<()> {
+        sender.send(self.interface, to, EtherTypes::Arp.0, &self.request(target))
+    }
+
     fn request(&self, target: Ipv4Addr) -> [u8; PACKET_BYTES] {
         let mut bytes = [0; PACKET_BYTES];
         if let Some(mut packet) = MutableArpPacket::new(&mut bytes) {
@@ -43,27 +52,6 @@ impl Speaker {
             packet.set_target_proto_addr(target.octets().into());
         }
         bytes
-    }
-}
-
-/// A packet socket that receives nothing, so it never wakes an idle agent.
-pub struct Sender(Socket);
-
-impl Sender {
-    pub fn open() -> io::Result<Self> {
-        let socket = Socket::new(Domain::PACKET, Type::DGRAM.nonblocking(), None)?;
-        socket.set_send_buffer_size(4 << 20)?;
-        Ok(Self(socket))
-    }
-
-    pub fn ask(&self, speaker: &Speaker, target: Ipv4Addr, to: [u8; 6]) -> io::Result<()> {
-        super::sys::send_frame(
-            self.0.as_fd(),
-            speaker.interface,
-            to,
-            EtherTypes::Arp.0,
-            &speaker.request(target),
-        )
     }
 }
 
@@ -82,6 +70,19 @@ impl Listener {
         let protocol = Protocol::from(i32::from(EtherTypes::Arp.0.to_be()));
         let socket = Socket::new(Domain::PACKET, Type::DGRAM.nonblocking(), Some(protocol))?;
         socket.set_recv_buffer_size(4 << 20)?;
+        // Keep only replies, or every request of every peer would wake the agent.
+        let (load_half_word, jump_if_equal, keep_bytes) = (0x28, 0x15, 0x06);
+        let filter = [
+            (load_half_word, 0, 6),
+            (jump_if_equal, 1, ArpOperations::Reply.0.into()),
+            (keep_bytes, 0, PACKET_BYTES as u32),
+            (keep_bytes, 0, 0),
+        ];
+        socket.attach_filter(
+            &filter.map(|(code, otherwise, value)| {
+                socket2::SockFilter::new(code, 0, otherwise, value)
+            }),
+        )?;
         Ok(Self(Some(super::sys::watch(socket)?)))
     }
 

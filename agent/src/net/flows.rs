@@ -43,7 +43,7 @@ impl Flows {
 
     /// Each flow's source port, in order of flow number. It is 0 for a flow not yet used.
     pub fn ports(&self, vrf: Vrf, ipv6: bool) -> Vec<u16> {
-        let port = |number| self.open.borrow().get(&(vrf, ipv6, number))?.socket.local_port();
+        let port = |number| Some(self.open.borrow().get(&(vrf, ipv6, number))?.socket.port);
         (0..usize::from(netcheck_proto::limits::FLOWS))
             .map(|number| port(number).unwrap_or(0))
             .collect()

@@ -2,6 +2,7 @@
 
 pub mod arp;
 pub mod flows;
+pub mod frames;
 pub mod stamped;
 pub mod sys;
 

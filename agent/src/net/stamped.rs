@@ -22,6 +22,11 @@ static PADDING: [u8; 65_535] = [0; 65_535];
 const BUFFER_BYTES: usize = 4 << 20;
 /// Enough for any header or "where is" query; padding is cut off.
 const KEPT_BYTES: usize = 1400;
+/// TX_SCHED stamps a packet after address resolution and before the interface's queue, so time in
+/// that queue counts as network delay.
+pub const SEND_STAMPS: u32 = libc::SOF_TIMESTAMPING_SOFTWARE
+    | libc::SOF_TIMESTAMPING_TX_SCHED
+    | libc::SOF_TIMESTAMPING_OPT_TSONLY;
 /// Packets handled before other tasks get a turn.
 const BATCH: usize = 64;
 /// More packets than a full buffer holds. The limit keeps `drain` from never ending in a flood.
@@ -29,6 +34,7 @@ const DRAIN_LIMIT: usize = 16_384;
 
 pub struct Stamped {
     socket: AsyncFd<Socket>,
+    pub port: u16,
 }
 
 pub struct Datagram<'a> {
@@ -74,9 +80,7 @@ impl Stamped {
         }
         let mut stamps = libc::SOF_TIMESTAMPING_SOFTWARE | libc::SOF_TIMESTAMPING_RX_SOFTWARE;
         if stamp_sends {
-            // TX_SCHED stamps a packet after address resolution and before the interface's queue,
-            // so time in that queue counts as network delay.
-            stamps |= libc::SOF_TIMESTAMPING_TX_SCHED | libc::SOF_TIMESTAMPING_OPT_TSONLY;
+            stamps |= SEND_STAMPS;
         }
         setsockopt(&socket, sockopt::Timestamping, &TimestampingFlag::from_bits_retain(stamps))?;
         socket.set_recv_buffer_size(BUFFER_BYTES)?;
@@ -89,7 +93,8 @@ impl Stamped {
         if vrf.is_some() {
             socket.set_reuse_address(false)?;
         }
-        Ok(Self { socket: super::sys::watch(socket)? })
+        let port = socket.local_addr()?.as_socket().map_or(0, |it| it.port());
+        Ok(Self { socket: super::sys::watch(socket)?, port })
     }
 
     /// Opens a socket on the same port in a VRF. SO_REUSEADDR is set only during the bind, or any
@@ -143,24 +148,9 @@ impl Stamped {
         Ok(())
     }
 
-    /// When the packet sent just after `before_ns` left. `None` if it waits for address resolution.
+    /// See [`departure`].
     pub fn departure(&self, before_ns: u64) -> Option<u64> {
-        loop {
-            let mut control = [0u8; 256];
-            let message = recvmsg::<()>(
-                self.socket.as_raw_fd(),
-                &mut [],
-                Some(&mut control),
-                MsgFlags::MSG_ERRQUEUE,
-            )
-            .ok()?;
-            let stamp = message.cmsgs().ok()?.find_map(|message| timestamp(&message));
-            // Older stamps belong to earlier packets, which left late or were stamped again by a
-            // stacked interface.
-            if stamp.is_some_and(|stamp| stamp >= before_ns) {
-                return stamp;
-            }
-        }
+        departure(self.socket.get_ref(), before_ns)
     }
 
     /// Hands every packet to `handle`, for ever.
@@ -177,10 +167,6 @@ impl Stamped {
     /// Hands over every packet that is waiting now.
     pub fn drain(&self, mut handle: impl FnMut(Datagram)) {
         self.read(DRAIN_LIMIT, &mut handle);
-    }
-
-    pub fn local_port(&self) -> Option<u16> {
-        Some(self.socket.get_ref().local_addr().ok()?.as_socket()?.port())
     }
 
     pub fn drops(&self) -> u32 {
@@ -252,4 +238,20 @@ fn local_end(message: &ControlMessageOwned) -> Option<Source> {
         _ => return None,
     };
     Some(Source { interface, address, pinned: false })
+}
+
+/// When the packet sent just after `before_ns` left. `None` if it waits for address resolution.
+pub fn departure(socket: &Socket, before_ns: u64) -> Option<u64> {
+    loop {
+        let mut control = [0u8; 256];
+        let message =
+            recvmsg::<()>(socket.as_raw_fd(), &mut [], Some(&mut control), MsgFlags::MSG_ERRQUEUE)
+                .ok()?;
+        let stamp = message.cmsgs().ok()?.find_map(|message| timestamp(&message));
+        // Older stamps belong to earlier packets, which left late or were stamped again by a
+        // stacked interface.
+        if stamp.is_some_and(|stamp| stamp >= before_ns) {
+            return stamp;
+        }
+    }
 }

@@ -1,10 +1,11 @@
-//! The ARP burst that a job's first node sends, with the same requests by unicast as its control.
+//! Real ARP requests: a few within the budget, or the burst that a job's first node sends.
 
 use std::collections::HashMap;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use netcheck_proto::calls::{ArpAnswers, ArpBurst, BurstAnswers, Refusal};
+use netcheck_proto::arp::ArpCost;
+use netcheck_proto::calls::{ArpAnswers, ArpBurst, Asking, BurstAnswers, Refusal};
 use netcheck_proto::inventory::Mac;
 use tokio::time::{Instant, timeout_at};
 
@@ -19,41 +20,81 @@ const LINGER: Duration = Duration::from_millis(1);
 const CLAIMANTS: usize = 16;
 
 pub async fn run(agent: &Agent, run: &Run, call: &ArpBurst) -> Result<BurstAnswers, Refusal> {
-    let sender =
-        agent.arp.as_ref().ok_or_else(|| Refusal::Failed("the agent lacks CAP_NET_RAW".into()))?;
-    let speaker = Speaker::new(run.own(&call.source)?.0, call.source.address)
+    let sender = agent
+        .arp_sender()
+        .ok_or_else(|| Refusal::Failed("the agent sends no ARP frames".into()))?;
+    let link = run.own(&call.source)?.0;
+    let speaker = Speaker::new(link, call.source.address)
         .ok_or_else(|| Refusal::Failed("raw ARP needs IPv4 on Ethernet".into()))?;
     admit_burst(agent, run, call.targets.len())?;
     call.targets.iter().try_for_each(|(address, _)| check_target(run, (*address).into()))?;
-    let now = std::time::Instant::now();
-    agent.caps.arp.take_at_once(2 * call.targets.len(), "arp_per_second", now)?;
-    agent.caps.broadcasts.take_at_once(call.targets.len(), "broadcasts_per_second", now)?;
+    let (count, own) = (call.targets.len(), call.source.address);
+    if call.how == Asking::Burst {
+        admit_real_burst(agent, run, count)?;
+        run.switch_ports.claim_burst(link.index, own, run.token);
+        run.switch_ports.book(
+            run.inventory.port_of(link).index,
+            own,
+            ArpCost::Frames(2 * count as u16),
+        );
+    } else if !run.switch_ports.may_request(link.index, count)
+        || !run.try_book(link, own, ArpCost::Frames(count as u16), 0)
+    {
+        return Ok(BurstAnswers { answers: Vec::new(), late: false });
+    }
+    if call.how != Asking::Unicast {
+        agent.caps.broadcasts.take_at_once(
+            count,
+            "broadcasts_per_second",
+            std::time::Instant::now(),
+        )?;
+    }
 
     let listener = Listener::open().map_err(failed)?;
+    let (started, everyone) = (Instant::now(), vec![true; count]);
+    let (mut control, mut burst) = (vec![Vec::new(); count], vec![Vec::new(); count]);
     // The unicast control goes first. A late reply to it can then hide a dropped broadcast, but
     // never makes one look dropped.
-    for (address, mac) in &call.targets {
-        if let Some(mac) = mac.ethernet().filter(|mac| mac[0] & 1 == 0) {
-            sender.ask(&speaker, *address, mac).map_err(failed)?;
+    if call.how != Asking::Broadcast {
+        for (address, mac) in &call.targets {
+            if let Some(mac) = mac.ethernet().filter(|mac| mac[0] & 1 == 0) {
+                speaker.ask(sender, *address, mac).map_err(failed)?;
+            }
         }
+        collect(&listener, call, &everyone, &mut control, caps::wait(call.wait_ms), Duration::ZERO)
+            .await;
     }
-    let started = Instant::now();
-    let everyone = vec![true; call.targets.len()];
-    let mut control = vec![Vec::new(); call.targets.len()];
-    collect(&listener, call, &everyone, &mut control, caps::wait(call.wait_ms), Duration::ZERO)
-        .await;
-    let wait = caps::wait(call.wait_ms).max(2 * started.elapsed());
-    for (address, _) in &call.targets {
-        sender.ask(&speaker, *address, arp::EVERYONE).map_err(failed)?;
+    let (alive, mut late): (Vec<bool>, _) =
+        (control.iter().map(|macs| !macs.is_empty()).collect(), false);
+    if call.how != Asking::Unicast {
+        let wait = caps::wait(call.wait_ms).max(2 * started.elapsed());
+        for (address, _) in &call.targets {
+            speaker.ask(sender, *address, arp::EVERYONE).map_err(failed)?;
+        }
+        collect(&listener, call, &everyone, &mut burst, wait, LINGER).await;
+        let awaited = if call.how == Asking::Burst { &alive } else { &everyone };
+        late = collect(&listener, call, awaited, &mut burst, caps::wait(call.extra_ms), LINGER)
+            .await
+            > 0;
     }
-    let mut burst = vec![Vec::new(); call.targets.len()];
-    collect(&listener, call, &everyone, &mut burst, wait, LINGER).await;
-    let alive: Vec<bool> = control.iter().map(|macs| !macs.is_empty()).collect();
-    let late =
-        collect(&listener, call, &alive, &mut burst, caps::wait(call.extra_ms), LINGER).await > 0;
     let answers =
         alive.into_iter().zip(burst).map(|(unicast, broadcast)| ArpAnswers { unicast, broadcast });
     Ok(BurstAnswers { answers: answers.collect(), late })
+}
+
+/// A burst passes the default budget by design, but not a limit that the site has set.
+fn admit_real_burst(agent: &Agent, run: &Run, targets: usize) -> Result<(), Refusal> {
+    let cap = agent.settings.arp_per_second;
+    if run.is_prolog_grade() {
+        Err(Refusal::Forbidden("only an operator may send a burst of ARP".into()))
+    } else if !netcheck_proto::arp::allows_burst(cap, targets) {
+        Err(Refusal::OverCap(format!(
+            "{} frames at once, with arp_per_second = {cap}",
+            2 * targets
+        )))
+    } else {
+        Ok(())
+    }
 }
 
 /// Adds the MACs that answer for each target, until all the `awaited` targets have answered or

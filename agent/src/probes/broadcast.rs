@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use netcheck_proto::arp::ArpCost;
 use netcheck_proto::calls::{Broadcast, Broadcasted, Refusal, Source};
 use netcheck_proto::limits;
 
@@ -19,6 +20,14 @@ pub async fn run(agent: &Agent, run: &Run, call: &Broadcast) -> Result<Broadcast
     run.own(&call.source)?;
     check_target(run, call.control.ip())?;
     let gap = admit(agent, run, call)?;
+    let is_clear =
+        run.switch_ports.claim_burst(call.source.interface, call.source.address, run.token);
+    let direct = call.control_mac.and_then(|mac| run.direct(&call.source, call.control, mac));
+    if !is_clear && call.per_second.is_none()
+        || direct.is_none() && !run.await_budget(call.control.ip(), ArpCost::Resolve).await
+    {
+        return Ok(Broadcasted { sent: 0, elapsed_us: 0 });
+    }
     let socket = Stamped::broadcaster(run.vrf_of(&call.source), call.source.address.is_ipv6())
         .map_err(failed)?;
     let on_link = Source { pinned: true, ..call.source };
@@ -29,9 +38,14 @@ pub async fn run(agent: &Agent, run: &Run, call: &Broadcast) -> Result<Broadcast
     while sent < call.count && started.elapsed() <= limits::RAMP_STEP + CATCH_UP {
         let frame = |id| Header::new(Kind::Numbered, run.token, id, sent).encode();
         socket.send(&on_link, everyone, &frame(call.id), 0).map_err(failed)?;
-        socket
-            .send(&call.source, call.control, &frame(call.id.wrapping_add(1)), 0)
-            .map_err(failed)?;
+        let control = frame(call.id.wrapping_add(1));
+        match direct {
+            Some((sender, hop)) => hop
+                .frame(&call.source, socket.port, call.control, &control, 0)
+                .and_then(|it| sender.send_udp(&it)),
+            None => socket.send(&call.source, call.control, &control, 0),
+        }
+        .map_err(failed)?;
         sent += 1;
         let now = Instant::now();
         due = (due + gap).max(now - CATCH_UP);

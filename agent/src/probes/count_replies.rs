@@ -1,6 +1,7 @@
 //! Counts how many queries another agent answers.
 
 use futures_util::future::join_all;
+use netcheck_proto::arp::ArpCost;
 use netcheck_proto::calls::{CountReplies, Refusal};
 use socket2::Type;
 use tokio::net::UdpSocket;
@@ -14,6 +15,9 @@ use crate::{caps, net};
 
 pub async fn run(agent: &Agent, run: &Run, call: &CountReplies) -> Result<u8, Refusal> {
     check_target(run, call.responder.ip())?;
+    if !run.await_budget(call.responder.ip(), ArpCost::Search).await {
+        return Err(Refusal::Busy);
+    }
     let _sockets = agent.caps.connections.acquire_many(CountReplies::QUERIES.into()).await;
     agent.caps.connects.take(CountReplies::QUERIES.into()).await;
     let ask = async |_| {

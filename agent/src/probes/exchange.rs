@@ -4,6 +4,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
+use netcheck_proto::arp::ArpCost;
 use netcheck_proto::calls::{Dial, Exchange, Exchanged, Outcome, Refusal, Source};
 use netcheck_proto::limits;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -27,7 +28,10 @@ pub async fn run(agent: &Agent, run: &Run, call: &Exchange) -> Result<Vec<Exchan
         Header::new(Kind::Message, run.token, MESSAGE_BYTES as u32, 0).encode().to_vec();
     message.resize(MESSAGE_BYTES, 0);
     let exchanges = call.calls.iter().map(async |dial| {
-        if run.own(&dial.source).is_err() || !run.may_target(dial.target.ip()) {
+        if run.own(&dial.source).is_err()
+            || !run.may_target(dial.target.ip())
+            || !run.await_budget(dial.target.ip(), ArpCost::Resolve).await
+        {
             return VOID;
         }
         let _slot = agent.caps.connections.acquire().await;

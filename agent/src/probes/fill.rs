@@ -7,6 +7,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
+use netcheck_proto::arp::ArpCost;
 use netcheck_proto::calls::{FillTcp, Refusal, Throughput};
 use netcheck_proto::limits;
 use socket2::Socket;
@@ -58,6 +59,9 @@ pub async fn run(agent: &Agent, run: &Run, call: &FillTcp) -> Result<Option<Thro
     caps::at_most(call.streams.into(), limits::FILL_STREAMS.into(), "streams")?;
     run.own(&call.source)?;
     check_target(run, call.target.ip())?;
+    if !run.await_budget(call.target.ip(), ArpCost::Resolve).await {
+        return Err(Refusal::Busy);
+    }
     // The threads stop when `wanted` is dropped, as it is if the call is cancelled.
     let (wanted, mut streams) = (Arc::new(()), Vec::new());
     for _ in 0..call.streams {

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::io;
 use std::time::Duration;
 
+use netcheck_proto::arp::ArpCost;
 use netcheck_proto::calls::{
     Arrivals, Batch, CountArrivals, CountEchoes, Echoes, Halt, ListFlows, Probe, Refusal, Tally,
 };
@@ -11,7 +12,7 @@ use netcheck_proto::limits;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::agent::Agent;
-use crate::caps::{self, Bucket};
+use crate::caps;
 use crate::net::stamped::now_ns;
 use crate::packet::{Header, Kind};
 use crate::run::Run;
@@ -37,15 +38,33 @@ pub async fn run(agent: &Agent, run: &Run, call: &Probe) -> Result<Vec<Echoes>, 
     }
     for batch in &call.batches {
         let forbidden = run.own(&batch.source).is_err() || !run.may_target(batch.target.ip());
-        run.ledger.borrow_mut().open(batch.id, batch.count, forbidden.then_some(Halt::Forbidden));
+        let halt = match () {
+            () if forbidden => Some(Halt::Forbidden),
+            () if batch.mac.is_some() && run.frames.is_some() => None,
+            () => (!run.may_send_to(batch.target.ip(), ArpCost::Resolve)).then_some(Halt::Local),
+        };
+        run.ledger.borrow_mut().open(batch.id, batch.count, halt);
     }
     send_all(agent, run, call).await;
     await_echoes(run, call).await;
-    Ok(count(run, call.batches.iter().map(|batch| batch.id))?.batches)
+    let batches = count(agent, run, call.batches.iter().map(|batch| batch.id))?.batches;
+    for (batch, echoes) in call
+        .batches
+        .iter()
+        .zip(&batches)
+        .filter(|(batch, it)| batch.mac.is_none() && it.halt.is_none() && call.wait_ms > 0)
+    {
+        run.on_kernel_path(batch.target.ip(), echoes.resolved);
+    }
+    Ok(batches)
 }
 
-pub fn count_echoes(run: &Run, call: &CountEchoes) -> Result<Tally<Echoes>, Refusal> {
-    count(run, distinct(&call.ids))
+pub fn count_echoes(
+    agent: &Agent,
+    run: &Run,
+    call: &CountEchoes,
+) -> Result<Tally<Echoes>, Refusal> {
+    count(agent, run, distinct(&call.ids))
 }
 
 pub fn count_arrivals(
@@ -70,15 +89,21 @@ fn distinct(ids: &[u32]) -> impl Iterator<Item = u32> {
 }
 
 /// What has come back so far, once all that is waiting has been read.
-fn count(run: &Run, ids: impl Iterator<Item = u32>) -> Result<Tally<Echoes>, Refusal> {
+fn count(
+    agent: &Agent,
+    run: &Run,
+    ids: impl Iterator<Item = u32>,
+) -> Result<Tally<Echoes>, Refusal> {
     run.flows.catch_up();
+    agent.responder.catch_up();
     let ledger = run.ledger.borrow();
-    let overruns = run.flows.overruns().wrapping_sub(run.earlier_overruns.1);
+    let at_responder = agent.responder.overruns().wrapping_sub(run.earlier_overruns.0);
+    let overruns =
+        run.flows.overruns().wrapping_sub(run.earlier_overruns.1).wrapping_add(at_responder);
     Ok(Tally { batches: ids.filter_map(|id| ledger.echoes(id)).collect(), overruns })
 }
 
 async fn send_all(agent: &Agent, run: &Run, call: &Probe) {
-    let pace = Bucket::new(call.resolutions_per_second.max(1), call.resolutions_per_second / 6);
     let mut window = VecDeque::<(u32, u16, Instant)>::new();
     let mut clock_ms = 0;
     for (due_ms, batch, number) in schedule(&call.batches) {
@@ -89,7 +114,8 @@ async fn send_all(agent: &Agent, run: &Run, call: &Probe) {
             sleep(Duration::from_millis((due_ms - clock_ms).into())).await;
             clock_ms = due_ms;
         }
-        while window.len() >= WINDOW {
+        // A jumbo frame takes as much of a receive buffer as several small ones.
+        while window.len() >= WINDOW / (1 + usize::from(batch.size) / 2048).min(WINDOW) {
             let _ = timeout_at(window[0].2 + SLOT, run.echoed.notified()).await;
             let (ledger, now) = (run.ledger.borrow(), Instant::now());
             window.retain(|(id, number, sent)| {
@@ -97,15 +123,8 @@ async fn send_all(agent: &Agent, run: &Run, call: &Probe) {
             });
         }
         agent.caps.take_for_probe(batch.size.into(), run.is_prolog_grade()).await;
-        match send(run, batch, number) {
-            Ok(resolved) => {
-                window.push_back((batch.id, number, Instant::now()));
-                if !resolved && number == 0 {
-                    // The kernel has just broadcast to resolve this peer. Charge that to the rate
-                    // limits before causing another broadcast.
-                    tokio::join!(pace.take(1), agent.caps.resolutions.take(1));
-                }
-            }
+        match send(agent, run, batch, number) {
+            Ok(()) => window.push_back((batch.id, number, Instant::now())),
             Err(error) => run.ledger.borrow_mut().halt(batch.id, halt_for(&error)),
         }
     }
@@ -122,26 +141,45 @@ fn schedule(batches: &[Batch]) -> Vec<(u32, &Batch, u16)> {
     probes
 }
 
-/// Sends one probe, and says whether it left at once rather than wait for address resolution.
-fn send(run: &Run, batch: &Batch, number: u16) -> io::Result<bool> {
+fn send(agent: &Agent, run: &Run, batch: &Batch, number: u16) -> io::Result<()> {
     let ipv6 = batch.target.is_ipv6();
     let flow = (usize::from(batch.first_flow) + usize::from(number)) % usize::from(limits::FLOWS);
     let socket = run.flows.socket(run.vrf_of(&batch.source), ipv6, flow)?;
+    // Connection tracking does not see a frame leave, so a firewall would not let its echo in
+    // at the flow's port. The echo comes to the probe port instead.
+    let own_mac =
+        batch.mac.and_then(|_| run.inventory.interface(batch.source.interface)?.mac.ethernet());
+    let reply_to = own_mac.map(|mac| (mac, agent.ports.probe));
     let header = Header {
         pinned: batch.source.pinned,
+        reply_to,
         ..Header::new(Kind::Probe, run.token, batch.id, number)
-    };
+    }
+    .encode();
     let payload = usize::from(batch.size).saturating_sub(if ipv6 { 48 } else { 28 });
     let before_ns = now_ns();
-    socket.send(&batch.source, batch.target, &header.encode(), payload)?;
-    let left_ns = socket.departure(before_ns);
+    let left_ns = match batch.mac.and_then(|mac| run.direct(&batch.source, batch.target, mac)) {
+        Some((sender, hop)) => Some(sender.send_timed(&hop.frame(
+            &batch.source,
+            socket.port,
+            batch.target,
+            &header,
+            payload,
+        )?)?),
+        None => {
+            socket.send(&batch.source, batch.target, &header, payload)?;
+            socket.departure(before_ns)
+        }
+    };
     run.ledger.borrow_mut().sent(batch.id, left_ns.unwrap_or(before_ns), left_ns.is_some());
-    Ok(left_ns.is_some())
+    Ok(())
 }
 
 fn halt_for(error: &io::Error) -> Halt {
     match error.raw_os_error() {
         Some(libc::ENETUNREACH | libc::EHOSTUNREACH | libc::ENETDOWN) => Halt::NoRoute,
+        // A `prohibit` route, and a `blackhole` one.
+        Some(libc::EACCES | libc::EINVAL) => Halt::NoRoute,
         Some(libc::EMSGSIZE) => Halt::TooBig,
         Some(libc::EPERM) => Halt::Filtered,
         _ => Halt::Local,

@@ -22,7 +22,7 @@ const SIGHTINGS: usize = 256;
 pub async fn run(agent: &Agent, run: &Run, call: &Locate) -> Result<Vec<Sighting>, Refusal> {
     caps::at_most(call.names.len(), limits::NAMES_PER_QUERY, "names")?;
     let nonce = fastrand::u64(..);
-    let query = packet::where_is(nonce, &call.names);
+    let mut query = packet::where_is(nonce, &call.names);
     caps::at_most(query.len(), 1200, "bytes in a query")?;
     if query.len() == Header::BYTES {
         return Err(Refusal::Forbidden("a broadcast query must name whom it seeks".into()));
@@ -36,8 +36,14 @@ pub async fn run(agent: &Agent, run: &Run, call: &Locate) -> Result<Vec<Sighting
 
     let sockets = [false, true].map(|ipv6| Stamped::broadcaster(None, ipv6).ok());
     for source in &call.sources {
-        run.own(source)?;
+        let mac = run.own(source)?.0.mac.ethernet();
         if let Some(socket) = &sockets[usize::from(source.address.is_ipv6())] {
+            // Answers that had to resolve this host would each cost it an ARP reply.
+            let header = Header {
+                reply_to: mac.map(|mac| (mac, socket.port)),
+                ..Header::new(Kind::WhereIs, nonce, 0, 0)
+            };
+            query[..Header::BYTES].copy_from_slice(&header.encode());
             // An error is ignored: if a network is down here, nobody can be found on it.
             let _ = socket.send(
                 &Source { pinned: true, ..*source },

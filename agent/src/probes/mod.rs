@@ -7,9 +7,10 @@ mod counters;
 mod exchange;
 mod fill;
 mod guards;
-mod introduce;
+
 mod latency;
 mod locate;
+mod neighbours;
 mod ping;
 mod ports;
 mod rdma;
@@ -31,9 +32,11 @@ pub async fn perform(
     leader: IpAddr,
 ) -> Result<Vec<u8>, Refusal> {
     Ok(match request {
-        Request::Introduce(call) => call.answer(introduce::run(agent, run, &call)),
+        Request::CheckNeighbours(call) => call.answer(Ok(neighbours::check(run, &call))),
+        Request::BookArp(call) => call.answer(neighbours::book(run, &call)),
+        Request::HoldBursts(call) => call.answer(neighbours::hold_bursts(run, &call)),
         Request::Probe(call) => call.answer(latency::run(agent, run, &call).await),
-        Request::CountEchoes(call) => call.answer(latency::count_echoes(run, &call)),
+        Request::CountEchoes(call) => call.answer(latency::count_echoes(agent, run, &call)),
         Request::CountArrivals(call) => call.answer(latency::count_arrivals(agent, run, &call)),
         Request::ListFlows(call) => call.answer(Ok(latency::list_flows(run, &call))),
         Request::Ping(call) => call.answer(ping::run(agent, run, &call).await),

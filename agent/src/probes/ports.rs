@@ -5,6 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroU32;
 
 use futures_util::future::join_all;
+use netcheck_proto::arp::ArpCost;
 use netcheck_proto::calls::{PortState, Refusal, Source, TryPorts};
 use netcheck_proto::limits;
 use tokio::net::TcpSocket;
@@ -24,7 +25,10 @@ pub async fn run(
     caps::at_most(call.targets.len(), limits::EXCHANGES_PER_CALL, "ports")?;
     let try_one = async |target: &SocketAddr| {
         let is_caller = target.ip().is_unspecified();
-        if !is_caller && !run.may_target(target.ip()) {
+        if !is_caller
+            && !(run.may_target(target.ip())
+                && run.await_budget(target.ip(), ArpCost::Resolve).await)
+        {
             return PortState::Untried;
         }
         let target = if is_caller { SocketAddr::new(caller, target.port()) } else { *target };

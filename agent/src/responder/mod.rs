@@ -16,6 +16,7 @@ pub fn start(
     control_port: u16,
     name: &str,
     runs: &Rc<Runs>,
+    frames: Option<&Rc<crate::net::frames::Sender>>,
 ) -> Result<Rc<udp::Responder>, StartError> {
     let mut attempts = if port == 0 { 16 } else { 1 };
     loop {
@@ -23,7 +24,7 @@ pub fn start(
             tcp::listen(None, port).map_err(StartError::listening("TCP", port, "probe_port"))?;
         let chosen = listener.local_addr()?.port();
         attempts -= 1;
-        match udp::Responder::start(chosen, control_port, name, runs) {
+        match udp::Responder::start(chosen, control_port, name, runs, frames.cloned()) {
             Err(error) if error.kind() == io::ErrorKind::AddrInUse && attempts > 0 => {}
             started => {
                 tokio::task::spawn_local(tcp::serve(

@@ -11,9 +11,10 @@ use netcheck_proto::calls::Source;
 
 use super::tcp;
 use crate::caps::Bucket;
+use crate::net::frames::Frame;
 use crate::net::stamped::{Datagram, Stamped, now_ns};
 use crate::packet::{self, Header, Kind};
-use crate::run::Runs;
+use crate::run::{Run, Runs};
 use crate::task::Task;
 
 pub struct Responder {
@@ -24,6 +25,7 @@ pub struct Responder {
     /// sockets are never closed.
     listeners: RefCell<BTreeMap<Option<NonZeroU32>, Listener>>,
     runs: Rc<Runs>,
+    frames: Option<Rc<crate::net::frames::Sender>>,
     /// Anyone may send a "where is" query, so the answers are rate-limited.
     queries: Bucket,
     /// Echoes that this host had no buffer to send. They must not count as network loss.
@@ -41,6 +43,7 @@ impl Responder {
         control_port: u16,
         name: &str,
         runs: &Rc<Runs>,
+        frames: Option<Rc<crate::net::frames::Sender>>,
     ) -> io::Result<Rc<Self>> {
         let mut sockets = vec![Stamped::bind(None, false, port, false)?];
         match Stamped::bind(None, true, port, false) {
@@ -56,6 +59,7 @@ impl Responder {
             names,
             listeners: RefCell::default(),
             runs: runs.clone(),
+            frames,
             queries,
             unsent: Cell::new(0),
         });
@@ -115,7 +119,8 @@ impl Responder {
         match (header.kind, self.runs.get(header.token)) {
             (Kind::Probe, Some(run)) => {
                 run.arrivals.borrow_mut().record(header.id, None);
-                let sent = echo(socket, Header { crowded: run.crowded.get(), ..header }, datagram);
+                let sent =
+                    echo(&run, socket, Header { crowded: run.crowded.get(), ..header }, datagram);
                 if let Some(libc::EAGAIN | libc::ENOBUFS | libc::ENOMEM) =
                     sent.err().and_then(|error| error.raw_os_error())
                 {
@@ -125,6 +130,7 @@ impl Responder {
             (Kind::Numbered, Some(run)) => {
                 run.arrivals.borrow_mut().record(header.id, Some(header.number))
             }
+            (Kind::Echo, _) => crate::run::record_echo(&self.runs, datagram),
             (Kind::WhereIs, _) => self.say_where(socket, header, datagram),
             _ => {}
         }
@@ -135,23 +141,52 @@ impl Responder {
         if self.queries.try_take(1, Instant::now()) {
             let answer = Header::new(Kind::HereIs, query.token, self.control_port.into(), which);
             // The asker tries again if this is lost.
-            let _ = socket.send(&datagram.local, datagram.from, &answer.encode(), 0);
+            let (local, bytes) = (datagram.local, answer.encode());
+            let _ = match self
+                .frames
+                .as_ref()
+                .zip(query.reply_to)
+                .filter(|_| datagram.from.is_ipv4())
+            {
+                Some((sender, (mac, _))) => sender.send_udp(&Frame {
+                    interface: local.interface,
+                    mac,
+                    from: (local.address, self.port).into(),
+                    to: datagram.from,
+                    bytes: &bytes,
+                    length: 0,
+                }),
+                None => socket.send(&local, datagram.from, &bytes, 0),
+            };
         }
     }
 }
 
-fn echo(socket: &Stamped, probe: Header, datagram: &Datagram) -> io::Result<()> {
+fn echo(run: &Run, socket: &Stamped, probe: Header, datagram: &Datagram) -> io::Result<()> {
     let source = Source { pinned: probe.pinned, ..datagram.local };
+    let to = probe.reply_to.map_or(datagram.from, |(_, port)| (datagram.from.ip(), port).into());
+    let direct = probe.reply_to.and_then(|(mac, _)| run.direct(&source, to, mac));
     let dwell_us =
         (now_ns().saturating_sub(datagram.received_ns) / 1000).try_into().unwrap_or(u32::MAX);
-    let echo =
-        Header { kind: Kind::Echo, dwell_us, arrived_on: source.interface, ..probe }.encode();
-    match socket.send(&source, datagram.from, &echo, datagram.length) {
+    let echo = Header {
+        kind: Kind::Echo,
+        dwell_us,
+        arrived_on: source.interface,
+        reply_to: None,
+        ..probe
+    }
+    .encode();
+    let send = |length| match direct {
+        // The flow's port, as the source, spreads the echoes over parallel links too.
+        Some((sender, hop)) => {
+            sender.send_udp(&hop.frame(&source, datagram.from.port(), to, &echo, length)?)
+        }
+        None => socket.send(&source, to, &echo, length),
+    };
+    match send(datagram.length) {
         // The kernel knows that the return path has a smaller MTU. That is no black hole, so
         // send a small echo.
-        Err(error) if error.raw_os_error() == Some(libc::EMSGSIZE) => {
-            socket.send(&source, datagram.from, &echo, 0)
-        }
+        Err(error) if error.raw_os_error() == Some(libc::EMSGSIZE) => send(0),
         sent => sent,
     }
 }

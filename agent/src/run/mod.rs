@@ -1,6 +1,8 @@
 //! A run: one check's state on this agent, from its announcement to its end.
 
+mod arp;
 mod ledger;
+pub mod next_hop;
 
 use std::any::Any;
 use std::cell::{Cell, OnceCell, RefCell};
@@ -43,6 +45,11 @@ pub struct Run {
     pub cache: HashMap<(u32, IpAddr), CacheEntry>,
     pub cluster_networks: Vec<IpNet>,
     pub flows: Rc<Flows>,
+    pub frames: Option<Rc<crate::net::frames::Sender>>,
+    pub next_hops: next_hop::NextHops,
+    pub switch_ports: Rc<crate::switch_ports::SwitchPorts>,
+    /// The peers whose ARP is booked, and whether the kernel has since failed to resolve them.
+    pub booked: RefCell<HashMap<IpAddr, bool>>,
     pub ledger: RefCell<Ledger>,
     /// Signalled for each echo.
     pub echoed: Notify,
@@ -185,7 +192,7 @@ impl Runs {
     }
 }
 
-fn record_echo(runs: &Runs, datagram: &Datagram) {
+pub fn record_echo(runs: &Runs, datagram: &Datagram) {
     if let Some(echo) = Header::decode(datagram.bytes).filter(|header| header.kind == Kind::Echo)
         && let Some(run) = runs.get(echo.token)
     {

@@ -28,15 +28,22 @@ pub async fn check<F: Fleet>(
     started: Instant,
     options: &Options<'_>,
 ) -> Record {
-    let mut session = Session::open(fleet, job, started, options.progress).await;
-    let mut agenda = Agenda::new(job);
+    let mut early = Agenda::new(job);
+    let meanwhile = async |session: &mut Session<'_>| follow(session, &mut early).await;
+    let (mut session, has_begun) =
+        Session::open(fleet, job, started, options.progress, meanwhile).await;
+    follow(&mut session, &mut if has_begun { early.resumed() } else { Agenda::new(job) }).await;
+    session.close(options.keeps_connections).await
+}
+
+async fn follow(session: &mut Session<'_>, agenda: &mut Agenda<'_>) {
     loop {
         let steps = agenda.next(&diagnose(&session.record));
         if steps.is_empty() {
-            return session.close(options.keeps_connections).await;
+            return;
         }
         for step in steps {
-            if !step.run(&mut session).await {
+            if !step.run(session).await {
                 agenda.on_no_time();
             }
         }

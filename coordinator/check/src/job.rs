@@ -15,7 +15,7 @@ pub const ALL_PAIRS_NODES: usize = 256;
 pub enum Probe {
     /// Reachability, loss, round trip and MTU; the other probes build on it, so it always runs
     Latency,
-    /// The ARP requests of a job's start
+    /// The broadcasts of a job's start; when named, real ARP, for which a switch may shut a port
     ArpBurst,
     /// Slurm-like TCP exchanges, against MessageTimeout and TCPTimeout
     MessageTimeout,
@@ -32,7 +32,7 @@ pub enum Probe {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub enum Pairs {
-    /// All pairs up to 256 nodes, if the neighbour tables have room; otherwise a sample
+    /// All pairs up to 256 nodes; otherwise a sample
     #[default]
     Auto,
     /// All pairs, in waves that the neighbour tables can hold
@@ -71,6 +71,8 @@ pub struct Job {
     pub storm_cap: u32,
     /// The user named the RDMA probe, so the check cannot pass without it.
     pub needs_rdma: bool,
+    /// The user named the ARP burst, so it is real ARP whatever the caches hold.
+    pub sends_real_arp: bool,
     pub rdma: RdmaSettings,
     /// Nodes that run other jobs, and are left out of the bandwidth probe.
     pub in_use: BTreeSet<HostId>,
@@ -111,6 +113,7 @@ impl Job {
             naming: Naming::default(),
             probes: Self::default_probes(),
             needs_rdma: false,
+            sends_real_arp: false,
             rdma: RdmaSettings::default(),
             in_use: BTreeSet::new(),
             pairs: Pairs::Auto,
@@ -146,6 +149,11 @@ impl Job {
         self.probes
             .iter()
             .any(|chosen| *chosen == probe || *chosen == Probe::All && probe != Probe::Bandwidth)
+    }
+
+    /// Whether the check is harmless to begin twice.
+    pub fn is_light(&self) -> bool {
+        !self.sends_real_arp && !self.runs(Probe::Storm) && !self.runs(Probe::Bandwidth)
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = &Host> {

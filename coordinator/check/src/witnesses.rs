@@ -56,26 +56,44 @@ pub fn suspects(record: &Record, own: Option<&str>) -> Vec<Suspect> {
 fn lacks_witnesses(cause: &Cause) -> bool {
     use Explanation::*;
     let mut close = cause.rivals.iter().filter(|rival| rival.margin < DRAIN_MARGIN);
-    close.any(|rival| {
-        matches!(
-            rival.explanation,
-            Part(..)
-                | Coincidence
-                | OtherFailure
-                | StoppedAgent
-                | ChangedAddress
-                | SiteSetup
-                | Leaf
-                | UnknownLeaf
-                | OtherLeaf
-        )
-    })
+    // What a host lacks, the job's few nodes may have by chance.
+    cause.blames.is_empty()
+        || close.any(|rival| {
+            matches!(
+                rival.explanation,
+                Part(..)
+                    | Coincidence
+                    | OtherFailure
+                    | StoppedAgent
+                    | ChangedAddress
+                    | SiteSetup
+                    | Leaf
+                    | UnknownLeaf
+                    | OtherLeaf
+            )
+        })
 }
 
 /// The job with witnesses from `cluster` after its own hosts; `None` if there are none.
 /// It repeats no broadcast and fills no link: see [`merge`].
-pub fn widen(job: &Job, suspects: &[Suspect], cluster: &Job) -> Option<Job> {
-    let chosen = choose(job, suspects, cluster);
+///
+/// `may_dial` is asked about each witness, the suspects' leaf-mates first.
+pub fn widen(
+    job: &Job,
+    suspects: &[Suspect],
+    cluster: &Job,
+    mut may_dial: impl FnMut(&Host) -> bool,
+) -> Option<Job> {
+    let mut chosen: Vec<HostId> = choose(job, suspects, cluster).into_iter().collect();
+    let is_suspect = |host: &HostId| {
+        suspects.iter().take(SUSPECTS).any(|it| it.name == cluster.hosts[*host].name)
+    };
+    let leaves =
+        cluster.switches.iter().filter(|it| it.level == 0 && it.members.iter().any(is_suspect));
+    let mates: HashSet<&HostId> = leaves.flat_map(|it| &it.members).collect();
+    chosen.sort_by_key(|host| !mates.contains(host));
+    chosen.retain(|host| may_dial(&cluster.hosts[*host]));
+    chosen.sort_unstable();
     chosen.first()?;
     let mut wide = job.clone();
     for suspect in suspects.iter().filter(|it| it.has_lasted) {
@@ -99,6 +117,7 @@ pub fn widen(job: &Job, suspects: &[Suspect], cluster: &Job) -> Option<Job> {
     wide.unasked_leaves =
         cluster.unasked_leaves + unasked.iter().filter(|it| it.level == 0).count();
     let repeated = [Probe::Latency, Probe::MessageTimeout, Probe::Rdma];
+    wide.sends_real_arp = false;
     wide.probes = repeated.into_iter().filter(|probe| job.runs(*probe)).collect();
     wide.notes.retain(|note| !note.starts_with(BORROWED));
     wide.notes.push(borrowed_note(wide.nodes()));
@@ -147,10 +166,16 @@ fn choose(job: &Job, suspects: &[Suspect], cluster: &Job) -> BTreeSet<HostId> {
 }
 
 /// The record to report: the wider one, with what only the first measured.
-/// If the wider check was cut short or saw no failure, the first stands, with its doubts.
+/// If the wider check was cut short or no longer saw traffic fail, the first stands, and drains nobody.
 pub fn merge(first: Record, mut wide: Record) -> Record {
-    if conclude(&diagnose(&wide)).verdict != Verdict::Fail {
-        return first;
+    let is_of_traffic = conclude(&diagnose(&first))
+        .rulings
+        .iter()
+        .any(|it| it.severity() == Severity::Fail && !it.cause.blames.is_empty());
+    match conclude(&diagnose(&wide)).verdict {
+        Verdict::Fail => {}
+        Verdict::Pass | Verdict::Warn if !is_of_traffic => {}
+        _ => return Record { rechecks: Vec::new(), ..first },
     }
     let ids: HashMap<&str, HostId> =
         wide.hosts.iter_enumerated().map(|(id, host)| (host.name.as_str(), id)).collect();
@@ -180,7 +205,11 @@ pub fn merge(first: Record, mut wide: Record) -> Record {
         (it.net, it.from, it.to) = path(it.net, it.from, it.to)?;
         Some(it)
     });
-    (wide.bursts, wide.ramps, wide.transfers) =
-        (bursts.collect(), ramps.collect(), transfers.collect());
+    let shut = first
+        .shut_ports
+        .iter()
+        .filter_map(|(old, host)| Some((net(*old)?, end(net(*old)?, *host)?)));
+    (wide.bursts, wide.ramps, wide.transfers, wide.shut_ports) =
+        (bursts.collect(), ramps.collect(), transfers.collect(), shut.collect());
     Record { started: first.started, elapsed_ms: first.elapsed_ms + wide.elapsed_ms, ..wide }
 }

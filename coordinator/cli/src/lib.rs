@@ -5,3 +5,4 @@ pub mod config;
 mod hooks;
 mod launch;
 mod measure;
+mod pacer;

@@ -57,7 +57,7 @@ pub fn measure(
     let mut report = Report::new(look(job, started)?);
     let wide = cluster
         .filter(|_| report.verdict == Verdict::Fail)
-        .and_then(|it| it.widen(job, &report.record, site));
+        .and_then(|it| it.widen(job, &report.record, site, started));
     let deadline = job.deadline.saturating_sub(started.elapsed());
     if let Some(wide) = wide.filter(|_| deadline >= SHORTEST_CHECK)
         && let Ok(record) = look(&Job { deadline, ..wide }, Instant::now())
@@ -69,7 +69,7 @@ pub fn measure(
 }
 
 impl Cluster<'_> {
-    fn widen(&self, job: &Job, record: &Record, site: &Site) -> Option<Job> {
+    fn widen(&self, job: &Job, record: &Record, site: &Site, started: Instant) -> Option<Job> {
         let suspects = witnesses::suspects(record, self.own);
         suspects.first()?;
         let mut names = self.options.cluster(self.config, site).ok()?;
@@ -85,7 +85,14 @@ impl Cluster<'_> {
         let awake = |job: &Job| {
             states.as_ref().and_then(|states| revised(job, states)).unwrap_or_else(|| job.clone())
         };
-        let wide = witnesses::widen(&awake(job), &suspects, &awake(&cluster))?;
+        let mut pacer = crate::pacer::Pacer::new(
+            job,
+            record,
+            job.deadline.saturating_sub(started.elapsed()) / 2,
+        );
+        let wide = witnesses::widen(&awake(job), &suspects, &awake(&cluster), |host| {
+            pacer.may_dial(host)
+        })?;
         Some(Job { asks_slurm: job.asks_slurm && states.is_none(), ..wide })
     }
 }

@@ -104,7 +104,7 @@ fn a_spared_node_is_explained_by_the_rival_that_is_left() {
     assert_eq!(json["drain"], false);
     assert_eq!(json["findings"][0]["spared"], "close-rival");
     let summary = json["summary"].as_str().unwrap();
-    assert!(summary.contains("not to be drained") && summary.contains("r3"), "{summary}");
+    assert!(summary.contains("not to be drained") && summary.contains("leaf"), "{summary}");
     assert!(text.contains("Not ruled out: "), "{text}");
 }
 

@@ -3,6 +3,7 @@
 //! A request is its call's number and then its body; a reply is `Result<Reply, Refusal>`.
 
 mod bandwidth;
+mod neighbours;
 mod ports;
 mod probes;
 mod rdma;
@@ -10,6 +11,7 @@ mod search;
 mod session;
 
 pub use bandwidth::*;
+pub use neighbours::*;
 pub use ports::*;
 pub use probes::*;
 pub use rdma::*;
@@ -103,7 +105,7 @@ calls! {
     1 Begin -> Begun,
     2 EndRun -> (),
     3 TakeInventory -> Inventory,
-    4 Introduce -> Introduced,
+    4 CheckNeighbours -> Neighbours,
     5 Probe -> Vec<Echoes>,
     6 CountArrivals -> Tally<Arrivals>,
     7 CountEchoes -> Tally<Echoes>,
@@ -128,4 +130,6 @@ calls! {
     26 FillLink -> Option<Throughput>,
     27 FillTcp -> Option<Throughput>,
     28 ReadCounters -> Counters,
+    29 BookArp -> Vec<bool>,
+    30 HoldBursts -> (),
 }

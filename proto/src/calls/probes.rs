@@ -16,41 +16,12 @@ pub struct Source {
     pub pinned: bool,
 }
 
-/// Checks the neighbour cache against the peers' true MACs, then sends each a unicast ARP
-/// request, from which Linux learns the sender.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Introduce {
-    pub links: Vec<(Source, Vec<Neighbour>)>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Neighbour {
-    pub address: IpAddr,
-    pub mac: Mac,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Introduced {
-    pub wrong_entries: Vec<CacheEntry>,
-}
-
-/// An entry of the kernel's neighbour cache.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct CacheEntry {
-    pub interface: u32,
-    pub address: IpAddr,
-    pub mac: Mac,
-    pub permanent: bool,
-}
-
 /// Sends UDP probes and times their echoes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Probe {
     pub batches: Vec<Batch>,
     /// How long to wait for a batch that has had no echo at all. Later echoes still count.
     pub wait_ms: u32,
-    /// The pace for peers whose address the kernel must first resolve by broadcast.
-    pub resolutions_per_second: u32,
 }
 
 /// Probes to one peer. Probe `i` leaves from source port `(first_flow + i) % FLOWS`.
@@ -60,6 +31,8 @@ pub struct Batch {
     pub id: u32,
     pub source: Source,
     pub target: SocketAddr,
+    /// With the peer's MAC, probes and echoes go through packet sockets and need no ARP.
+    pub mac: Option<[u8; 6]>,
     pub count: u16,
     pub first_flow: u8,
     /// The size of each IP packet, in both directions and never fragmented; 0 for the smallest.
@@ -148,14 +121,14 @@ pub struct Arrivals {
     pub numbers: Vec<u16>,
 }
 
-/// Asks each target for its MAC, first by unicast as a control, then all at once by broadcast.
+/// Sends each target real ARP requests.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ArpBurst {
     pub source: Source,
     pub targets: Vec<(Ipv4Addr, Mac)>,
+    pub how: Asking,
     pub wait_ms: u32,
-    /// More time for the targets that answered the unicast, because a switch that answers ARP for
-    /// its hosts is slow.
+    /// More time for answers to the broadcast, because a switch that answers ARP for its hosts is slow.
     pub extra_ms: u32,
 }
 
@@ -174,8 +147,11 @@ pub struct Broadcast {
     pub id: u32,
     pub source: Source,
     pub control: SocketAddr,
+    /// As in a [`Batch`].
+    pub control_mac: Option<[u8; 6]>,
     pub count: u16,
-    /// With a rate, the call is one step of a storm ramp. Without one, it is a burst.
+    /// With a rate, the call is one step of a storm ramp. Without one, it is a burst, of which
+    /// nothing is sent within a second of another run's.
     pub per_second: Option<u32>,
 }
 
@@ -225,4 +201,14 @@ pub struct BurstAnswers {
     pub answers: Vec<ArpAnswers>,
     /// Some answers came only during [`ArpBurst::extra_ms`].
     pub late: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Asking {
+    /// By unicast as a control, then all at once by broadcast. It passes the ARP budget, so only an operator may ask.
+    Burst,
+    /// Within the budget: without room for the requests, none is sent and the reply is empty.
+    Broadcast,
+    /// The same by unicast, from which Linux learns the sender.
+    Unicast,
 }

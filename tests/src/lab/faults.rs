@@ -148,7 +148,7 @@ impl Lab {
         self.settle();
     }
 
-    fn nft(&self, script: &str) -> String {
+    pub(super) fn nft(&self, script: &str) -> String {
         must(self.sandbox.enter().args(["nft", "-f", "-"]), &format!("{script}\n"))
     }
 }

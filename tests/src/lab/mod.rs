@@ -14,6 +14,7 @@ mod limits;
 mod lldp;
 mod machines;
 pub mod playbook;
+mod policing;
 mod process;
 mod report;
 mod sandbox;

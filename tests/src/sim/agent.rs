@@ -10,7 +10,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use fastrand::Rng;
-use netcheck_proto::calls::*;
+use netcheck_proto::arp::{ArpBudget, EntryState};
+use netcheck_proto::calls::{Neighbours, *};
 use netcheck_proto::inventory::Mac;
 use netcheck_proto::{PROBE_PORT, hostlist};
 use tokio::time::Instant;
@@ -21,6 +22,7 @@ use super::traffic::Traffic;
 use super::world::World;
 use crate::sim::Fault;
 use crate::sim::cluster::Medium;
+use crate::sim::site::Arp;
 use crate::sim::timing::MILLISECOND;
 use crate::sim::traffic::Packet;
 
@@ -39,9 +41,10 @@ pub struct Agents {
 pub(super) struct Ledger {
     rng: Rng,
     token: Option<u64>,
-    /// When the run began, and when the agent last introduced itself.
+    /// When the run began.
     pub first_inventory: Option<Moment>,
-    pub introduced: Option<Moment>,
+    /// By the index of the interface.
+    budgets: HashMap<u32, ArpBudget>,
     inventories: u64,
     /// The bytes of the probes that the host has sent or been sent.
     pub probe_bytes: u64,
@@ -110,7 +113,9 @@ impl Work<'_> {
                 ledger.inventories += 1;
                 call.answer(Ok(self.world.inventory(self.host, ledger.inventories, self.started)))
             }
-            Request::Introduce(call) => call.answer(Ok(self.introduce(&call))),
+            Request::CheckNeighbours(call) => call.answer(Ok(self.check_neighbours(&call))),
+            Request::BookArp(call) => call.answer(Ok(self.book_arp(&call))),
+            Request::HoldBursts(call) => call.answer(Ok(())),
             Request::Probe(call) => call.answer(Ok(self.probe(&call))),
             Request::CountArrivals(call) => {
                 let ledger = self.agents.ledger(self.host);
@@ -183,7 +188,7 @@ impl Work<'_> {
 
             probe_port: PROBE_PORT,
             raw_sockets: self.world.cluster.has_raw_sockets(self.host),
-            arp_per_second: 4096,
+            arp_per_second: netcheck_proto::arp::FRAMES_PER_SECOND,
             broadcasts_per_second: 2000,
             uptime_ms: None,
             running_ms: None,
@@ -243,14 +248,33 @@ impl Work<'_> {
         if took.is_some() { PortState::Listening } else { PortState::Blocked }
     }
 
-    fn introduce(&self, call: &Introduce) -> Introduced {
-        if self.world.cluster.has_raw_sockets(self.host) {
-            self.agents.ledger(self.host).introduced = Some(self.started);
-        }
+    fn book_arp(&self, call: &BookArp) -> Vec<bool> {
+        let (mut ledger, now) =
+            (self.agents.ledger(self.host), Duration::from_micros(self.started as u64));
+        let book = |&(index, peer, cost, spare): &_| {
+            call.is_exempt
+                || ledger.budgets.entry(index).or_default().try_book(
+                    now,
+                    peer,
+                    cost,
+                    netcheck_proto::arp::limit(0, spare),
+                )
+        };
+        call.wanted.iter().map(book).collect()
+    }
+
+    fn check_neighbours(&self, call: &CheckNeighbours) -> Neighbours {
+        let cluster = &self.world.cluster;
+        let state = if cluster.has_warm_caches || cluster.site.arp == Arp::Static {
+            EntryState::Fresh
+        } else {
+            EntryState::Absent
+        };
         let peers = call
             .links
             .iter()
             .flat_map(|(source, peers)| peers.iter().map(move |peer| (source, peer)));
+        let states = vec![state; peers.clone().count()];
         let wrong = peers.filter_map(|(source, known)| {
             let (peer, net) = self.world.owner(known.address)?;
             self.world.suffers_on(self.host, net, What::WrongNeighbour { peer }).then(|| {
@@ -259,10 +283,11 @@ impl Work<'_> {
                     address: known.address,
                     mac: Mac(vec![6; known.mac.0.len()]),
                     permanent: true,
+                    is_stale: false,
                 }
             })
         });
-        Introduced { wrong_entries: wrong.collect() }
+        Neighbours { wrong_entries: wrong.collect(), states }
     }
 
     fn resolve(&self, call: &Resolve) -> Resolved {

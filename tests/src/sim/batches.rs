@@ -92,7 +92,8 @@ impl Work<'_> {
             progress.echoes.halt = Some(Halt::NoRoute);
             return None;
         }
-        progress.echoes.resolved = progress.echoes.resolved || self.can_address(path, now);
+        progress.echoes.resolved =
+            progress.echoes.resolved || batch.mac.is_some() || self.can_address(path, now);
         progress.echoes.rtt_us.push(None);
         if world.cluster.nets[path.net].medium == Medium::Infiniband {
             let mut ledger = self.agents.ledger(host.min(peer));
@@ -112,6 +113,9 @@ impl Work<'_> {
         progress.echoes.resolved = true;
         let dwell = Moment::from(world.dwell_us(peer));
         let back = traffic.send(path, Leg::Back, packet, arrived + dwell, &mut self.rng)?;
+        if batch.mac.is_some() && world.suffers(host, What::ProbePortFiltered) {
+            return None;
+        }
         let usual = back - dwell - now;
         // One probe in 500 meets a passing queue.
         let queue = if self.rng.u32(..500) == 0 { self.rng.i64(0..20 * MILLISECOND) } else { 0 };
@@ -122,15 +126,14 @@ impl Work<'_> {
     }
 
     /// Whether the sender knows the next hop's link address, so that a probe leaves at once. A
-    /// router's is always known, and a peer's is learnt from its introduction.
+    /// router's is always known, and a peer's is learnt from its reply.
     fn can_address(&self, path: &Path, now: Moment) -> bool {
         let (world, net, [host, peer]) = (self.world, path.net, path.hosts);
         let is_heard = |moment| world.is_link_open(net, peer, host, moment);
         world.has_carrier(host, net, now)
             && (!world.cluster.shares_link(net, host, peer)
                 || world.cluster.has_warm_caches
-                || is_heard(now)
-                || self.agents.ledger(peer).introduced.is_some_and(is_heard))
+                || is_heard(now))
     }
 
     fn close(&self, Progress { path, mut echoes, arrivals, slowest, size }: Progress) -> Echoes {

@@ -7,6 +7,7 @@ use super::cluster::LEAVES_PER_SPINE;
 use super::faults::{Fault, Place, What};
 use super::timing::Timing;
 use super::world::World;
+use crate::sim::cluster::Medium;
 
 impl World {
     /// The first rule by which one of the faults cannot be decided.
@@ -220,8 +221,14 @@ impl World {
     /// Whether the check samples pairs: all would be too many, or would take over half of some
     /// neighbour table's room.
     fn is_sampled(&self) -> bool {
-        let is_short =
-            |host| self.cluster.neighbours(host) > self.neighbour_table(host).room() as usize / 2;
+        let by_kernel = |net: usize| {
+            self.cluster.nets[net].medium == Medium::Infiniband
+                || (0..self.cluster.hosts).any(|host| !self.cluster.has_raw_sockets(host))
+        };
+        let is_short = |host| {
+            (0..self.cluster.nets.len()).any(by_kernel)
+                && self.cluster.neighbours(host) > self.neighbour_table(host).room() as usize / 2
+        };
         self.cluster.hosts > ALL_PAIRS_NODES || (0..self.cluster.hosts).any(is_short)
     }
 }

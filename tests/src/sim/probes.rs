@@ -30,7 +30,10 @@ impl Work<'_> {
             world.link_path(host, (*address).into(), self.started)
         };
         let paths: Vec<_> = call.targets.iter().map(path).collect();
-        let unicasts = self.ask_by_arp(&paths, usize::MAX, call.wait_ms);
+        let unicasts = match call.how {
+            Asking::Broadcast => vec![false; paths.len()],
+            _ => self.ask_by_arp(&paths, usize::MAX, call.wait_ms),
+        };
         let allowance =
             if world.cluster.carries_broadcasts() { world.allowance(net) } else { usize::MAX };
         let mut broadcasts = self.ask_by_arp(&paths, allowance, call.wait_ms);

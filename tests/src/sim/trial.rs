@@ -64,7 +64,7 @@ impl Trial {
             witnesses::suspects(&record, None)
         };
         if !suspects.is_empty()
-            && let Some(wide) = witnesses::widen(&job, &suspects, &world.cluster.job())
+            && let Some(wide) = witnesses::widen(&job, &suspects, &world.cluster.job(), |_| true)
         {
             record = witnesses::merge(record, look(&wide));
         }

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
+use netcheck_proto::arp::ArpCost;
 use netcheck_proto::calls::CacheEntry;
 use netcheck_proto::inventory::Mac;
 
@@ -37,7 +38,8 @@ impl Claims {
 }
 
 pub fn listen(agent: &Agent, attempts: &[&Attempt<'_>]) -> Option<arp::Listener> {
-    let is_wanted = agent.arp.is_some() && attempts.iter().any(|attempt| attempt.source.is_none());
+    let is_wanted =
+        agent.frames.is_some() && attempts.iter().any(|attempt| attempt.source.is_none());
     is_wanted.then(arp::Listener::open)?.ok()
 }
 
@@ -88,9 +90,9 @@ fn ask(agent: &Agent, run: &Run, index: u32, target: IpAddr, to: [u8; 6]) -> Opt
     let own = interface.addresses.iter().find(|own| own.contains(&target))?;
     let speaker = arp::Speaker::new(interface, own.addr())?;
     let is_broadcast = to[0] & 1 == 1;
-    let has_room = agent.caps.arp.try_take(1, now)
+    let has_room = run.try_book(interface, target, ArpCost::Frames(1), 0)
         && (!is_broadcast || agent.caps.broadcasts.try_take(1, now));
-    agent.arp.as_ref().filter(|_| has_room)?.ask(&speaker, address, to).ok()
+    speaker.ask(agent.arp_sender().filter(|_| has_room)?, address, to).ok()
 }
 
 /// Counts a neighbour entry that the kernel has just confirmed as an answer from its host. This

@@ -9,6 +9,7 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use netcheck_proto::arp::ArpCost;
 use netcheck_proto::calls::{Ping, PingResult, PingTarget, Refusal, Source};
 use netcheck_proto::limits;
 use socket2::{Protocol, Type};
@@ -60,7 +61,7 @@ pub async fn run(agent: &Agent, run: &Run, call: &Ping) -> Result<Vec<PingResult
     tokio::select! {
         true = all_are_gone => {}
         _ = join_all(allowed.iter().map(
-            |attempt| timeout_at(started + wait, attempt.try_all(agent, wait, slurmd_port))
+            |attempt| timeout_at(started + wait, attempt.try_all(run, wait, slurmd_port))
         )) => {}
         () = link::ask_by_arp(agent, run, listener.as_ref(), &allowed) => {}
     }
@@ -105,9 +106,9 @@ impl<'a> Attempt<'a> {
         heard.answered_us.get_or_insert(net::micros(self.started.elapsed()));
     }
 
-    async fn try_all(&self, agent: &Agent, wait: Duration, slurmd_port: Option<u16>) {
+    async fn try_all(&self, run: &Run, wait: Duration, slurmd_port: Option<u16>) {
         let Ok(socket) = self.connect(Type::DGRAM, None, self.host.probe_port) else { return };
-        agent.caps.resolutions.take(1).await;
+        while !run.await_budget(self.host.target, ArpCost::Search).await {}
         self.was_prompt.set(self.started.elapsed() < REPEAT / 5);
         // An attempt that the caps held up for over half of `wait` does not count as tried: the
         // host had too little time to answer.

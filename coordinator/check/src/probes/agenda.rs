@@ -31,6 +31,11 @@ impl<'a> Agenda<'a> {
         Self { job, phases_begun: 0, retests_left: 0, retests_done: 0, rechecks_left: RECHECKS }
     }
 
+    /// The same agenda, with the retests and rechecks that new evidence may call for.
+    pub fn resumed(self) -> Self {
+        Self { retests_left: RETESTS, rechecks_left: RECHECKS, ..self }
+    }
+
     /// The next steps; empty once the check is done.
     pub fn next(&mut self, known: &Diagnosis) -> Vec<Step> {
         let mut steps = Vec::new();

@@ -6,7 +6,7 @@ use netcheck_core::model::Record;
 
 use super::agents::Agents;
 use super::bandwidth::Bandwidth;
-use super::broadcasts::Broadcasts;
+use super::broadcasts::{Broadcasts, Storm};
 use super::inventory::Inventories;
 use super::latency::Latency;
 use super::latency::port_load::PortLoads;
@@ -20,7 +20,7 @@ use crate::probes::latency::flows::Flows;
 /// Each phase starts after the previous phase's retests, and avoids the paths found broken.
 pub const PHASES: [&[&dyn Probe]; 3] = [
     &[&Agents, &Latency],
-    &[&Messages, &Broadcasts, &Names, &SlurmPorts, &Rdma, &Inventories],
+    &[&Broadcasts, &Messages, &Names, &SlurmPorts, &Rdma, &Storm, &Inventories],
     &[&Flows, &PortLoads, &Bandwidth],
 ];
 

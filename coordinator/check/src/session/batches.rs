@@ -4,23 +4,17 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use netcheck_core::model::{
-    ByNet, HostId, NetId, Network, PairPing, Purpose, Record, Sample, pair_key,
-};
+use netcheck_core::model::{HostId, NetId, Network, PairPing, Purpose, Record, Sample, pair_key};
 use netcheck_proto::calls::{Batch, CountArrivals, CountEchoes, Echoes, Ping, PingTarget, Probe};
 use netcheck_proto::limits;
 use tokio::time::Instant;
 
 use super::agents::{Agents, Answer, micros, millis};
-use super::introduce::introduce;
 use super::order::{Order, Round};
 use crate::fleet::Link;
 use crate::job::Job;
+use crate::session::Neighbours;
 
-/// The broadcasts a second that all nodes of a network may cause together, where
-/// caches cannot be warmed.
-const RESOLUTIONS_PER_NETWORK: usize = 10_000;
-const RESOLUTIONS_PER_NODE: (usize, usize) = (20, 200);
 /// The probes a second that an agent's send window allows when nothing answers.
 const SLOWEST_RATE: u32 = 1600;
 /// Longer round trips are capped at this.
@@ -53,20 +47,16 @@ impl Batches {
         agents: &mut Agents<'_>,
         job: &Job,
         record: &mut Record,
+        neighbours: &Neighbours,
         round: Round,
     ) {
         self.began.get_or_insert_with(Instant::now);
-        introduce(
-            agents,
-            record,
-            round.orders.iter().map(|order| (order.net, order.from, order.to)),
-        )
-        .await;
+
         let round_began = self.next_id;
         self.prime(agents, record, &round.orders).await;
         let at_ms = agents.stamp();
         let first_id = self.ids(round.orders.len() as u32);
-        let (calls, expected) = probe_calls(record, &round.orders, first_id);
+        let (calls, expected) = probe_calls(record, Some(neighbours), &round.orders, first_id);
         // Pings wait as long as probes do, so they share the wait.
         let (pings, paths) = ping_calls(job, record, &round);
         let links = agents.links.clone();
@@ -111,7 +101,7 @@ impl Batches {
             .collect();
         if !firsts.is_empty() {
             let (first_id, at_ms) = (self.ids(firsts.len() as u32), agents.stamp());
-            let (calls, expected) = probe_calls(record, &firsts, first_id);
+            let (calls, expected) = probe_calls(record, None, &firsts, first_id);
             let answers = agents.ask(record, "the latency probe", &calls, expected).await;
             let is_lost = |echoes: &Echoes| echoes.rtt_us.contains(&None);
             self.take(agents, record, (&firsts, first_id, at_ms), &calls, answers, is_lost);
@@ -248,14 +238,13 @@ fn fill(sample: &mut Sample, echoes: &Echoes, ordered: usize, network: &Network)
         .filter(|index| !sample.rtt_us.is_empty() && Some(*index) != expected);
 }
 
-/// The calls for some orders, and how long the longest may take.
-fn probe_calls(
+/// The calls for some orders, and how long the longest may take. Without `neighbours`, all take the kernel's path.
+pub fn probe_calls(
     record: &Record,
+    neighbours: Option<&Neighbours>,
     orders: &[Order],
     first_id: u32,
 ) -> (Vec<(HostId, Probe)>, Duration) {
-    let paces: ByNet<u32> =
-        record.networks.iter().map(|network| resolution_pace(record, network)).collect();
     let mut calls = BTreeMap::<HostId, Vec<(usize, Probe)>>::new();
     for (order, id) in orders.iter().zip(first_id..) {
         let network = &record.networks[order.net];
@@ -268,15 +257,12 @@ fn probe_calls(
         if own.last().is_none_or(|(probes, _)| {
             probes + usize::from(order.count) > limits::PROBES_PER_CALL / 2
         }) {
-            own.push((
-                0,
-                Probe { batches: Vec::new(), wait_ms: 0, resolutions_per_second: u32::MAX },
-            ));
+            own.push((0, Probe { batches: Vec::new(), wait_ms: 0 }));
         }
         let Some((probes, call)) = own.last_mut() else { continue };
         *probes += usize::from(order.count);
         call.wait_ms = call.wait_ms.max(millis(order.wait));
-        call.resolutions_per_second = call.resolutions_per_second.min(paces[order.net]);
+
         let source =
             netcheck_proto::calls::Source { pinned: from.pinned || to.pinned, ..from.source() };
         let target = SocketAddr::new(to.address.addr(), agent.greeting.probe_port);
@@ -284,6 +270,7 @@ fn probe_calls(
             id,
             source,
             target,
+            mac: neighbours.and_then(|it| it.direct(record, (order.net, order.from, order.to))),
             count: order.count,
             first_flow: order.first_flow,
             size: order.size,
@@ -297,8 +284,7 @@ fn probe_calls(
             .map(|batch| u64::from(batch.count) * u64::from(batch.gap_ms))
             .max()
             .unwrap_or(0);
-        let sending = Duration::from_secs(*probes as u64) / SLOWEST_RATE
-            + Duration::from_secs(call.batches.len() as u64) / call.resolutions_per_second;
+        let sending = Duration::from_secs(*probes as u64) / SLOWEST_RATE;
         sending + Duration::from_millis(spacing + u64::from(call.wait_ms))
     };
     let expected = calls.values().flatten().map(duration).max().unwrap_or_default();
@@ -309,21 +295,6 @@ fn probe_calls(
             .collect(),
         expected,
     )
-}
-
-/// The address resolutions a second for each node.
-/// Where introductions warm the caches, few peers need resolving and the agent's own cap is enough.
-fn resolution_pace(record: &Record, network: &Network) -> u32 {
-    let can_introduce = |end: &&netcheck_core::model::Endpoint| {
-        let raw = record.hosts[end.host]
-            .agent
-            .as_ref()
-            .is_some_and(|it| it.greeting.raw_sockets && it.greeting.arp_per_second > 0);
-        raw && end.mac.ethernet().is_some() && !network.is_ipv6()
-    };
-    let cold = network.ends.len() - network.ends.iter().filter(can_introduce).count();
-    (RESOLUTIONS_PER_NETWORK / cold.max(1)).clamp(RESOLUTIONS_PER_NODE.0, RESOLUTIONS_PER_NODE.1)
-        as u32
 }
 
 type Paths = Vec<(NetId, HostId, HostId)>;

@@ -2,9 +2,10 @@
 //! All of a check's IO is here and in the `send` file of each probe.
 
 mod agents;
+mod arp;
 mod batches;
 mod connect;
-mod introduce;
+mod neighbours;
 mod notes;
 mod open;
 pub mod order;
@@ -12,6 +13,8 @@ mod pace;
 mod step;
 
 pub use agents::millis;
+pub use arp::Need;
 pub use connect::{clock_offset_ms, is_plausible};
+pub use neighbours::{Hop, Neighbours};
 pub use open::{Session, reach_agents};
 pub use step::Step;

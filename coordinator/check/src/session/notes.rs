@@ -24,7 +24,7 @@ fn note_missing_privileges(record: &mut Record) {
     if !lacking.is_empty() {
         let note = format!(
             "Without CAP_NET_RAW, {} sent no ARP frames: duplicate addresses may go unseen, and \
-             UDP broadcasts stand in for the ARP burst.",
+             probes were paced by the kernel's ARP.",
             words::nodes(lacking)
         );
         record.note(note);

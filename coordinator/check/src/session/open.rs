@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use netcheck_core::model::{Host, HostId, NetId, Record};
+use netcheck_core::model::{Host, HostId, Record};
 use netcheck_core::{networks, words};
 use netcheck_proto::calls::{Begin, Call, EndRun};
 use netcheck_proto::hostlist;
@@ -12,20 +12,25 @@ use tokio::time::Instant;
 use super::agents::{Agents, Answer};
 use super::batches::Batches;
 use super::connect::connect;
-use super::introduce::introduce;
 use super::notes;
 use super::order::Round;
 use crate::fleet::Fleet;
 use crate::job::Job;
+use crate::session::order::Order;
+use crate::session::{Need, Neighbours};
 
 /// The share of the deadline that reaching the agents may take.
 const CONNECT_SHARE: f64 = 0.6;
+/// Work that may be thrown away numbers its batches from here, clear of any that follow.
+const EARLY_IDS: u32 = 1 << 31;
 
 pub struct Session<'a> {
     pub job: &'a Job,
     pub record: Record,
     pub agents: Agents<'a>,
     pub batches: Batches,
+    pub neighbours: Neighbours,
+    pub(super) bookings: super::arp::Bookings,
     /// The call that began the agents' runs.
     pub begin: Begin,
     /// Called with a description of each step as it starts.
@@ -34,12 +39,16 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     /// Reaches the agents and finds their networks. The deadline is counted from `started`.
+    ///
+    /// While a silent host is searched for, `meanwhile` works with the others. Returns whether that
+    /// work stands: it is thrown away if another agent turns up.
     pub async fn open<F: Fleet>(
         fleet: &'a F,
         job: &'a Job,
         started: Instant,
         progress: &'a dyn Fn(&str),
-    ) -> Self {
+        meanwhile: impl AsyncFnOnce(&mut Self),
+    ) -> (Self, bool) {
         let mut record = Record {
             started: SystemTime::now(),
             coordinator: netcheck_agent::hostname(),
@@ -52,13 +61,56 @@ impl<'a> Session<'a> {
             + Duration::from_micros(200) * job.hosts.len() as u32;
         let end = started + job.deadline - reserve.min(job.deadline / 4);
         let (begin, until) = (begin(fleet, job), started + job.deadline.mul_f64(CONNECT_SHARE));
+        let start = |mut record: Record, mut agents: Agents<'a>| {
+            record.connected_ms = agents.stamp();
+            networks::survey(&mut record, &job.naming);
+            record.switches.extend(networks::leaves::heard(&record));
+            let (batches, neighbours, bookings) = Default::default();
+            Self {
+                job,
+                record,
+                agents,
+                batches,
+                neighbours,
+                bookings,
+                begin: begin.clone(),
+                progress,
+            }
+        };
+        let early = async |record, agents| {
+            let mut session = start(record, agents);
+            session.batches.ids(EARLY_IDS);
+            meanwhile(&mut session).await;
+            session
+        };
         progress(&format!("reaching {}", words::count(job.hosts.len(), "agent")));
-        let mut agents = connect(fleet, job, &begin, &mut record, [started, until, end]).await;
-        record.connected_ms = agents.stamp();
-        networks::survey(&mut record, &job.naming);
-        record.switches.extend(networks::leaves::heard(&record));
-        notes::at_start(job, &mut record);
-        Self { job, record, agents, batches: Batches::default(), begin, progress }
+        let (agents, early) = connect(
+            fleet,
+            job,
+            &begin,
+            &mut record,
+            [started, until, end],
+            job.is_light().then_some(early),
+        )
+        .await;
+        let has_begun = early.is_some();
+        let mut session = match early {
+            Some(mut session) => {
+                for (known, sought) in session
+                    .record
+                    .hosts
+                    .iter_mut()
+                    .zip(record.hosts)
+                    .filter(|(it, _)| it.agent.is_none())
+                {
+                    *known = Host { queries: known.queries, ..sought };
+                }
+                session
+            }
+            None => start(record, agents),
+        };
+        notes::at_start(job, &mut session.record);
+        (session, has_begun)
     }
 
     /// Runs end with their connections, unless the fleet `keeps_connections`.
@@ -99,18 +151,45 @@ impl<'a> Session<'a> {
 
     /// Sends batches of UDP probes, and records what became of them.
     pub async fn send(&mut self, round: impl Into<Round>) {
-        self.batches.run(&mut self.agents, self.job, &mut self.record, round.into()).await;
-    }
-
-    pub async fn introduce(&mut self, pairs: impl Iterator<Item = (NetId, HostId, HostId)>) {
-        introduce(&mut self.agents, &mut self.record, pairs).await;
+        let (mut round, hop) = (round.into(), |it: &Order| (it.net, it.from, it.to));
+        self.read_entries(round.orders.iter().flat_map(|it| [hop(it), (it.net, it.to, it.from)]))
+            .await;
+        let by_kernel = |session: &Self, it: &Order| {
+            session.neighbours.direct(&session.record, hop(it)).is_none()
+        };
+        // The full-size probes go first, as their pairs cross every port and uplink.
+        let mut unbooked: Vec<&Order> = round
+            .orders
+            .iter()
+            .filter(|it| by_kernel(self, it) && !self.is_booked(hop(it)))
+            .collect();
+        unbooked.sort_by_key(|it| it.size == 0);
+        if !unbooked.is_empty() {
+            self.book_paths(
+                &unbooked.into_iter().map(|it| (hop(it), Need::Must)).collect::<Vec<_>>(),
+            )
+            .await;
+            let wanted = round.orders.len();
+            round.orders.retain(|it| !by_kernel(self, it) || self.is_booked(hop(it)));
+            if round.orders.len() < wanted {
+                self.record.note(
+                    "Some pairs were left out: their probes need ARP, and its budget let no more \
+                     through by the deadline."
+                        .into(),
+                );
+            }
+        }
+        self.batches
+            .run(&mut self.agents, self.job, &mut self.record, &self.neighbours, round)
+            .await;
     }
 }
 
 /// Reaches the agents and finds their networks, and sends no probe.
 pub async fn reach_agents<F: Fleet>(fleet: &F, job: &Job, started: Instant) -> Record {
     let (mut record, end) = (job.record(), started + job.deadline);
-    connect(fleet, job, &begin(fleet, job), &mut record, [started, end, end]).await;
+    let no_work = Some(async |_, _| ()).filter(|_| false);
+    connect(fleet, job, &begin(fleet, job), &mut record, [started, end, end], no_work).await;
     networks::survey(&mut record, &job.naming);
     notes::note_stalled_sysfs(&mut record);
     record

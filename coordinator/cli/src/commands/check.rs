@@ -1,7 +1,6 @@
 //! The main job: check some nodes and report.
 
 use anyhow::Result;
-use netcheck_check::job::Probe;
 use netcheck_core::model::Verdict;
 
 use super::job_options::JobOptions;
@@ -29,14 +28,12 @@ pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
     let mut started = std::time::Instant::now();
     let mut job = args.job.job(config, args.dry_run)?;
     if args.dry_run {
-        return dry_run::show(&job, args.output.format()).map(|()| Verdict::Pass);
+        return dry_run::show(&job, config, args.output.format()).map(|()| Verdict::Pass);
     }
     job = witnesses::borrow(&args.job, config, job)?;
     let site = args.job.selection.site(config)?;
     let (identity, _launched) = args.job.agents(config, &mut job, &mut started)?;
-    if job.runs(Probe::Storm) {
-        output::complain(&dry_run::storm_notice(&job));
-    }
+    dry_run::give_notice(&job);
     // Launched agents run only on the nodes that were named.
     let cluster =
         args.job.launch.is_none().then_some(Cluster { options: &args.job, config, own: None });

@@ -10,8 +10,9 @@ use netcheck_report::text::page::{PLAIN, Page};
 use serde_json::{Map, Value, json};
 
 use super::output::{self, Format};
+use crate::config::Config;
 
-pub fn show(job: &Job, format: Format) -> Result<()> {
+pub fn show(job: &Job, config: &Config, format: Format) -> Result<()> {
     let names: Vec<&String> = job.nodes().map(|host| &host.name).collect();
     let probes: Vec<Probe> = [
         Probe::Latency,
@@ -25,9 +26,15 @@ pub fn show(job: &Job, format: Format) -> Result<()> {
     .filter(|probe| *probe == Probe::Latency || job.runs(*probe))
     .collect();
     let (first_burst, budget) = (
-        bursts::width(names.len() - 1, job.policy.slurm.tree_width, job.prolog_grade),
+        bursts::width(names.len() - 1, job.policy.slurm.tree_width, job.sends_real_arp),
         bursts::budget(names.len()),
     );
+    let budgeted = netcheck_proto::arp::limit(config.agent.arp_per_second, 0) as usize;
+    let burst = if job.runs(Probe::ArpBurst) { first_burst } else { 0 };
+    // A burst that loses a frame is sent again, and each ARP request has a unicast control.
+    let (arp, broadcasts) =
+        (budgeted + if job.sends_real_arp { 4 * burst } else { 0 }, budgeted + 2 * burst);
+    let broadcasts = broadcasts + if job.runs(Probe::Storm) { job.storm_cap as usize } else { 0 };
     anyhow::ensure!(
         matches!(format, Format::Text | Format::Json),
         "a dry run has no measurements to draw or export: use text or json"
@@ -42,6 +49,7 @@ pub fn show(job: &Job, format: Format) -> Result<()> {
             "controller": job.controller.map(|host| &job.hosts[host].name),
             "deadline_ms": job.deadline.as_millis() as u64,
             "probes": probes,
+            "port_per_second_at_most": {"arp": arp, "broadcasts": broadcasts},
             "arp_burst": job.runs(Probe::ArpBurst).then(|| json!({
                 "first_burst": first_burst,
                 "frames_per_network_at_most": budget,
@@ -86,12 +94,22 @@ pub fn show(job: &Job, format: Format) -> Result<()> {
         PLAIN,
         &format!("Would run {}.", words::list(probes.map(|probe| probe.get_name().to_owned()))),
     );
-    if job.runs(Probe::ArpBurst) {
+    page.line(
+        PLAIN,
+        &format!(
+            "In any second, a node's port would send at most {} and {}.",
+            words::count(arp, "ARP frame"),
+            words::count(broadcasts, "broadcast")
+        ),
+    );
+    if job.sends_real_arp {
+        page.item(PLAIN, "warn", &burst_notice(job));
+    } else if job.runs(Probe::ArpBurst) {
         page.line(
             PLAIN,
             &format!(
-                "The ARP burst is {} wide, and broadcasts at most {} on each network.",
-                words::count(first_burst, "frame"),
+                "The burst is one UDP broadcast for each peer that its sender has no entry for: \
+                 at most {first_burst} at once, and {} on each network.",
                 words::thousands(budget)
             ),
         );
@@ -128,4 +146,24 @@ pub fn storm_notice(job: &Job) -> String {
         words::thousands(job.storm_cap as usize),
         words::count(storm::most(job.storm_cap).0, "frame")
     )
+}
+
+/// A notice of what a named ARP burst will send, shown before it starts.
+pub fn burst_notice(job: &Job) -> String {
+    let nodes = job.nodes().count();
+    format!(
+        "The ARP burst is {} wide, each with a unicast control, and broadcasts at most {} on each \
+         network. A switch with ARP inspection shuts a port that sends over 15 in a second.",
+        words::count(bursts::width(nodes - 1, job.policy.slurm.tree_width, true), "frame"),
+        words::thousands(bursts::budget(nodes))
+    )
+}
+
+/// Says what the probes that a switch may shut a port for will send.
+pub fn give_notice(job: &Job) {
+    let notices = [
+        job.sends_real_arp.then(|| burst_notice(job)),
+        job.runs(Probe::Storm).then(|| storm_notice(job)),
+    ];
+    notices.iter().flatten().for_each(|notice| output::complain(notice));
 }

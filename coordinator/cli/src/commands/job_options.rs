@@ -188,6 +188,7 @@ impl JobOptions {
 
     fn choose_probes(&self, config: &Config, job: &mut Job) -> Result<()> {
         job.probes.clone_from(if self.probes.is_empty() { &config.probes } else { &self.probes });
+        job.sends_real_arp = !self.probes.is_empty() && job.runs(Probe::ArpBurst);
         job.needs_rdma = self.probes.contains(&Probe::Rdma);
         job.rdma.traffic_class = self.traffic_class.unwrap_or(config.rdma.traffic_class);
         job.rdma.service_level = self.service_level.unwrap_or(config.rdma.service_level);
@@ -268,6 +269,7 @@ impl JobOptions {
             dir.display()
         );
         job.prolog_grade |= identity.holder.role != Role::Operator;
+        job.sends_real_arp &= !job.prolog_grade;
         let own = &identity.holder.name;
         if identity.holder.role == Role::Node
             && !job.nodes().any(|host| host.name == *own || host.hostname.as_ref() == Some(own))

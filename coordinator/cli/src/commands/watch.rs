@@ -93,9 +93,7 @@ pub fn run(args: &Args, config_path: Option<&Path>) -> Result<Verdict> {
     let listener = args.listen.map(listen::bind).transpose()?;
     let (mut identity, _launched) =
         args.job.agents(config, &mut job, &mut std::time::Instant::now())?;
-    if job.runs(Probe::Storm) {
-        output::complain(&dry_run::storm_notice(&job));
-    }
+    dry_run::give_notice(&job);
     let rests_bursts = job.runs(Probe::ArpBurst) && args.job.probes.is_empty();
     let (began, metrics) = (SystemTime::now(), RefCell::default());
     let history = config.history.or_in(args.history.as_deref());
@@ -214,7 +212,11 @@ impl Watch<'_> {
         let Ok(Ok(job)) = spawn_blocking(move || follow::job(&options, &config, true)).await else {
             return false;
         };
-        self.job = Job { prolog_grade: self.job.prolog_grade, ..job };
+        self.job = Job {
+            prolog_grade: self.job.prolog_grade,
+            sends_real_arp: self.job.sends_real_arp,
+            ..job
+        };
         true
     }
 

@@ -39,7 +39,7 @@ impl Inquiry<'_> {
         let launch = bursts::width(
             usize::MAX,
             self.site.limits(if leads { nodes.len() } else { 0 }).tree_width,
-            true,
+            false,
         )
         .max(WITNESSES);
         let mut checked = match &self.start.node {

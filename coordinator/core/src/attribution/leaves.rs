@@ -1,7 +1,7 @@
 //! Tells a node from its leaf switch, by asking the node's leaf-mates.
 
 use super::peers::{Peers, Standing};
-use crate::faults::Fault;
+use crate::faults::{Fault, RdmaPortState};
 use crate::infer::blame::{Explanation, Rival, Votes};
 use crate::infer::evidence::Evidence;
 use crate::infer::observed::Observed;
@@ -13,7 +13,8 @@ const MOST_HOSTS: usize = 1024;
 
 /// Ports that are down under one leaf, while few or none there are up, show a fault of that leaf.
 pub fn group_dead_links(evidence: &Evidence, seen: Observed) -> Vec<Observed> {
-    if !matches!(&seen.fault, Fault::BadRdmaPorts(it) if it.are_inactive()) || seen.hosts.len() < 2
+    if !matches!(&seen.fault, Fault::BadRdmaPorts(it) if matches!(it.state, RdmaPortState::Inactive { .. }))
+        || seen.hosts.len() < 2
     {
         return vec![seen];
     }

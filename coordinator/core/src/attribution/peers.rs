@@ -66,6 +66,7 @@ impl<'a> Peers<'a> {
             Fault::Unreachable(_)
             | Fault::NodeDown(_)
             | Fault::NoCarrier(_)
+            | Fault::NoArpReply(_)
             | Fault::Loss(_)
             | Fault::DeadFlows(_)
             | Fault::MtuHole(_)

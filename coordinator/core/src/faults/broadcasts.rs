@@ -51,3 +51,11 @@ pub struct Limit {
 pub struct ArpFlux {
     pub answered_by: String,
 }
+
+/// A port went down just after its host's broadcasts, in this check or an earlier one.
+#[derive(Clone, Debug)]
+pub struct ShutPort;
+
+/// Frames sent to a MAC pass, and ARP requests get no reply.
+#[derive(Clone, Debug)]
+pub struct NoArpReply;

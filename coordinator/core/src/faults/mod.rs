@@ -56,7 +56,10 @@ macro_rules! faults {
 faults! {
     Stalled, AgentState, LossyPath,
     LowBandwidth,
-    DuplicateAddress, NoBroadcast, StormControl, ArpFlux,
+    DuplicateAddress, NoBroadcast, StormControl,
+    ShutPort,
+    NoArpReply,
+    ArpFlux,
     MissingAdapters, BadRdmaPorts, AdapterMismatch, UnmetExpectation,
     ClockSkew, Intended, PrivateBridges, NeighbourTableFull, ConntrackFull, NoFreePort,
     MissingInterface, CarrierDropped, AddressChanged, NoCarrier, DeadMember, UnstableLink,

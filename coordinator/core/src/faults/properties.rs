@@ -56,8 +56,9 @@ impl Fault {
             Self::LowBandwidth(_) => !record.transfers.is_empty(),
             Self::DuplicateAddress(DuplicateAddress::HeldTwice(_)) => true,
             Self::StormControl(it) if it.limit.is_some() => !record.ramps.is_empty(),
-            Self::DuplicateAddress(_) | Self::StormControl(_) | Self::ArpFlux(_) => {
-                !record.bursts.is_empty()
+            Self::StormControl(_) => !record.bursts.is_empty(),
+            Self::DuplicateAddress(_) | Self::ArpFlux(_) | Self::NoArpReply(_) => {
+                !record.bursts.is_empty() || record.arp_requests.iter().any(|it| !it.is_repeated)
             }
             Self::MessageTimeout(_) | Self::HostFirewall(_) | Self::PathFirewall(_) => {
                 !record.messages.is_empty()

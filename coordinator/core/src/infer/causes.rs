@@ -10,6 +10,7 @@ use super::localise::{localise, localise_all};
 use super::pair::burst_length;
 use super::part::Part;
 use super::symptom::Symptom;
+use crate::faults::Fault;
 use crate::infer::observed::Observed;
 use crate::model::thresholds::{CONTROLLED_SILENCES, DROPPED_RUN};
 use crate::model::{ByNet, HostId, Kind, NetId, Purpose, Severity};
@@ -18,6 +19,7 @@ use crate::model::{ByNet, HostId, Kind, NetId, Purpose, Severity};
 /// those of single pairs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
+    ShutPorts,
     /// What changed during the check.
     Changes,
     Names,
@@ -32,6 +34,7 @@ pub enum Stage {
     Broadcasts,
     Dropouts,
     CutPairs,
+    Arp,
     Firewalls,
     Timeouts,
     Rdma,
@@ -47,10 +50,14 @@ pub type Rule = (Stage, fn(&Evidence, &Causes) -> Vec<Observed>);
 /// Whether a cause on a pair's path accounts for a symptom of that pair.
 fn explains(cause: &Cause, symptom: Symptom, fabric: &Fabric, (a, b): (HostId, HostId)) -> bool {
     use Symptom::{Dropout, Filtered, NoEcho, Overdue, Oversize, ProbePort};
-    let over_tcp = symptom.is_over_tcp();
+    let over_tcp = symptom.is_over_tcp() || symptom == Symptom::NoArp;
     let is_silent = matches!(symptom, NoEcho | Filtered);
     let pair = fabric.pair(a, b);
     match cause.kind {
+        _ if matches!(cause.fault, Fault::ShutPort(_)) => true,
+        Kind::StormControl | Kind::SlowHost | Kind::Latency if symptom == Symptom::NoArp => {
+            cause.severity > Severity::Info
+        }
         Kind::Loss | Kind::RdmaPath if cause.severity == Severity::Info => false,
         Kind::Loss | Kind::BadPath | Kind::RdmaPath if symptom.is_over_rdma() => true,
         Kind::Mtu if symptom == Symptom::RdmaWrite => true,
@@ -161,11 +168,12 @@ impl Causes {
     /// Whether some cause loses packets of `host`, constantly or intermittently.
     pub fn disturb(&self, fabric: &Fabric, host: HostId) -> bool {
         let loses = |cause: &&Cause| {
-            cause.severity > Severity::Info
-                && matches!(
-                    cause.kind,
-                    Kind::Unreachable | Kind::Loss | Kind::BadPath | Kind::Flapping
-                )
+            matches!(cause.fault, Fault::ShutPort(_))
+                || cause.severity > Severity::Info
+                    && matches!(
+                        cause.kind,
+                        Kind::Unreachable | Kind::Loss | Kind::BadPath | Kind::Flapping
+                    )
         };
         self.0
             .iter()

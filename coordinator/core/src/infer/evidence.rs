@@ -348,6 +348,7 @@ impl<'a> Fabric<'a> {
             | Symptom::Dropout
             | Symptom::RdmaSilence
             | Symptom::RdmaLoss
+            | Symptom::NoArp
             | Symptom::RdmaWrite => None,
         }
     }

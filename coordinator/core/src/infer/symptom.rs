@@ -27,6 +27,8 @@ pub enum Symptom {
     RdmaLoss,
     /// RDMA datagrams pass, and a full-size write does not.
     RdmaWrite,
+    /// An ARP request gets no reply, although frames to the MAC pass.
+    NoArp,
 }
 
 impl Symptom {
@@ -39,6 +41,9 @@ impl Symptom {
     }
 
     pub fn is_directed(self) -> bool {
-        matches!(self, Self::Filtered | Self::SrunPort | Self::SlurmdPort | Self::ProbePort)
+        matches!(
+            self,
+            Self::NoArp | Self::Filtered | Self::SrunPort | Self::SlurmdPort | Self::ProbePort
+        )
     }
 }

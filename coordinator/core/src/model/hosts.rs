@@ -4,14 +4,11 @@ use std::net::IpAddr;
 use std::time::SystemTime;
 
 use netcheck_proto::calls::Greeting;
-use netcheck_proto::inventory::{Interface, InterfaceKind, Inventory, LinkRole, Mac, RdmaPort};
+use netcheck_proto::inventory::{Interface, Inventory, Mac, RdmaPort};
 use serde::{Deserialize, Serialize};
 
 use super::ids::HostId;
 use super::kind::Kind;
-
-/// The deepest stack of interfaces that the kernel allows.
-const STACKED_INTERFACES: usize = 8;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Host {
@@ -192,18 +189,9 @@ impl Agent {
         self.inventory.interfaces.iter().filter(|it| it.master == Some(interface.index))
     }
 
-    /// The interface that the cable plugs into, below any VLANs and bridges. A bond counts as one.
+    /// See [`Inventory::port_of`].
     pub fn port_of<'a>(&'a self, interface: &'a Interface) -> &'a Interface {
-        let below = |upper: &&'a Interface| match upper.kind {
-            InterfaceKind::Bridge => {
-                self.members_of(upper).min_by_key(|it| (it.role != LinkRole::Wired, it.index))
-            }
-            _ => self.inventory.interface(upper.lower?),
-        };
-        std::iter::successors(Some(interface), below)
-            .take(STACKED_INTERFACES)
-            .last()
-            .unwrap_or(interface)
+        self.inventory.port_of(interface)
     }
     pub fn latest_inventory(&self) -> &Inventory {
         self.later.as_ref().map_or(&self.inventory, |later| &later.inventory)

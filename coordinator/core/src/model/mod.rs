@@ -39,8 +39,8 @@ pub use rails::{Rail, RailEnd, RdmaAddress, RdmaBatch, RdmaPurpose, RdmaRecord, 
 pub use rdma::matches_port;
 pub use record::{Recheck, Record};
 pub use samples::{
-    Burst, FlowPorts, Message, PairPing, Port, PortLoad, Purpose, Ramp, RampStep, Sample,
-    WrongEntry,
+    ArpRequest, Burst, FlowPorts, Message, PairPing, Port, PortLoad, Purpose, Ramp, RampStep,
+    Sample, WrongEntry,
 };
 pub use thresholds::Thresholds;
 pub use transfers::{Load, Transfer, Transport};

@@ -55,6 +55,11 @@ pub struct Record {
     pub flow_ports: Vec<FlowPorts>,
     #[serde(default)]
     pub port_loads: Vec<PortLoad>,
+    #[serde(default)]
+    pub arp_requests: Vec<super::ArpRequest>,
+    /// The senders that fell silent on a network just after their own broadcasts.
+    #[serde(default)]
+    pub shut_ports: Vec<(NetId, HostId)>,
     /// What was skipped or done differently, and why.
     pub notes: Vec<String>,
     /// Something that was asked for could not be measured, so the check cannot pass.
@@ -110,6 +115,8 @@ impl Record {
             transfers: Vec::new(),
             flow_ports: Vec::new(),
             port_loads: Vec::new(),
+            arp_requests: Vec::new(),
+            shut_ports: Vec::new(),
             unasked_leaves: 0,
             notes: Vec::new(),
             unfinished: false,

@@ -140,7 +140,7 @@ pub struct Message {
     pub at_ms: u32,
 }
 
-/// Broadcasts sent at once: ARP requests, or numbered datagrams where those are unavailable.
+/// Broadcasts sent at once: numbered datagrams, or ARP requests.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Burst {
     pub net: NetId,
@@ -159,6 +159,18 @@ pub struct Burst {
     /// Plain traffic on the same paths failed just afterwards, so the misses prove nothing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub void: bool,
+}
+
+/// One host's ARP request for another, made by its agent or by its kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ArpRequest {
+    pub net: NetId,
+    pub from: HostId,
+    pub to: HostId,
+    pub answered: bool,
+    /// It was sent twice, or is a retest.
+    pub is_repeated: bool,
+    pub at_ms: u32,
 }
 
 /// Broadcasts at rising rates from one sender.

@@ -90,6 +90,13 @@ impl Record {
             ),
             ("routes", self.routes.iter().all(|it| is_path(it.net, it.host, it.peer))),
             ("port_loads", self.port_loads.iter().all(|it| is_on(it.net, it.host))),
+            ("arp_requests", self.arp_requests.iter().all(|it| is_path(it.net, it.from, it.to))),
+            (
+                "shut_ports",
+                self.shut_ports
+                    .iter()
+                    .all(|(net, host)| self.networks.get(*net).is_some() && is_on(*net, *host)),
+            ),
             ("rechecks", self.rechecks.iter().all(|it| is_host(&it.host))),
             ("lookups", self.lookups.iter().all(|it| is_host(&it.by) && is_host(&it.of))),
         ];

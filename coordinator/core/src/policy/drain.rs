@@ -44,7 +44,7 @@ pub fn may_drain(fault: &Fault) -> bool {
     use Fault as F;
     match fault {
         F::RdmaPath(it) => !matches!(it, crate::faults::RdmaPath::Lossy(..)),
-        F::NodeDown(_) | F::Unreachable(_) | F::NoCarrier(_) => true,
+        F::NodeDown(_) | F::Unreachable(_) | F::NoArpReply(_) | F::NoCarrier(_) => true,
         F::Loss(_) | F::DeadFlows(_) | F::MtuHole(_) => true,
         F::BadRdmaPorts(_) | F::MissingAdapters(_) | F::MissingInterface(_) => true,
         F::WrongNetmask(_) | F::NoRoute(_) | F::WrongNeighbour(_) => true,
@@ -71,9 +71,8 @@ pub fn was_seen_before(record: &Record, cause: &Cause) -> bool {
 fn has_lasted(record: &Record, cause: &Cause) -> bool {
     let was_rechecked =
         |host: &HostId| record.rechecks.contains(&Recheck { host: *host, kind: cause.kind });
-    !record.timed
-        || was_seen_before(record, cause)
-        || cause.seen.length_ms() >= PERSISTENCE_MS && cause.hosts.iter().all(was_rechecked)
+    let is_lasting = was_seen_before(record, cause) || cause.seen.length_ms() >= PERSISTENCE_MS;
+    !record.timed || is_lasting && cause.hosts.iter().all(was_rechecked)
 }
 
 /// Most nodes were heard neither by the coordinator nor by any peer.

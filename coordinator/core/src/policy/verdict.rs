@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use super::drain::{self, Spared};
 use super::{silences, slurm_network};
+use crate::faults::Fault;
 use crate::infer::cause::Cause;
 use crate::infer::causes::{Causes, Diagnosis};
 use crate::infer::evidence::Fabric;
@@ -116,7 +117,9 @@ fn sort_pairs(
     for (&(a, b), pair) in
         fabric.pairs.iter().filter(|(ends, pair)| !fabric.is_connected(**ends, pair))
     {
-        let is_firm = |cause: &Cause| !cause.kind.lets_some_through();
+        let is_firm = |cause: &Cause| {
+            !cause.kind.lets_some_through() || matches!(cause.fault, Fault::ShutPort(_))
+        };
         if fabric.shows(Symptom::NoEcho, (a, b), pair) == Some(true)
             && causes.on_path(fabric, a, b).any(is_firm)
         {

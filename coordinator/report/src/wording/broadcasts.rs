@@ -1,6 +1,8 @@
 //! Words for faults of ARP and broadcasts.
 
-use netcheck_core::faults::{ArpFlux, DuplicateAddress, NoBroadcast, Reach, StormControl};
+use netcheck_core::faults::{
+    ArpFlux, DuplicateAddress, NoArpReply, NoBroadcast, Reach, ShutPort, StormControl,
+};
 use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::evidence::Evidence;
 use netcheck_core::infer::part::Side;
@@ -10,6 +12,7 @@ use netcheck_core::words::names;
 use netcheck_proto::inventory::Mac;
 
 use super::describe::{Describe, Wording};
+use crate::wording::places::DescribeBlame;
 
 impl Describe for DuplicateAddress {
     fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
@@ -153,5 +156,40 @@ impl Describe for ArpFlux {
         let advice = "Set net.ipv4.conf.all.arp_ignore=1 and arp_announce=2 there, and route by \
                       source address; or put the interfaces in different VLANs";
         Wording::new(summary, advice).with("answered_by", &self.answered_by)
+    }
+}
+
+impl Describe for ShutPort {
+    fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
+        let summary = format!(
+            "The switch shut the port of {} on {} after a burst of broadcasts",
+            names(evidence.record, &cause.hosts),
+            cause.fabric(evidence).label
+        );
+        Wording::new(
+            summary,
+            "Enable the port again, and have storm control drop broadcasts and not shut ports: a \
+             job's launch sends as many. netcheck sends no more bursts there until `--probes \
+             arp-burst`",
+        )
+        .with("port_was_shut", true)
+    }
+}
+
+impl Describe for NoArpReply {
+    fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
+        let (fabric, blame) = (cause.fabric(evidence), &cause.blames[0]);
+        Wording::new(
+            format!(
+                "ARP requests {} get no reply on {}, though the link works, so new connections \
+                 fail",
+                blame.traffic(fabric),
+                fabric.label
+            ),
+            format!(
+                "Look for arp_ignore, NOARP, an ARP filter or ARP inspection at {}",
+                blame.suspect(fabric)
+            ),
+        )
     }
 }

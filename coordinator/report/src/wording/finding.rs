@@ -163,6 +163,8 @@ fn describe(cause: &Cause, evidence: &Evidence) -> Wording {
         Fault::DuplicateAddress(it) => it,
         Fault::NoBroadcast(it) => it,
         Fault::StormControl(it) => it,
+        Fault::ShutPort(it) => it,
+        Fault::NoArpReply(it) => it,
         Fault::ArpFlux(it) => it,
         Fault::MissingAdapters(it) => it,
         Fault::BadRdmaPorts(it) => it,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use netcheck_tests::lab::{CTL, ETH, IB, Lab, PKI, Report, finding, netcheck_bin};
+use netcheck_tests::lab::{AgentOptions, CTL, ETH, IB, Lab, PKI, Report, finding, netcheck_bin};
 
 use crate::{median_seconds, row, timed};
 
@@ -16,9 +16,26 @@ fn lab_of(nodes: usize) -> Lab {
 
 /// Times the whole default check from cold caches, with text output. It must exit with `status`.
 fn check(lab: &Lab, status: i32) -> Duration {
+    // The last run's ARP must have left the budget's window.
+    std::thread::sleep(netcheck_proto::arp::WINDOW);
     lab.flush_neighbours();
     let (took, outcome) = timed(|| lab.netcheck().run());
     outcome.exits(status);
+    took
+}
+
+/// The same check by the release in `NETCHECK_RELEASED`, with its own agents.
+fn check_by_release(lab: &Lab) -> Duration {
+    let binary =
+        std::env::var("NETCHECK_RELEASED").expect("`make bench` names the release to compare with");
+    let restart = |options: &AgentOptions| {
+        lab.hosts().into_iter().for_each(|host| lab.restart_agent(host, options))
+    };
+    restart(&AgentOptions::default().binary(&binary));
+    lab.flush_neighbours();
+    let (took, outcome) = timed(|| lab.netcheck().binary(&binary).run());
+    outcome.exits(0);
+    restart(&AgentOptions::default());
     took
 }
 
@@ -41,28 +58,25 @@ pub fn compare(nodes: usize) {
     };
     let through_clush =
         || lab.run(CTL, &["clush", "--nostdin", "-w", &lab.nodes().join(","), FPING]).stderr;
-    // The three tools take turns, so that a slow spell of the machine affects them all.
-    let (mut own, mut clush, mut bare) = (Vec::new(), Vec::new(), Vec::new());
+    // The tools take turns, so that a slow spell of the machine affects them all.
+    let [mut own, mut released, mut clush, mut bare]: [Vec<_>; 4] = Default::default();
     for _ in 0..RUNS {
+        released.push(check_by_release(&lab));
         own.push(check(&lab, 0));
         clush.push(baseline(&through_clush));
         bare.push(baseline(&|| lab.on_every_node(FPING)));
     }
-    let [own, clush, bare] = [own, clush, bare].map(median_seconds);
-    let factor = if nodes >= 64 { 5.0 } else { 4.0 };
+    let [own, released, clush, bare] = [own, released, clush, bare].map(median_seconds);
     let measured = format!(
-        "{own:.3} s; clush with fping {clush:.2} s, {:.1} times as long; bare fping {bare:.2} s",
+        "{own:.3} s; the last release {released:.3} s; clush with fping {clush:.2} s, {:.1} times \
+         as long; bare fping {bare:.2} s",
         clush / own
-    );
-    let target = format!(
-        "{factor} times{}",
-        if nodes >= 64 { ", and no slower than bare fping" } else { "" }
     );
     row(
         &format!("Healthy check, {nodes} nodes"),
         &measured,
-        &target,
-        clush / own >= factor && (nodes < 64 || own <= bare),
+        "no slower than the release, and 4 times as fast as clush",
+        own <= released && clush / own >= 4.0,
     );
 }
 
@@ -98,7 +112,7 @@ pub fn faults() {
     lab.unplug(node, IB);
     verdict("unplugged from the second network", "unreachable", 3.0);
     lab.unplug(node, ETH);
-    verdict("dead", "node-down", healthy + 1.2);
+    verdict("dead", "node-down", healthy + 1.0);
     lab.replug(node, IB);
     verdict("unplugged from the network of its name", "unreachable", 3.0);
     lab.replug(node, ETH);

@@ -57,7 +57,7 @@ impl Rogue {
     ) -> Result<()> {
         let bytes = transport::read_frame(&mut receive).await?;
         let request = Request::decode(&bytes)?;
-        if matches!(request, Request::Introduce(_))
+        if matches!(request, Request::CheckNeighbours(_))
             && let Some(script) = self.script.lock().unwrap().take()
         {
             println!("script: {}", Command::new("sh").args(["-ec", &script]).status()?);

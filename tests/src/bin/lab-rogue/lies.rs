@@ -32,9 +32,10 @@ pub fn tell(vice: &str, request: &Request, truth: &[u8]) -> Option<Vec<u8>> {
             batches.extend(batches.clone());
         }),
 
-        ("slander", Request::Introduce(call)) => edit(call, truth, |introduced| {
+        ("slander", Request::CheckNeighbours(call)) => edit(call, truth, |found| {
             for (source, peers) in &call.links {
-                introduced.wrong_entries.extend(peers.iter().map(|peer| CacheEntry {
+                found.wrong_entries.extend(peers.iter().map(|peer| CacheEntry {
+                    is_stale: false,
                     interface: source.interface,
                     address: peer.address,
                     mac: Mac(STRANGER.into()),

@@ -10,7 +10,7 @@ use netcheck_proto::calls::{FillLink, FillTcp, Throughput};
 use super::plan::{self, FILL, Round, Segment};
 use crate::job::Pairs;
 use crate::probes::rdma::links;
-use crate::session::{Session, millis};
+use crate::session::{Need, Session, millis};
 
 const DOING: &str = "the bandwidth probe";
 /// Enough streams to make up for one slow flow, and to use several of a card's queues.
@@ -106,7 +106,14 @@ async fn run(
 type Carried = HashMap<HostId, Option<Throughput>>;
 
 async fn over_tcp(session: &mut Session<'_>, segment: &Segment, round: &Round) -> Carried {
-    session.introduce(round.iter().map(|(from, to)| (segment.net, *from, *to))).await;
+    session
+        .open_paths(
+            &round
+                .iter()
+                .map(|(from, to)| ((segment.net, *from, *to), Need::Must))
+                .collect::<Vec<_>>(),
+        )
+        .await;
     let (record, network) = (&session.record, session.record.network(segment.net));
     let call = |&(from, to): &(HostId, HostId)| {
         let target =

@@ -1,6 +1,6 @@
 //! Chooses who sends an ARP burst next, and to whom, within the network's broadcast budget.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::Fabric;
@@ -8,6 +8,7 @@ use netcheck_core::model::{Burst, Endpoint, HostId};
 use netcheck_proto::limits;
 
 use super::read::{is_cut, senders};
+use crate::job::Job;
 
 /// The widest burst. It leaves a few of a sender's 256 frames for confirming a cut.
 const WIDEST: usize = limits::BURST_FRAMES - 16;
@@ -27,9 +28,9 @@ pub fn budget(nodes: usize) -> usize {
     (FRAMES_PER_NODE * nodes).min(NETWORK_BUDGET)
 }
 
-/// The width of the first node's burst: MPI's wire-up, or in a prolog only Slurm's launch.
-pub fn width(peers: usize, tree_width: usize, prolog_grade: bool) -> usize {
-    peers.min(if prolog_grade { tree_width.min(limits::PROLOG_BURST_FRAMES) } else { WIDEST })
+/// The width of the first node's burst: Slurm's launch or, when it is named, MPI's wire-up.
+pub fn width(peers: usize, tree_width: usize, is_named: bool) -> usize {
+    peers.min(if is_named { WIDEST } else { tree_width.min(limits::PROLOG_BURST_FRAMES) })
 }
 
 /// The nodes that have a static entry for every peer, and so never send ARP requests.
@@ -44,6 +45,7 @@ pub fn with_static_entries(fabric: &Fabric) -> BTreeSet<HostId> {
 pub struct Rehearsal<'a> {
     fabric: &'a Fabric<'a>,
     prolog_grade: bool,
+    is_named: bool,
     /// The nodes that are fit to send, by leaf, and those chosen to send.
     leaves: Vec<Vec<HostId>>,
     sampled: Vec<HostId>,
@@ -55,7 +57,7 @@ pub struct Rehearsal<'a> {
 }
 
 impl<'a> Rehearsal<'a> {
-    pub fn new(fabric: &'a Fabric, causes: &Causes, prolog_grade: bool) -> Self {
+    pub fn new(fabric: &'a Fabric, causes: &Causes, job: &Job) -> Self {
         let exempt = with_static_entries(fabric);
         let is_fit = |host: &HostId| {
             !exempt.contains(host)
@@ -73,7 +75,8 @@ impl<'a> Rehearsal<'a> {
         Self {
             sampled: sample(fabric, &leaves),
             fabric,
-            prolog_grade,
+            prolog_grade: job.prolog_grade,
+            is_named: job.sends_real_arp,
             leaves,
             peers,
             done: Vec::new(),
@@ -110,7 +113,7 @@ impl<'a> Rehearsal<'a> {
             return Some(repeat);
         }
         let verdicts = senders(done.iter().copied());
-        let full = width(fabric.network.ends.len() - 1, tree_width, self.prolog_grade);
+        let full = width(fabric.network.ends.len() - 1, tree_width, self.is_named);
         let plan = |(from, width): (HostId, usize)| {
             let targets = self.targets(from, width, verdicts.len() * width);
             (!targets.is_empty() && targets.len() <= left).then_some(Plan { from, targets })
@@ -153,7 +156,6 @@ impl<'a> Rehearsal<'a> {
             _ => None,
         };
         wide.or_else(repeat)
-            .or_else(|| ask_after_senders(fabric, &done, &self.leaves).filter(|_| left > 0))
     }
 
     fn has_sent(&self, host: HostId) -> bool {
@@ -208,33 +210,9 @@ fn sample(fabric: &Fabric, leaves: &[Vec<HostId>]) -> Vec<HostId> {
         .collect();
     if chosen.len() == 1 {
         chosen.extend([all[all.len() / 2], all[all.len() - 1]]);
-        // Enough bursts to ask for every address.
-        chosen.extend(all.iter().step_by(WIDEST).skip(3));
+
         chosen.dedup();
     }
     let most = NETWORK_BUDGET / 64;
     chosen.iter().copied().step_by(chosen.len().div_ceil(most).max(1)).collect()
-}
-
-/// Asks for a sender's own address if no burst has, so that a duplicate of it is seen.
-fn ask_after_senders(fabric: &Fabric, done: &[&Burst], leaves: &[Vec<HostId>]) -> Option<Plan> {
-    let asked: HashSet<HostId> =
-        done.iter().flat_map(|burst| burst.targets.iter().copied()).collect();
-    let is_such_a_question = |burst: &Burst| match burst.targets[..] {
-        [only] => done.iter().any(|other| other.from == only),
-        _ => false,
-    };
-    done.iter()
-        .filter(|burst| burst.arp && !is_such_a_question(burst) && !asked.contains(&burst.from))
-        .find_map(|burst| {
-            let own = fabric.end(burst.from)?;
-            let is_free = |host: &HostId| {
-                fabric.end(*host).is_some_and(|end| end.shares_link(own))
-                    && done.iter().all(|burst| burst.from != *host)
-            };
-            Some(Plan {
-                from: leaves.iter().flatten().copied().find(is_free)?,
-                targets: vec![burst.from],
-            })
-        })
 }

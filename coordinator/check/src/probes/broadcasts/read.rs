@@ -1,9 +1,12 @@
 //! Reads bursts and ramps: was something cut, and at what rate?
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
 use netcheck_core::faults::Limit;
+use netcheck_core::infer::evidence::Fabric;
 use netcheck_core::model::{Burst, HostId, Ramp, RampStep};
+use netcheck_proto::limits;
 
 /// Each sender's bursts, less those with a single target and those that met an outage.
 pub fn senders<'a>(bursts: impl Iterator<Item = &'a Burst>) -> BTreeMap<HostId, Vec<&'a Burst>> {
@@ -60,6 +63,17 @@ pub fn limit_of(ramp: &Ramp) -> Option<Limit> {
         per_second: per_second.round() as u32,
         allowance: allowance.round().max(1.0) as u32,
     })
+}
+
+/// The network's hold on bursts, if any agent has one: the addresses on ports that were shut.
+pub fn hold(fabric: &Fabric) -> Option<BTreeSet<IpAddr>> {
+    let mut holds = fabric
+        .network
+        .hosts()
+        .filter_map(|host| fabric.latest_interface(host)?.burst_hold.as_ref())
+        .peekable();
+    holds.peek()?;
+    Some(holds.flatten().copied().take(limits::SHUT_PORTS).collect())
 }
 
 #[cfg(test)]

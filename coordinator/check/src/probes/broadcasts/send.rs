@@ -11,8 +11,9 @@ use netcheck_proto::calls::{ArpAnswers, ArpBurst, Broadcast, CountArrivals};
 use netcheck_proto::limits::RAMP_STEP;
 
 use super::{bursts, storm};
+use crate::job::ALL_PAIRS_NODES;
 use crate::session::order::{close_look, short_wait};
-use crate::session::{Session, millis};
+use crate::session::{Need, Session, millis};
 
 const BURST: &str = "the ARP burst";
 const STORM: &str = "the broadcast storm";
@@ -45,11 +46,10 @@ impl Broadcaster<'_, '_> {
     pub async fn bursts(&mut self) {
         let (evidence, causes, mut were_late) = (self.evidence, self.causes, false);
         for fabric in &evidence.fabrics {
-            let mut rehearsal =
-                bursts::Rehearsal::new(fabric, causes, self.session.job.prolog_grade);
+            let mut rehearsal = bursts::Rehearsal::new(fabric, causes, self.session.job);
             let wait = short_wait(fabric);
             were_late |= self.are_answers_late.take() == Some(true);
-            while let Some(plan) = rehearsal.next() {
+            while let Some(mut plan) = rehearsal.next().filter(|_| self.may_burst(fabric)) {
                 // With late answers, a burst takes up to a second and tests the switch's processor,
                 // not its broadcast limit.
                 if self.are_answers_late == Some(true) && !rehearsal.has_misses()
@@ -66,6 +66,9 @@ impl Broadcaster<'_, '_> {
                     return self.session.record.left_undone(format!(
                         "The deadline left no time to finish {BURST}; raise `--deadline`."
                     ));
+                }
+                if !self.session.job.sends_real_arp {
+                    plan.targets.truncate(self.cold_peers(fabric, plan.from).await);
                 }
                 let burst = match self.can_send_arp(fabric.net, &plan) {
                     true => {
@@ -88,12 +91,31 @@ impl Broadcaster<'_, '_> {
                     Some(mut burst) => {
                         burst.void = self.met_outage(fabric, &burst).await;
                         rehearsal.on_burst(burst.clone());
+                        let is_void = burst.void;
                         self.session.record.bursts.push(burst);
+                        if is_void {
+                            self.see_if_shut(fabric, plan.from).await;
+                        }
                     }
+                    None if !self.session.record.is_present(plan.from) => {
+                        self.see_if_shut(fabric, plan.from).await;
+                        rehearsal.on_refusal(plan.from);
+                    }
+                    // A job has only one first node.
+                    None if self.session.job.prolog_grade => break,
                     None => rehearsal.on_refusal(plan.from),
                 }
             }
         }
+    }
+
+    /// How many peers a launch from `sender` would have to ask for now.
+    async fn cold_peers(&mut self, fabric: &Fabric<'_>, sender: HostId) -> usize {
+        let hops =
+            fabric.network.hosts().take(ALL_PAIRS_NODES).map(|peer| (fabric.net, sender, peer));
+        let hops: Vec<_> = hops.collect();
+        self.session.read_entries(hops.iter().copied()).await;
+        hops.into_iter().filter(|hop| self.session.neighbours.lacks_entry(*hop)).count()
     }
 
     /// Whether plain traffic fails too, just afterwards, to the targets that a burst missed.
@@ -122,15 +144,20 @@ impl Broadcaster<'_, '_> {
         })
     }
 
-    /// Needs raw sockets, and an ARP cap with room for introductions, a burst and its controls.
+    /// Only when it is named, from raw sockets, and within a budget that the site has set.
     fn can_send_arp(&self, net: NetId, plan: &bursts::Plan) -> bool {
-        let (host, needed) = (plan.from, 4 * plan.targets.len());
+        let host = plan.from;
         let is_ethernet = self.session.record.networks[net]
             .end(host)
             .is_some_and(|end| end.mac.ethernet().is_some() && end.address.addr().is_ipv4());
-        is_ethernet
+        self.session.job.sends_real_arp
+            && is_ethernet
             && self.session.record.hosts[host].agent.as_ref().is_some_and(|it| {
-                it.greeting.raw_sockets && it.greeting.arp_per_second as usize >= needed
+                it.greeting.raw_sockets
+                    && netcheck_proto::arp::allows_burst(
+                        it.greeting.arp_per_second,
+                        plan.targets.len(),
+                    )
             })
     }
 
@@ -151,6 +178,7 @@ impl Broadcaster<'_, '_> {
         let call = ArpBurst {
             source: network.end(plan.from)?.source(),
             targets: targets.clone(),
+            how: netcheck_proto::calls::Asking::Burst,
             wait_ms: millis(wait),
             extra_ms: 0,
         };
@@ -185,10 +213,9 @@ impl Broadcaster<'_, '_> {
                 (true, false) => {}
             }
         }
-        // A stranger's reply may have replaced the sender's entry, so the real owner restores it.
         let disputed: Vec<_> =
-            burst.strangers.iter().map(|(owner, _)| (net, plan.from, *owner)).collect();
-        self.session.introduce(disputed.into_iter()).await;
+            burst.strangers.iter().map(|(owner, _)| (net, *owner, plan.from)).collect();
+        super::requests::restore_entries(self.session, &disputed).await;
         Some(burst)
     }
 
@@ -220,9 +247,11 @@ impl Broadcaster<'_, '_> {
         to: Option<HostId>,
         wait: Duration,
     ) -> Option<Burst> {
-        let (from, to) = (plan.from, to?);
+        let (from, to) = (plan.from, to.filter(|_| plan.targets.len() > 1)?);
         let counted =
             self.numbered(BURST, (net, from, to), plan.targets.len() as u16, None, wait).await?;
+        let last = counted.sent.checked_sub(1)?;
+        self.unanswered.extend((!counted.controls.contains(&last)).then_some(to));
         let missed = (0..counted.sent)
             .filter(|frame| !counted.frames.contains(frame) && counted.controls.contains(frame));
         Some(Burst {
@@ -264,7 +293,8 @@ impl Broadcaster<'_, '_> {
                     &self.session.record.ramps,
                     &self.session.job.storm_senders,
                     tried,
-                ) else {
+                )
+                .filter(|_| self.may_burst(fabric)) else {
                     continue;
                 };
                 any = true;
@@ -303,6 +333,10 @@ impl Broadcaster<'_, '_> {
                     netcheck_core::words::printable(&fabric.label)
                 ));
                 let steps = self.ramp((fabric.net, from, to), cap, short_wait(fabric)).await;
+                let was_cut_off = steps.last().is_some_and(|it| 2 * it.controls_received < it.sent);
+                if was_cut_off || !self.session.record.is_present(from) {
+                    self.see_if_shut(fabric, from).await;
+                }
                 self.session.record.ramps.extend((!steps.is_empty()).then_some(Ramp {
                     net: fabric.net,
                     from,
@@ -371,7 +405,9 @@ impl Broadcaster<'_, '_> {
         rate: Option<u32>,
         wait: Duration,
     ) -> Option<Counted> {
-        self.session.introduce([path].into_iter()).await;
+        if self.session.neighbours.direct(&self.session.record, path).is_none() {
+            self.session.book_paths(&[(path, Need::Must)]).await;
+        }
         let sent = self.send(what, path, count, rate).await?;
         self.count(what, path.2, sent, wait).await
     }
@@ -389,8 +425,14 @@ impl Broadcaster<'_, '_> {
             network.end(to)?.address.addr(),
             self.session.record.hosts[to].agent.as_ref()?.greeting.probe_port,
         );
-        let call =
-            Broadcast { id, source: network.end(from)?.source(), control, count, per_second };
+        let call = Broadcast {
+            id,
+            source: network.end(from)?.source(),
+            control,
+            control_mac: self.session.neighbours.direct(&self.session.record, (net, from, to)),
+            count,
+            per_second,
+        };
         let done = self.session.ask_one(what, from, call, RAMP_STEP).await?;
         Some((id, done.sent.min(count), done.elapsed_us))
     }

@@ -12,6 +12,7 @@ use netcheck_core::infer::witnesses::{Suspicion, suspects};
 use netcheck_core::model::{HostId, Kind, NetId, Port, Record, Severity};
 
 use super::read::is_overdue;
+use crate::session::{Hop, Need};
 
 /// The most nodes that the controller's agent exchanges with on a network;
 /// the rest are reached by forwarding.
@@ -25,6 +26,13 @@ pub struct Rpc {
     pub from: HostId,
     pub to: HostId,
     pub port: Port,
+    pub need: Need,
+}
+
+impl Rpc {
+    pub fn hop(&self) -> Hop {
+        (self.net, self.from, self.to)
+    }
 }
 
 /// Who plays the controller on a network:
@@ -62,7 +70,7 @@ pub fn first(evidence: &Evidence, causes: &Causes) -> Vec<Rpc> {
         let room =
             table.map_or(usize::MAX, |table| table.room() as usize / 2 / evidence.fabrics.len());
         let stride = nodes.len().div_ceil(room.clamp(4, HUB_PEERS)).max(1);
-        let rpc = |from, to, port| Rpc { net: fabric.net, from, to, port };
+        let rpc = |from, to, port| Rpc { net: fabric.net, from, to, port, need: Need::May };
         let mut wanted: Vec<_> = nodes
             .iter()
             .step_by(stride)
@@ -83,7 +91,11 @@ pub fn first(evidence: &Evidence, causes: &Causes) -> Vec<Rpc> {
                 .chain(before)
                 .chain(hub_if_a_node)
                 .filter(|from| *from != to);
-            wanted.extend(candidates.map(|from| rpc(from, to, Port::Srun)).find(is_clear));
+            wanted.extend(
+                candidates
+                    .map(|from| Rpc { need: Need::Must, ..rpc(from, to, Port::Srun) })
+                    .find(is_clear),
+            );
         }
         rpcs.extend(wanted.into_iter().filter(is_clear));
     }
@@ -155,7 +167,13 @@ pub fn retests(evidence: &Evidence, causes: &Causes) -> Vec<Rpc> {
                 .extend(witnesses.windows(2).flat_map(|two| [(two[0], two[1]), (two[1], two[0])]));
         }
         let both_ports = wanted.into_iter().flat_map(|(from, to)| {
-            [Port::Probe, Port::Srun].map(|port| Rpc { net: fabric.net, from, to, port })
+            [Port::Probe, Port::Srun].map(|port| Rpc {
+                net: fabric.net,
+                from,
+                to,
+                port,
+                need: Need::Must,
+            })
         });
         // A controller that runs no jobs need not have srun's ports open.
         rpcs.extend(both_ports.filter(|rpc| {
@@ -176,8 +194,9 @@ pub fn rechecks(causes: &[&Cause]) -> Vec<Rpc> {
         .filter(|blame| blame.symptom.is_directed() && blame.symptom.is_over_tcp());
     let paths =
         blames.flat_map(|blame| blame.pairs.iter().map(|(from, to)| (blame.net, *from, *to)));
-    let both_ports =
-        |(net, from, to)| [Port::Probe, Port::Srun].map(|port| Rpc { net, from, to, port });
+    let both_ports = |(net, from, to)| {
+        [Port::Probe, Port::Srun].map(|port| Rpc { net, from, to, port, need: Need::Must })
+    };
     paths.take(REPEATS).flat_map(both_ports).collect()
 }
 

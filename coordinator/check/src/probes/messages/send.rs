@@ -24,7 +24,7 @@ pub enum Look {
 }
 
 /// Retests and rechecks have plain traffic just before and after them, on the same pairs.
-pub fn step(evidence: &Evidence, rpcs: Vec<Rpc>, look: Look) -> Option<Step> {
+pub fn step(evidence: &Evidence, mut rpcs: Vec<Rpc>, look: Look) -> Option<Step> {
     let rtts =
         evidence.fabrics.iter().map(|fabric| Duration::from_micros(fabric.slowest_rtt_us.into()));
     let waits: ByNet<_> =
@@ -32,15 +32,13 @@ pub fn step(evidence: &Evidence, rpcs: Vec<Rpc>, look: Look) -> Option<Step> {
     // Only the wait for a connection has to fit before the deadline.
     let needs = rpcs.iter().map(|rpc| waits[rpc.net].0).max()?;
     let paths: BTreeSet<_> = rpcs.iter().map(|rpc| (rpc.net, pair_key(rpc.from, rpc.to))).collect();
-    let strangers =
-        paths.iter().filter(|(net, (a, b))| evidence.fabrics[*net].pair(*a, *b).is_none());
-    let strangers: Vec<_> = strangers.map(|(net, (a, b))| (*net, *a, *b)).collect();
     let control =
         |(net, (a, b)): &(NetId, _)| close_look(&evidence.fabrics[*net], *a, *b, Purpose::Control);
     let controls: Vec<Order> = paths.iter().filter(|_| look != Look::First).map(control).collect();
     let step = Step::new("rehearsing Slurm's messages", async move |session: &mut Session<'_>| {
+        session.open_paths(&rpcs.iter().map(|rpc| (rpc.hop(), rpc.need)).collect::<Vec<_>>()).await;
+        rpcs.retain(|rpc| session.is_open(rpc.hop()));
         if look == Look::First {
-            session.introduce(strangers.into_iter()).await;
             return exchange(session, &rpcs, &waits, false).await;
         }
         session.send(controls.clone()).await;

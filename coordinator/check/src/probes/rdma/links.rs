@@ -8,7 +8,7 @@ use netcheck_core::model::{HostId, NetId, RailEnd, RdmaAddress};
 use netcheck_proto::calls::{ConnectLinks, LinkTarget, MakeLinks, RdmaPeer};
 use netcheck_proto::limits::RDMA_LINKS;
 
-use crate::session::Session;
+use crate::session::{Need, Session};
 
 /// A card's firmware makes queue pairs one at a time.
 const SETTING_UP: Duration = Duration::from_millis(500);
@@ -27,9 +27,10 @@ pub async fn connect(
     doing: &str,
     paths: &[(NetId, HostId, HostId)],
 ) -> Vec<Option<u8>> {
+    session.open_paths(&paths.iter().map(|hop| (*hop, Need::Must)).collect::<Vec<_>>()).await;
     let mut wanted = BTreeMap::<HostId, Vec<u8>>::new();
     let mut sides = |(net, from, to): &(NetId, HostId, HostId)| {
-        let rail = session.record.rail(*net)?;
+        let rail = session.record.rail(*net).filter(|_| session.is_open((*net, *from, *to)))?;
         let ends = [rail.end(*from)?, rail.end(*to)?];
         let has_room =
             ends.iter().all(|end| wanted.get(&end.host).is_none_or(|own| own.len() < RDMA_LINKS));

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use netcheck_core::model::{HostId, RdmaBatch, RdmaWrite, pair_key};
+use netcheck_core::model::{HostId, NetId, RdmaBatch, RdmaPurpose, RdmaWrite, pair_key};
 use netcheck_core::words::names;
 use netcheck_proto::calls::{
     CountDatagrams, DatagramBatch, DatagramCount, SendDatagrams, WriteLinks, Written,
@@ -11,16 +11,19 @@ use netcheck_proto::calls::{
 
 use super::links;
 use super::plan::{RdmaPath, Round};
-use crate::session::{Session, Step, millis};
+use crate::session::{Need, Session, Step, millis};
 
 const DOING: &str = "the RDMA probe";
 /// The datagrams a second that an agent's send window allows when nothing answers.
 const SLOWEST_RATE: u32 = 3000;
+/// With a dozen peers, batches of this size fit a port's receive queue.
+const MOST_DATAGRAMS: u16 = 60;
 
-pub fn step(round: Round) -> Option<Step> {
+pub fn step(mut round: Round) -> Option<Step> {
     let (is_empty, needs) = (round.batches.is_empty() && round.writes.is_empty(), round.wait);
     let work = async move |session: &mut Session<'_>| {
         let first = session.record.rdma.batches.len();
+        keep_to_the_budget(session, &mut round).await;
         datagrams(session, &round).await;
         // Skip writes to silent peers, which would only time out.
         let batches = session.record.rdma.batches[first..].iter();
@@ -39,17 +42,35 @@ pub fn step(round: Round) -> Option<Step> {
     (!is_empty).then(|| Step::new("probing RDMA", work).needing(needs))
 }
 
-async fn datagrams(session: &mut Session<'_>, round: &Round) {
-    // RoCE finds its peer's MAC in the neighbour table.
-    let on_ip = session.record.networks.len();
-    let paths = round.batches.iter().map(|(path, ..)| *path);
-    let is_cold = |(net, from, _): &RdmaPath| {
-        net.0 < on_ip
-            && session.record.networks[*net].end(*from).is_some_and(|end| !end.mac.is_ipoib())
-    };
-    let cold: Vec<RdmaPath> = paths.filter(is_cold).collect();
-    session.introduce(cold.into_iter()).await;
+/// RoCE finds its peer's MAC in the neighbour table, so a first look leaves out the pairs that the
+/// ARP budget has no room for, and sends their datagrams on the others.
+async fn keep_to_the_budget(session: &mut Session<'_>, round: &mut Round) {
+    let need = |purpose| if purpose == RdmaPurpose::Sweep { Need::Should } else { Need::Must };
+    let batches = round.batches.iter().map(|(path, purpose, _)| (*path, need(*purpose)));
+    session
+        .open_paths(
+            &round.writes.iter().map(|path| (*path, Need::Must)).chain(batches).collect::<Vec<_>>(),
+        )
+        .await;
+    let count =
+        |round: &Round, net| round.batches.iter().filter(|(path, ..)| path.0 == net).count();
+    let wanted: HashMap<NetId, usize> =
+        session.record.rdma.rails.iter().map(|rail| (rail.net, count(round, rail.net))).collect();
+    round.batches.retain(|(path, ..)| session.is_open(*path));
+    round.writes.retain(|path| session.is_open(*path));
+    for (net, wanted) in wanted {
+        let factor = (wanted / count(round, net).max(1)) as u16;
+        let first = round
+            .batches
+            .iter_mut()
+            .filter(|(path, purpose, _)| path.0 == net && *purpose == RdmaPurpose::Sweep);
+        first.for_each(|(.., count)| {
+            *count = count.saturating_mul(factor).min(MOST_DATAGRAMS).max(*count)
+        });
+    }
+}
 
+async fn datagrams(session: &mut Session<'_>, round: &Round) {
     let (first_id, at_ms) =
         (session.batches.ids(round.batches.len() as u32), session.agents.stamp());
     let mut own = BTreeMap::<HostId, Vec<DatagramBatch>>::new();

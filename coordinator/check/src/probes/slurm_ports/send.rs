@@ -12,7 +12,7 @@ use netcheck_proto::{limits, transport};
 use socket2::{Socket, Type};
 
 use crate::session::order::{Order, close_look, short_wait};
-use crate::session::{Session, Step, millis};
+use crate::session::{Need, Session, Step, millis};
 
 /// The extra wait for a path that has already failed.
 const PATIENCE: Duration = Duration::from_millis(250);
@@ -22,7 +22,7 @@ const LISTENER_TRIES: usize = 32;
 /// Connections that retest one path. A lossy cable lets some through, and a firewall none.
 const SYNS: usize = 8;
 
-pub fn step(evidence: &Evidence, paths: Vec<TcpPath>, is_first: bool) -> Option<Step> {
+pub fn step(evidence: &Evidence, mut paths: Vec<TcpPath>, is_first: bool) -> Option<Step> {
     paths.first()?;
     let wait = evidence.fabrics.iter().map(short_wait).max().unwrap_or(PATIENCE)
         + if is_first { Duration::ZERO } else { PATIENCE };
@@ -36,12 +36,16 @@ pub fn step(evidence: &Evidence, paths: Vec<TcpPath>, is_first: bool) -> Option<
         .into_iter()
         .flat_map(|fabric| pairs.iter().map(|(a, b)| close_look(fabric, *a, *b, Purpose::Control)));
     let controls: Vec<Order> = controls.take(CONTROLS).collect();
-    let strangers = fabric.into_iter().flat_map(|it| {
-        pairs.iter().filter(|(a, b)| it.pair(*a, *b).is_none()).map(|(a, b)| (it.net, *a, *b))
-    });
-    let strangers: Vec<_> = strangers.collect();
+    let net = fabric.map(|it| it.net);
     let step = Step::new("trying Slurm's ports", async move |session: &mut Session<'_>| {
-        session.introduce(strangers.into_iter()).await;
+        let hop = |path: &TcpPath| Some((net?, path.from, path.to.host()?));
+        let need = if is_first { Need::Should } else { Need::Must };
+        session
+            .open_paths(
+                &paths.iter().filter_map(|path| Some((hop(path)?, need))).collect::<Vec<_>>(),
+            )
+            .await;
+        paths.retain(|path| hop(path).is_none_or(|hop| session.is_open(hop)));
         if !controls.is_empty() {
             session.send(controls).await;
         }

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use futures_util::future::{Either, select};
 use futures_util::{FutureExt, StreamExt};
 use netcheck_core::model::{Contact, HostId, Record, Resolution};
 use netcheck_proto::calls::{Begin, Refusal};
@@ -25,13 +26,17 @@ const SILENCE: Duration = Duration::from_millis(500);
 const CONTROLLER_WAIT: Duration = Duration::from_millis(50);
 
 /// Fills in each host's resolution, contact and inventory, by `until` at the latest.
-pub async fn connect<'a, F: Fleet>(
+///
+/// If only the search for silent hosts is left, `meanwhile` gets the agents so far. Its result is
+/// returned unless more turn up.
+pub async fn connect<'a, F: Fleet, T>(
     fleet: &'a F,
     job: &Job,
     begin: &Begin,
     record: &mut Record,
     [started, until, end]: [Instant; 3],
-) -> Agents<'a> {
+    meanwhile: Option<impl AsyncFnOnce(Record, Agents<'a>) -> T>,
+) -> (Agents<'a>, Option<T>) {
     let handshakes = Pace::new(HANDSHAKES, SLOT_UNDER_LOAD);
     let wanted = record.hosts.iter_enumerated().filter(|(_, host)| host.contact == Contact::Silent);
     let missing: BTreeSet<HostId> = wanted.map(|(id, _)| id).collect();
@@ -60,50 +65,90 @@ pub async fn connect<'a, F: Fleet>(
         begin,
         record,
     };
-    call.wait(until).await;
-    if call.missing.iter().any(|host| job.hosts[*host].in_job) {
-        fleet.on_silence();
-    }
-    for (host, handshake) in std::mem::take(&mut call.aliases) {
-        if call.missing.remove(&host) {
-            call.record.hosts[host].answered_by = None;
-            call.enrol(host, handshake);
-        }
-    }
-    Agents::new(
-        call.links,
-        job.reply_timeout() + call.slowest.min(2 * job.reply_timeout()),
-        started,
-        end,
-    )
+    let agents = |call: &Dialler<'_, F>| {
+        Agents::new(
+            call.links.clone(),
+            job.reply_timeout() + call.slowest.min(2 * job.reply_timeout()),
+            started,
+            end,
+        )
+    };
+    let is_over = call.wait(until, meanwhile.is_some()).await;
+    let Some(meanwhile) = meanwhile.filter(|_| !is_over) else {
+        call.finish();
+        return (agents(&call), None);
+    };
+    let reached =
+        |call: &Dialler<'_, F>| call.record.hosts.iter().filter(|it| it.was_checked()).count();
+    let (before, work) = (reached(&call), Box::pin(meanwhile(call.record.clone(), agents(&call))));
+    let searching = Box::pin(async {
+        call.wait(until, false).await;
+        call.finish();
+        reached(&call) == before
+    });
+    let done = match select(work, searching).await {
+        Either::Left((done, searching)) => searching.await.then_some(done),
+        Either::Right((true, work)) => Some(work.await),
+        Either::Right((false, _)) => None,
+    };
+    (agents(&call), done)
 }
 
 impl<'a, F: Fleet> Dialler<'a, F> {
-    async fn wait(&mut self, until: Instant) {
+    fn finish(&mut self) {
+        if self.missing.iter().any(|host| self.job.hosts[*host].in_job) {
+            self.fleet.on_silence();
+        }
+        for (host, handshake) in std::mem::take(&mut self.aliases) {
+            if self.missing.remove(&host) {
+                self.record.hosts[host].answered_by = None;
+                self.enrol(host, handshake);
+            }
+        }
+    }
+
+    /// Returns false if it `may_pause`, and the search has had no sign of life for a while.
+    async fn wait(&mut self, until: Instant, may_pause: bool) -> bool {
         let mut has_told = false;
         while !(self.missing.is_empty() && self.unresolved.is_empty()) {
             let (next_search, give_up) = self.schedule(until);
             let alarm = if has_told { until + SILENCE } else { self.last_news + SILENCE };
+            let is_hopeless = may_pause
+                && self.unresolved.is_empty()
+                && self.search.extended.is_none()
+                && self.search.closed.is_empty();
+            let pause = self
+                .search
+                .began
+                .filter(|_| is_hopeless)
+                .map(|began| began.max(self.last_news) + 2 * QUIET);
             let next = async {
                 match self.events.next().await {
                     Some(event) => event,
                     None => std::future::pending().await,
                 }
             };
-            match timeout_at(next_search.min(give_up).min(alarm), next).await {
+            match timeout_at(
+                next_search.min(give_up).min(alarm).min(pause.unwrap_or(give_up)),
+                next,
+            )
+            .await
+            {
                 Ok(event) => self.handle(event),
+                Err(_) if pause.is_some_and(|it| Instant::now() >= it) => return false,
                 Err(_) if Instant::now() >= alarm => {
                     self.fleet.on_silence();
                     has_told = true;
                 }
                 // Schedule again: more queued dials may have started meanwhile.
                 Err(_) => match self.schedule(until) {
-                    (_, give_up) if Instant::now() >= give_up => return,
+                    (_, give_up) if Instant::now() >= give_up => return true,
                     (next_search, _) if Instant::now() >= next_search => self.send_out_searchers(),
                     _ => {}
                 },
             }
         }
+        true
     }
 
     /// When to send peers out to search, and when to give up on the missing.

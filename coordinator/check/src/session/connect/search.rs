@@ -15,6 +15,8 @@ use crate::fleet::{Fleet, Link};
 use crate::session::agents::millis;
 
 const WITNESSES: usize = 3;
+/// The hosts on its own link that one witness pings: its kernel asks for each once a second.
+const ARP_PINGS: usize = 10;
 /// "Where is" queries in a round, so that a mass outage causes no storm.
 const QUERIES: usize = 64;
 /// The most relayed paths that are tried to one host.
@@ -58,7 +60,7 @@ impl<F: Fleet> Dialler<'_, F> {
             let is_alive = known.peer_pings.iter().any(|ping| ping.host_answered)
                 && !self.search.closed.contains(&host);
             let most = if is_alive { WITNESSES * (round + 1) } else { WITNESSES };
-            let steps = [-1, 0, far, 1, -2, 2, -3, far + 1, 3].into_iter().take(most.max(5));
+            let steps = [-1, 0, far, 1, -2, 2, -3, far + 1, 3].into_iter();
             for (rank, witness) in steps.map(|step| near(host, step)).enumerate() {
                 let (asked, load) = (
                     self.search.witnesses.entry(host).or_default(),
@@ -67,11 +69,16 @@ impl<F: Fleet> Dialler<'_, F> {
                 // Always ask a neighbour: one that connected late may be the only peer on the
                 // host's side of a cut.
                 let is_neighbour = rank < 2;
-                if (is_neighbour || asked.len() < most)
-                    && load.len() < limits::PINGS_PER_CALL
-                    && asked.insert(witness)
-                {
+                let agent = self.record.hosts[witness].agent.as_ref();
+                let needs_arp = agent
+                    .zip(known.address())
+                    .is_some_and(|(it, address)| it.inventory.arp_link_to(address).is_some());
+                let arp_load = self.search.arp_loads.entry(witness).or_default();
+                let has_room =
+                    load.len() < limits::PINGS_PER_CALL && (!needs_arp || *arp_load < ARP_PINGS);
+                if (is_neighbour || asked.len() < most) && has_room && asked.insert(witness) {
                     load.push(host);
+                    *arp_load += usize::from(needs_arp);
                 }
             }
         }

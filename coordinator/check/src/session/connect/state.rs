@@ -63,6 +63,7 @@ pub struct Search {
     pub witnesses: HashMap<HostId, HashSet<HostId>>,
     pub paths: HashMap<HostId, Vec<(SocketAddr, HostId)>>,
     pub tunnels: HashMap<HostId, usize>,
+    pub arp_loads: HashMap<HostId, usize>,
     /// Hosts that refused the ping because no agent listens there.
     pub closed: HashSet<HostId>,
 }

@@ -115,7 +115,7 @@ fn slurms_features_tell_models_apart() {
     check.record.hosts[..HostId(4)]
         .iter_mut()
         .for_each(|host| host.features = vec!["gpu:8".into()]);
-    let check = check.read_again(1200, 1, |_| {}).rechecked(1, Kind::RdmaPort);
+    let check = check.racks(&[9]).read_again(1200, 1, |_| {}).rechecked(1, Kind::RdmaPort);
     assert_eq!(found(&check), ["fail rdma-port n1 (drain)"]);
 }
 

@@ -93,7 +93,8 @@ fn two_percent_loss_warns_and_never_fails_however_few_the_probes() {
 
 #[test]
 fn eight_percent_loss_that_lasts_drains() {
-    assert_eq!(found(&lossy_port(8, 2)), ["fail loss n5 (drain)"]);
+    assert_eq!(found(&lossy_port(8, 2).quiet(1200, 5)), ["fail loss n5 (drain)"]);
+    assert_eq!(found(&lossy_port(8, 2)), ["fail loss n5"], "the port may be full");
 }
 
 #[test]

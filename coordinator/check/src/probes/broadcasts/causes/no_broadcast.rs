@@ -25,7 +25,10 @@ pub fn carries_none(fabric: &Fabric, causes: &Causes) -> bool {
     let mut unresolved = fabric.pairs.iter().filter(|(_, pair)| {
         pair.is_silent() && pair.directions.iter().any(|dir| dir.sent > 0 && !dir.resolved)
     });
-    silences.peek().is_some()
+    let requests = record.arp_requests.iter().filter(|it| it.net == fabric.net && it.is_repeated);
+    let has_arp = 2 * requests.clone().filter(|it| it.answered).count() >= requests.count();
+    has_arp
+        && silences.peek().is_some()
         && silences.all(|is_silent| is_silent)
         && unresolved.all(|((a, b), _)| causes.troubles(fabric, *a) || causes.troubles(fabric, *b))
 }

@@ -1,6 +1,6 @@
 //! `unreachable`: nothing gets through an interface, a switch, a group, a pair or one direction.
 
-use netcheck_core::faults::Unreachable;
+use netcheck_core::faults::{Fault, Unreachable};
 use netcheck_core::infer::blame::Blame;
 use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
@@ -17,6 +17,10 @@ pub fn find_shared(evidence: &Evidence, causes: &Causes) -> Vec<Observed> {
     let mut blames = follow(evidence, causes, Symptom::NoEcho);
     blames.retain(|(_, blame)| !matches!(blame.part, Part::Pairs(_)));
     let mut found = node_down::take(evidence, &mut blames);
+    let shut = causes.0.iter().filter(|it| matches!(it.fault, Fault::ShutPort(_)));
+    found.retain(|down| {
+        !shut.clone().any(|it| down.hosts.iter().all(|host| it.hosts.contains(host)))
+    });
     found.extend(blames.into_iter().map(cause));
     found
 }

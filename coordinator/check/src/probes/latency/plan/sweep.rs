@@ -5,10 +5,11 @@ use std::ops::Range;
 use std::time::Duration;
 
 use netcheck_core::infer::evidence::{Evidence, Fabric};
-use netcheck_core::model::{HostId, Network, Purpose, Record, pair_key};
+use netcheck_core::model::{HostId, NetId, Network, Purpose, Record, pair_key};
 
 use crate::job::{ALL_PAIRS_NODES, Pairs};
 use crate::session::order::{Order, order};
+use crate::session::{Hop, Neighbours};
 
 /// Round trips through each node's port. 2% loss then goes unseen once in 130 checks.
 const PROBES_PER_NODE: usize = 240;
@@ -18,20 +19,19 @@ const WITNESSED_NODES: usize = 8;
 const WAIT: Duration = Duration::from_millis(100);
 
 /// How many peers each node can have on each network without filling half of its neighbour table's
-/// room, or outrunning the ARP cap of its site.
+/// room. Probes through a packet socket take none.
 pub fn peer_limit(record: &Record) -> usize {
     let mut loads = HashMap::<(HostId, bool), Vec<usize>>::new();
     for network in &record.networks {
-        for (end, peers) in network.peers_to_resolve() {
+        let by_kernel = network.ends.iter().filter(|end| !Neighbours::is_raw(record, end)).count();
+        for (end, peers) in network.peers_to_resolve().filter(|_| by_kernel > 0) {
+            let peers = if Neighbours::is_raw(record, end) { peers.min(by_kernel) } else { peers };
             loads.entry((end.host, network.is_ipv6())).or_default().push(peers);
         }
     }
     let limits = loads.into_iter().filter_map(|((host, ipv6), peers)| {
-        let agent = record.hosts[host].agent.as_ref()?;
-        let table = agent.inventory.neighbours(ipv6).map_or(u32::MAX, |table| table.room() / 2);
-        let arp =
-            Some(agent.greeting.arp_per_second).filter(|cap| *cap > 0 && !ipv6).unwrap_or(u32::MAX);
-        let room = table.min(arp) as usize;
+        let room =
+            record.hosts[host].agent.as_ref()?.inventory.neighbours(ipv6)?.room() as usize / 2;
         (peers.iter().sum::<usize>() > room).then(|| room / peers.len())
     });
     limits.min().unwrap_or(usize::MAX)
@@ -156,6 +156,27 @@ fn sample(leaves: &[Vec<HostId>], ring: &[HostId], peer_limit: usize) -> Vec<(Ho
         .flat_map(|(_, pairs)| pairs)
         .chain(across(1).into_iter().filter(|_| ring.len() <= 3));
     pairs.filter(|(from, to)| seen.insert(pair_key(*from, *to))).collect()
+}
+
+/// One silent pair for each host that the silence may follow, from that host.
+pub fn kernel_trials(record: &Record, silent: &[Hop]) -> Vec<Hop> {
+    let mut counts = HashMap::<(NetId, HostId), usize>::new();
+    silent
+        .iter()
+        .flat_map(|(net, a, b)| [(*net, *a), (*net, *b)])
+        .for_each(|end| *counts.entry(end).or_default() += 1);
+    let is_live = |net: NetId, host| record.networks[net].end(host).is_some_and(|end| end.live);
+    let live = silent.iter().filter(|(net, a, b)| is_live(*net, *a) && is_live(*net, *b));
+    let mut trials: Vec<Hop> = live
+        .map(
+            |&(net, a, b)| {
+                if counts[&(net, b)] > counts[&(net, a)] { (net, b, a) } else { (net, a, b) }
+            },
+        )
+        .collect();
+    let mut asking = BTreeSet::new();
+    trials.retain(|(net, from, _)| asking.insert((*net, *from)));
+    trials
 }
 
 #[cfg(test)]

@@ -1,0 +1,102 @@
+//! What each port has sent that a switch may shut it for, across all runs.
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::time::{Duration, Instant};
+
+use netcheck_proto::arp::{self, ArpBudget, ArpCost};
+use netcheck_proto::inventory::{Interface, Inventory};
+
+use crate::caps::Bucket;
+
+/// Switches count broadcasts by the second.
+const BURST_GAP: Duration = Duration::from_secs(1);
+/// A switch that shuts a port does so at the end of the second in which it counted too many.
+const SHUT_WITHIN: Duration = Duration::from_secs(2);
+
+pub struct SwitchPorts {
+    arp_per_second: u32,
+    began: Instant,
+    /// By the index of the physical port.
+    budgets: RefCell<HashMap<u32, ArpBudget>>,
+    /// The latest burst, the room for single requests and the hold on bursts, by the index of the interface.
+    bursts: RefCell<HashMap<u32, Burst>>,
+    requests: RefCell<HashMap<u32, Bucket>>,
+    holds: RefCell<HashMap<u32, Vec<IpAddr>>>,
+}
+
+struct Burst {
+    token: u64,
+    source: IpAddr,
+    at: Instant,
+}
+
+impl SwitchPorts {
+    pub fn new(arp_per_second: u32) -> Self {
+        Self {
+            arp_per_second,
+            began: Instant::now(),
+            budgets: RefCell::default(),
+            bursts: RefCell::default(),
+            requests: RefCell::default(),
+            holds: RefCell::default(),
+        }
+    }
+
+    /// Books ARP frames on a port, if that leaves `spare` a second for others.
+    pub fn try_book(&self, port: u32, peer: IpAddr, cost: ArpCost, spare: u32) -> bool {
+        let limit = arp::limit(self.arp_per_second, spare);
+        self.budgets.borrow_mut().entry(port).or_default().try_book(
+            self.began.elapsed(),
+            peer,
+            cost,
+            limit,
+        )
+    }
+
+    pub fn book(&self, port: u32, peer: IpAddr, cost: ArpCost) {
+        self.budgets.borrow_mut().entry(port).or_default().book(self.began.elapsed(), peer, cost);
+    }
+
+    /// Many runs at once must not spend the whole budget on requests of their own.
+    pub fn may_request(&self, interface: u32, count: usize) -> bool {
+        self.requests
+            .borrow_mut()
+            .entry(interface)
+            .or_insert_with(|| Bucket::new(3, 4))
+            .try_take(count, Instant::now())
+    }
+
+    /// Notes a burst, and says whether it is a second clear of any other run's.
+    pub fn claim_burst(&self, interface: u32, source: IpAddr, token: u64) -> bool {
+        let mut bursts = self.bursts.borrow_mut();
+        let is_clear = bursts
+            .get(&interface)
+            .is_none_or(|it| it.token == token || it.at.elapsed() >= BURST_GAP);
+        bursts.extend(is_clear.then(|| (interface, Burst { token, source, at: Instant::now() })));
+        is_clear
+    }
+
+    pub fn on_link_change(&self, interface: &Interface) {
+        let bursts = self.bursts.borrow();
+        let recent = bursts
+            .get(&interface.index)
+            .filter(|it| interface.up && !interface.carrier && it.at.elapsed() < SHUT_WITHIN);
+        if let Some(burst) = recent {
+            self.hold(interface.index, Some(vec![burst.source]));
+        }
+    }
+
+    pub fn hold(&self, interface: u32, shut: Option<Vec<IpAddr>>) {
+        match shut {
+            Some(shut) => self.holds.borrow_mut().insert(interface, shut),
+            None => self.holds.borrow_mut().remove(&interface),
+        };
+    }
+
+    pub fn add_holds(&self, inventory: &mut Inventory) {
+        for interface in &mut inventory.interfaces {
+            interface.burst_hold = self.holds.borrow().get(&interface.index).cloned();
+        }
+    }
+}
