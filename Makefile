@@ -31,7 +31,8 @@ from-git: build
 # `make bench ARGS=scale` runs one part.
 bench: build
 	@tests/install-packages.sh lab test bench
-	@$(or $(CARGO_TARGET_DIR),target)/release/bench $(ARGS)
+	@NETCHECK_RELEASED="$$(CARGO="$(CARGO)" tests/released/build.sh abbc2aa 3)/netcheck" \
+		$(or $(CARGO_TARGET_DIR),target)/release/bench $(ARGS)
 
 # `make simulate ARGS="--show 7"` shows one cluster's report.
 simulate: build

@@ -12,7 +12,8 @@ pub enum Kind {
     WhereIs = 4,
     /// `number` says which name, and `id` is the control port.
     HereIs = 5,
-    /// Opens a TCP exchange of `id` bytes in all, and is sent back as its reply.
+    /// Opens a TCP exchange of `id` more bytes. It is sent back as the reply, with a `number` of 1
+    /// if they came changed.
     Message = 6,
     /// Opens a TCP stream whose bytes are thrown away.
     Bulk = 7,
@@ -116,6 +117,11 @@ pub fn sought(query: &[u8], own: &[String]) -> Option<u16> {
     let is_own = |name| own.iter().any(|own| short(own).eq_ignore_ascii_case(short(name)));
     names.lines().position(is_own)?.try_into().ok()
 }
+
+/// What follows the header of a message, over and over. The receiver checks it.
+pub static PATTERN: std::sync::LazyLock<Vec<u8>> = std::sync::LazyLock::new(|| {
+    (0..8192u32).map(|place| (place.wrapping_mul(0x9e37_79b1) >> 24) as u8).collect()
+});
 
 #[cfg(test)]
 mod tests {

@@ -21,6 +21,9 @@ pub struct Settings {
     /// Where a node identity may aim the agent, besides its subnets and specific routes.
     pub cluster_networks: Vec<IpNet>,
     pub sysfs: PathBuf,
+    /// The config's `services`, which are all that a node identity may have the agent try.
+    #[serde(skip)]
+    pub services: Vec<String>,
 }
 
 impl Default for Settings {
@@ -35,6 +38,7 @@ impl Default for Settings {
             probes_per_second: 50_000,
             cluster_networks: Vec::new(),
             sysfs: "/sys".into(),
+            services: Vec::new(),
         }
     }
 }

@@ -38,3 +38,7 @@ pub const FILL: Duration = Duration::from_secs(2);
 pub const FILL_STREAMS: u8 = 8;
 /// Addresses in a hold on bursts.
 pub const SHUT_PORTS: usize = 64;
+/// The largest message of an exchange.
+pub const MESSAGE_BYTES: u32 = 1 << 20;
+/// Services that a node tries in one call.
+pub const SERVICES: usize = 64;

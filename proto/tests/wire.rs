@@ -25,7 +25,12 @@ fn begun() -> Begun {
         rdma_ports: vec![Default::default()],
         ..Default::default()
     };
-    Begun { inventory, clock_ms: 1 << 41, listener_port: Some(60002) }
+    Begun {
+        inventory,
+        clock_ms: 1 << 41,
+        listener_port: Some(60002),
+        job_ports: Default::default(),
+    }
 }
 
 #[test]

@@ -34,7 +34,7 @@ fn a_node_cannot_aim_an_agent_beyond_the_cluster() {
         assert_eq!(echoes[0].halt, Some(Halt::Forbidden), "{address}");
         forbidden(ask(&lab, NODE, &Relay { control: (address, CONTROL_PORT).into() }));
     }
-    let dial = Dial { source, target: responder, connect_wait_ms: 50, wait_ms: 50 };
+    let dial = Dial { source, target: responder, bytes: 1, connect_wait_ms: 50, wait_ms: 50 };
     assert_eq!(ask(&lab, NODE, &Exchange { calls: vec![dial] }).unwrap()[0].outcome, Outcome::Void);
     let host =
         PingTarget { source: None, target, probe_port: PROBE_PORT, control_port: CONTROL_PORT };

@@ -132,11 +132,13 @@ impl Session<'_> {
             return Err(Refusal::Forbidden("the token is another run's".into()));
         }
         let clock = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        let listener_port = run.listener.get().map(|(port, _)| *port);
+        let (listener_port, job_ports) =
+            run.listeners.get().map(|it| (it.srun, it.job)).unwrap_or_default();
         let begun = Begun {
             inventory: run.inventory.clone(),
             clock_ms: clock.as_millis() as u64,
             listener_port,
+            job_ports,
         };
         self.run.replace(Some(run));
         Ok(begun)
@@ -174,16 +176,15 @@ impl Session<'_> {
             ledger: Default::default(),
             echoed: Default::default(),
             arrivals: Default::default(),
-            listener: Default::default(),
+            listeners: Default::default(),
             crowded: Default::default(),
             probe_state: Default::default(),
         });
         run.book_dial(self.peer);
         let vrfs: Vec<_> = run.vrfs().collect();
         responder.serve_vrfs(&vrfs);
-        if let Some(listener) = responder::tcp::listen_like_srun(call.listen_ports, &vrfs, runs) {
-            run.listener.get_or_init(|| listener);
-        }
+        run.listeners
+            .get_or_init(|| responder::tcp::listen_like_a_job(call.listen_ports, &vrfs, runs));
         Ok(run)
     }
 }

@@ -2,13 +2,16 @@
 
 mod adapter;
 pub mod cables;
+pub mod daemons;
 pub mod inventory;
+pub mod job_settings;
 mod links;
 pub mod names;
 pub mod netlink;
 pub mod port_events;
 pub mod privileges;
 mod rdma;
+pub mod servers;
 pub mod sysfs;
 
 use std::path::Path;

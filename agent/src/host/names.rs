@@ -40,6 +40,16 @@ pub async fn resolve(caps: &Caps, call: &Resolve) -> Result<Resolved, Refusal> {
     Ok(resolved)
 }
 
+/// Resolves HOST:PORT. As in [`resolve`], a resolver that hangs cannot pile up threads.
+pub async fn endpoint(caps: &Caps, endpoint: &str) -> Option<std::net::SocketAddr> {
+    let (permit, endpoint) = (caps.lookups.clone().acquire_owned().await, endpoint.to_owned());
+    let look_up = move || {
+        let _permit = permit;
+        endpoint.to_socket_addrs().ok()?.min_by_key(|it| it.is_ipv6())
+    };
+    tokio::task::spawn_blocking(look_up).await.ok()?
+}
+
 fn look_up(name: &str) -> Vec<IpAddr> {
     (name, 0).to_socket_addrs().into_iter().flatten().map(|address| address.ip()).take(32).collect()
 }

@@ -60,7 +60,8 @@ pub async fn rdma_counters(sysfs: PathBuf, ports: Vec<RdmaPort>) -> Result<[u64;
         .ok_or_else(|| Refusal::Failed("sysfs did not answer in time".into()))
 }
 
-async fn in_time<T: Send + 'static>(read: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+/// Reads files on another thread; `None` if that takes too long.
+pub async fn in_time<T: Send + 'static>(read: impl FnOnce() -> T + Send + 'static) -> Option<T> {
     let reading = async {
         let turn = READERS.acquire().await.ok()?;
         let work = move || {

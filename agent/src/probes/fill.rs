@@ -22,7 +22,10 @@ use crate::{caps, net};
 
 /// The share of a transfer that is not counted, while windows open and a shaper's burst is spent.
 pub const WARM_UP_SHARE: f64 = 0.25;
-const CONNECT_WAIT: Duration = Duration::from_millis(500);
+/// Enough for a SYN that is sent again.
+const CONNECT_WAIT: Duration = Duration::from_millis(1300);
+/// Lets the round's other streams connect before this one fills the queues.
+const HEAD_START: Duration = Duration::from_millis(50);
 /// A blocked write returns after this long, so that the sender can check its deadline.
 const TICK: Duration = Duration::from_millis(10);
 const WRITE_BYTES: usize = 1 << 17;
@@ -95,6 +98,7 @@ fn stream(
     socket.connect_timeout(&target.into(), CONNECT_WAIT)?;
     socket.set_write_timeout(Some(TICK))?;
     socket.write_all(&Header::new(Kind::Bulk, token, 0, 0).encode())?;
+    std::thread::sleep(HEAD_START);
     let (started, filler) = (Instant::now(), vec![0; WRITE_BYTES]);
     let mut send_until = |until: Instant| {
         while Instant::now() < until && wanted.strong_count() > 0 {

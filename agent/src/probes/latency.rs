@@ -115,11 +115,13 @@ async fn send_all(agent: &Agent, run: &Run, call: &Probe) {
             clock_ms = due_ms;
         }
         // A jumbo frame takes as much of a receive buffer as several small ones.
-        while window.len() >= WINDOW / (1 + usize::from(batch.size) / 2048).min(WINDOW) {
-            let _ = timeout_at(window[0].2 + SLOT, run.echoed.notified()).await;
+        let weight = (1 + batch.size / 2048).min(WINDOW as u16);
+        let slot = SLOT / u32::from(weight);
+        while window.len() >= WINDOW / usize::from(weight) {
+            let _ = timeout_at(window[0].2 + slot, run.echoed.notified()).await;
             let (ledger, now) = (run.ledger.borrow(), Instant::now());
             window.retain(|(id, number, sent)| {
-                !ledger.is_answered(*id, *number) && now < *sent + SLOT
+                !ledger.is_answered(*id, *number) && now < *sent + slot
             });
         }
         agent.caps.take_for_probe(batch.size.into(), run.is_prolog_grade()).await;

@@ -16,6 +16,7 @@ mod ports;
 mod rdma;
 pub mod relay;
 mod routes;
+mod services;
 
 use std::net::IpAddr;
 
@@ -46,6 +47,7 @@ pub async fn perform(
         Request::Broadcast(call) => call.answer(broadcast::run(agent, run, &call).await),
         Request::Exchange(call) => call.answer(exchange::run(agent, run, &call).await),
         Request::TryPorts(call) => call.answer(ports::run(agent, run, &call, leader).await),
+        Request::TryServices(call) => call.answer(services::run(agent, run, &call).await),
         Request::ReadCounters(call) => call.answer(counters::read(agent, run, &call).await),
         Request::AskRoutes(call) => call.answer(routes::run(run, &call)),
         Request::ListRdma(call) => call.answer(rdma::list(agent, run).await),

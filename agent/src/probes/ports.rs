@@ -3,6 +3,7 @@
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroU32;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use netcheck_proto::arp::ArpCost;
@@ -25,31 +26,15 @@ pub async fn run(
     caps::at_most(call.targets.len(), limits::EXCHANGES_PER_CALL, "ports")?;
     let try_one = async |target: &SocketAddr| {
         let is_caller = target.ip().is_unspecified();
-        if !is_caller
-            && !(run.may_target(target.ip())
-                && run.await_budget(target.ip(), ArpCost::Resolve).await)
-        {
+        let is_allowed = is_caller
+            || run.may_target(target.ip()) && run.await_budget(target.ip(), ArpCost::Resolve).await;
+        if !is_allowed {
             return PortState::Untried;
         }
         let target = if is_caller { SocketAddr::new(caller, target.port()) } else { *target };
         let _slot = agent.caps.connections.acquire().await;
         agent.caps.connects.take(1).await;
-        match timeout(caps::wait(call.wait_ms), half_open(target, None))
-            .await
-            .map(|it| it.map_err(|error| error.raw_os_error()))
-        {
-            Ok(Ok(())) => PortState::Listening,
-            Ok(Err(Some(libc::ECONNREFUSED))) => PortState::Refused,
-            Err(_)
-            | Ok(Err(Some(
-                libc::EHOSTUNREACH
-                | libc::ENETUNREACH
-                | libc::EACCES
-                | libc::EPERM
-                | libc::ETIMEDOUT,
-            ))) => PortState::Blocked,
-            Ok(Err(_)) => PortState::Untried,
-        }
+        state_of(target, caps::wait(call.wait_ms)).await
     };
     Ok(join_all(call.targets.iter().map(try_one)).await)
 }
@@ -63,4 +48,19 @@ pub async fn half_open(
     // With quick ACKs off, the kernel holds the handshake's last ACK back for 200 ms.
     socket.set_tcp_quickack(false)?;
     TcpSocket::from_std_stream(socket.into()).connect(target).await.map(drop)
+}
+
+pub async fn state_of(target: SocketAddr, wait: Duration) -> PortState {
+    match timeout(wait, half_open(target, None))
+        .await
+        .map(|it| it.map_err(|error| error.raw_os_error()))
+    {
+        Ok(Ok(())) => PortState::Listening,
+        Ok(Err(Some(libc::ECONNREFUSED))) => PortState::Refused,
+        Err(_)
+        | Ok(Err(Some(
+            libc::EHOSTUNREACH | libc::ENETUNREACH | libc::EACCES | libc::EPERM | libc::ETIMEDOUT,
+        ))) => PortState::Blocked,
+        Ok(Err(_)) => PortState::Untried,
+    }
 }

@@ -1,4 +1,4 @@
-//! The far end of the TCP probes: acknowledges a launch-sized message, or takes in a
+//! The far end of the TCP probes: checks and acknowledges a message, or takes in a
 //! bandwidth stream.
 
 use std::collections::VecDeque;
@@ -7,6 +7,7 @@ use std::num::NonZeroU32;
 use std::rc::Rc;
 use std::time::Duration;
 
+use netcheck_proto::calls::JobPorts;
 use netcheck_proto::{limits, transport};
 use rustix::net::{RecvFlags, recv};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -14,16 +15,17 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use crate::packet::{Header, Kind};
+use crate::packet::{Header, Kind, PATTERN};
 use crate::run::Runs;
 use crate::task::Task;
 
 /// Clients held at once. The oldest makes way for a new one, so idle clients shut nobody out.
 pub const PROBE_PORT_CLIENTS: usize = 256;
 const RUN_PORT_CLIENTS: usize = 32;
+/// Open MPI's ranks take these in order.
+const LOW_PORTS: std::ops::Range<u16> = 1024..1536;
 /// A client sends its header as soon as it has connected.
 const HEADER_WAIT: Duration = Duration::from_secs(10);
-const MESSAGE_LIMIT: u32 = 1 << 20;
 
 pub fn listen(vrf: Option<NonZeroU32>, port: u16) -> io::Result<TcpListener> {
     let socket = transport::bind_in(vrf, socket2::Type::STREAM, port)?;
@@ -31,22 +33,39 @@ pub fn listen(vrf: Option<NonZeroU32>, port: u16) -> io::Result<TcpListener> {
     TcpListener::from_std(socket.into())
 }
 
-/// Listens where srun would: on a free port of `range`, or on an ephemeral one.
-pub fn listen_like_srun(
+/// A run's listeners, which close with it.
+pub struct Listeners {
+    pub srun: Option<u16>,
+    pub job: JobPorts,
+    _tasks: Vec<Task>,
+}
+
+/// Listens where srun would, on a free port of `range` or on an ephemeral one, and where MPI would.
+pub fn listen_like_a_job(
     range: Option<(u16, u16)>,
     vrfs: &[NonZeroU32],
     runs: &Rc<Runs>,
-) -> Option<(u16, Vec<Task>)> {
+) -> Listeners {
+    let mut tasks = Vec::new();
+    let mut open = |ports: &mut dyn Iterator<Item = u16>| {
+        let listener = ports.filter_map(|port| listen(None, port).ok()).next()?;
+        let port = listener.local_addr().ok()?.port();
+        // With tcp_l3mdev_accept set, binding in a VRF fails, and the first listener serves all VRFs.
+        let others = vrfs.iter().filter_map(|vrf| listen(Some(*vrf), port).ok());
+        tasks.extend(
+            [listener]
+                .into_iter()
+                .chain(others)
+                .map(|it| Task::spawn(serve(it, runs.clone(), RUN_PORT_CLIENTS))),
+        );
+        Some(port)
+    };
     let (low, high) = range.unwrap_or((0, 0));
-    let listener = (0..32).find_map(|_| listen(None, fastrand::u16(low..=high.max(low))).ok())?;
-    let port = listener.local_addr().ok()?.port();
-    // With tcp_l3mdev_accept set, binding in a VRF fails, and the first listener serves all VRFs.
-    let others = vrfs.iter().filter_map(|vrf| listen(Some(*vrf), port).ok());
-    let listeners = [listener].into_iter().chain(others);
-    Some((
-        port,
-        listeners.map(|it| Task::spawn(serve(it, runs.clone(), RUN_PORT_CLIENTS))).collect(),
-    ))
+    let srun = open(&mut (0..32).map(|_| fastrand::u16(low..=high.max(low))));
+    let mut low_ports = LOW_PORTS;
+    let job =
+        JobPorts { low: open(&mut low_ports), ephemeral: open(&mut range.map(|_| 0).into_iter()) };
+    Listeners { srun, job, _tasks: tasks }
 }
 
 pub async fn serve(listener: TcpListener, runs: Rc<Runs>, most_clients: usize) {
@@ -80,13 +99,18 @@ async fn acknowledge(mut stream: TcpStream, runs: &Runs) -> io::Result<()> {
     timeout(HEADER_WAIT, stream.read_exact(&mut start)).await??;
     let header = Header::decode(&start).ok_or(io::ErrorKind::InvalidData)?;
     match (header.kind, runs.get(header.token).map(|run| run.is_prolog_grade())) {
-        (Kind::Message, Some(_)) if header.id <= MESSAGE_LIMIT => {}
+        (Kind::Message, Some(_)) if header.id <= limits::MESSAGE_BYTES => {}
         (Kind::Bulk, Some(false)) => return discard(stream.into_std()?),
         _ => return Err(io::ErrorKind::InvalidData.into()),
     }
-    let rest = u64::from(header.id).saturating_sub(Header::BYTES as u64);
-    tokio::io::copy(&mut (&mut stream).take(rest), &mut tokio::io::sink()).await?;
-    stream.write_all(&start).await
+    let (mut left, mut piece, mut is_intact) = (header.id as usize, vec![0; PATTERN.len()], true);
+    while left > 0 {
+        let length = left.min(PATTERN.len());
+        stream.read_exact(&mut piece[..length]).await?;
+        is_intact &= piece[..length] == PATTERN[..length];
+        left -= length;
+    }
+    stream.write_all(&Header { number: (!is_intact).into(), ..header }.encode()).await
 }
 
 /// Reads a bandwidth stream on a thread of its own, for no longer than one may last.

@@ -21,7 +21,6 @@ use tokio::sync::Notify;
 use crate::net::flows::Flows;
 use crate::net::stamped::{Datagram, now_ns};
 use crate::packet::{Header, Kind};
-use crate::task::Task;
 
 /// Runs at once, and how many of them node identities may lead: operators come first.
 const RUNS: usize = 96;
@@ -56,7 +55,7 @@ pub struct Run {
     pub arrivals: RefCell<ArrivalLog>,
     /// What the responder's and the flows' sockets had dropped when the run began.
     pub earlier_overruns: (u32, u32),
-    pub listener: OnceCell<(u16, Vec<Task>)>,
+    pub listeners: OnceCell<crate::responder::tcp::Listeners>,
     /// At some time the agent was serving `CROWD` runs or more, this one included.
     pub crowded: Cell<bool>,
     /// What probes keep for as long as the run lasts, one value of each type.

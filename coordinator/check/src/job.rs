@@ -17,7 +17,7 @@ pub enum Probe {
     Latency,
     /// The broadcasts of a job's start; when named, real ARP, for which a switch may shut a port
     ArpBurst,
-    /// Slurm-like TCP exchanges, against MessageTimeout and TCPTimeout
+    /// The connections of Slurm and of a job, against Slurm's timeouts; servers and daemons
     MessageTimeout,
     /// Ramp broadcasts up to the switches' limit; some switches shut a port for it
     Storm,
@@ -64,6 +64,8 @@ pub struct Job {
     pub naming: Naming,
     pub probes: Vec<Probe>,
     pub pairs: Pairs,
+    /// Servers that every node must reach, each as HOST:PORT.
+    pub services: Vec<String>,
     /// Have the nodes look names up.
     pub looks_up_names: bool,
     /// Empty to let the planner choose.
@@ -117,6 +119,7 @@ impl Job {
             rdma: RdmaSettings::default(),
             in_use: BTreeSet::new(),
             pairs: Pairs::Auto,
+            services: Vec::new(),
             looks_up_names: true,
             storm_senders: Vec::new(),
             storm_cap: netcheck_agent::Settings::default().broadcasts_per_second,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use netcheck_check::job::{Job, Pairs, Probe};
-use netcheck_core::model::{Group, Kind, Silence, Thresholds};
+use netcheck_core::model::{Environment, Group, Kind, Silence, Thresholds};
 use netcheck_core::networks::{Named, Naming};
 use netcheck_proto::hostlist;
 use netcheck_slurm::text_file::read_text;
@@ -31,6 +31,10 @@ pub struct Config {
     pub controller: Option<String>,
     pub ignore_interfaces: Vec<String>,
     pub ignore_rdma_ports: Vec<String>,
+    /// Each as HOST:PORT.
+    pub services: Vec<String>,
+    /// The variables that the site gives every job.
+    pub environment: Environment,
     pub agent: netcheck_agent::Settings,
     pub slurm: netcheck_slurm::Settings,
     pub rdma: netcheck_check::job::RdmaSettings,
@@ -71,6 +75,8 @@ impl Default for Config {
             controller: None,
             ignore_interfaces: Vec::new(),
             ignore_rdma_ports: Vec::new(),
+            services: Vec::new(),
+            environment: Environment::new(),
             agent: Default::default(),
             slurm: Default::default(),
             prolog: Default::default(),
@@ -108,6 +114,9 @@ impl Config {
         let config: Self = netcheck_store::files::from_toml(text)?;
         config.silences()?;
         config.group_members()?;
+        config.services.iter().try_for_each(|it| {
+            service(it).map(drop).with_context(|| format!("in `services`, {it:?}"))
+        })?;
         for network in &config.network {
             let is_defined = !network.subnets.is_empty() || !network.interfaces.is_empty();
             ensure!(
@@ -210,6 +219,18 @@ impl Config {
             })
             .collect()
     }
+}
+
+/// Checks a HOST:PORT.
+pub fn service(text: &str) -> Result<String> {
+    let is_sound = text.rsplit_once(':').is_some_and(|(host, port)| {
+        let is_name = (1..=255).contains(&host.len())
+            && host.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+        (is_name || text.parse::<std::net::SocketAddr>().is_ok())
+            && port.parse::<u16>().is_ok_and(|port| port > 0)
+    });
+    ensure!(is_sound, "write it as HOST:PORT, such as ldap1:389");
+    Ok(text.into())
 }
 
 #[cfg(test)]

@@ -4,7 +4,9 @@ use std::collections::HashSet;
 use std::time::SystemTime;
 
 use netcheck_check::probes::diagnose;
-use netcheck_core::model::{Cabling, Host, HostId, Kind, NetId, Record, Severity, Verdict};
+use netcheck_core::model::{
+    Cabling, Environment, Host, HostId, Kind, NetId, Record, Severity, Verdict,
+};
 use netcheck_core::policy::asymmetry::{Asymmetry, Health};
 use netcheck_core::policy::verdict::{Outcome, conclude};
 use netcheck_core::words;
@@ -35,6 +37,9 @@ pub struct Report {
     /// The fewest nodes to leave out, so that the rest do not fail.
     #[serde(default)]
     pub avoid: Vec<String>,
+    /// The variables that jobs on these nodes need.
+    #[serde(default)]
+    pub environment: Environment,
     /// Borrowed witnesses that fail too.
     #[serde(skip)]
     pub failing_witnesses: Vec<String>,
@@ -103,6 +108,7 @@ impl Report {
                 &drained.filter(|host| !record.hosts[*host].is_foreign).collect::<Vec<_>>(),
             ),
             avoid: record.node_names(&outcome.avoid),
+            environment: outcome.rulings.iter().flat_map(|it| it.cause.fault.cure()).collect(),
             failing_witnesses: record.node_names(&outcome.failing_witnesses),
             asymmetry: health.asymmetry(),
             notes: notes(&record, &outcome),
@@ -144,6 +150,18 @@ impl Report {
             && (finding.nodes.is_empty() || finding.nodes.iter().any(|node| seen.contains(node)))
     }
 
+    /// The checked nodes that a job can run on.
+    pub fn usable(&self) -> Vec<&String> {
+        let avoid: HashSet<&String> = self.avoid.iter().collect();
+        // A failure that no choice of nodes avoids leaves none.
+        let is_everywhere = self.verdict == Verdict::Fail && avoid.is_empty();
+        self.record
+            .own_nodes()
+            .map(|(_, host)| &host.name)
+            .filter(|name| !is_everywhere && !avoid.contains(name))
+            .collect()
+    }
+
     pub fn label_of<'a>(&'a self, id: &'a str) -> &'a str {
         self.networks.iter().find(|network| network.id == id).map_or(id, |network| &network.label)
     }
@@ -172,7 +190,16 @@ impl Report {
                 ),
             };
         }
-        let networks = words::list(self.networks.iter().map(|network| &network.label));
+        let all = self.record.agents().count();
+        let label = |it: &NetworkSummary| {
+            if it.nodes < all {
+                format!("{} (only {} have it)", it.label, it.nodes)
+            } else {
+                it.label.clone()
+            }
+        };
+        let networks = words::list(self.networks.iter().map(label));
+        let is_shared = self.networks.iter().any(|it| it.nodes == all);
         let is_sample =
             self.networks.iter().any(|network| network.pairs_probed < network.pairs_total);
         match (self.verdict, self.nodes_checked, self.nodes_total) {
@@ -198,6 +225,10 @@ impl Report {
             }
             (_, _, total) if is_sample => format!(
                 "No fault among {}, in a sample of their pairs on {networks}",
+                words::count(total, "node")
+            ),
+            (_, _, total) if !is_shared => format!(
+                "No fault among {}, though no one network joins them all: {networks}",
                 words::count(total, "node")
             ),
             (_, _, 2) => format!("Both nodes reach each other on {networks}"),

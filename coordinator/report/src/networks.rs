@@ -7,7 +7,7 @@ use netcheck_check::probes::{bandwidth, rdma};
 use netcheck_core::infer::evidence::{Evidence, Fabric};
 use netcheck_core::model::statistics::quantile;
 use netcheck_core::model::thresholds::MISSED_LOSS;
-use netcheck_core::model::{ByHost, ByNet, Purpose, Sample, Transport};
+use netcheck_core::model::{ByHost, ByNet, Port, Purpose, Sample, Transport};
 use netcheck_proto::calls::{Exchanged, Outcome};
 use serde::Serialize;
 
@@ -81,7 +81,13 @@ fn summary(evidence: &Evidence, fabric: &Fabric, pairs_probed: Option<usize>) ->
         .record
         .rail(fabric.net)
         .map(|_| 2 * rdma.values().filter(|pair| pair.is_decided()).count());
-    let is_first = |sample: &&Sample| sample.net == fabric.net && sample.purpose == Purpose::Sweep;
+    let is_first = |sample: &&Sample| {
+        sample.net == fabric.net
+            && (sample.purpose == Purpose::Sweep
+                || sample.purpose == Purpose::FullSize
+                    && sample.sent() > 1
+                    && !sample.rtt_us.is_empty())
+    };
     let swept: Vec<_> = fabric.record.samples.iter().filter(is_first).collect();
     let is_answered = |sample: &Sample| {
         fabric
@@ -91,8 +97,11 @@ fn summary(evidence: &Evidence, fabric: &Fabric, pairs_probed: Option<usize>) ->
     let counted = swept.iter().filter(|sample| !sample.void && is_answered(sample));
     let (probes_sent, probes_lost) = counted
         .fold((0, 0), |(sent, lost), sample| (sent + sample.sent(), lost + sample.lost.len()));
-    let mut rtts: Vec<u32> =
-        swept.iter().flat_map(|sample| sample.rtt_us.iter().copied()).collect();
+    let mut rtts: Vec<u32> = swept
+        .iter()
+        .filter(|sample| sample.size == 0)
+        .flat_map(|sample| sample.rtt_us.iter().copied())
+        .collect();
     let mut dwells: Vec<u32> = swept
         .iter()
         .filter(|sample| !sample.rtt_us.is_empty())
@@ -146,7 +155,7 @@ fn timeouts(fabric: &Fabric) -> Option<Timeouts> {
     // A filtered port is not a slow one.
     let results: Vec<_> = messages::latest(fabric)
         .into_values()
-        .filter(|it| !messages::is_blocked(fabric, it))
+        .filter(|it| it.port != Port::Stream && !messages::is_blocked(fabric, it))
         .map(|it| it.result)
         .collect();
     let slowest = Exchanged {

@@ -55,6 +55,13 @@ impl NodeState {
                 .any(|word| state.starts_with(word))
     }
 
+    /// Slurm has the node as not responding, and nobody has switched it off or taken it out.
+    pub fn is_unresponsive(&self) -> bool {
+        self.state.contains('*')
+            && !self.is_asleep()
+            && self.reason.as_deref().is_none_or(|it| it == "Not responding")
+    }
+
     /// Slurm itself has the node off or booting, so its silence is no fault.
     pub fn is_asleep(&self) -> bool {
         self.state.contains(['~', '#', '%', '^'])

@@ -39,6 +39,8 @@ pub struct Conf {
     /// The primary first.
     pub controllers: Vec<Host>,
     pub limits: SlurmLimits,
+    /// What nodes must reach besides the controllers, as HOST:PORT.
+    pub services: Vec<String>,
     /// Each partition's `Nodes=`, which is expanded only when asked for.
     partitions: Vec<(String, String, lexer::Place)>,
     node_sets: HashMap<String, Line>,
@@ -100,14 +102,16 @@ impl Conf {
             .scalars
             .get("slurmctldport")
             .map_or(Some((SLURMCTLD_PORT, SLURMCTLD_PORT)), |it| port_range(it));
-        let ports = ports.filter(|_| !reading.scalars.contains_key("slurmctldaddr"));
         if ports.is_none() {
-            conf.warnings.push(
-                "The path to slurmctld is not tried where SlurmctldAddr is set or SlurmctldPort \
-                 is unclear."
-                    .into(),
-            );
+            conf.warnings
+                .push("The path to slurmctld is not tried, as SlurmctldPort is unclear.".into());
         }
+        // With SlurmctldAddr, nodes call only that address, whichever controller holds it.
+        let shared = reading.scalars.get("slurmctldaddr");
+        conf.services.extend(shared.zip(ports).map(|(host, (port, _))| {
+            if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+        }));
+        let ports = ports.filter(|_| shared.is_none());
         conf.controllers.iter_mut().for_each(|host| host.slurmctld_ports = ports);
         for node in &mut conf.nodes {
             node.host.slurmd_port.get_or_insert(conf.limits.slurmd_port);

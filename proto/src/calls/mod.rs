@@ -8,6 +8,7 @@ mod ports;
 mod probes;
 mod rdma;
 mod search;
+mod services;
 mod session;
 
 pub use bandwidth::*;
@@ -18,6 +19,7 @@ pub use rdma::*;
 pub use search::*;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+pub use services::*;
 pub use session::*;
 
 use crate::codec::{self, CodecError};
@@ -132,4 +134,5 @@ calls! {
     28 ReadCounters -> Counters,
     29 BookArp -> Vec<bool>,
     30 HoldBursts -> (),
+    31 TryServices -> Services,
 }

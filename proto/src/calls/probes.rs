@@ -161,7 +161,7 @@ pub struct Broadcasted {
     pub elapsed_us: u32,
 }
 
-/// Opens a fresh TCP connection to each target at once, and exchanges a launch-sized message.
+/// Opens a fresh TCP connection to each target at once, and exchanges a message.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Exchange {
     pub calls: Vec<Dial>,
@@ -171,6 +171,9 @@ pub struct Exchange {
 pub struct Dial {
     pub source: Source,
     pub target: SocketAddr,
+    /// The size of the message. With 0 only a SYN is sent, which no listener notices, and a reset
+    /// shows the path to be open.
+    pub bytes: u32,
     pub connect_wait_ms: u32,
     /// The limit for the message and its reply, once connected.
     pub wait_ms: u32,
@@ -192,6 +195,8 @@ pub enum Outcome {
     Rejected,
     ConnectTimedOut,
     ReplyTimedOut,
+    /// The message arrived changed.
+    Corrupt,
     /// The exchange failed for a reason that says nothing about the network.
     Void,
 }

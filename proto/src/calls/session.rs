@@ -48,6 +48,7 @@ pub struct Begun {
     /// The host's clock, in milliseconds since the Unix epoch.
     pub clock_ms: u64,
     pub listener_port: Option<u16>,
+    pub job_ports: JobPorts,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -86,4 +87,13 @@ pub struct Counters {
     pub bytes: [u64; 4],
     /// Frames that arrived damaged.
     pub errors: u64,
+}
+
+/// Where a run listens as a job's programs would. They pass over a port that is taken.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct JobPorts {
+    /// The first free port from 1024, as Open MPI takes it.
+    pub low: Option<u16>,
+    /// Only where srun has a range of its own.
+    pub ephemeral: Option<u16>,
 }

@@ -115,6 +115,7 @@ impl Work<'_> {
             }
             Request::CheckNeighbours(call) => call.answer(Ok(self.check_neighbours(&call))),
             Request::BookArp(call) => call.answer(Ok(self.book_arp(&call))),
+            Request::TryServices(call) => call.answer(Ok(Default::default())),
             Request::HoldBursts(call) => call.answer(Ok(())),
             Request::Probe(call) => call.answer(Ok(self.probe(&call))),
             Request::CountArrivals(call) => {
@@ -213,6 +214,7 @@ impl Work<'_> {
             inventory: self.world.inventory(self.host, 0, began),
             clock_ms: now.saturating_add_signed(skew_ms),
             listener_port: Some(LISTENER_PORT),
+            job_ports: netcheck_proto::calls::JobPorts { low: Some(1024), ephemeral: None },
         }
     }
 

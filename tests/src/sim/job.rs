@@ -52,6 +52,8 @@ impl Cluster {
             })
         });
         let mut job = Job::new(nodes.collect());
+        // The simulator runs no jobs, so their choice of interfaces is left to the lab's real ones.
+        job.policy.environment.insert("OMPI_MCA_btl".into(), "^tcp".into());
         if self.has_topology {
             add_topology(&mut job, &self.topology(), None);
         }

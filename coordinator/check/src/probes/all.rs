@@ -14,13 +14,14 @@ use super::messages::Messages;
 use super::names::Names;
 use super::probe::Probe;
 use super::rdma::Rdma;
+use super::services::Services;
 use super::slurm_ports::SlurmPorts;
 use crate::probes::latency::flows::Flows;
 
 /// Each phase starts after the previous phase's retests, and avoids the paths found broken.
 pub const PHASES: [&[&dyn Probe]; 3] = [
     &[&Agents, &Latency],
-    &[&Broadcasts, &Messages, &Names, &SlurmPorts, &Rdma, &Storm, &Inventories],
+    &[&Broadcasts, &Messages, &Names, &SlurmPorts, &Services, &Rdma, &Storm, &Inventories],
     &[&Flows, &PortLoads, &Bandwidth],
 ];
 

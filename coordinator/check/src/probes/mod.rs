@@ -14,6 +14,7 @@ pub mod names;
 
 mod probe;
 pub mod rdma;
+mod services;
 mod slurm_ports;
 
 pub use agenda::Agenda;

@@ -59,7 +59,10 @@ pub fn order(fabric: &Fabric, from: HostId, to: HostId, purpose: Purpose) -> Ord
         Purpose::HostTiming => (25, 10),
     };
     let mtu = |host| fabric.end(host).map_or(0, |end| end.mtu.min(u16::MAX.into()) as u16);
-    let size = if matches!(purpose, Purpose::FullSize | Purpose::FullSizeAgain) {
+    let is_narrow = fabric.pair(from, to).is_some_and(|it| it.sizes.smallest_lost().is_some());
+    let size = if matches!(purpose, Purpose::FullSize | Purpose::FullSizeAgain)
+        || purpose == Purpose::Deep && fabric.loses_full_size && !is_narrow
+    {
         mtu(from).min(mtu(to))
     } else {
         0

@@ -24,5 +24,9 @@ pub fn run(args: Args, config: Config) -> Result<()> {
     // The journal adds its own time.
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).without_time().init();
     let identity = args.pki.unwrap_or(config.node_identity);
-    Ok(netcheck_agent::serve(&identity, config.agent, |_| std::future::pending())?)
+    Ok(netcheck_agent::serve(
+        &identity,
+        netcheck_agent::Settings { services: config.services, ..config.agent },
+        |_| std::future::pending(),
+    )?)
 }

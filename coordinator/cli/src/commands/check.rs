@@ -4,7 +4,7 @@ use anyhow::Result;
 use netcheck_core::model::Verdict;
 
 use super::job_options::JobOptions;
-use super::{dry_run, output, witnesses};
+use super::{dry_run, output, unresponsive, witnesses};
 use crate::config::Config;
 use crate::hooks::enforce;
 use crate::measure::{Cluster, measure};
@@ -20,25 +20,39 @@ pub struct Args {
     /// Drain the nodes that are at fault, within the limits under [prolog]
     #[arg(long, conflicts_with = "dry_run")]
     drain: bool,
+    /// Print only this, for a script
+    #[arg(long, value_enum, value_name = "WHAT", conflicts_with_all = ["dry_run", "format", "output"])]
+    print: Option<output::Answer>,
     #[command(flatten)]
     output: output::Options,
 }
 
 pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
     let mut started = std::time::Instant::now();
-    let mut job = args.job.job(config, args.dry_run)?;
     if args.dry_run {
-        return dry_run::show(&job, config, args.output.format()).map(|()| Verdict::Pass);
+        return dry_run::show(&args.job.job(config, true)?, config, args.output.format())
+            .map(|()| Verdict::Pass);
     }
-    job = witnesses::borrow(&args.job, config, job)?;
-    let site = args.job.selection.site(config)?;
-    let (identity, _launched) = args.job.agents(config, &mut job, &mut started)?;
+    let mut options = args.job.or_launched(config);
+    options.selection.keeps_unresponsive = true;
+    let mut job = options.job(config, false)?;
+    unresponsive::set_aside_the_dead(&options, config, &mut job)?;
+    job = witnesses::borrow(&options, config, job)?;
+    let site = options.selection.site(config)?;
+    let (identity, _launched) = options.agents(config, &mut job, &mut started)?;
     dry_run::give_notice(&job);
+    let asked = job.asks_slurm.then(|| unresponsive::ask(&site));
     // Launched agents run only on the nodes that were named.
     let cluster =
-        args.job.launch.is_none().then_some(Cluster { options: &args.job, config, own: None });
-    let report = measure(identity, &job, &site, cluster, started.into(), &output::progress)?;
-    let shown = args.output.show(&report);
+        options.launch.is_none().then_some(Cluster { options: &options, config, own: None });
+    let mut report = measure(identity, &job, &site, cluster, started.into(), &output::progress)?;
+    if let Some(asked) = asked {
+        report = unresponsive::add(report, &asked);
+    }
+    let shown = match args.print {
+        Some(answer) => args.output.answer(answer, &report),
+        None => args.output.show(&report),
+    };
     if args.drain {
         output::complain(&enforce::by_hand(&report, config, &site));
     }

@@ -10,7 +10,9 @@ use netcheck_check::probes::bandwidth;
 use netcheck_check::probes::broadcasts::storm;
 use netcheck_core::model::{Host, HostId, Policy};
 use netcheck_core::words;
+use netcheck_proto::calls::JOB_SETTINGS;
 use netcheck_proto::identity::{Identity, IdentityError, Role};
+use netcheck_proto::limits;
 use netcheck_slurm::Site;
 use netcheck_slurm::allocation::names;
 use netcheck_slurm::job::add_topology;
@@ -45,6 +47,9 @@ pub struct JobOptions {
     /// The probes to run [default: latency,arp-burst,message-timeout,rdma]
     #[arg(long, value_enum, value_delimiter = ',', value_name = "LIST")]
     pub probes: Vec<Probe>,
+    /// A server that every node must reach, besides those of its mounts
+    #[arg(long, value_name = "HOST:PORT", value_parser = crate::config::service)]
+    pub service: Vec<String>,
     /// The host that runs slurmctld [default: from slurm.conf, else the first node stands in]
     #[arg(long, value_name = "HOST")]
     pub controller: Option<String>,
@@ -116,7 +121,26 @@ impl JobOptions {
             slurm,
             groups: config.group.clone(),
             ignored_rdma_ports: config.ignore_rdma_ports.clone(),
+            environment: JOB_SETTINGS
+                .iter()
+                .filter_map(|name| {
+                    Some((
+                        name.to_string(),
+                        std::env::var(name).ok().or(config.environment.get(*name).cloned())?,
+                    ))
+                })
+                .collect(),
         };
+        job.services = [&self.service, &config.services, &site.conf.services]
+            .into_iter()
+            .flatten()
+            .cloned()
+            .collect();
+        ensure!(
+            job.services.len() <= limits::SERVICES,
+            "over {} services are named",
+            limits::SERVICES
+        );
         let groups = config.group_members()?;
         for host in &mut job.hosts {
             host.group = groups.get(&host.name).map(|name| name.to_string());
@@ -212,6 +236,19 @@ impl JobOptions {
         // Enough for two networks; with more, the report says which senders had no turn.
         job.deadline += storm::most(job.storm_cap).1 * 2 * storm::senders_at_most(job) as u32;
         Ok(())
+    }
+
+    /// The same options, with `--launch srun` for a user in an allocation who has no identity.
+    pub fn or_launched(&self, config: &Config) -> Self {
+        let is_a_users = self.pki.is_none()
+            && std::env::var_os("SLURM_JOB_ID").is_some()
+            && [&config.operator_identity, &config.node_identity].iter().all(|dir| {
+                matches!(
+                    Identity::load(dir),
+                    Err(IdentityError::Missing { .. } | IdentityError::Unreadable { .. })
+                )
+            });
+        Self { launch: self.launch.or(is_a_users.then_some(Launcher::Srun)), ..self.clone() }
     }
 
     /// The identity to lead `job` with and, with `--launch`, the agents that were started for it.

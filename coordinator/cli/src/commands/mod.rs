@@ -19,6 +19,7 @@ pub(crate) mod selection;
 mod silence;
 pub(crate) mod status;
 mod topology;
+mod unresponsive;
 mod watch;
 pub(crate) mod witnesses;
 

@@ -53,6 +53,40 @@ impl Options {
         })
     }
 
+    /// Prints one answer and nothing else. Why it is so goes to standard error.
+    pub fn answer(&self, answer: Answer, report: &Report) -> Result<Verdict> {
+        let line = |names: String| if names.is_empty() { names } else { names + "\n" };
+        // Before 23.11, Slurm rejects text after a bracket.
+        let list = |names: Vec<&String>| {
+            let folded = netcheck_proto::hostlist::fold(&names);
+            let is_plain = folded.split(']').skip(1).all(|rest| {
+                rest.is_empty()
+                    || rest.starts_with(',')
+                    || rest.split(',').next().is_some_and(|it| it.contains('['))
+            });
+            line(if is_plain {
+                folded
+            } else {
+                names.iter().map(|it| it.as_str()).collect::<Vec<_>>().join(",")
+            })
+        };
+        let export = |(name, value): (&String, &String)| {
+            format!("export {name}='{}'\n", printable(value).replace('\'', "'\\''"))
+        };
+        print(&match answer {
+            Answer::Avoid => list(report.avoid.iter().collect()),
+            Answer::Usable => list(report.usable()),
+            Answer::Environment => report.environment.iter().map(export).collect(),
+        })?;
+        if report.verdict != Verdict::Pass {
+            complain(&format!("{}: {}", report.verdict, report.summary));
+        }
+        if let Some(path) = &self.save {
+            files::replace_by(path, 0o644, |file| json::write(report, file))?;
+        }
+        Ok(report.verdict)
+    }
+
     /// Writes the report. If that fails, a failing verdict still sets the exit status.
     pub fn show(&self, report: &Report) -> Result<Verdict> {
         match self.write(report) {
@@ -179,4 +213,14 @@ pub fn progress(step: &str) {
     if io::stderr().is_terminal() {
         let _ = write!(io::stderr(), "\r\x1b[K{step}{}", if step.is_empty() { "" } else { "..." });
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Answer {
+    /// The fewest nodes to leave out, as a hostlist
+    Avoid,
+    /// The other nodes
+    Usable,
+    /// The `export` lines that jobs on these nodes need
+    Environment,
 }

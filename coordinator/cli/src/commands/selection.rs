@@ -47,6 +47,9 @@ pub struct Selection {
     /// A watch decides for itself which nodes are out of service.
     #[arg(skip)]
     pub keeps_absent: bool,
+    /// A check first sees whether the nodes that do not respond to Slurm answer netcheck.
+    #[arg(skip)]
+    pub keeps_unresponsive: bool,
 }
 
 impl Selection {
@@ -172,9 +175,13 @@ impl Selection {
         states.retain(|node| {
             self.all || node.partitions.iter().any(|name| self.partition.contains(name))
         });
-        let live = states
-            .into_iter()
-            .map(|node| (node.is_absent() && !self.keeps_absent, site.with_settings(node.host)));
+        let live = states.into_iter().map(|node| {
+            let is_unresponsive = node.is_unresponsive() && self.keeps_unresponsive;
+            (
+                node.is_absent() && !self.keeps_absent && !is_unresponsive,
+                Host { is_unresponsive, ..site.with_settings(node.host) },
+            )
+        });
         let rest = listed.iter().filter(|name| !known.contains(*name));
         let rest = rest.map(|name| {
             (site.conf.node(name).is_some_and(|node| node.is_absent && !offline), site.host(name))

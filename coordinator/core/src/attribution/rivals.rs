@@ -7,7 +7,7 @@ use crate::infer::evidence::{Evidence, Fabric};
 use crate::infer::observed::Observed;
 use crate::infer::part::Part;
 use crate::model::statistics::{Count, quantile};
-use crate::model::thresholds::{BOOT_MS, QUIET_BYTES_PER_SECOND, RESTART_MS};
+use crate::model::thresholds::{BOOT_MS, QUIET_BYTES_PER_SECOND, RESTART_MS, are_few};
 use crate::model::{Contact, HostId, Kind, PortLoad, Record, Severity};
 
 /// What a small probe takes on the wire, with room for any link's headers.
@@ -26,6 +26,9 @@ pub fn of(evidence: &Evidence, seen: &Observed, all: &Causes) -> Vec<Rival> {
             vec![Congestion]
         }
         Fault::NodeDown(_) => of_silence(record, seen),
+        Fault::HostFirewall(_) if !are_few(seen.hosts.len(), record.agents().count()) => {
+            vec![SiteSetup]
+        }
         _ => Vec::new(),
     };
     let has_left = |host: &HostId| matches!(record.hosts[*host].contact, Contact::Lost(_));

@@ -24,9 +24,6 @@ pub enum Exception {
     StaticNeighbours(NetId),
 }
 
-#[derive(Clone, Debug)]
-pub struct PrivateBridges(pub Vec<String>);
-
 /// The worst table, and the entries that the job needs in it.
 #[derive(Clone, Debug)]
 pub struct NeighbourTableFull {

@@ -13,7 +13,7 @@ pub struct MessageTimeout {
 pub struct ProbePortFiltered;
 
 #[derive(Clone, Debug)]
-pub struct HostFirewall;
+pub struct HostFirewall(pub std::collections::BTreeSet<crate::model::Port>);
 
 #[derive(Clone, Debug)]
-pub struct PathFirewall;
+pub struct PathFirewall(pub std::collections::BTreeSet<crate::model::Port>);

@@ -6,6 +6,7 @@ mod broadcasts;
 mod hardware;
 mod host;
 mod interfaces;
+mod jobs;
 mod latency;
 mod messages;
 mod names;
@@ -21,6 +22,7 @@ pub use broadcasts::*;
 pub use hardware::*;
 pub use host::*;
 pub use interfaces::*;
+pub use jobs::*;
 pub use latency::*;
 pub use messages::*;
 pub use names::*;
@@ -61,7 +63,14 @@ faults! {
     NoArpReply,
     ArpFlux,
     MissingAdapters, BadRdmaPorts, AdapterMismatch, UnmetExpectation,
-    ClockSkew, Intended, PrivateBridges, NeighbourTableFull, ConntrackFull, NoFreePort,
+    ClockSkew, Intended, BadChoice,
+    ClosedJobPorts,
+    BrokenStream,
+    NoLoopback,
+    ServerOutOfReach,
+    DaemonDown,
+    NotResponding,
+    PeerName, NeighbourTableFull, ConntrackFull, NoFreePort,
     MissingInterface, CarrierDropped, AddressChanged, NoCarrier, DeadMember, UnstableLink,
     Renamed, SlowerLink,
     Flapping, DeadFlows, HighLatency, UnplacedLoss, Loss, MtuHole, MtuMismatch, SlowHost,

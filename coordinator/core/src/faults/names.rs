@@ -42,3 +42,10 @@ pub struct ControllerName {
     /// What the first wrong lookup gave.
     pub address: Option<IpAddr>,
 }
+
+/// A name that a node gives itself or has in Slurm. Holds the first such case.
+#[derive(Clone, Debug)]
+pub enum PeerName {
+    Unknown(crate::model::NameLookup),
+    OnOtherNetwork(crate::model::NameLookup),
+}

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use super::{DuplicateAddress, Fault};
-use crate::model::Record;
+use crate::model::{Environment, Record};
 
 /// How far a fault reaches, which decides whether its causes on several networks merge.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,7 +25,9 @@ impl Fault {
             | WrongNeighbour(_) | RdmaPath(_) | SlurmPortBlocked(_) => Scope::Network,
             RdmaIndex(_) => Scope::Interfaces,
             ArpFlux(_) | Renamed(_) | SlowerLink(_) => Scope::Interfaces,
-            ProbePortFiltered(_) | HostFirewall(_) => Scope::Host,
+            ProbePortFiltered(_) | HostFirewall(_) | ClosedJobPorts(_) | BrokenStream(_) => {
+                Scope::Host
+            }
             _ => Scope::Cable,
         }
     }
@@ -38,6 +40,9 @@ impl Fault {
     fn subject(&self) -> &str {
         match self {
             Self::DeadMember(it) => &it.member,
+            Self::ServerOutOfReach(it) => it.server.endpoints.first().map_or("", String::as_str),
+            Self::DaemonDown(it) if it.0 == netcheck_proto::calls::Daemon::Munged => "munged",
+            Self::BadChoice(it) => &it.interfaces[0],
             Self::UnstableLink(it) => &it.0.port,
             Self::BadRdmaPorts(it) => &it.labels[0],
             Self::NeighbourTableFull(it) => it.family(),
@@ -47,6 +52,21 @@ impl Fault {
             Self::ControllerName(it) if it.by_controller => "nodes",
             Self::SlurmPortBlocked(it) => it.paths[0].to.name(),
             _ => "",
+        }
+    }
+
+    /// The variables that keep a job clear of the fault.
+    pub fn cure(&self) -> Environment {
+        match self {
+            Self::BadChoice(it) => it.cure.clone(),
+            Self::ClosedJobPorts(it) => it.cure.clone(),
+            // UCX takes the key without its membership bit, and NCCL the key's index.
+            Self::RdmaIndex(super::RdmaIndex::Partition { key, index }) => [
+                ("UCX_IB_PKEY".into(), format!("{:#06x}", key & 0x7fff)),
+                ("NCCL_IB_PKEY".into(), index.to_string()),
+            ]
+            .into(),
+            _ => Environment::new(),
         }
     }
 
@@ -60,9 +80,16 @@ impl Fault {
             Self::DuplicateAddress(_) | Self::ArpFlux(_) | Self::NoArpReply(_) => {
                 !record.bursts.is_empty() || record.arp_requests.iter().any(|it| !it.is_repeated)
             }
-            Self::MessageTimeout(_) | Self::HostFirewall(_) | Self::PathFirewall(_) => {
-                !record.messages.is_empty()
-            }
+            Self::ServerOutOfReach(_)
+            | Self::DaemonDown(_)
+            | Self::NoLoopback(_)
+            | Self::BadChoice(_) => !record.services.is_empty(),
+            Self::PeerName(_) => !record.lookups.is_empty() || !record.name_lookups.is_empty(),
+            Self::ClosedJobPorts(_)
+            | Self::BrokenStream(_)
+            | Self::MessageTimeout(_)
+            | Self::HostFirewall(_)
+            | Self::PathFirewall(_) => !record.messages.is_empty(),
             // Where Slurm has plain addresses, no node looks anything up.
             Self::ResolverHangs(_) | Self::OwnName(_) | Self::NamesDisagree(_) => {
                 !record.lookups.is_empty()

@@ -37,11 +37,14 @@ pub enum Stage {
     Arp,
     Firewalls,
     Timeouts,
+    Services,
     Rdma,
     Bandwidth,
     Agents,
     /// Configuration faults that hurt no measured traffic.
     Setup,
+    /// What Slurm makes of all that.
+    Slurm,
 }
 
 /// Observes the faults of one kind, given those of earlier stages.
@@ -99,10 +102,11 @@ fn explains(cause: &Cause, symptom: Symptom, fabric: &Fabric, (a, b): (HostId, H
                     && pair.directions.iter().any(|dir| !dir.resolved && dir.sent > 0)
             }
         }),
+        Kind::Latency | Kind::SlowHost | Kind::Mtu if symptom == Symptom::Stream => true,
         Kind::Latency => symptom == Dropout,
         Kind::SlowHost => matches!(symptom, Overdue | Dropout),
         Kind::Mtu | Kind::ProbeBlocked => symptom == Overdue,
-        Kind::TcpBlocked => matches!(symptom, ProbePort | Overdue),
+        Kind::TcpBlocked | Kind::JobSetup => matches!(symptom, ProbePort | Overdue),
         _ => false,
     }
 }

@@ -7,7 +7,8 @@ use netcheck_proto::inventory::Interface;
 
 use super::pair::Pair;
 use super::symptom::Symptom;
-use crate::model::statistics::{commonest, quantile};
+use crate::model::statistics::{Count, commonest, quantile};
+use crate::model::thresholds::STRAY_PROBES;
 use crate::model::{
     ByHost, ByNet, Endpoint, HardwareClasses, HostId, Layout, NetId, Network, Purpose, Record,
     Sample, pair_key,
@@ -46,6 +47,8 @@ pub struct Fabric<'a> {
     pub slowest_rtt_us: u32,
     pub slow_above_us: u32,
     pub usual_mtu: u32,
+    /// Full-size probes were lost far more often than small ones, as with bit errors.
+    pub loses_full_size: bool,
     signs: ByHost<SignsOfLife>,
 }
 
@@ -151,7 +154,17 @@ impl<'a> Fabric<'a> {
             Ok(_) if is_unique => network.interface.clone(),
             Ok(_) => format!("{} ({})", network.interface, network.id),
         };
+        let first = |purpose| -> Count {
+            pairs
+                .values()
+                .flat_map(|pair| &pair.batches)
+                .filter(|it| it.purpose == purpose && it.arrived)
+                .map(|it| it.count)
+                .sum()
+        };
+        let (small, full) = (first(Purpose::Sweep), first(Purpose::FullSize));
         Self {
+            loses_full_size: full.lost > STRAY_PROBES && full.share() > 3.0 * small.share(),
             layout: Layout::of(record, Some(network)),
             slowest_rtt_us: rtts.into_iter().max().unwrap_or(0),
             slow_above_us: slow_above as u32,
@@ -348,6 +361,8 @@ impl<'a> Fabric<'a> {
             | Symptom::Dropout
             | Symptom::RdmaSilence
             | Symptom::RdmaLoss
+            | Symptom::Stream
+            | Symptom::Service
             | Symptom::NoArp
             | Symptom::RdmaWrite => None,
         }

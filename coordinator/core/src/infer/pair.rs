@@ -27,7 +27,7 @@ pub struct Pair {
     tested: u16,
     /// Batches that proved nothing. The planner gives up after a few.
     pub void_batches: u8,
-    /// The batches of small probes, in order.
+    /// The batches that can show loss, in order.
     pub batches: Vec<Batch>,
     /// The random loss in each deep test, in order.
     pub losses: Vec<RandomLoss>,
@@ -158,7 +158,11 @@ impl Pair {
         } else {
             self.tested |= 1 << sample.purpose as u16;
         }
-        if sample.size > 0 {
+        // Full-size probes that pass at all measure loss as small ones do.
+        let counts_loss = answered
+            && sample.sent() > 1
+            && matches!(sample.purpose, Purpose::FullSize | Purpose::Deep);
+        if sample.size > 0 && !counts_loss {
             if !answered && sample.purpose == Purpose::FullSizeAgain {
                 self.directions[dir].lost_full_size = true;
                 self.full_size_lost_ms.push(sample.at_ms);

@@ -12,7 +12,7 @@ pub enum Symptom {
     Slow,
     /// Small packets pass and full-size ones do not.
     Oversize,
-    /// No TCP connection to a port that srun could have.
+    /// No TCP connection to a port that srun or a job could have.
     SrunPort,
     /// No TCP connection to netcheck's own port.
     ProbePort,
@@ -29,6 +29,10 @@ pub enum Symptom {
     RdmaWrite,
     /// An ARP request gets no reply, although frames to the MAC pass.
     NoArp,
+    /// A connection is made, and a long stream does not arrive whole and in time.
+    Stream,
+    /// No connection to a server that has no agent.
+    Service,
 }
 
 impl Symptom {
@@ -37,13 +41,26 @@ impl Symptom {
     }
 
     pub fn is_over_tcp(self) -> bool {
-        matches!(self, Self::SrunPort | Self::SlurmdPort | Self::ProbePort | Self::Overdue)
+        matches!(
+            self,
+            Self::SrunPort
+                | Self::SlurmdPort
+                | Self::ProbePort
+                | Self::Overdue
+                | Self::Stream
+                | Self::Service
+        )
     }
 
     pub fn is_directed(self) -> bool {
         matches!(
             self,
-            Self::NoArp | Self::Filtered | Self::SrunPort | Self::SlurmdPort | Self::ProbePort
+            Self::Stream
+                | Self::NoArp
+                | Self::Filtered
+                | Self::SrunPort
+                | Self::SlurmdPort
+                | Self::ProbePort
         )
     }
 }

@@ -40,6 +40,9 @@ pub struct Host {
     /// The host was silent, and broadcasts were seen to work where it was searched for by name.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub was_sought: bool,
+    /// Slurm has the node as not responding.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_unresponsive: bool,
     /// False for a controller that runs no jobs.
     pub in_job: bool,
     pub resolution: Resolution,
@@ -80,6 +83,11 @@ impl Host {
     pub fn may_be_firewalled(&self) -> bool {
         self.peer_pings.iter().filter_map(|ping| ping.link_asked).max() == Some(false)
             && !self.peer_pings.iter().any(|ping| ping.slurmd_tried)
+    }
+
+    /// The name that Slurm gives programs for this node.
+    pub fn slurm_name(&self) -> &str {
+        self.hostname.as_ref().unwrap_or(&self.name)
     }
 
     pub fn interface_with(&self, mac: &Mac) -> Option<&Interface> {
@@ -161,6 +169,8 @@ pub struct Agent {
     /// How far its clock is ahead of the coordinator's.
     pub clock_offset_ms: i64,
     pub listener_port: Option<u16>,
+    #[serde(default)]
+    pub job_ports: netcheck_proto::calls::JobPorts,
     /// The slowest answer to a call that needs no waiting.
     pub slowest_call_us: u32,
     /// The RDMA ports as read at the end of the check.
@@ -205,4 +215,13 @@ pub struct Lookup {
     pub of: HostId,
     pub addresses: Vec<IpAddr>,
     pub timed_out: bool,
+}
+
+/// How a host resolves a name that another gives itself or has in Slurm, and is not dialled by.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NameLookup {
+    pub by: HostId,
+    pub of: HostId,
+    pub name: String,
+    pub addresses: Vec<IpAddr>,
 }

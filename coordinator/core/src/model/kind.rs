@@ -46,6 +46,8 @@ pub enum Kind {
     RdmaPath,
     Bandwidth,
     Cabling,
+    JobSetup,
+    Service,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -26,15 +26,15 @@ pub use cabling::{Cabling, SwitchPort};
 pub use classes::{HardwareClass, HardwareClasses};
 pub use groups::{ExpectedInterface, ExpectedPorts, Group};
 pub use hosts::{
-    Agent, Contact, Host, LaterInventory, Lookup, QueryCount, Resolution, WitnessPing,
+    Agent, Contact, Host, LaterInventory, Lookup, NameLookup, QueryCount, Resolution, WitnessPing,
 };
 pub use ids::{ByHost, ByNet, BySwitch, HostId, NetId, SwitchId, grouped, pair_key};
 pub use kind::{Kind, Severity, Verdict};
 pub use layout::Layout;
 pub use network::{Endpoint, LeftOut, Network, Switch, Why};
-pub use paths::{RouteAnswer, Service, TcpPath, Try};
+pub use paths::{RouteAnswer, Service, ServiceLook, TcpPath, Try};
 pub use patterns::matches_any;
-pub use policy::{Policy, Silence, SlurmLimits};
+pub use policy::{Environment, Policy, Silence, SlurmLimits};
 pub use rails::{Rail, RailEnd, RdmaAddress, RdmaBatch, RdmaPurpose, RdmaRecord, RdmaWrite};
 pub use rdma::matches_port;
 pub use record::{Recheck, Record};

@@ -54,3 +54,11 @@ pub struct RouteAnswer {
     pub peer: HostId,
     pub routing: Option<Routing>,
 }
+
+/// What one host found of its servers and daemons.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ServiceLook {
+    pub host: HostId,
+    pub at_ms: u32,
+    pub found: netcheck_proto::calls::Services,
+}

@@ -17,6 +17,8 @@ pub struct Policy {
     pub groups: Vec<Group>,
     /// Patterns of the RDMA devices and ports that are not judged.
     pub ignored_rdma_ports: Vec<String>,
+    /// The variables that jobs already have, of those that netcheck may advise.
+    pub environment: Environment,
 }
 
 /// What the site's slurm.conf says; the defaults are Slurm's.
@@ -62,3 +64,5 @@ impl Silence {
         now[..self.until.len().min(now.len())] <= *self.until
     }
 }
+
+pub type Environment = std::collections::BTreeMap<String, String>;

@@ -56,6 +56,10 @@ pub struct Record {
     #[serde(default)]
     pub port_loads: Vec<PortLoad>,
     #[serde(default)]
+    pub services: Vec<super::ServiceLook>,
+    #[serde(default)]
+    pub name_lookups: Vec<super::NameLookup>,
+    #[serde(default)]
     pub arp_requests: Vec<super::ArpRequest>,
     /// The senders that fell silent on a network just after their own broadcasts.
     #[serde(default)]
@@ -115,6 +119,8 @@ impl Record {
             transfers: Vec::new(),
             flow_ports: Vec::new(),
             port_loads: Vec::new(),
+            services: Vec::new(),
+            name_lookups: Vec::new(),
             arp_requests: Vec::new(),
             shut_ports: Vec::new(),
             unasked_leaves: 0,
@@ -187,6 +193,21 @@ impl Record {
     /// The network that carries Slurm's traffic to most nodes.
     pub fn slurm_net(&self) -> Option<NetId> {
         commonest(self.agents().filter_map(|(host, _)| self.slurm_net_of(host))).map(|(net, _)| net)
+    }
+
+    /// Each node's value of a variable for jobs: the check's own, or else that of its library's config.
+    pub fn job_setting<'a>(&'a self, host: HostId, name: &str) -> Option<&'a str> {
+        let own = || {
+            self.services
+                .iter()
+                .find(|it| it.host == host)?
+                .found
+                .settings
+                .iter()
+                .rfind(|it| it.0 == name)
+                .map(|it| &it.1)
+        };
+        self.policy.environment.get(name).or_else(own).map(String::as_str)
     }
 
     pub fn note(&mut self, note: String) {

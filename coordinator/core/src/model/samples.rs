@@ -121,8 +121,27 @@ pub struct WrongEntry {
 pub enum Port {
     /// netcheck's own port.
     Probe,
-    /// A port that srun or MPI could have been given.
+    /// A port that srun could have been given.
     Srun,
+    /// The first free port from 1024, as Open MPI takes it.
+    Low,
+    /// As MPICH, NCCL and Open MPI's daemons take it, where srun has a range of its own.
+    Ephemeral,
+    /// torchrun's ports, which a job needs free, so they get only a SYN.
+    TorchStore,
+    TorchRendezvous,
+    /// netcheck's own port, with a long stream.
+    Stream,
+}
+
+impl Port {
+    /// The ports that jobs listen on.
+    pub const OF_JOBS: [Self; 5] =
+        [Self::Srun, Self::Low, Self::Ephemeral, Self::TorchStore, Self::TorchRendezvous];
+
+    pub fn is_torchruns(self) -> bool {
+        matches!(self, Self::TorchStore | Self::TorchRendezvous)
+    }
 }
 
 /// One rehearsed Slurm RPC.

@@ -43,6 +43,7 @@ pub fn record_of(nodes: usize, of: impl Fn(usize) -> Vec<Interface>) -> Record {
             identity_expires: SystemTime::UNIX_EPOCH + std::time::Duration::from_secs(1 << 32),
             clock_offset_ms: 0,
             listener_port: None,
+            job_ports: Default::default(),
             slowest_call_us: 0,
             rdma_after: Vec::new(),
             later: None,

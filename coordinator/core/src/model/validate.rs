@@ -97,6 +97,8 @@ impl Record {
                     .iter()
                     .all(|(net, host)| self.networks.get(*net).is_some() && is_on(*net, *host)),
             ),
+            ("services", self.services.iter().all(|it| is_host(&it.host))),
+            ("name_lookups", self.name_lookups.iter().all(|it| is_host(&it.by) && is_host(&it.of))),
             ("rechecks", self.rechecks.iter().all(|it| is_host(&it.host))),
             ("lookups", self.lookups.iter().all(|it| is_host(&it.by) && is_host(&it.of))),
         ];

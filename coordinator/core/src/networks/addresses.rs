@@ -1,10 +1,9 @@
 //! Which addresses can be part of a network, and which subnet each belongs in.
 
-use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use ipnet::IpNet;
-use netcheck_proto::inventory::{Interface, InterfaceKind, LinkRole};
+use netcheck_proto::inventory::{Interface, LinkRole};
 
 use super::left_out::{is_host_private, why_left_out};
 use super::naming::Naming;
@@ -126,27 +125,6 @@ fn repeated_subnets(addresses: &[Address]) -> BTreeSet<IpNet> {
 fn repeated_in(record: &Record) -> BTreeSet<IpNet> {
     let all = record.agents().flat_map(|(host, _)| all_of(record, host));
     repeated_subnets(&all.filter(|it| !is_host_private(it.interface)).collect::<Vec<_>>())
-}
-
-/// The bridges that lead nowhere but that MPI may still pick, by name, with the
-/// nodes that have them.
-pub fn private_bridges(record: &Record) -> BTreeMap<&str, Vec<HostId>> {
-    let repeated = LazyCell::new(|| repeated_in(record));
-    let mut bridges = BTreeMap::<&str, Vec<HostId>>::new();
-    for (host, agent) in record.agents() {
-        for interface in
-            agent.inventory.interfaces.iter().filter(|it| it.up && !it.addresses.is_empty())
-        {
-            let same_everywhere =
-                || interface.addresses.iter().any(|own| repeated.contains(&own.trunc()));
-            if is_host_private(interface)
-                || interface.kind != InterfaceKind::Other && same_everywhere()
-            {
-                bridges.entry(&interface.name).or_default().push(host);
-            }
-        }
-    }
-    bridges
 }
 
 /// The interfaces with an address that are on none of the record's networks.

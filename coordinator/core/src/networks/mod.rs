@@ -11,7 +11,6 @@ mod routed;
 #[cfg(test)]
 mod tests;
 
-pub use addresses::private_bridges;
 use addresses::{Address, usable};
 use group::Group;
 pub use naming::{Named, Naming};

@@ -81,5 +81,8 @@ pub fn is_impairment(cause: &Cause) -> bool {
     let kind = cause.kind;
     cause.severity > Severity::Info
         && !cause.claims.is_empty()
-        && !matches!(kind, Kind::ProbeBlocked | Kind::SlowHost | Kind::StormControl)
+        && !matches!(
+            kind,
+            Kind::ProbeBlocked | Kind::SlowHost | Kind::StormControl | Kind::JobSetup
+        )
 }

@@ -65,6 +65,7 @@ pub fn conclude<'a>(Diagnosis { evidence, causes: all }: &Diagnosis<'a>) -> Outc
         // Faults that hurt traffic are listed before settings that differ.
         let rank = match kind {
             Kind::Flapping => Kind::Loss,
+            Kind::Service | Kind::JobSetup => Kind::TcpBlocked,
             Kind::RdmaPath | Kind::Bandwidth => Kind::RdmaPort,
             kind => *kind,
         };

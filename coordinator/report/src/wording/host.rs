@@ -1,7 +1,7 @@
 //! Words for faults of a host's clock, tables and set-up.
 
 use netcheck_core::faults::{
-    ClockSkew, ConntrackFull, Exception, Intended, NeighbourTableFull, NoFreePort, PrivateBridges,
+    ClockSkew, ConntrackFull, Exception, Intended, NeighbourTableFull, NoFreePort,
 };
 use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::evidence::Evidence;
@@ -59,28 +59,6 @@ impl Describe for Intended {
         .with("intended", parts)
     }
 }
-
-impl Describe for PrivateBridges {
-    fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
-        let bridges = &self.0;
-        let list = bridges[..bridges.len().min(LISTED)].join(",");
-        let summary = format!(
-            "{} on {} {} to no other node, and MPI may pick {}",
-            words::list(bridges),
-            names(evidence.record, &cause.hosts),
-            words::agree(bridges.len(), "leads", "lead"),
-            words::agree(bridges.len(), "it", "them"),
-        );
-        let advice = format!(
-            "If jobs hang at start, set OMPI_MCA_btl_tcp_if_exclude=lo,{list} \
-             UCX_NET_DEVICES=^{list} NCCL_SOCKET_IFNAME=^lo,{list}"
-        );
-        Wording::new(summary, advice).with("bridges", bridges)
-    }
-}
-
-/// The most bridges listed: a host that runs many containers has as many bridges.
-const LISTED: usize = 16;
 
 impl Describe for NeighbourTableFull {
     fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {

@@ -9,7 +9,7 @@ use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::evidence::Evidence;
 use netcheck_core::infer::part::Side;
 use netcheck_core::infer::symptom::Symptom;
-use netcheck_core::model::Record;
+use netcheck_core::model::{Port, Record};
 use netcheck_core::words;
 use netcheck_core::words::{duration, names, percent};
 use netcheck_proto::calls::Outcome;
@@ -81,7 +81,7 @@ impl Describe for HostFirewall {
             "A firewall on {} blocks {} TCP connections to {} on {}",
             names(evidence.record, &cause.hosts),
             if is_outgoing { "outgoing" } else { "incoming" },
-            ports(evidence.record),
+            port_names(evidence.record, &self.0),
             labels(evidence, &cause.nets)
         );
         let advice = "Trust the cluster's networks in that firewall (`nft list ruleset`, \
@@ -97,7 +97,7 @@ impl Describe for PathFirewall {
             format!(
                 "TCP connections {} to {} are blocked on {}",
                 blame.traffic(fabric),
-                ports(evidence.record),
+                port_names(evidence.record, &self.0),
                 fabric.label
             ),
             format!("Look for a firewall rule or an ACL at {}", blame.suspect(fabric)),
@@ -105,9 +105,15 @@ impl Describe for PathFirewall {
     }
 }
 
-fn ports(record: &Record) -> String {
-    match record.policy.slurm.srun_ports {
-        Some((first, last)) => format!("SrunPortRange ({first}-{last})"),
-        None => "the ephemeral ports of srun and MPI".into(),
-    }
+pub(super) fn port_names(record: &Record, ports: &BTreeSet<Port>) -> String {
+    let name = |port: &Port| match (port, record.policy.slurm.srun_ports) {
+        (Port::Srun, Some((first, last))) => format!("SrunPortRange ({first}-{last})"),
+        (Port::Srun, None) => "the ephemeral ports of srun and MPI".into(),
+        (Port::Low, _) => "Open MPI's ports from 1024".into(),
+        (Port::Ephemeral, _) => "the ephemeral ports of MPI and NCCL".into(),
+        _ => "torchrun's ports".into(),
+    };
+    let mut names: Vec<String> = ports.iter().map(name).collect();
+    names.dedup();
+    words::list(names)
 }

@@ -9,6 +9,7 @@ mod finding;
 mod hardware;
 mod host;
 mod interfaces;
+mod jobs;
 mod latency;
 mod messages;
 mod names;

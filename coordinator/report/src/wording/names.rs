@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use netcheck_core::faults::{
-    ControllerName, NameAtCoordinator, NamesDisagree, OwnName, ResolverHangs,
+    ControllerName, NameAtCoordinator, NamesDisagree, OwnName, PeerName, ResolverHangs,
 };
 use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::evidence::Evidence;
@@ -82,7 +82,7 @@ impl Describe for NamesDisagree {
         );
         if viewers.len() > 1 || subjects.len() > 1 {
             summary += &format!(
-                "; in all, {} misresolve {}",
+                "; wrong answers came from {}, for the names of {}",
                 names(record, viewers),
                 names(record, subjects)
             );
@@ -113,5 +113,38 @@ impl Describe for ControllerName {
             format!("On {place}, {name} {outcome}"),
             "Correct /etc/hosts or DNS there: jobs can neither start nor end without that name",
         )
+    }
+}
+
+impl Describe for PeerName {
+    fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
+        let record = evidence.record;
+        let (Self::Unknown(first) | Self::OnOtherNetwork(first)) = self;
+        let (node, name) = (record.name(first.of), &first.name);
+        let others = if cause.hosts.len() > 1 {
+            format!(
+                "; likewise {}",
+                names(record, cause.hosts.iter().filter(|it| **it != first.of))
+            )
+        } else {
+            String::new()
+        };
+        match self {
+            Self::Unknown(_) => Wording::new(
+                format!(
+                    "{node} goes by the name {name}, which does not lead {} to it{others}",
+                    record.name(first.by)
+                ),
+                "Put that name in DNS or in every /etc/hosts: MPICH and torchrun hand it to the \
+                 peers",
+            ),
+            Self::OnOtherNetwork(_) => Wording::new(
+                format!(
+                    "Slurm's name for {node}, {name}, leads to another network than the other \
+                     nodes' names do{others}"
+                ),
+                "Correct NodeHostname in slurm.conf, or that name's address",
+            ),
+        }
     }
 }

@@ -93,7 +93,7 @@ impl Describe for RdmaIndex {
                     "The partition key at index 0 does not join {nodes} to all peers, and \
                      {key:#06x} at index {index} does, on {network}"
                 ),
-                format!("Jobs need NCCL_IB_PKEY={index} and UCX_IB_PKEY={key:#06x}"),
+                format!("Jobs need NCCL_IB_PKEY={index} and UCX_IB_PKEY={:#06x}", key & 0x7fff),
             )
             .with("partition_key", key)
             .with("partition_index", index),

@@ -34,7 +34,6 @@ impl Probe for Inventories {
             (Stage::Setup, causes::clock_skew::find),
             (Stage::Setup, causes::split_control::find),
             (Stage::Setup, causes::unmet::find),
-            (Stage::Setup, causes::private_bridges::find),
             (Stage::Setup, causes::intended::find),
         ]
     }

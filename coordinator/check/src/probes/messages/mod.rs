@@ -1,4 +1,4 @@
-//! Rehearses Slurm's RPCs with fresh TCP connections, which also shows firewalls.
+//! Rehearses Slurm's RPCs and a job's connections over TCP, which also shows firewalls.
 
 mod causes;
 pub mod plan;
@@ -21,6 +21,7 @@ impl Probe for Messages {
         &[
             (Stage::Dropouts, causes::stalled::find),
             (Stage::Firewalls, causes::tcp_blocked::find),
+            (Stage::Firewalls, causes::broken_stream::find),
             (Stage::Firewalls, causes::probe_blocked::find),
             (Stage::Timeouts, causes::message_timeout::find),
         ]
@@ -47,6 +48,6 @@ impl Probe for Messages {
     }
 
     fn recheck(&self, known: &Diagnosis, causes: &[&Cause]) -> Option<Step> {
-        send::step(&known.evidence, plan::rechecks(causes), Look::Recheck)
+        send::step(&known.evidence, plan::rechecks(known.evidence.record, causes), Look::Recheck)
     }
 }

@@ -1,5 +1,4 @@
-//! Plans Slurm-like RPCs: between the controller and every node in both directions, and from node
-//! to node as Slurm forwards them.
+//! Plans TCP exchanges: Slurm's, with the controller and along its forwarding tree, and a job's.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -9,14 +8,19 @@ use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
 use netcheck_core::infer::symptom::Symptom;
 use netcheck_core::infer::witnesses::{Suspicion, suspects};
-use netcheck_core::model::{HostId, Kind, NetId, Port, Record, Severity};
+use netcheck_core::model::{ByNet, HostId, Kind, NetId, Port, Record, Severity};
 
 use super::read::is_overdue;
+use crate::probes::latency::plan::sweep;
 use crate::session::{Hop, Need};
 
 /// The most nodes that the controller's agent exchanges with on a network;
 /// the rest are reached by forwarding.
 const HUB_PEERS: usize = 1024;
+/// Up to this size every pair connects, as far as the ARP budget allows.
+const ALL_PAIRS: usize = 32;
+/// With this set, jobs have been moved to ports that are open.
+pub const PORT_SETTING: &str = "OMPI_MCA_btl_tcp_port_min_v4";
 const SUSPECTS: usize = 12;
 const REPEATS: usize = 512;
 
@@ -54,15 +58,28 @@ pub fn hub(fabric: &Fabric, causes: &Causes) -> Option<HostId> {
 }
 
 pub fn first(evidence: &Evidence, causes: &Causes) -> Vec<Rpc> {
-    let record = evidence.record;
-    let mut rpcs = Vec::new();
+    let (record, mut rpcs) = (evidence.record, Vec::new());
     for fabric in &evidence.fabrics {
         let Some(hub) = hub(fabric, causes) else { continue };
-        let nodes: Vec<HostId> = fabric
-            .network
-            .hosts()
-            .filter(|host| *host != hub && record.is_present(*host))
-            .collect();
+        let ring: Vec<HostId> =
+            fabric.network.hosts().filter(|host| record.is_present(*host)).collect();
+        let rpc = |from, to, port, need| Rpc { net: fabric.net, from, to, port, need };
+        let is_clear = |rpc: &Rpc| rpc.from != rpc.to && is_clear(fabric, causes, rpc);
+        let mut wanted = Vec::new();
+
+        // Each node makes and takes a connection on each of a job's ports, and a stream.
+        let ports = job_ports(evidence, fabric);
+        for (place, to) in ring.iter().enumerate() {
+            let mut before =
+                (1..ring.len().min(9)).map(|back| ring[(place + ring.len() - back) % ring.len()]);
+            let from = before.find(|from| is_clear(&rpc(*from, *to, Port::Srun, Need::Must)));
+            wanted.extend(
+                from.iter()
+                    .flat_map(|from| ports.iter().map(|port| rpc(*from, *to, *port, Need::Must))),
+            );
+        }
+
+        let nodes: Vec<HostId> = ring.iter().copied().filter(|host| *host != hub).collect();
         let table = record.hosts[hub]
             .agent
             .as_ref()
@@ -70,36 +87,42 @@ pub fn first(evidence: &Evidence, causes: &Causes) -> Vec<Rpc> {
         let room =
             table.map_or(usize::MAX, |table| table.room() as usize / 2 / evidence.fabrics.len());
         let stride = nodes.len().div_ceil(room.clamp(4, HUB_PEERS)).max(1);
-        let rpc = |from, to, port| Rpc { net: fabric.net, from, to, port, need: Need::May };
-        let mut wanted: Vec<_> = nodes
-            .iter()
-            .step_by(stride)
-            .flat_map(|node| [rpc(hub, *node, Port::Probe), rpc(*node, hub, Port::Probe)])
-            .collect();
-        // Each node gets one connection on a port like srun's, so that every firewall is tested.
-        let is_clear = |rpc: &Rpc| is_clear(fabric, causes, rpc);
-        let senders = forwarders(&nodes, record.policy.slurm.tree_width);
-        let hub_if_a_node = record.hosts[hub].in_job.then_some(hub);
-        for (place, to) in nodes.iter().copied().chain(hub_if_a_node).enumerate() {
-            let before = (1..=nodes.len().min(8))
-                .map(|back| nodes[(place + nodes.len() - back) % nodes.len()]);
-            let candidates = senders
-                .get(place)
-                .copied()
-                .flatten()
-                .into_iter()
-                .chain(before)
-                .chain(hub_if_a_node)
-                .filter(|from| *from != to);
-            wanted.extend(
-                candidates
-                    .map(|from| Rpc { need: Need::Must, ..rpc(from, to, Port::Srun) })
-                    .find(is_clear),
-            );
-        }
+        // A hub that is a node has room for only a few, so they are taken from all over the job.
+        let mut spokes: Vec<(usize, HostId)> =
+            nodes.iter().copied().step_by(stride).enumerate().collect();
+        spokes.sort_by_key(|(place, _)| place.reverse_bits());
+        let mut pairs: Vec<_> =
+            spokes.into_iter().flat_map(|(_, node)| [(hub, node), (node, hub)]).collect();
+        let senders = forwarders(&nodes, record.policy.slurm.tree_width).into_iter().zip(&nodes);
+        let forwarded = senders.filter_map(|(from, to)| Some((from?, *to)));
+        let offsets =
+            (1..=ring.len() / 2).rev().take(if ring.len() <= ALL_PAIRS { usize::MAX } else { 1 });
+        pairs.extend(sweep::at_offsets(&ring, offsets).into_iter().chain(forwarded));
+        let mut seen = BTreeSet::new();
+        pairs.retain(|pair| seen.insert(*pair));
+        wanted.extend(pairs.into_iter().map(|(from, to)| rpc(from, to, Port::Probe, Need::May)));
         rpcs.extend(wanted.into_iter().filter(is_clear));
     }
     rpcs
+}
+
+/// The ports that jobs would use on a network, as they are set up.
+fn job_ports(evidence: &Evidence, fabric: &Fabric) -> Vec<Port> {
+    let policy = &evidence.record.policy;
+    let is_used = |port: &Port| match port {
+        Port::Srun | Port::Stream => true,
+        _ if policy.environment.contains_key(PORT_SETTING) => false,
+        Port::Ephemeral => policy.slurm.srun_ports.is_some(),
+        // torchrun goes by the nodes' names.
+        _ => !port.is_torchruns() || evidence.slurm_net == Some(fabric.net),
+    };
+    Port::OF_JOBS.into_iter().chain([Port::Stream]).filter(is_used).collect()
+}
+
+/// netcheck's port and srun's, and any other on which a connection has failed.
+fn ports_in_doubt(record: &Record, net: NetId) -> BTreeSet<Port> {
+    let failed = record.messages.iter().filter(|it| it.net == net && is_overdue(record, it));
+    failed.map(|it| it.port).chain([Port::Probe, Port::Srun]).collect()
 }
 
 /// Whether the path is not known to be broken. Trying a broken one would only waste time.
@@ -116,6 +139,7 @@ fn is_clear(fabric: &Fabric, causes: &Causes, rpc: &Rpc) -> bool {
         .any(|cause| cause.kind == Kind::Mtu && cause.severity == Severity::Fail);
     let is_broken = is_too_narrow
         || causes.explain(fabric, Symptom::SrunPort, rpc.from, rpc.to)
+        || rpc.port == Port::Stream && causes.explain(fabric, Symptom::Stream, rpc.from, rpc.to)
         || rpc.port == Port::Probe && causes.explain(fabric, Symptom::Overdue, rpc.from, rpc.to);
     is_live(rpc.from) && is_live(rpc.to) && !is_silent && !is_broken
 }
@@ -129,7 +153,11 @@ fn forwarders(nodes: &[HostId], width: usize) -> Vec<Option<HostId>> {
         width: usize,
         senders: &mut Vec<Option<HostId>>,
     ) {
-        for branch in nodes.chunks(nodes.len().div_ceil(width).max(1)) {
+        // There are always `width` branches, if there are as many nodes.
+        let mut rest = nodes;
+        for left in (1..=width.min(nodes.len())).rev() {
+            let branch;
+            (branch, rest) = rest.split_at(rest.len().div_ceil(left));
             senders.push(sender);
             split(&branch[1..], Some(branch[0]), width, senders);
         }
@@ -139,7 +167,7 @@ fn forwarders(nodes: &[HostId], width: usize) -> Vec<Option<HostId>> {
     senders
 }
 
-/// Repeats what failed or was slow, and tries the hosts involved against witnesses on both ports.
+/// Repeats what failed or was slow, and tries the hosts involved against witnesses.
 pub fn retests(evidence: &Evidence, causes: &Causes) -> Vec<Rpc> {
     let record = evidence.record;
     let mut rpcs = Vec::new();
@@ -166,17 +194,12 @@ pub fn retests(evidence: &Evidence, causes: &Causes) -> Vec<Rpc> {
             wanted
                 .extend(witnesses.windows(2).flat_map(|two| [(two[0], two[1]), (two[1], two[0])]));
         }
-        let both_ports = wanted.into_iter().flat_map(|(from, to)| {
-            [Port::Probe, Port::Srun].map(|port| Rpc {
-                net: fabric.net,
-                from,
-                to,
-                port,
-                need: Need::Must,
-            })
+        let ports = ports_in_doubt(record, fabric.net);
+        let on_all_ports = wanted.into_iter().flat_map(|(from, to)| {
+            ports.iter().map(move |&port| Rpc { net: fabric.net, from, to, port, need: Need::Must })
         });
         // A controller that runs no jobs need not have srun's ports open.
-        rpcs.extend(both_ports.filter(|rpc| {
+        rpcs.extend(on_all_ports.filter(|rpc| {
             (rpc.port == Port::Probe || record.hosts[rpc.to].in_job)
                 && is_clear(fabric, causes, rpc)
         }));
@@ -187,17 +210,18 @@ pub fn retests(evidence: &Evidence, causes: &Causes) -> Vec<Rpc> {
 }
 
 /// Repeats the blocked connections, each beside one to netcheck's own port.
-pub fn rechecks(causes: &[&Cause]) -> Vec<Rpc> {
+pub fn rechecks(record: &Record, causes: &[&Cause]) -> Vec<Rpc> {
     let blames = causes
         .iter()
         .flat_map(|cause| &cause.blames)
         .filter(|blame| blame.symptom.is_directed() && blame.symptom.is_over_tcp());
     let paths =
         blames.flat_map(|blame| blame.pairs.iter().map(|(from, to)| (blame.net, *from, *to)));
-    let both_ports = |(net, from, to)| {
-        [Port::Probe, Port::Srun].map(|port| Rpc { net, from, to, port, need: Need::Must })
+    let ports: ByNet<_> = record.networks.keys().map(|net| ports_in_doubt(record, net)).collect();
+    let on_all_ports = |(net, from, to): Hop| {
+        ports[net].iter().map(move |&port| Rpc { net, from, to, port, need: Need::Must })
     };
-    paths.take(REPEATS).flat_map(both_ports).collect()
+    paths.take(REPEATS).flat_map(on_all_ports).collect()
 }
 
 /// How long to wait for the connection and then for the reply, on a network whose slowest round

@@ -1,7 +1,7 @@
 //! Reads the rehearsed RPCs: which connections failed, and which exchanges came
 //! near Slurm's timeouts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use netcheck_core::infer::blame::{Blame, Observation, Span};
 use netcheck_core::infer::causes::Causes;
@@ -30,6 +30,7 @@ pub fn timeout_shares(record: &Record, result: &Exchanged) -> (f64, f64) {
 pub fn is_overdue(record: &Record, message: &Message) -> bool {
     match message.result.outcome {
         Outcome::Void => false,
+        Outcome::Done if message.port == Port::Stream => false,
         Outcome::Done => {
             100.0 * timeout_share(record, &message.result)
                 >= record.policy.thresholds.timeout_warn_percent
@@ -116,12 +117,20 @@ pub fn observations(fabric: &Fabric, symptom: Symptom) -> Vec<Observation> {
     let is_overdue = |message: &Message| is_overdue(fabric.record, message);
     // One lost SYN costs a second, so a pair must be overdue twice.
     let mut strikes = BTreeMap::<_, usize>::new();
-    for message in fabric.record.messages.iter().filter(|it| it.net == fabric.net && is_overdue(it))
+    for message in fabric
+        .record
+        .messages
+        .iter()
+        .filter(|it| it.net == fabric.net && it.port != Port::Stream && is_overdue(it))
     {
         *strikes.entry(pair_key(message.from, message.to)).or_default() += 1;
     }
     // Excuse delay at an overloaded agent, and leave a link that is down to the UDP probes.
-    let crowded = if strikes.is_empty() { Default::default() } else { fabric.record.crowded() };
+    let crowded = if latest.values().any(|it| is_overdue(it)) {
+        fabric.record.crowded()
+    } else {
+        Default::default()
+    };
     let is_excused = |it: &Message| {
         !is_blocked(fabric, it) && (crowded.contains(&it.from) || crowded.contains(&it.to))
             || is_overdue(it) && had_plain_traffic(fabric, it) == Some(false)
@@ -136,18 +145,31 @@ pub fn observations(fabric: &Fabric, symptom: Symptom) -> Vec<Observation> {
         let span = retested.entry((it.from, it.to, it.port)).or_insert(Span::NEVER);
         *span = span.join(Span::of([it.at_ms]));
     }
+    // A pair is not cleared by one port while its retest on another is still due.
+    let mut open = BTreeSet::new();
     let mut edges = BTreeMap::<(HostId, HostId), (bool, Span)>::new();
     for message in latest.values() {
         let is_filtered = is_blocked(fabric, message) && has_path(message);
         let verdict = match (symptom, message.port) {
-            (Symptom::SrunPort, Port::Srun) | (Symptom::ProbePort, Port::Probe)
+            (Symptom::Stream, Port::Stream)
+                if !is_blocked(fabric, message) && !is_excused(message) =>
+            {
+                decide(is_overdue(message), message)
+            }
+            (_, Port::Stream) => None,
+            (
+                Symptom::SrunPort,
+                Port::Srun | Port::Low | Port::Ephemeral | Port::TorchStore | Port::TorchRendezvous,
+            )
+            | (Symptom::ProbePort, Port::Probe)
                 if is_filtered || !is_blocked(fabric, message) =>
             {
                 decide(is_filtered, message)
             }
             (Symptom::Overdue, _) if !is_filtered && !is_excused(message) => {
-                decide(is_overdue(message), message)
-                    .filter(|bad| !bad || strikes[&pair_key(message.from, message.to)] >= 2)
+                decide(is_overdue(message), message).filter(|bad| {
+                    !bad || strikes.get(&pair_key(message.from, message.to)) >= Some(&2)
+                })
             }
             _ => None,
         };
@@ -156,11 +178,18 @@ pub fn observations(fabric: &Fabric, symptom: Symptom) -> Vec<Observation> {
         } else {
             pair_key(message.from, message.to)
         };
+        if symptom == Symptom::SrunPort
+            && verdict.is_none()
+            && Port::OF_JOBS.contains(&message.port)
+        {
+            open.insert(ends);
+        }
         if let Some(bad) = verdict {
             let seen = retested.get(&(message.from, message.to, message.port)).filter(|_| bad);
             let edge = edges.entry(ends).or_insert((false, Span::NEVER));
             *edge = (edge.0 || bad, edge.1.join(seen.copied().unwrap_or(Span::NEVER)));
         }
     }
+    edges.retain(|ends, (is_bad, _)| *is_bad || !open.contains(ends));
     edges.into_iter().map(|(ends, (is_bad, seen))| Observation::of(ends, is_bad, seen)).collect()
 }

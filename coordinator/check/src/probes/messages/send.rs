@@ -15,6 +15,11 @@ use crate::session::order::{Order, close_look};
 use crate::session::{Session, Step, millis};
 
 const WHAT: &str = "the message-timeout probe";
+/// About the size of a launch request with its credential and a job's environment.
+const MESSAGE_BYTES: u32 = 8192;
+/// A stream that takes longer than this, on a path that is not slow, crawls.
+pub const STREAM_BYTES: u32 = 256 << 10;
+const STREAM_WAIT: Duration = Duration::from_millis(1500);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Look {
@@ -109,13 +114,22 @@ async fn send_all(
     let (record, at_ms) = (&session.record, session.agents.stamp());
     let dial = |rpc: &Rpc| {
         let (network, agent) = (&record.networks[rpc.net], record.hosts[rpc.to].agent.as_ref()?);
-        let port =
-            if rpc.port == Port::Probe { agent.greeting.probe_port } else { agent.listener_port? };
+        let (port, bytes) = match rpc.port {
+            Port::Probe => (agent.greeting.probe_port, MESSAGE_BYTES),
+            Port::Stream => (agent.greeting.probe_port, STREAM_BYTES),
+            Port::Srun => (agent.listener_port?, MESSAGE_BYTES),
+            Port::Low => (agent.job_ports.low?, 1),
+            Port::Ephemeral => (agent.job_ports.ephemeral?, 1),
+            Port::TorchStore => (29_500, 0),
+            Port::TorchRendezvous => (29_400, 0),
+        };
         let target = SocketAddr::new(network.end(rpc.to)?.address.addr(), port);
         let (connect, reply) = waits[rpc.net];
+        let reply = if retest && rpc.port == Port::Stream { reply.max(STREAM_WAIT) } else { reply };
         Some(Dial {
             source: network.end(rpc.from)?.source(),
             target,
+            bytes,
             connect_wait_ms: millis(connect),
             wait_ms: millis(reply),
         })
@@ -132,8 +146,12 @@ async fn send_all(
     let calls: Vec<_> = batches.iter().map(call).collect();
     // An agent keeps 256 connections open at a time.
     let turns = batches.iter().map(|batch| batch.len().div_ceil(256)).max().unwrap_or(1) as u32;
-    let expected =
-        waits.iter().map(|(connect, reply)| *connect + *reply).max().unwrap_or_default() * turns;
+    let expected = waits
+        .iter()
+        .map(|(connect, reply)| *connect + STREAM_WAIT.max(*reply))
+        .max()
+        .unwrap_or_default()
+        * turns;
     let mut void = Vec::new();
     for answer in session.ask(WHAT, &calls, expected).await {
         let tried = batches[answer.place].iter().zip(&answer.reply);

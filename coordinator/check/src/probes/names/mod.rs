@@ -2,6 +2,7 @@
 
 mod causes;
 mod controllers;
+mod peers;
 mod send;
 
 use netcheck_core::infer::causes::{Diagnosis, Rule, Stage};
@@ -14,7 +15,11 @@ pub struct Names;
 
 impl Probe for Names {
     fn rules(&self) -> &'static [Rule] {
-        &[(Stage::Names, causes::find), (Stage::Names, controllers::find)]
+        &[
+            (Stage::Names, causes::find),
+            (Stage::Names, controllers::find),
+            (Stage::Names, peers::find),
+        ]
     }
 
     fn first_look(&self, job: &Job, _: &Diagnosis) -> Option<Step> {

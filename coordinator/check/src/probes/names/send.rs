@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use netcheck_core::model::statistics::commonest;
-use netcheck_core::model::{Host, HostId, Lookup};
+use netcheck_core::model::{Host, HostId, Lookup, NameLookup};
 use netcheck_proto::calls::{DIGESTS, Resolve};
 use netcheck_proto::hostlist;
 use netcheck_proto::limits::LOOKUPS_PER_CALL;
@@ -38,7 +38,19 @@ pub async fn run(session: &mut Session<'_>) {
         let peer = Some(present[(place + 1) % present.len()]).filter(|peer| peer != host);
         let own = own_name(&record.hosts[*host]).map(|name| (*host, name));
         let controllers = controllers.iter().filter(|it| *it != host).filter_map(|it| dial(*it));
-        (*host, own.into_iter().chain(peer.and_then(dial)).chain(controllers).collect())
+        let mut names: Vec<_> =
+            own.into_iter().chain(peer.and_then(dial)).chain(controllers).collect();
+        // Launchers also hand the peers a node's own name, and its name in Slurm.
+        for (of, name) in peer
+            .into_iter()
+            .chain([*host])
+            .flat_map(|of| other_names(&record.hosts[of]).map(move |name| (of, name.to_owned())))
+        {
+            if !names.contains(&(of, name.clone())) {
+                names.push((of, name));
+            }
+        }
+        (*host, names)
     };
     let mut questions: Questions = present.iter().enumerate().map(question).collect();
     let stride = present.len().div_ceil(LOOKUPS_PER_CALL).max(1);
@@ -75,6 +87,13 @@ fn own_name(host: &Host) -> Option<String> {
         .cloned()
 }
 
+fn other_names(host: &Host) -> impl Iterator<Item = &str> {
+    let own = host.agent.as_ref().map(|it| it.greeting.hostname.as_str());
+    own.into_iter()
+        .chain(host.slurmd_port.map(|_| host.slurm_name()))
+        .filter(|name| *name != host.dial && name.parse::<IpAddr>().is_err())
+}
+
 /// Records the lookups, and returns each host's digests.
 async fn ask(
     session: &mut Session<'_>,
@@ -90,10 +109,27 @@ async fn ask(
     let calls: Vec<_> = questions.iter().map(|(host, about)| (*host, call(about))).collect();
     let mut digests = Vec::new();
     for answer in session.ask(WHAT, &calls, wait).await {
-        for ((of, _), found) in questions[answer.place].1.iter().zip(answer.reply.addresses) {
+        for ((of, name), found) in questions[answer.place].1.iter().zip(answer.reply.addresses) {
             // A wait that the deadline cut short proves nothing.
             let timed_out = found.is_none();
-            if !timed_out || wait >= Duration::from_secs(1) {
+            let host = &session.record.hosts[*of];
+            let is_usual = if *of == answer.host {
+                own_name(host).as_ref() == Some(name)
+            } else {
+                *name == host.dial
+            };
+            if let Some(addresses) =
+                found.as_ref().filter(|_| other_names(host).any(|it| it == name))
+            {
+                let addresses = addresses.iter().copied().take(32).collect();
+                session.record.name_lookups.push(NameLookup {
+                    by: answer.host,
+                    of: *of,
+                    name: name.clone(),
+                    addresses,
+                });
+            }
+            if is_usual && (!timed_out || wait >= Duration::from_secs(1)) {
                 let addresses = found.into_iter().flatten().take(32).collect();
                 session.record.lookups.push(Lookup {
                     by: answer.host,

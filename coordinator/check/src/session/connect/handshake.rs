@@ -73,6 +73,7 @@ async fn greet<F: Fleet>(
         identity_expires: link.holder().expires,
         clock_offset_ms,
         listener_port: begun.listener_port,
+        job_ports: begun.job_ports,
         slowest_call_us: micros(started.elapsed()),
         rdma_after: Vec::new(),
         later: None,

@@ -10,7 +10,7 @@ pub mod interface_mismatch;
 pub mod last_hour;
 pub mod missing_adapter;
 pub mod no_carrier;
-pub mod private_bridges;
+
 pub mod rdma_port;
 pub mod routing;
 pub mod split_control;

@@ -90,10 +90,10 @@ pub fn find_unplaced(evidence: &Evidence, causes: &Causes) -> Vec<Observed> {
     let cause = |fabric: &Fabric| {
         let mut count = Count::default();
         for (&(a, b), pair) in &fabric.pairs {
-            let swept = pair
-                .batches
-                .iter()
-                .filter(|it| it.purpose == Purpose::Sweep && pair.directions[it.dir].answered);
+            let swept = pair.batches.iter().filter(|it| {
+                matches!(it.purpose, Purpose::Sweep | Purpose::FullSize)
+                    && pair.directions[it.dir].answered
+            });
             let swept: Count = swept.map(|batch| batch.count).sum();
             let is_named =
                 || causes.on_path(fabric, a, b).any(|cause| cause.severity > Severity::Info);

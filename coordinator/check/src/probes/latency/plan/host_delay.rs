@@ -10,6 +10,7 @@ use crate::session::order::{Order, Round, order};
 
 /// Hosts timed in a round. Under general load many seem slow, so only the worst are timed.
 const SUSPECTS: usize = 8;
+const LONGEST_GAP_MS: u32 = 20;
 
 /// A host's slowest answers so far, and how many of its batches were mostly slow.
 #[derive(Default)]
@@ -84,7 +85,16 @@ pub fn plan(evidence: &Evidence, round: &mut Round) {
                 && fabric.pair(host, *peer).is_some_and(|it| it.has_round_trip())
         });
         let witness = peers.min_by_key(|peer| (worst.get(peer), *peer))?;
-        Some(order(fabric, witness, host, purpose))
+        let usual = order(fabric, witness, host, purpose);
+        // A host that has just answered is awake, so the probes must outlast that moment.
+        let stall_ms = worst.get(&host).map_or(0, |us| us / 1000);
+        Some(Order {
+            gap_ms: usual.gap_ms.max(
+                (stall_ms / 4).min(LONGEST_GAP_MS) as u8
+                    * u8::from(purpose == Purpose::HostTimingBrief),
+            ),
+            ..usual
+        })
     };
     round.orders.extend(
         suspects.into_iter().filter_map(|(host, _)| probe(*host, Purpose::HostTimingBrief)),

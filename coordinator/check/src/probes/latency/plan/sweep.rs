@@ -11,8 +11,9 @@ use crate::job::{ALL_PAIRS_NODES, Pairs};
 use crate::session::order::{Order, order};
 use crate::session::{Hop, Neighbours};
 
-/// Round trips through each node's port. 2% loss then goes unseen once in 130 checks.
-const PROBES_PER_NODE: usize = 240;
+/// Round trips through each node's port, of small probes and of full-size ones, which bit errors
+/// hit more often. 2% loss then goes unseen once in 130 checks.
+const PROBES_PER_NODE: usize = 120;
 /// How many nodes the controller probes.
 const WITNESSED_NODES: usize = 8;
 /// The sweep does not judge silence, so its wait need only spare healthy pairs a retest.
@@ -49,7 +50,9 @@ pub fn first(evidence: &Evidence, pairs: Pairs, peer_limit: usize) -> Vec<Order>
         let leaves = fabric.layout.by_leaf(fabric.network.hosts());
         let ring = leaves.concat();
         let chosen = choose(&leaves, covers_all(fabric.network, pairs, peer_limit), peer_limit);
-        let count = (PROBES_PER_NODE * ring.len()).div_ceil(2 * chosen.len()) as u16;
+        // One lost probe must not make a pair look silent.
+        let share = |pairs: usize| (PROBES_PER_NODE * ring.len()).div_ceil(2 * pairs).max(2) as u16;
+        let count = share(chosen.len());
         orders.extend(chosen.iter().map(|(from, to)| Order {
             count,
             wait: WAIT,
@@ -57,16 +60,19 @@ pub fn first(evidence: &Evidence, pairs: Pairs, peer_limit: usize) -> Vec<Order>
         }));
         let from_above = witnessed_from_above(fabric, &leaves).into_iter();
         orders.extend(from_above.map(|(from, to)| Order {
-            count,
+            count: 2 * count,
             wait: WAIT,
             ..order(fabric, from, to, Purpose::Sweep)
         }));
-        // A full-size packet to a near and a far peer crosses every port and
+        // Full-size packets to a near and a far peer cross every port and
         // uplink in both directions.
-        let full_size = near_and_far(&ring, &chosen)
-            .into_iter()
-            .map(|(from, to)| order(fabric, from, to, Purpose::FullSize));
-        orders.extend(full_size.map(|order| Order { wait: WAIT, ..order }));
+        let full_size = near_and_far(&ring, &chosen);
+        let count = share(full_size.len());
+        orders.extend(full_size.into_iter().map(|(from, to)| Order {
+            count,
+            wait: WAIT,
+            ..order(fabric, from, to, Purpose::FullSize)
+        }));
     }
     orders
 }
@@ -121,7 +127,10 @@ pub fn wave(evidence: &Evidence, offsets: Range<usize>) -> Vec<Order> {
 
 /// Pairs each host with those `offsets` further round the ring, so that no host is
 /// everyone's first target.
-fn at_offsets(ring: &[HostId], offsets: impl IntoIterator<Item = usize>) -> Vec<(HostId, HostId)> {
+pub fn at_offsets(
+    ring: &[HostId],
+    offsets: impl IntoIterator<Item = usize>,
+) -> Vec<(HostId, HostId)> {
     let size = ring.len();
     let offsets = offsets.into_iter().filter(|offset| (1..=size / 2).contains(offset));
     // Halfway round, both ends would pick each other.

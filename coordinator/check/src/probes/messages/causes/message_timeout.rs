@@ -6,16 +6,16 @@ use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
 use netcheck_core::infer::observed::Observed;
 use netcheck_core::infer::symptom::Symptom;
-use netcheck_core::model::{Kind, Severity, pair_key};
+use netcheck_core::model::{Kind, Port, Severity, pair_key};
 
 use crate::probes::messages::read::{follow, is_blocked, latest, timeout_share};
 
 pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Observed> {
     let cause = |(fabric, blame): (&Fabric, Blame)| {
         let share = |result| timeout_share(evidence.record, result);
-        let messages = latest(fabric)
-            .into_values()
-            .filter(|it| blame.pairs.binary_search(&pair_key(it.from, it.to)).is_ok());
+        let messages = latest(fabric).into_values().filter(|it| {
+            it.port != Port::Stream && blame.pairs.binary_search(&pair_key(it.from, it.to)).is_ok()
+        });
         let worst = messages.max_by(|a, b| share(&a.result).total_cmp(&share(&b.result)))?;
         let fault = MessageTimeout { result: worst.result, is_blocked: is_blocked(fabric, worst) };
         // Fail only on Slurm's own network: slow exchanges on another do Slurm no harm.
