@@ -26,6 +26,7 @@ use agent::Agent;
 pub use agent::Ports;
 pub use error::StartError;
 pub use host::names::{digest_hosts, hostname};
+pub use host::rdma::ports as rdma_ports;
 use netcheck_proto::identity::Identity;
 pub use settings::Settings;
 use tokio::signal::unix::{SignalKind, signal};

@@ -14,6 +14,7 @@ const CAPABILITIES: u8 = 7;
 /// The subtypes of an id that are a MAC, and a network address.
 const CHASSIS_ADDRESSES: [u8; 2] = [4, 5];
 const PORT_ADDRESSES: [u8; 2] = [3, 4];
+const INTERFACE_NAME: u8 = 5;
 const BRIDGE_OR_ROUTER: u8 = 0x14;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -61,11 +62,11 @@ pub fn parse(mut frame: &[u8]) -> Option<Neighbour> {
     };
     let ((chassis, _), (port, is_address)) =
         (id(CHASSIS, CHASSIS_ADDRESSES)?, id(PORT, PORT_ADDRESSES)?);
-    let description = field(PORT_DESCRIPTION).map(text).filter(|_| is_address);
+    let is_name = field(PORT)?.first() == Some(&INTERFACE_NAME);
     let neighbour = Neighbour {
         chassis,
         name: field(NAME).map(text).unwrap_or_default(),
-        port: description.filter(|it| !it.is_empty()).unwrap_or(port),
+        port: port_name(port, is_name, is_address, field(PORT_DESCRIPTION).map(text)),
         seconds_to_live: u16::from_be_bytes(*field(TIME_TO_LIVE)?.first_chunk()?),
         is_station: field(CAPABILITIES)
             .and_then(|bits| bits.get(3))
@@ -79,13 +80,16 @@ pub fn parse_lldpd(json: &[u8]) -> Vec<(String, Neighbour)> {
     let all: Value = serde_json::from_slice(json).unwrap_or_default();
     let neighbour = |entry: &Value| {
         let at = |path: &str| entry.pointer(path)?.as_str().map(|it| text(it.as_bytes()));
-        let is_address = at("/port/0/id/0/type").is_some_and(|kind| kind == "mac" || kind == "ip");
+        let kind = at("/port/0/id/0/type").unwrap_or_default();
         let neighbour = Neighbour {
             chassis: at("/chassis/0/id/0/value")?,
             name: at("/chassis/0/name/0/value").unwrap_or_default(),
-            port: at("/port/0/descr/0/value")
-                .filter(|_| is_address)
-                .or(at("/port/0/id/0/value"))?,
+            port: port_name(
+                at("/port/0/id/0/value")?,
+                kind == "ifname",
+                kind == "mac" || kind == "ip",
+                at("/port/0/descr/0/value"),
+            ),
             seconds_to_live: at("/port/0/ttl/0/value")
                 .and_then(|it| it.parse().ok())
                 .unwrap_or(120),
@@ -96,8 +100,33 @@ pub fn parse_lldpd(json: &[u8]) -> Vec<(String, Neighbour)> {
     all["lldp"][0]["interface"].as_array().into_iter().flatten().filter_map(neighbour).collect()
 }
 
+/// What an admin would type at the switch. Some switches send an address or an SNMP index as the
+/// id, and the name as the description; on others the description is free text.
+fn port_name(id: String, is_name: bool, is_address: bool, description: Option<String>) -> String {
+    let is_index = !is_name && id.bytes().all(|it| it.is_ascii_digit());
+    let looks_like_a_name =
+        |it: &str| it.ends_with(|c: char| c.is_ascii_digit()) && !it.contains(' ');
+    description
+        .filter(|it| is_address && !it.is_empty() || is_index && looks_like_a_name(it))
+        .unwrap_or(id)
+}
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_name_is_preferred_to_an_index_and_an_index_to_free_text() {
+        let name = |id: &str, is_name, description: &str| {
+            super::port_name(id.into(), is_name, false, Some(description.into()))
+        };
+        assert_eq!(
+            [
+                name("531", false, "xe-0/0/12"),
+                name("531", false, "to node 7"),
+                name("13", true, "gpu7")
+            ],
+            ["xe-0/0/12", "531", "13"]
+        );
+    }
+
     use super::*;
 
     fn frame(fields: &[(u8, &[u8])]) -> Vec<u8> {

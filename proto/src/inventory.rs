@@ -18,6 +18,8 @@ pub struct Inventory {
     pub neighbours_v6: Option<NeighbourTable>,
     pub conntrack: Option<Conntrack>,
     pub rdma_ports: Vec<RdmaPort>,
+    /// How many more RDMA devices the host has than an inventory lists.
+    pub unread_rdma_devices: u32,
     /// The DMI product name.
     pub product: Option<String>,
     /// sysfs did not answer in time, so hardware, speeds and RDMA ports are unknown, not absent.
@@ -222,6 +224,13 @@ pub struct RdmaPort {
     pub link_layer: Option<LinkLayer>,
     pub guid: String,
     pub adapter: Adapter,
+    pub transport: RdmaTransport,
+    /// The port is of an SR-IOV virtual function.
+    pub is_virtual: bool,
+    /// By its LIDs, the port seems to lead only to the host's own NVSwitch.
+    pub may_end_in_chassis: bool,
+    /// Retries, timeouts, sequence errors, pauses and ECN marks that are not zero. Load raises them too.
+    pub hw_counters: Vec<(String, u64)>,
 }
 
 impl RdmaPort {
@@ -237,7 +246,7 @@ impl RdmaPort {
     }
 
     pub fn may_be_infiniband(&self) -> bool {
-        self.link_layer != Some(LinkLayer::Ethernet)
+        self.link_layer != Some(LinkLayer::Ethernet) && self.transport == RdmaTransport::Verbs
     }
 
     pub fn label(&self) -> String {
@@ -321,4 +330,15 @@ pub struct StaticRange {
 pub enum LinkLayer {
     Infiniband,
     Ethernet,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RdmaTransport {
+    /// InfiniBand or RoCE.
+    #[default]
+    Verbs,
+    Iwarp,
+    Efa,
+    Slingshot,
 }

@@ -32,6 +32,8 @@ pub struct Cables {
     socket: Option<AsyncFd<Socket>>,
     /// By the index of the interface.
     heard: RefCell<HashMap<u32, (Neighbour, Instant)>>,
+    /// Each port's own MAC. A card's firmware may announce itself, and hand the host a copy.
+    own: RefCell<HashMap<u32, String>>,
 }
 
 /// The neighbours that a running lldpd knows, which saves waiting for the next LLDP frame. Asking
@@ -62,7 +64,8 @@ fn open() -> io::Result<AsyncFd<Socket>> {
 
 impl Cables {
     pub fn new(known: Vec<(String, Neighbour)>) -> Self {
-        let cables = Self { socket: open().ok(), heard: Default::default() };
+        let cables =
+            Self { socket: open().ok(), heard: Default::default(), own: Default::default() };
         for interface in netlink::interfaces().map(|links| links.finish()).unwrap_or_default() {
             cables.listen_on(&interface);
             known
@@ -77,6 +80,7 @@ impl Cables {
     pub fn listen_on(&self, interface: &Interface) {
         if let (Some(socket), InterfaceKind::Ethernet) = (&self.socket, interface.kind) {
             let _ = sys::join_group(socket.as_fd(), interface.index, NEAREST_BRIDGE);
+            self.own.borrow_mut().insert(interface.index, interface.mac.to_string());
         }
     }
 
@@ -108,9 +112,14 @@ impl Cables {
 
     fn keep(&self, index: u32, neighbour: Neighbour) {
         let mut heard = self.heard.borrow_mut();
-        let is_welcome = heard
-            .get(&index)
-            .map_or(heard.len() < PORTS, |(known, _)| known.is_station || !neighbour.is_station);
+        let gives_way = |(known, at): &(Neighbour, Instant)| {
+            let is_stale = at.elapsed().as_secs() > known.seconds_to_live.into();
+            known.is_station
+                || !neighbour.is_station
+                    && (is_stale || known.name.is_empty() || !neighbour.name.is_empty())
+        };
+        let is_own = self.own.borrow().values().any(|mac| *mac == neighbour.chassis);
+        let is_welcome = !is_own && heard.get(&index).map_or(heard.len() < PORTS, gives_way);
         heard.extend(is_welcome.then(|| (index, (neighbour, Instant::now()))));
     }
 
@@ -119,7 +128,9 @@ impl Cables {
     pub fn of(&self, interfaces: &[Interface]) -> Vec<Cable> {
         self.catch_up();
         let mut heard = self.heard.borrow_mut();
-        heard.retain(|index, _| interfaces.iter().any(|it| it.index == *index));
+        let exists = |index: &u32| interfaces.iter().any(|it| it.index == *index);
+        heard.retain(|index, _| exists(index));
+        self.own.borrow_mut().retain(|index, _| exists(index));
         let cable = |interface: &Interface| {
             let (Neighbour { chassis, name, port, seconds_to_live, .. }, at) =
                 heard.get(&interface.index)?.clone();

@@ -10,7 +10,7 @@ pub mod names;
 pub mod netlink;
 pub mod port_events;
 pub mod privileges;
-mod rdma;
+pub mod rdma;
 pub mod servers;
 pub mod sysfs;
 

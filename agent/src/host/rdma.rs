@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use netcheck_proto::calls::PortTables;
-use netcheck_proto::inventory::{Adapter, LinkLayer, RdmaPort};
+use netcheck_proto::inventory::{Adapter, LinkLayer, RdmaPort, RdmaTransport};
 
 use super::{adapter, read_value};
 
@@ -16,21 +16,96 @@ const ERROR_COUNTERS: [&str; 6] = [
     "local_link_integrity_errors",
     "excessive_buffer_overrun_errors",
 ];
-/// Partition key slots to read. A port has up to 128, but the subnet manager fills them in order.
-const PARTITION_SLOTS: usize = 32;
+/// Words in the names of the `hw_counters` that tell of lost or throttled traffic.
+const HW_COUNTERS: [&str; 7] = ["retr", "timeout", "seq", "pause", "ecn", "cnp", "drop"];
+/// On mlx5 each partition key is a firmware command. The subnet manager fills the slots in order,
+/// so the search stops after `PARTITION_GAP` empty ones.
+const PARTITION_SLOTS: usize = 128;
+const PARTITION_GAP: usize = 3;
+/// An NVLink bridge has this many ports, in subnets so small that no LID is higher.
+const BRIDGE_PORTS: u16 = 4;
 const PORTS: usize = 64;
 /// The search of a GID table stops after this many empty slots in a row. The kernel fills the first
 /// free slot, so only removed addresses leave gaps, of two slots each.
 const GID_GAP: usize = 16;
 
-pub fn ports(sysfs: &Path) -> Vec<RdmaPort> {
-    let devices = entries(&sysfs.join("class/infiniband"));
+/// The ports, those of physical functions first, and how many devices were left unread.
+pub fn ports(sysfs: &Path) -> (Vec<RdmaPort>, u32) {
+    let mut devices = entries(&sysfs.join("class/infiniband"));
+    devices.sort_by_cached_key(|(_, dir)| is_virtual(dir));
+    let unread = devices.split_off(devices.len().min(PORTS)).len() as u32;
     let ports = devices.iter().flat_map(|(device, dir)| {
         entries(&dir.join("ports"))
             .into_iter()
             .filter_map(move |(number, _)| port(device, dir, number.parse().ok()?))
     });
-    ports.take(PORTS).collect()
+    let mut ports: Vec<RdmaPort> = ports.take(PORTS).collect();
+    mark_bridge(sysfs, &mut ports);
+    // The kernel logs an error for each reading of a bridge's counters.
+    for port in ports.iter_mut().filter(|it| !it.may_end_in_chassis) {
+        read_counters(&folder(sysfs, port), port);
+    }
+    ports.extend(
+        entries(&sysfs.join("class/cxi"))
+            .iter()
+            .take(PORTS - ports.len())
+            .map(|(device, dir)| slingshot(device, dir)),
+    );
+    (ports, unread)
+}
+
+fn folder(sysfs: &Path, port: &RdmaPort) -> PathBuf {
+    sysfs.join("class/infiniband").join(&port.device).join(format!("ports/{}", port.port))
+}
+
+fn is_virtual(device_dir: &Path) -> bool {
+    device_dir.join("device/physfn").symlink_metadata().is_ok()
+}
+
+/// The subnet manager of a host's own NVSwitch runs on one of the ports that lead to it.
+fn mark_bridge(sysfs: &Path, ports: &mut [RdmaPort]) {
+    let active = ports.iter_mut().filter(|it| it.is_active() && it.may_be_infiniband());
+    let low = active.filter_map(|port| {
+        let dir = folder(sysfs, port);
+        let lid = hexadecimal(dir.join("lid")).filter(|lid| (1..=BRIDGE_PORTS).contains(lid))?;
+        Some((port, lid, hexadecimal(dir.join("sm_lid"))?))
+    });
+    let low: Vec<_> = low.collect();
+    let is_bridge =
+        low.len() >= BRIDGE_PORTS.into() && low.iter().any(|(_, lid, manager)| lid == manager);
+    low.into_iter().for_each(|(port, ..)| port.may_end_in_chassis = is_bridge);
+}
+
+fn read_counters(dir: &Path, port: &mut RdmaPort) {
+    let counter =
+        |name: &&str| Some((name.to_string(), read_value(dir.join("counters").join(name))?));
+    port.errors = ERROR_COUNTERS.iter().filter_map(counter).collect();
+    if port.is_active() && !port.may_be_infiniband() {
+        let wanted = entries(&dir.join("hw_counters"))
+            .into_iter()
+            .filter(|(name, _)| HW_COUNTERS.iter().any(|word| name.contains(word)));
+        port.hw_counters = wanted
+            .filter_map(|(name, path)| Some((name, read_value(path).filter(|count| *count > 0)?)))
+            .take(16)
+            .collect();
+    }
+}
+
+/// Slingshot has no verbs. Its state and its counters are those of its Ethernet interface.
+fn slingshot(device: &str, dir: &Path) -> RdmaPort {
+    let interfaces = entries(&dir.join("device/net"));
+    let is_up = interfaces.iter().any(|(_, path)| read_value(path.join("carrier")) == Some(1u8));
+    RdmaPort {
+        device: device.into(),
+        port: 1,
+        state: if is_up { "ACTIVE" } else { "DOWN" }.into(),
+        physical_state: if is_up { "LinkUp" } else { "no carrier" }.into(),
+        interfaces: interfaces.into_iter().map(|(name, _)| name).collect(),
+        adapter: card(dir),
+        transport: RdmaTransport::Slingshot,
+        is_virtual: is_virtual(dir),
+        ..Default::default()
+    }
 }
 
 fn port(device: &str, device_dir: &Path, number: u32) -> Option<RdmaPort> {
@@ -45,18 +120,22 @@ fn port(device: &str, device_dir: &Path, number: u32) -> Option<RdmaPort> {
         |path: &Path| read_value(path.join("dev_port")).unwrap_or(0) == number.saturating_sub(1);
     let interfaces =
         entries(&device_dir.join("device/net")).into_iter().filter(|(_, path)| on_this_port(path));
-    let counter =
-        |name: &&str| Some((name.to_string(), read_value(dir.join("counters").join(name))?));
-    Some(RdmaPort {
+    let layer = read_value::<String>(dir.join("link_layer"));
+    let transport =
+        match (read_value::<String>(device_dir.join("node_type")).as_deref(), layer.as_deref()) {
+            (Some("4: RNIC"), _) => RdmaTransport::Iwarp,
+            (_, Some("Unknown")) => RdmaTransport::Efa,
+            _ => RdmaTransport::Verbs,
+        };
+    let mut port = RdmaPort {
         device: device.to_owned(),
         port: number,
         state: label("state")?,
         physical_state: label("phys_state").unwrap_or_default(),
         rate_mbit: (gigabits.unwrap_or(0.0) * 1000.0) as u32,
-        partitions: partitions(&dir).filter(|key| key & 0x7fff != 0).collect(),
+
         interfaces: interfaces.map(|(name, _)| name).collect(),
-        errors: ERROR_COUNTERS.iter().filter_map(counter).collect(),
-        link_layer: match read_value::<String>(dir.join("link_layer")).as_deref() {
+        link_layer: match layer.as_deref() {
             Some("InfiniBand") => Some(LinkLayer::Infiniband),
             Some("Ethernet") => Some(LinkLayer::Ethernet),
             _ => None,
@@ -66,7 +145,14 @@ fn port(device: &str, device_dir: &Path, number: u32) -> Option<RdmaPort> {
             .and_then(|gid| Some(gid.get(20..)?.into()))
             .unwrap_or_default(),
         adapter: card(device_dir),
-    })
+        transport,
+        is_virtual: is_virtual(device_dir),
+        ..Default::default()
+    };
+    if port.is_active() && port.may_be_infiniband() {
+        port.partitions = partitions(&dir).into_iter().filter(|key| key & 0x7fff != 0).collect();
+    }
+    Some(port)
 }
 
 /// The bytes that these ports have received and sent, and their damaged packets.
@@ -88,13 +174,20 @@ fn hexadecimal(path: PathBuf) -> Option<u16> {
     u16::from_str_radix(read_value::<String>(path)?.trim_start_matches("0x"), 16).ok()
 }
 
-fn partitions(port_dir: &Path) -> impl Iterator<Item = u16> {
-    (0..PARTITION_SLOTS).map_while(|slot| hexadecimal(port_dir.join(format!("pkeys/{slot}"))))
+fn partitions(port_dir: &Path) -> Vec<u16> {
+    let (mut keys, mut gap) = (Vec::new(), 0);
+    while gap < PARTITION_GAP
+        && keys.len() < PARTITION_SLOTS
+        && let Some(key) = hexadecimal(port_dir.join(format!("pkeys/{}", keys.len())))
+    {
+        gap = if key & 0x7fff == 0 { gap + 1 } else { 0 };
+        keys.push(key);
+    }
+    keys
 }
 
 pub fn tables(sysfs: &Path, port: &RdmaPort) -> PortTables {
-    let dir =
-        sysfs.join("class/infiniband").join(&port.device).join(format!("ports/{}", port.port));
+    let dir = folder(sysfs, port);
     let text = |file: String| read_value::<String>(dir.join(file));
     let is_roce = text("link_layer".into()).as_deref() == Some("Ethernet");
     let (mut usable, mut gap) = (Vec::new(), 0);
@@ -116,7 +209,7 @@ pub fn tables(sysfs: &Path, port: &RdmaPort) -> PortTables {
             .into_iter()
             .filter_map(|index| Some((index, read_value(dir.join(format!("gids/{index}")))?)))
             .collect(),
-        partitions: partitions(&dir).collect(),
+        partitions: if is_roce { Vec::new() } else { partitions(&dir) },
     }
 }
 
@@ -188,8 +281,9 @@ mod tests {
                 firmware: "2.42.5000".into(),
                 pcie: Some(Pcie { lanes: 8, megatransfers: 8000 }),
             },
+            ..Default::default()
         };
-        assert_eq!(ports(sysfs.path()), [expected]);
+        assert_eq!(ports(sysfs.path()), (vec![expected], 0));
     }
 
     #[test]

@@ -21,7 +21,7 @@ pub struct Hardware {
     pub product: Option<String>,
     /// By the name of the interface.
     pub cards: HashMap<String, Card>,
-    pub rdma_ports: Vec<RdmaPort>,
+    pub rdma_ports: (Vec<RdmaPort>, u32),
 }
 
 pub struct Card {

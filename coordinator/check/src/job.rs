@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use netcheck_core::model::{ByHost, Host, HostId, Policy, Record, Switch};
+use netcheck_core::model::{ByHost, FabricMap, Host, HostId, Policy, Record, Switch};
 use netcheck_core::networks::Naming;
 use serde::{Deserialize, Serialize};
 
@@ -60,6 +60,7 @@ pub struct Job {
     pub switches: Vec<Switch>,
     /// How many leaves of the topology have no node in the job.
     pub unasked_leaves: usize,
+    pub infiniband: std::sync::Arc<FabricMap>,
     pub policy: Policy,
     pub naming: Naming,
     pub probes: Vec<Probe>,
@@ -111,6 +112,7 @@ impl Job {
             controller_required: false,
             switches: Vec::new(),
             unasked_leaves: 0,
+            infiniband: Default::default(),
             policy: Policy::default(),
             naming: Naming::default(),
             probes: Self::default_probes(),

@@ -3,6 +3,7 @@
 pub mod commands;
 pub mod config;
 mod hooks;
+mod infiniband;
 mod launch;
 mod measure;
 mod pacer;

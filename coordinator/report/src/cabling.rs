@@ -2,24 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use anyhow::{Context, Result, ensure};
 use netcheck_core::model::thresholds::AGREEING_NODES;
 use netcheck_core::model::{
-    Cabling, HardwareClasses, HostId, Kind, Layout, Network, Record, Severity, SwitchId,
+    Cabling, HardwareClasses, HostId, InfinibandCable, Kind, Layout, Network, Record, Severity,
+    SwitchId,
 };
 use netcheck_core::words;
-use netcheck_proto::hostlist;
 use serde_json::json;
 
 use super::Review;
 use crate::Finding;
 use crate::text::page::columns;
 
-const ENABLE: &str = "Have the switches transmit LLDP, stop a card's firmware from keeping the \
-                      frames (`ethtool --show-priv-flags`), and wait 30 s; agents need \
-                      CAP_NET_RAW or a running lldpd";
-/// Slurm's limit on a switch's name.
-const NAME_BYTES: usize = 60;
+pub(crate) const ENABLE: &str = "Have the switches transmit LLDP, stop a card's firmware from \
+                                 keeping the frames (`ethtool --show-priv-flags`), and wait 30 s; \
+                                 agents need CAP_NET_RAW or a running lldpd";
 
 pub fn review(record: &Record) -> Review {
     let (cabling, classes) = (Cabling::of(record), HardwareClasses::of(record));
@@ -57,9 +54,10 @@ pub fn review(record: &Record) -> Review {
             .filter(|(_, switch_ports)| switch_ports.is_empty())
             .map(|(host, _)| record.name(*host))
             .collect();
-        if !deaf.is_empty() {
-            let why = if network.ends[0].mac.is_ipoib() {
-                "InfiniBand has none; see `iblinkinfo`"
+        let is_ipoib = network.ends[0].mac.is_ipoib();
+        if !deaf.is_empty() && (!is_ipoib || record.rdma.cables.is_empty()) {
+            let why = if is_ipoib {
+                "InfiniBand has none: run this where `ibnetdiscover` works"
             } else {
                 ENABLE
             };
@@ -90,6 +88,15 @@ pub fn review(record: &Record) -> Review {
                     .map(|(_, it)| it),
             );
         }
+    }
+    for InfinibandCable { host, far, .. } in &record.rdma.cables {
+        rows.push(vec![
+            record.name(*host).into(),
+            far.interface.clone(),
+            far.switch.clone(),
+            far.port.clone(),
+        ]);
+        cables.push(json!({"node": record.name(*host), "network": far.interface, "interface": far.interface, "switch": far.switch, "port": far.port}));
     }
     let absent: Vec<&String> =
         record.nodes().filter(|(_, host)| host.is_unknown()).map(|(_, host)| &host.name).collect();
@@ -242,62 +249,4 @@ fn against_class(
         }
     }
     found
-}
-
-/// The leaves of one network as a topology.conf.
-pub fn emit(record: &Record, name: &str) -> Result<String> {
-    let network = record.networks.iter().find(|it| it.id == name || it.interface == name);
-    let network = network.with_context(|| {
-        format!(
-            "these nodes have no network {name}, only {}",
-            words::list(record.networks.iter().map(|it| &it.interface))
-        )
-    })?;
-    let leaves = Cabling::of(record).leaves(network);
-    ensure!(!leaves.is_empty(), "no LLDP was heard on {name}. {ENABLE}");
-    let (mut text, mut names) = (String::new(), Vec::new());
-    let mut unique = |heard: &str| {
-        let plain: String = heard
-            .chars()
-            .map(|c| if c.is_ascii_alphanumeric() || "-_.".contains(c) { c } else { '_' })
-            .take(NAME_BYTES)
-            .collect();
-        let name = (1..)
-            .map(|number| if number == 1 { plain.clone() } else { format!("{plain}_{number}") })
-            .find(|it| !names.contains(it))
-            .unwrap_or(plain);
-        names.push(name.clone());
-        name
-    };
-    for (leaf, hosts) in &leaves {
-        let nodes = record.node_names(hosts);
-        // Before 23.11, Slurm rejects text after a bracket.
-        let can_fold = nodes.iter().all(|node| node.ends_with(|c: char| c.is_ascii_digit()));
-        text += &format!(
-            "SwitchName={} Nodes={}\n",
-            unique(leaf),
-            if can_fold { hostlist::fold(&nodes) } else { nodes.join(",") }
-        );
-    }
-    if leaves.len() > 1 {
-        let top = unique("top");
-        text += &format!(
-            "# Nodes hear only their own leaf. This stands for all that joins the \
-             leaves.\nSwitchName={top} Switches={}\n",
-            names[..leaves.len()].join(",")
-        );
-    }
-    let placed: BTreeSet<String> = record
-        .node_names(&leaves.into_values().flatten().collect::<Vec<_>>())
-        .into_iter()
-        .collect();
-    let rest: Vec<&String> =
-        record.nodes().map(|(_, host)| &host.name).filter(|name| !placed.contains(*name)).collect();
-    if !rest.is_empty() {
-        text += &format!(
-            "# Not heard, and still to be placed: {}\n",
-            words::printable(&hostlist::fold(rest))
-        );
-    }
-    Ok(text)
 }

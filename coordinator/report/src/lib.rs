@@ -20,6 +20,7 @@ mod schema;
 pub mod tests;
 pub mod text;
 mod ticket;
+pub mod topology_conf;
 mod wording;
 
 pub use conclusions::{Report, SlurmNetwork, UnreachablePair};

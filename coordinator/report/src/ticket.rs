@@ -3,11 +3,12 @@
 
 use std::net::IpAddr;
 
+use netcheck_core::faults::Fault;
 use netcheck_core::infer::blame::Blame;
 use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
 use netcheck_core::infer::symptom::Symptom;
-use netcheck_core::model::{Cabling, HostId, Kind, RdmaAddress, SwitchPort};
+use netcheck_core::model::{Cabling, HostId, Kind, RdmaAddress, Record, SwitchPort};
 use netcheck_core::words;
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +25,9 @@ pub struct Culprit {
     /// The counters that are not zero, since they were last reset.
     pub errors: Vec<(String, u64)>,
     pub cables: Vec<SwitchPort>,
+    /// What an InfiniBand switch says of its end of the cable.
+    #[serde(default)]
+    pub switch_end: Vec<(String, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -92,8 +96,39 @@ pub fn culprits(evidence: &Evidence, cabling: &Cabling, cause: &Cause) -> Vec<Cu
         .copied()
         .chain(ends)
         .take(CULPRITS)
-        .filter_map(|host| culprit(evidence, cabling, fabric, host))
+        .flat_map(|host| match &cause.fault {
+            Fault::BadRdmaPorts(it) if fabric.is_none() => it
+                .labels
+                .iter()
+                .filter_map(|label| rdma_culprit(evidence.record, host, label))
+                .collect(),
+            _ => Vec::from_iter(culprit(evidence, cabling, fabric, host)),
+        })
+        .take(CULPRITS)
         .collect()
+}
+
+fn rdma_culprit(record: &Record, host: HostId, label: &str) -> Option<Culprit> {
+    let (port, cable) = (
+        record.all_rdma_ports(host).find(|it| it.label() == label)?,
+        record.infiniband_cable(host, label),
+    );
+    Some(Culprit {
+        node: record.name(host).into(),
+        interface: Some(label.into()),
+        address: None,
+        mac: None,
+        guid: Some(port.guid.clone()).filter(|guid| !guid.is_empty()),
+        errors: port
+            .errors
+            .iter()
+            .chain(&port.hw_counters)
+            .filter(|(_, count)| *count > 0)
+            .cloned()
+            .collect(),
+        cables: cable.iter().map(|it| it.far.clone()).collect(),
+        switch_end: cable.map(|it| it.switch_end.clone()).unwrap_or_default(),
+    })
 }
 
 fn culprit(
@@ -114,7 +149,8 @@ fn culprit(
             mac: None,
             guid: None,
             errors: Vec::new(),
-            cables: Vec::new(),
+            cables: record.hosts[host].last_cables.clone(),
+            switch_end: Vec::new(),
         });
     };
     let nics =
@@ -122,16 +158,24 @@ fn culprit(
     let rdma = record.all_rdma_ports(host).find(|it| {
         it.label() == end.interface || nics.iter().any(|nic| it.interfaces.contains(&nic.name))
     });
-    let counted =
-        nics.iter().flat_map(|it| &it.errors).chain(rdma.iter().flat_map(|it| &it.errors));
+    let rdma = rdma.and_then(|it| rdma_culprit(record, host, &it.label()));
+    let (guid, errors, cables, switch_end) =
+        rdma.map(|it| (it.guid, it.errors, it.cables, it.switch_end)).unwrap_or_default();
     Some(Culprit {
         node,
         interface: Some(end.interface.clone()),
         address: Some(end.address.addr()).filter(|_| !nics.is_empty()),
         mac: end.mac.ethernet().map(|_| end.mac.to_string()),
-        guid: rdma.map(|it| it.guid.clone()).filter(|guid| !guid.is_empty()),
-        errors: counted.filter(|(_, count)| *count > 0).cloned().collect(),
-        cables: cabling.switch_ports(end),
+        guid,
+        errors: nics
+            .iter()
+            .flat_map(|it| &it.errors)
+            .filter(|(_, count)| *count > 0)
+            .cloned()
+            .chain(errors)
+            .collect(),
+        cables: [cabling.switch_ports(end), cables].concat(),
+        switch_end,
     })
 }
 

@@ -48,6 +48,9 @@ pub fn revised(listed: &Job, cluster: &[NodeState]) -> Option<Job> {
 /// Adds the switches that have any of the job's nodes below them.
 /// Blocks, rings and toruses are no switches: their nodes share no part that could fail.
 pub fn add_topology(job: &mut Job, topology: &Topology, network: Option<&str>) {
+    if let Some(map) = &topology.infiniband {
+        return std::sync::Arc::make_mut(&mut job.infiniband).update(map.clone());
+    }
     let nodes = job.hosts.iter_enumerated().filter(|(_, host)| host.in_job);
     let ids: HashMap<&str, HostId> = nodes.map(|(id, host)| (host.name.as_str(), id)).collect();
     let switches =

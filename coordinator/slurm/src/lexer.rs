@@ -45,13 +45,25 @@ impl fmt::Display for Place {
     }
 }
 
-/// Reads a file, with the lines of each `Include` in its place.
-pub fn read(path: &Path) -> Result<Vec<Line>> {
-    let (lines, skipped) = read_present(path)?;
-    skipped.into_iter().next().map_or(Ok(lines), |why| bail!(why))
+pub enum Content {
+    Lines(Vec<Line>),
+    /// The whole text of a file in another syntax.
+    Other(String),
 }
 
-/// Like [`read`], but an include that is missing, or not this user's to read, is only reported.
+/// Reads a file, with the lines of each `Include` in its place, unless it is in another syntax.
+/// It is read once, as it may be a pipe.
+pub fn read_unless(path: &Path, is_other: fn(&str) -> bool) -> Result<Content> {
+    let mut reader = Reader { main: path.to_owned(), ..Reader::default() };
+    let text = reader.enter(path).with_context(|| format!("cannot read {}", path.display()))?;
+    if is_other(&text) {
+        return Ok(Content::Other(text));
+    }
+    reader.read_text(path, &text)?;
+    reader.skipped.into_iter().next().map_or(Ok(Content::Lines(reader.lines)), |why| bail!(why))
+}
+
+/// Reads a file, where an include that is missing, or not this user's to read, is only reported.
 pub fn read_present(path: &Path) -> Result<(Vec<Line>, Vec<String>)> {
     let mut reader = Reader { main: path.to_owned(), ..Reader::default() };
     reader.read_file(path)?;
@@ -73,8 +85,12 @@ struct Reader {
 impl Reader {
     fn read_file(&mut self, path: &Path) -> Result<()> {
         let text = self.enter(path).with_context(|| format!("cannot read {}", path.display()))?;
+        self.read_text(path, &text)
+    }
+
+    fn read_text(&mut self, path: &Path, text: &str) -> Result<()> {
         let file = Arc::<Path>::from(path);
-        for (line, text) in logical_lines(&text) {
+        for (line, text) in logical_lines(text) {
             let place = Place { file: file.clone(), line };
             self.read_line(&text, &place).with_context(|| place.to_string())?;
         }
@@ -223,7 +239,10 @@ mod tests {
             let pairs: Vec<_> = pairs.iter().map(|(key, value)| format!("{key}={value}")).collect();
             format!("{}:{}", place.line, pairs.join("|"))
         };
-        Ok(read(&dir.path().join(&files[0].0))?.into_iter().map(show).collect())
+        let Content::Lines(lines) = read_unless(&dir.path().join(&files[0].0), |_| false)? else {
+            bail!("no lines")
+        };
+        Ok(lines.into_iter().map(show).collect())
     }
 
     fn error(files: &[(impl AsRef<Path>, impl AsRef<[u8]>)]) -> String {

@@ -34,7 +34,7 @@ pub struct OpenRdma {
 pub struct RdmaSetup {
     pub device: String,
     pub port: u8,
-    /// Set on RoCE only. InfiniBand is addressed by LID alone.
+    /// Set on RoCE only.
     pub gid_index: Option<u8>,
     pub partition_index: u16,
 }
@@ -43,6 +43,8 @@ pub struct RdmaSetup {
 pub struct Opened {
     pub queue_pair: u32,
     pub mtu: u16,
+    /// Packets to and from the port need a global route header, as on a virtual function.
+    pub needs_grh: bool,
 }
 
 /// Why the agent cannot use a port. None of it says anything about the network.

@@ -99,6 +99,10 @@ impl Cluster {
         let spines: Vec<_> =
             spines.map(|(spine, below)| above(format!("spine{spine}"), below)).collect();
         let core = above("core".into(), &spines);
-        Topology { switches: [leaves, spines, vec![core]].concat(), is_tree: true }
+        Topology {
+            switches: [leaves, spines, vec![core]].concat(),
+            is_tree: true,
+            infiniband: None,
+        }
     }
 }

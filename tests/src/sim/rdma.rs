@@ -43,7 +43,10 @@ impl Work<'_> {
             Request::OpenRdma(call) => {
                 self.agents.ledger(self.host).verbs.ends =
                     call.ends.iter().filter_map(|end| number_of(&end.device)).collect();
-                call.answer(Ok(vec![Ok(Opened { queue_pair: 2, mtu: 4096 }); call.ends.len()]))
+                call.answer(Ok(vec![
+                    Ok(Opened { queue_pair: 2, mtu: 4096, needs_grh: false });
+                    call.ends.len()
+                ]))
             }
             Request::SendDatagrams(call) => call.answer(Ok(call
                 .batches

@@ -81,6 +81,7 @@ header! {
     const WC_RETRY_EXC_ERR = 12;
     const MTU_256 = 1;
     const MTU_4096 = 5;
+    const QPF_GRH_REQUIRED = 1;
 
     struct Context = "ibv_context" false {
         _before: [usize; 12],
@@ -100,7 +101,9 @@ header! {
         state: u32,
         max_mtu: u32,
         active_mtu: u32,
-        _rest: [u32; 29],
+        _between: [u8; 35],
+        flags: u8,
+        _rest: [u32; 20],
     }
     struct Mr = "ibv_mr" true {
         _before: [usize; 4],

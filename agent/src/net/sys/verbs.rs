@@ -134,13 +134,17 @@ impl Port {
         rest().map_err(obstacle)
     }
 
-    pub fn mtu(&self) -> io::Result<u16> {
+    /// The port's MTU, and whether its packets need a global route header.
+    pub fn query(&self) -> io::Result<(u16, bool)> {
         let mut port = PortAttr::default();
         // SAFETY: `port` is larger than any release's structure.
         checked(unsafe {
             (self.library.query_port)(self.context.raw(), self.route.port, &mut port)
         })?;
-        Ok(128 << port.active_mtu.clamp(MTU_256, MTU_4096))
+        Ok((
+            128 << port.active_mtu.clamp(MTU_256, MTU_4096),
+            u32::from(port.flags) & QPF_GRH_REQUIRED != 0,
+        ))
     }
 
     /// Readable once work has completed since the last call of `completions`.
@@ -181,12 +185,12 @@ impl Port {
         AhAttr {
             dgid: [halves[0], halves[1]],
             sgid_index: self.route.gid_index.unwrap_or(0),
-            // On RoCE v2 this is the TTL, and fabrics are routed.
-            hop_limit: u8::MAX,
+            // On RoCE v2 this is the TTL, and fabrics are routed. A peer with a LID is in this subnet.
+            hop_limit: if lid == 0 { u8::MAX } else { 1 },
             traffic_class: self.route.traffic_class,
             dlid: lid,
             sl: self.route.service_level,
-            is_global: self.route.gid_index.is_some().into(),
+            is_global: (self.route.gid_index.is_some() || !gid.is_unspecified()).into(),
             port_num: self.route.port,
             ..Default::default()
         }

@@ -92,7 +92,11 @@ fn check_peer(run: &Run, gid: Ipv6Addr, lid: u16, queue_pair: u32) -> Result<(),
     if lid >= UNICAST_LIDS || queue_pair < FIRST_QUEUE_PAIR {
         return Err(Refusal::Forbidden("that is no agent's RDMA address".into()));
     }
-    if gid.is_unspecified() { Ok(()) } else { check_target(run, IpAddr::V6(gid).to_canonical()) }
+    if gid.is_unspecified() || lid != 0 {
+        Ok(())
+    } else {
+        check_target(run, IpAddr::V6(gid).to_canonical())
+    }
 }
 
 pub async fn open(

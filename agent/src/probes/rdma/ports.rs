@@ -52,10 +52,8 @@ impl Ports {
             };
             let port = Port::open(&setup.device, route)?;
             let datagrams = Datagrams::open(&port, token).map_err(obstacle)?;
-            Ok((
-                Opened { queue_pair: datagrams.number(), mtu: port.mtu().map_err(obstacle)? },
-                (datagrams, port),
-            ))
+            let (mtu, needs_grh) = port.query().map_err(obstacle)?;
+            Ok((Opened { queue_pair: datagrams.number(), mtu, needs_grh }, (datagrams, port)))
         };
         let opened: Vec<Result<_, Obstacle>> = call.ends.iter().map(open).collect();
         let reply = opened

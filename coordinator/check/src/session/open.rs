@@ -64,6 +64,7 @@ impl<'a> Session<'a> {
         let start = |mut record: Record, mut agents: Agents<'a>| {
             record.connected_ms = agents.stamp();
             networks::survey(&mut record, &job.naming);
+            networks::infiniband::place(&mut record, &job.infiniband);
             record.switches.extend(networks::leaves::heard(&record));
             let (batches, neighbours, bookings) = Default::default();
             Self {
@@ -191,6 +192,7 @@ pub async fn reach_agents<F: Fleet>(fleet: &F, job: &Job, started: Instant) -> R
     let no_work = Some(async |_, _| ()).filter(|_| false);
     connect(fleet, job, &begin(fleet, job), &mut record, [started, end, end], no_work).await;
     networks::survey(&mut record, &job.naming);
+    networks::infiniband::place(&mut record, &job.infiniband);
     notes::note_stalled_sysfs(&mut record);
     record
 }

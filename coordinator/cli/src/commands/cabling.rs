@@ -13,8 +13,7 @@ use super::status::reach;
 use crate::config::Config;
 use crate::launch::Launcher;
 
-/// List the switch and port of every interface, by LLDP, and the cables that are out of place;
-/// sends no probes
+/// List the switch and port of every interface, by LLDP and ibnetdiscover, and the cables that are out of place
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -38,9 +37,23 @@ pub struct Args {
 pub fn run(args: Args, config: &Config) -> Result<Verdict> {
     let Args { selection, pki, launch, topology, .. } = args;
     let options = JobOptions { selection, pki, launch, topology, ..Default::default() };
-    let (record, _) = reach(&options, config, options.job(config, false)?)?;
+    let mut job = options.job(config, false)?;
+    match crate::infiniband::sweep(&config.agent.sysfs) {
+        Ok(swept) => swept
+            .into_iter()
+            .for_each(|map| std::sync::Arc::make_mut(&mut job.infiniband).update(map)),
+        Err(error)
+            if job.infiniband.cables.is_empty()
+                && netcheck_agent::rdma_ports(&config.agent.sysfs).0.is_empty() =>
+        {
+            drop(error)
+        }
+        Err(error) => job.notes.push(format!("InfiniBand was not swept: {error:#}.")),
+    }
+    let (record, _) = reach(&options, config, job)?;
     match args.emit {
-        Some(network) => output::print(&cabling::emit(&record, &network)?).map(|()| Verdict::Pass),
+        Some(network) => output::print(&netcheck_report::topology_conf::emit(&record, &network)?)
+            .map(|()| Verdict::Pass),
         None => args.output.show(&cabling::review(&record)),
     }
 }

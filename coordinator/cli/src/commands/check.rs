@@ -49,6 +49,9 @@ pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
     if let Some(asked) = asked {
         report = unresponsive::add(report, &asked);
     }
+    if !job.prolog_grade {
+        report = crate::infiniband::with_switch_ends(report, &job.infiniband);
+    }
     let shown = match args.print {
         Some(answer) => args.output.answer(answer, &report),
         None => args.output.show(&report),

@@ -63,7 +63,14 @@ pub fn rivals(peers: &Peers) -> Vec<Rival> {
 
 impl<'a> Peers<'a> {
     fn layout(&self) -> Layout<'a> {
-        self.fabric.map_or_else(|| Layout::of(self.evidence.record, None), |it| it.layout.clone())
+        let record = self.evidence.record;
+        let of_rail = match &self.seen.fault {
+            Fault::BadRdmaPorts(it) => Layout::of_rail(record, &it.labels[0]),
+            _ => None,
+        };
+        of_rail
+            .or_else(|| self.fabric.map(|it| it.layout.clone()))
+            .unwrap_or_else(|| Layout::of(record, None))
     }
 }
 

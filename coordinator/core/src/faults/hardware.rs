@@ -57,6 +57,8 @@ pub enum RdmaPortState {
         usual: u32,
     },
     Errors(Vec<String>),
+    /// These counters are at their maximum, and so hide what happens now.
+    Saturated(Vec<String>),
 }
 
 impl RdmaPortState {
@@ -66,7 +68,9 @@ impl RdmaPortState {
             Self::NoManager { need, .. } => *need,
             Self::Partition { is_apart: true, .. } => Some(Need::Own),
             Self::Layer { .. } => Some(Need::Most),
-            Self::Partition { .. } | Self::Slower { .. } | Self::Errors(_) => None,
+            Self::Partition { .. } | Self::Slower { .. } | Self::Errors(_) | Self::Saturated(_) => {
+                None
+            }
         }
     }
 }

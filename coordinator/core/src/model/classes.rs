@@ -10,14 +10,32 @@ use super::thresholds::{AGREEING_NODES, are_odd};
 use crate::model::ByHost;
 
 /// What firmware says where the maker has not named the machine.
-const NO_PRODUCT: [&str; 7] = [
+const NO_PRODUCT: [&str; 6] = [
     "",
     "Default string",
     "Not Specified",
     "Super Server",
     "System Product Name",
     "To be filled by O.E.M.",
-    "Virtual Machine",
+];
+/// How the product names of hypervisors start. They say nothing of a guest's hardware.
+const HYPERVISORS: [&str; 16] = [
+    "AHV",
+    "Alibaba Cloud",
+    "Bochs",
+    "CloudStack",
+    "Droplet",
+    "Google Compute Engine",
+    "HVM domU",
+    "KubeVirt",
+    "KVM",
+    "OpenStack",
+    "oVirt",
+    "QEMU",
+    "RHEV",
+    "Standard PC",
+    "Virtual",
+    "VMware",
 ];
 
 pub struct HardwareClasses<'a> {
@@ -41,7 +59,9 @@ pub struct HardwareClass<'a> {
 impl Record {
     pub fn product_of(&self, host: HostId) -> Option<&str> {
         let product = self.hosts[host].agent.as_ref()?.inventory.product.as_deref()?;
-        Some(product).filter(|it| !NO_PRODUCT.iter().any(|none| none.eq_ignore_ascii_case(it)))
+        let is_none = NO_PRODUCT.iter().any(|none| none.eq_ignore_ascii_case(product))
+            || HYPERVISORS.iter().any(|name| product.starts_with(name));
+        (!is_none).then_some(product)
     }
 }
 

@@ -43,6 +43,9 @@ pub struct Host {
     /// Slurm has the node as not responding.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_unresponsive: bool,
+    /// Where a host that does not answer was last seen to be plugged in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub last_cables: Vec<super::SwitchPort>,
     /// False for a controller that runs no jobs.
     pub in_job: bool,
     pub resolution: Resolution,

@@ -33,6 +33,17 @@ impl<'a> Layout<'a> {
             switches =
                 record.switches.iter().filter(|switch| switch.network.as_ref() == first).collect();
         }
+        Self::with(record, switches)
+    }
+
+    /// The switches of an RDMA port's rail, if a fabric's map has given it any.
+    pub fn of_rail(record: &'a Record, label: &str) -> Option<Self> {
+        let switches: Vec<_> =
+            record.switches.iter().filter(|it| it.network.as_deref() == Some(label)).collect();
+        (!switches.is_empty()).then(|| Self::with(record, switches))
+    }
+
+    fn with(record: &'a Record, mut switches: Vec<&'a Switch>) -> Self {
         switches.sort_by_key(|switch| (switch.members.len(), &switch.members, switch.level));
         switches.dedup_by_key(|switch| &switch.members);
         let switches = BySwitch::from(switches);

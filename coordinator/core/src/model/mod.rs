@@ -5,6 +5,7 @@ mod classes;
 mod groups;
 mod hosts;
 mod ids;
+mod infiniband;
 mod kind;
 mod layout;
 mod network;
@@ -29,6 +30,7 @@ pub use hosts::{
     Agent, Contact, Host, LaterInventory, Lookup, NameLookup, QueryCount, Resolution, WitnessPing,
 };
 pub use ids::{ByHost, ByNet, BySwitch, HostId, NetId, SwitchId, grouped, pair_key};
+pub use infiniband::*;
 pub use kind::{Kind, Severity, Verdict};
 pub use layout::Layout;
 pub use network::{Endpoint, LeftOut, Network, Switch, Why};
@@ -36,7 +38,7 @@ pub use paths::{RouteAnswer, Service, ServiceLook, TcpPath, Try};
 pub use patterns::matches_any;
 pub use policy::{Environment, Policy, Silence, SlurmLimits};
 pub use rails::{Rail, RailEnd, RdmaAddress, RdmaBatch, RdmaPurpose, RdmaRecord, RdmaWrite};
-pub use rdma::matches_port;
+pub use rdma::{PortPlaces, matches_port};
 pub use record::{Recheck, Record};
 pub use samples::{
     ArpRequest, Burst, FlowPorts, Message, PairPing, Port, PortLoad, Purpose, Ramp, RampStep,

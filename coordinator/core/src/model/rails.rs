@@ -17,6 +17,8 @@ pub struct RdmaRecord {
     pub writes: Vec<RdmaWrite>,
     /// Hosts with an active port that could not be used. The notes say why.
     pub unchecked: Vec<HostId>,
+    /// Where the hosts' InfiniBand ports are plugged in, by host.
+    pub cables: Vec<super::InfinibandCable>,
 }
 
 /// The RDMA ports on one network, by ascending host.
@@ -36,6 +38,13 @@ pub struct RailEnd {
     pub place: u8,
     pub queue_pair: u32,
     pub mtu: u16,
+    /// On InfiniBand: the port's GID, whether packets must carry it, and its subnet manager.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gid: Option<Ipv6Addr>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_grh: bool,
+    #[serde(default)]
+    pub manager_lid: u16,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,10 +1,13 @@
 //! The RDMA ports of a host that are to be judged.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use netcheck_proto::inventory::RdmaPort;
 
 use super::ids::HostId;
 use super::patterns::matches_any;
 use super::record::Record;
+use super::statistics::commonest;
 use super::{NetId, Network, Rail};
 
 /// A pattern may name the device, as `mlx5_0` does, or one port of it, as `mlx5_0:1` does.
@@ -39,5 +42,45 @@ impl Record {
 
     pub fn rail(&self, net: NetId) -> Option<&Rail> {
         self.rdma.rails.iter().find(|rail| rail.net == net)
+    }
+}
+
+/// Tells which RDMA ports of a class's nodes correspond. A spare card shifts the devices' names,
+/// so the PCI slot counts first; in a cloud each guest has slots of its own, and the name counts.
+pub struct PortPlaces<'a> {
+    record: &'a Record,
+    /// For each slot and port that several nodes have, its usual label.
+    labels: BTreeMap<(&'a str, u32), String>,
+}
+
+impl<'a> PortPlaces<'a> {
+    pub fn of(record: &'a Record, hosts: &[HostId]) -> Self {
+        let ports = hosts
+            .iter()
+            .flat_map(|host| record.rdma_ports(*host))
+            .filter(|it| !it.adapter.slot.is_empty());
+        let mut all = BTreeMap::<_, Vec<String>>::new();
+        ports.for_each(|it| {
+            all.entry((it.adapter.slot.as_str(), it.port)).or_default().push(it.label())
+        });
+        let shared = all.into_iter().filter(|(_, labels)| labels.len() > 1);
+        let mut labels: BTreeMap<_, String> =
+            shared.filter_map(|(slot, labels)| Some((slot, commonest(labels)?.0))).collect();
+        // Slots that share a usual name are of different models, or say nothing.
+        let mut taken = BTreeSet::new();
+        if !labels.values().all(|label| taken.insert(label.clone())) {
+            labels.clear();
+        }
+        Self { record, labels }
+    }
+
+    /// The label that the port has on most nodes.
+    pub fn label(&self, host: HostId, port: &RdmaPort) -> String {
+        let usual = |it: &RdmaPort| self.labels.get(&(it.adapter.slot.as_str(), it.port)).cloned();
+        usual(port).unwrap_or_else(|| {
+            let is_taken =
+                self.record.rdma_ports(host).any(|other| usual(other) == Some(port.label()));
+            if is_taken { format!("{} (extra)", port.label()) } else { port.label() }
+        })
     }
 }

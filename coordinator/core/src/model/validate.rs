@@ -57,7 +57,8 @@ impl Record {
             })
             && self.rdma.batches.iter().all(|it| is_on_rail(it.net, it.from, it.to))
             && self.rdma.writes.iter().all(|it| is_on_rail(it.net, it.from, it.to))
-            && self.rdma.unchecked.iter().all(is_host);
+            && self.rdma.unchecked.iter().all(is_host)
+            && self.rdma.cables.iter().all(|it| is_host(&it.host));
         let parts = [
             ("hosts", hosts && self.controller.iter().all(is_host)),
             ("networks", networks),

@@ -2,6 +2,7 @@
 
 mod addresses;
 mod group;
+pub mod infiniband;
 pub mod leaves;
 mod left_out;
 mod naming;

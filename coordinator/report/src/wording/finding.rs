@@ -49,8 +49,11 @@ pub fn finding(
     let culprits = ticket::culprits(evidence, cabling, cause);
     let cables = culprits.iter().flat_map(|it| {
         it.cables.iter().map(move |switch_port| {
+            let said =
+                words::list(it.switch_end.iter().map(|(name, value)| format!("{name} {value}")));
+            let said = if said.is_empty() { said } else { format!(" (there: {said})") };
             format!(
-                "{} on {} leads to {} port {}",
+                "{} on {} leads to {} port {}{said}",
                 switch_port.interface, it.node, switch_port.switch, switch_port.port
             )
         })

@@ -85,6 +85,13 @@ impl Describe for BadRdmaPorts {
                 ),
                 "The link came up narrow or slow: reseat or replace its cable",
             ),
+            RdmaPortState::Saturated(counters) => (
+                format!(
+                    "{has} {} at the maximum, so that new errors cannot show",
+                    words::list(counters)
+                ),
+                "Note the counts, reset them with `perfquery -R`, and see whether they rise again",
+            ),
             RdmaPortState::Errors(counters) => (
                 format!("counted errors during the check: {}", words::list(counters)),
                 "Watch them with `perfquery`; if they keep rising, replace the cable",

@@ -5,7 +5,8 @@ use netcheck_core::infer::blame::Blame;
 use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::evidence::Evidence;
 use netcheck_core::infer::part::{Part, Side};
-use netcheck_core::model::RdmaAddress;
+use netcheck_core::model::{HostId, RdmaAddress, grouped};
+use netcheck_core::words;
 use netcheck_core::words::{names, percent, thousands};
 
 use super::describe::{Describe, Wording};
@@ -62,6 +63,23 @@ impl Describe for RdmaPath {
             && matches!(blame.part, Part::Network | Part::Switch(_))
         {
             advice += "; if no job uses RDMA there, list its ports in `ignore_rdma_ports`";
+        }
+        let managers = grouped(
+            rail.iter()
+                .flat_map(|it| &it.ends)
+                .filter(|_| !is_roce)
+                .map(|end| (end.manager_lid, end.host)),
+        );
+        let mut summary = summary;
+        if managers.len() > 1 && matches!(self, Self::Silent(_)) {
+            let part = |(lid, hosts): (&u16, &Vec<HostId>)| {
+                format!("LID {lid} for {}", names(record, hosts))
+            };
+            summary +=
+                &format!(": the subnet manager is {}", words::list(managers.iter().map(part)));
+            advice = "These ports are in different fabrics: look for a cable in the wrong switch, \
+                      or for a cut that has split the fabric (`sminfo`, `iblinkinfo`)"
+                .into();
         }
         let wording = Wording::new(summary, advice);
         match self {

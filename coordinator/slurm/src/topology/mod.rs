@@ -1,5 +1,6 @@
 //! topology.conf and topology.yaml: reading them, and what is wrong in them.
 
+pub mod ibnetdiscover;
 pub mod placement;
 pub mod racks;
 mod read;

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use super::ibnetdiscover;
 use super::spans::{Allowance, Graph};
 use super::switch::{Span, Switch};
 use super::yaml::{self, Chosen};
@@ -20,6 +21,8 @@ pub struct Topology {
     pub switches: Vec<Switch>,
     /// False for blocks and rings, which nothing is meant to join.
     pub is_tree: bool,
+    /// Set for the output of `ibnetdiscover`, which a check joins to nodes by GUID.
+    pub infiniband: Option<netcheck_core::model::FabricMap>,
 }
 
 impl Topology {
@@ -95,12 +98,24 @@ impl Topology {
 
     fn read_yaml(path: &Path, name: Option<&str>) -> Result<(String, Self)> {
         let Chosen { name, switches, is_tree } = yaml::read(path, name)?;
-        Ok((name, Self { switches, is_tree }))
+        Ok((name, Self { switches, is_tree, infiniband: None }))
     }
 
     fn read_conf(path: &Path) -> Result<Self> {
+        let lines = match lexer::read_unless(path, ibnetdiscover::is_its_output)? {
+            lexer::Content::Lines(lines) => lines,
+            lexer::Content::Other(text) => {
+                let map =
+                    ibnetdiscover::parse(&text).with_context(|| path.display().to_string())?;
+                return Ok(Self {
+                    switches: ibnetdiscover::switches(&map),
+                    is_tree: true,
+                    infiniband: Some(map),
+                });
+            }
+        };
         let (mut topology, mut allowance) = (Self::default(), Allowance::default());
-        for line in lexer::read(path)? {
+        for line in lines {
             let switch = Switch::parse(&line, &mut allowance);
             topology.switches.extend(switch.with_context(|| line.place.to_string())?);
             topology.is_tree |= line.value("SwitchName").is_some();

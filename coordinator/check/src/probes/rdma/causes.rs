@@ -1,5 +1,7 @@
 //! `rdma-path`: RDMA traffic fails or is lost between active ports.
 
+use std::collections::BTreeSet;
+
 use netcheck_core::faults::RdmaPath;
 use netcheck_core::infer::blame::{Blame, Observation};
 use netcheck_core::infer::causes::Causes;
@@ -9,7 +11,7 @@ use netcheck_core::infer::observed::Observed;
 use netcheck_core::infer::part::{Part, Side};
 use netcheck_core::infer::symptom::Symptom;
 use netcheck_core::model::statistics::Count;
-use netcheck_core::model::{HostId, Kind, Severity};
+use netcheck_core::model::{HostId, Kind, NetId, RdmaAddress, Severity};
 use netcheck_proto::calls::Written;
 
 use super::read::{self, Pairs};
@@ -75,13 +77,7 @@ fn cause(fabric: &Fabric, pairs: &Pairs, blame: Blame) -> Observed {
             let [out, into] = [0, 1].map(|end| {
                 !blame.pairs.iter().map(outward).any(|(ends, pair)| pair.arrives_from(ends[end]))
             });
-            // Many cards offer RDMA on a network that was never meant to carry it.
-            let is_unused = !pairs.values().any(read::Pair::has_echo)
-                && fabric.record.rdma.batches.iter().any(|it| it.echoed > 0);
-            (
-                RdmaPath::Silent(side(out, into)),
-                if is_unused { Severity::Warn } else { Severity::Fail },
-            )
+            (RdmaPath::Silent(side(out, into)), severity_of_silence(fabric, pairs))
         }
         Symptom::RdmaLoss => {
             let through = pairs.iter().filter(|((a, b), pair)| {
@@ -123,4 +119,30 @@ fn cause(fabric: &Fabric, pairs: &Pairs, blame: Blame) -> Observed {
         }
     };
     Observed::of_blame(fault, Kind::RdmaPath, severity, fabric, blame)
+}
+
+/// Many Ethernet cards offer RoCE on a network that was never meant to carry it, above all on
+/// the management network.
+fn severity_of_silence(fabric: &Fabric, pairs: &Pairs) -> Severity {
+    let record = fabric.record;
+    let is_roce = |net: NetId| {
+        record.rail(net).is_some_and(|it| matches!(it.ends[0].address, RdmaAddress::Roce { .. }))
+    };
+    let working: BTreeSet<NetId> =
+        record.rdma.batches.iter().filter(|it| it.echoed > 0).map(|it| it.net).collect();
+    let is_management = is_roce(fabric.net) && record.slurm_net() == Some(fabric.net);
+    match () {
+        () if pairs.values().any(read::Pair::has_echo) => Severity::Fail,
+        () if working.is_empty() => {
+            if is_management {
+                Severity::Warn
+            } else {
+                Severity::Fail
+            }
+        }
+        () if is_management || is_roce(fabric.net) && working.iter().any(|net| !is_roce(*net)) => {
+            Severity::Info
+        }
+        () => Severity::Warn,
+    }
 }

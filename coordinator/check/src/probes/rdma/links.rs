@@ -13,10 +13,14 @@ use crate::session::{Need, Session};
 /// A card's firmware makes queue pairs one at a time.
 const SETTING_UP: Duration = Duration::from_millis(500);
 
-pub(super) fn peer(end: &RailEnd) -> RdmaPeer {
+/// The address of `end`, as `own` must send to it.
+pub(super) fn peer(end: &RailEnd, own: &RailEnd) -> RdmaPeer {
     let (gid, lid) = match end.address {
         RdmaAddress::Roce { gid, .. } => (gid, 0),
-        RdmaAddress::Infiniband { lid, .. } => (Ipv6Addr::UNSPECIFIED, lid),
+        RdmaAddress::Infiniband { lid, .. } => (
+            end.gid.filter(|_| end.needs_grh || own.needs_grh).unwrap_or(Ipv6Addr::UNSPECIFIED),
+            lid,
+        ),
     };
     RdmaPeer { gid, lid, queue_pair: end.queue_pair }
 }
@@ -35,10 +39,10 @@ pub async fn connect(
         let has_room =
             ends.iter().all(|end| wanted.get(&end.host).is_none_or(|own| own.len() < RDMA_LINKS));
         has_room.then(|| {
-            ends.map(|end| {
+            [ends, [ends[1], ends[0]]].map(|[end, other]| {
                 let own = wanted.entry(end.host).or_default();
                 own.push(end.place);
-                ((end.host, (own.len() - 1) as u8), peer(end), end.mtu)
+                ((end.host, (own.len() - 1) as u8), peer(end, other), end.mtu)
             })
         })
     };

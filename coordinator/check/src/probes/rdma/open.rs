@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use netcheck_core::model::{HostId, RailEnd, RdmaAddress};
+use netcheck_core::model::{HostId, RailEnd, RdmaAddress, Record, grouped};
 use netcheck_core::words::names;
 use netcheck_proto::calls::{ListRdma, Obstacle, OpenRdma, RdmaSetup};
+use netcheck_proto::inventory::{RdmaPort, RdmaTransport};
 use netcheck_proto::limits::RDMA_ENDS;
 
 use super::rails::{self, Tables};
@@ -31,6 +32,11 @@ pub async fn open(session: &mut Session<'_>, hosts: Vec<HostId>) {
         .iter_mut()
         .flat_map(|rail| &mut rail.ends)
         .for_each(|end| ends.entry(end.host).or_default().push(end));
+    for (host, own) in &mut ends {
+        own.sort_by_key(|end| {
+            session.record.rdma_ports(*host).any(|it| it.is_virtual && it.label() == end.label())
+        });
+    }
     let settings = session.job.rdma;
     let call = |own: &[&mut RailEnd]| OpenRdma {
         ends: own.iter().take(RDMA_ENDS).map(|end| setup(end)).collect(),
@@ -45,7 +51,8 @@ pub async fn open(session: &mut Session<'_>, hosts: Vec<HostId>) {
         {
             match opened {
                 Ok(opened) => {
-                    (end.place, end.queue_pair, end.mtu) = (place, opened.queue_pair, opened.mtu)
+                    (end.place, end.queue_pair, end.mtu, end.needs_grh) =
+                        (place, opened.queue_pair, opened.mtu, opened.needs_grh)
                 }
                 Err(obstacle) => reasons.entry(cure(obstacle)).or_default().extend([answer.host]),
             }
@@ -54,14 +61,38 @@ pub async fn open(session: &mut Session<'_>, hosts: Vec<HostId>) {
     let is_open = |end: &RailEnd| end.queue_pair != 0;
     let mut unchecked: BTreeSet<HostId> = ends
         .iter()
-        .filter(|(_, own)| !own.iter().all(|end| is_open(end)))
+        .filter(|(_, own)| !own.iter().take(RDMA_ENDS).all(|end| is_open(end)))
         .map(|(host, _)| *host)
         .collect();
     unchecked.extend(hosts.iter().filter(|host| !tables.contains_key(host)));
-    let on_no_rail = tables
-        .keys()
-        .copied()
-        .filter(|host| !ends.contains_key(host) && !survey.without_partition.contains(host));
+    let record = &session.record;
+    let has_verbs = |host: &HostId| {
+        record.active_rdma_ports(*host).any(|it| {
+            it.transport == RdmaTransport::Verbs
+                && !survey.in_chassis.contains(&(*host, it.label()))
+        })
+    };
+    let on_no_rail = tables.keys().copied().filter(|host| {
+        has_verbs(host) && !ends.contains_key(host) && !survey.without_partition.contains(host)
+    });
+    for (host, port) in
+        hosts.iter().flat_map(|host| record.active_rdma_ports(*host).map(|port| (*host, port)))
+    {
+        let name = match port.transport {
+            RdmaTransport::Verbs => continue,
+            RdmaTransport::Iwarp => "iWARP",
+            RdmaTransport::Efa => "EFA",
+            RdmaTransport::Slingshot => "Slingshot",
+        };
+        reasons
+            .entry(format!(
+                "the state, count and counters of its {name} ports were read, but netcheck does \
+                 not probe {name}'s data path"
+            ))
+            .or_default()
+            .insert(host);
+    }
+    let coverage = coverage(record, &ends, &survey.in_chassis);
     reasons.extend([
         (
             "no other checked node has a port on the same network with a LID or a RoCE v2 address"
@@ -79,6 +110,7 @@ pub async fn open(session: &mut Session<'_>, hosts: Vec<HostId>) {
     survey.rails.retain(|rail| rail.ends.len() >= 2);
 
     let record = &mut session.record;
+    coverage.into_iter().for_each(|note| record.note(note));
     for (reason, hosts) in reasons.iter().filter(|(_, hosts)| !hosts.is_empty()) {
         record.note(format!("RDMA unchecked on {}: {reason}.", names(record, hosts)));
         unchecked.extend(hosts);
@@ -120,4 +152,42 @@ fn cure(obstacle: Obstacle) -> String {
             std::io::Error::from_raw_os_error(number)
         ),
     }
+}
+
+/// Says which ports of the probed hosts were left out.
+fn coverage(
+    record: &Record,
+    ends: &BTreeMap<HostId, Vec<&mut RailEnd>>,
+    in_chassis: &BTreeSet<(HostId, String)>,
+) -> Vec<String> {
+    let share = |(host, own): (&HostId, &Vec<&mut RailEnd>)| {
+        let is_meant = |it: &&RdmaPort| {
+            it.transport == RdmaTransport::Verbs
+                && (it.may_be_infiniband() || it.is_virtual)
+                && !in_chassis.contains(&(*host, it.label()))
+        };
+        let unread = record.hosts[*host].agent.as_ref()?.inventory.unread_rdma_devices as usize;
+        let all = own.len().max(record.active_rdma_ports(*host).filter(is_meant).count()) + unread;
+        let probed = own.len().min(RDMA_ENDS);
+        (probed < all).then_some(((probed, all), *host))
+    };
+    let note = |((probed, all), hosts): (_, Vec<HostId>)| {
+        format!(
+            "{probed} of {all} RDMA ports were probed on {}: those that have a peer, {RDMA_ENDS} \
+             at most, the physical ones first.",
+            names(record, &hosts)
+        )
+    };
+    let mut notes: Vec<String> =
+        grouped(ends.iter().filter_map(share)).into_iter().map(note).collect();
+    let (hosts, labels): (BTreeSet<HostId>, BTreeSet<&String>) =
+        in_chassis.iter().map(|(host, label)| (*host, label)).unzip();
+    notes.extend((!hosts.is_empty()).then(|| {
+        format!(
+            "Left out on {}, as they lead only into the chassis: {}.",
+            names(record, &hosts),
+            netcheck_core::words::list(labels)
+        )
+    }));
+    notes
 }

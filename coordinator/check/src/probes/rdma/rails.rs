@@ -5,12 +5,13 @@ use std::net::{IpAddr, Ipv6Addr};
 
 use ipnet::IpNet;
 use netcheck_core::model::statistics::commonest;
+use netcheck_core::model::thresholds::are_odd;
 use netcheck_core::model::{
-    Endpoint, HardwareClasses, HostId, NetId, Network, Rail, RailEnd, RdmaAddress, Record,
+    Endpoint, HardwareClasses, HostId, NetId, Network, PortPlaces, Rail, RailEnd, RdmaAddress,
+    Record,
 };
 use netcheck_proto::calls::PortTables;
-use netcheck_proto::inventory::{LinkLayer, RdmaPort};
-use netcheck_proto::limits::RDMA_ENDS;
+use netcheck_proto::inventory::{LinkLayer, RdmaPort, RdmaTransport};
 
 /// The bit of a partition key that makes a port a full member. Two limited members cannot talk.
 pub const FULL_MEMBER: u16 = 0x8000;
@@ -33,6 +34,8 @@ pub struct Survey {
     pub networks: Vec<Network>,
     /// Hosts with an InfiniBand port that shares no partition with a full member.
     pub without_partition: BTreeSet<HostId>,
+    /// Ports that lead only to their own host's NVSwitch.
+    pub in_chassis: BTreeSet<(HostId, String)>,
 }
 
 /// Puts each port on one rail. Of several addresses, it takes the one that NCCL and UCX would:
@@ -72,7 +75,7 @@ pub fn survey(record: &Record, tables: &Tables) -> Survey {
         };
         survey.rails.extend((ends.len() >= 2).then_some(Rail { net, ends }));
     }
-    for ports in fabrics(record, &free).into_iter().take(NETWORKS) {
+    for ports in survey.fabrics(record, &free).into_iter().take(NETWORKS) {
         let ends = survey.in_partition(&ports);
         if ends.len() >= 2 {
             survey.add_network(record, &ports, ends);
@@ -83,11 +86,15 @@ pub fn survey(record: &Record, tables: &Tables) -> Survey {
 }
 
 fn ports<'a>(record: &'a Record, host: HostId, tables: &'a [PortTables]) -> Vec<Port<'a>> {
-    let listed = record.active_rdma_ports(host).filter_map(|rdma| {
-        let tables =
-            tables.iter().find(|it| it.device == rdma.device && u32::from(it.port) == rdma.port)?;
-        Some(Port { host, rdma, tables })
-    });
+    let listed = record
+        .active_rdma_ports(host)
+        .filter(|it| it.transport == RdmaTransport::Verbs)
+        .filter_map(|rdma| {
+            let tables = tables
+                .iter()
+                .find(|it| it.device == rdma.device && u32::from(it.port) == rdma.port)?;
+            Some(Port { host, rdma, tables })
+        });
     listed.collect()
 }
 
@@ -98,29 +105,56 @@ fn gid_of(end: &Endpoint) -> Ipv6Addr {
     }
 }
 
-/// Groups InfiniBand ports by fabric. Most fabrics keep the default prefix, so where a host has
-/// several ports or LIDs repeat, only ports of one name in one hardware class are grouped.
-fn fabrics<'a>(record: &Record, free: &BTreeMap<HostId, Vec<Port<'a>>>) -> Vec<Vec<Port<'a>>> {
-    let (classes, mut fabrics) = (HardwareClasses::of(record), BTreeMap::<_, Vec<Port>>::new());
-    for own in free.values() {
-        let own: Vec<_> = own.iter().filter(|port| port.is_infiniband()).collect();
-        for port in own.iter().take(RDMA_ENDS) {
-            let rail = (own.len() > 1).then(|| (classes.place(port.host), port.rdma.label()));
-            fabrics
-                .entry((port.subnet().trunc(), port.tables.manager_lid, rail))
-                .or_default()
-                .push(**port);
+/// Ports in the same place on nodes of one class, which a job expects to meet.
+fn in_the_same_place<'a>(
+    record: &Record,
+    free: &BTreeMap<HostId, Vec<Port<'a>>>,
+) -> Vec<(bool, Vec<Port<'a>>)> {
+    let mut groups = Vec::new();
+    for class in &HardwareClasses::of(record).groups {
+        let places = PortPlaces::of(record, &class.hosts);
+        let count = |host: HostId| {
+            record
+                .rdma_ports(host)
+                .filter(|it| it.link_layer == Some(LinkLayer::Infiniband))
+                .count()
+        };
+        let most = class.hosts.iter().map(|host| count(*host)).max().unwrap_or(0);
+        let mut own = BTreeMap::<_, Vec<Port>>::new();
+        for &host in &class.hosts {
+            // Unknown hardware may be of several models, which the number of ports tells apart.
+            let ports = if class.is_known() { most } else { count(host) };
+            for port in free.get(&host).into_iter().flatten().filter(|it| it.is_infiniband()) {
+                own.entry((ports > 1).then(|| (ports, places.label(host, port.rdma))))
+                    .or_default()
+                    .push(*port);
+            }
         }
+        groups.extend(own.into_iter().map(|(place, ports)| (place.is_none(), ports)));
     }
-    let split = |ports: Vec<Port<'a>>| {
-        let lids: BTreeSet<u16> = ports.iter().map(|port| port.tables.lid).collect();
-        let (repeats, mut parts) = (lids.len() < ports.len(), BTreeMap::<_, Vec<Port>>::new());
-        ports.into_iter().for_each(|port| {
-            parts.entry(classes.place(port.host).filter(|_| repeats)).or_default().push(port)
-        });
-        parts.into_values()
-    };
-    fabrics.into_values().flat_map(split).collect()
+    groups
+}
+
+/// Every chassis has a subnet of its own, and so hands out the same LIDs.
+fn end_in_chassis(ports: &[Port]) -> bool {
+    let is_alike = |it: &Port| it.tables.lid == ports[0].tables.lid;
+    ports.iter().all(|it| it.rdma.may_end_in_chassis)
+        || ports.len() > 2 && ports.iter().all(is_alike)
+}
+
+/// A site gives fabrics that are meant to be apart their own prefixes. A few ports with another
+/// prefix, and any that merely have another subnet manager, stay with the rest and are probed.
+fn by_prefix(ports: Vec<Port>) -> Vec<Vec<Port>> {
+    let (all, mut parts) = (ports.len(), BTreeMap::<_, Vec<Port>>::new());
+    ports.into_iter().for_each(|port| parts.entry(port.subnet().trunc()).or_default().push(port));
+    let mut parts: Vec<_> = parts.into_values().collect();
+    parts.sort_by_key(|part| std::cmp::Reverse(part.len()));
+    while parts.len() > 1
+        && let Some(few) = parts.pop_if(|part| part.len() < 2 || are_odd(part.len(), all))
+    {
+        parts[0].extend(few);
+    }
+    parts
 }
 
 impl Port<'_> {
@@ -163,11 +197,50 @@ impl Port<'_> {
             place: 0,
             queue_pair: 0,
             mtu: 0,
+            gid: self.tables.gids.first().map(|(_, gid)| *gid).filter(|_| self.is_infiniband()),
+            needs_grh: false,
+            manager_lid: self.tables.manager_lid,
         }
     }
 }
 
 impl Survey {
+    /// Groups the InfiniBand ports that carry no IP.
+    fn fabrics<'a>(
+        &mut self,
+        record: &Record,
+        free: &BTreeMap<HostId, Vec<Port<'a>>>,
+    ) -> Vec<Vec<Port<'a>>> {
+        let mut fabrics = Vec::<(Option<_>, Vec<Port>)>::new();
+        for (is_only_port, ports) in in_the_same_place(record, free) {
+            if end_in_chassis(&ports) {
+                self.in_chassis.extend(ports.iter().map(|it| (it.host, it.rdma.label())));
+                continue;
+            }
+            for ports in by_prefix(ports) {
+                // Classes with one port each meet if they have one manager, and no LID in common.
+                let manager =
+                    commonest(ports.iter().map(|it| (it.subnet().trunc(), it.tables.manager_lid)))
+                        .map(|it| it.0)
+                        .filter(|_| is_only_port);
+                let lids: BTreeSet<u16> = ports.iter().map(|it| it.tables.lid).collect();
+                let known = fabrics.iter_mut().find(|(other, known)| {
+                    manager.is_some()
+                        && *other == manager
+                        && !known.iter().any(|it| lids.contains(&it.tables.lid))
+                });
+                match known {
+                    Some((_, known)) => known.extend(ports),
+                    None => fabrics.push((manager, ports)),
+                }
+            }
+        }
+        let mut fabrics: Vec<_> = fabrics.into_iter().map(|(_, ports)| ports).collect();
+        fabrics.iter_mut().for_each(|ports| ports.sort_by_key(|it| it.host));
+        fabrics.sort_by_key(|ports| ports[0].rdma.is_virtual);
+        fabrics
+    }
+
     /// The ends in the partition with the most full members; in a tie, that with the lowest index.
     fn in_partition(&mut self, ports: &[Port]) -> Vec<RailEnd> {
         let mut members = BTreeMap::<u16, (usize, usize)>::new();
@@ -219,7 +292,10 @@ impl Survey {
                 format!("{interface}#{}", namesakes + 1)
             },
             interface,
-            subnets: vec![ports[0].subnet().trunc()],
+            subnets: commonest(ports.iter().map(|it| it.subnet().trunc()))
+                .map(|it| it.0)
+                .into_iter()
+                .collect(),
             ends: ports.iter().map(endpoint).collect(),
             controller: None,
         });

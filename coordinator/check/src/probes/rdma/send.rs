@@ -79,7 +79,7 @@ async fn datagrams(session: &mut Session<'_>, round: &Round) {
         own.entry(*from).or_default().extend(ends.map(|(from, to)| DatagramBatch {
             id,
             end: from.place,
-            peer: links::peer(to),
+            peer: links::peer(to, from),
             count: *count,
         }));
     }
@@ -102,6 +102,28 @@ async fn datagrams(session: &mut Session<'_>, round: &Round) {
     // Have the responders and then the senders drain their queues:
     // only what is still missing is lost.
     let batches = || round.batches.iter().zip(first_id..);
+    let mut has_sent = BTreeMap::<(HostId, NetId), bool>::new();
+    for (((net, from, _), ..), id) in
+        batches().filter(|((_, purpose, _), _)| *purpose == RdmaPurpose::Sweep)
+    {
+        *has_sent.entry((*from, *net)).or_default() |=
+            counts.get(&(*from, id)).is_some_and(|it| it.sent > 0);
+    }
+    let record = &mut session.record;
+    let mute: Vec<HostId> = has_sent
+        .iter()
+        .filter(|((host, _), sent)| !**sent && record.is_present(*host))
+        .map(|((host, _), _)| *host)
+        .collect();
+    if !mute.is_empty() {
+        record.left_undone(format!(
+            "RDMA unchecked on {}: an adapter would not take the probes; try `ibv_ud_pingpong`.",
+            names(record, &mute)
+        ));
+        record.rdma.unchecked.extend(mute);
+        record.rdma.unchecked.sort_unstable();
+        record.rdma.unchecked.dedup();
+    }
     let open: Vec<_> = batches()
         .filter(|(((_, from, _), ..), id)| {
             counts.get(&(*from, *id)).is_some_and(|it| it.echoed < it.sent)

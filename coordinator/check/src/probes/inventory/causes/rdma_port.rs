@@ -8,13 +8,23 @@ use netcheck_core::infer::evidence::Evidence;
 use netcheck_core::infer::observed::Observed;
 use netcheck_core::model::statistics::commonest;
 use netcheck_core::model::thresholds::{AGREEING_NODES, are_odd};
-use netcheck_core::model::{Agent, HardwareClass, HostId, Kind, Record, Severity};
+use netcheck_core::model::{Agent, HardwareClass, HostId, Kind, PortPlaces, Record, Severity};
 use netcheck_proto::inventory::{Inventory, LinkLayer, RdmaPort};
 
 use super::changes::unchanged;
 use crate::probes::rdma::rails::FULL_MEMBER;
 
-/// The usual state of the ports with one name, within a hardware class.
+/// Where InfiniBand's narrow error counters stop.
+const MAXIMA: [(&str, u64); 6] = [
+    ("link_downed", 0xff),
+    ("link_error_recovery", 0xff),
+    ("symbol_error", 0xffff),
+    ("port_rcv_errors", 0xffff),
+    ("local_link_integrity_errors", 0xf),
+    ("excessive_buffer_overrun_errors", 0xf),
+];
+
+/// The usual state of the ports in one place, within a hardware class.
 struct Usual<'a> {
     ports: usize,
     active: usize,
@@ -36,23 +46,28 @@ type Affected<'a> = (BTreeSet<HostId>, Vec<&'a RdmaPort>);
 
 pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Observed> {
     let record = evidence.record;
-    let everywhere = by_label(record, record.agents().map(|(host, _)| host));
+    let everywhere =
+        by_label(record, record.agents().map(|(host, _)| host), |_, port| port.label());
     let everywhere: BTreeMap<_, _> =
         everywhere.into_iter().map(|(label, ports)| (label, usual_partitions(&ports))).collect();
     let mut faults = BTreeMap::<(RdmaPortState, Vec<String>), Affected>::new();
     for class in evidence.classes.groups.iter().filter(|_| !everywhere.is_empty()) {
+        let places = PortPlaces::of(record, &class.hosts);
         let usual = |(label, ports): (String, Vec<_>)| {
             let mut usual = Usual::of(class, &ports);
             // Partitions follow cabling, not hardware, so a tiny class is compared with all nodes.
             if class.hosts.len() <= AGREEING_NODES
                 && ports.iter().all(|it: &&RdmaPort| !it.interfaces.is_empty())
             {
-                usual.partitions.clone_from(&everywhere[&label]);
+                usual.partitions = everywhere.get(&label).cloned().unwrap_or_default();
             }
             (label, usual)
         };
         let usual: BTreeMap<String, Usual> =
-            by_label(record, class.hosts.iter().copied()).into_iter().map(usual).collect();
+            by_label(record, class.hosts.iter().copied(), |host, port| places.label(host, port))
+                .into_iter()
+                .map(usual)
+                .collect();
         let most_active = class.hosts.iter().map(|host| record.active_rdma_ports(*host).count());
         let most_active = usual_count(class, most_active.collect());
         let infiniband = |host: &HostId| {
@@ -66,7 +81,9 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Observed> {
             };
             let mut own = BTreeMap::<RdmaPortState, Vec<&RdmaPort>>::new();
             for port in record.rdma_ports(host) {
-                if let Some(state) = fault(record, host, port, &usual[&port.label()], short) {
+                if let Some(state) =
+                    fault(record, host, port, &usual[&places.label(host, port)], short)
+                {
                     own.entry(state).or_default().push(port);
                 }
             }
@@ -88,10 +105,12 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Observed> {
 fn by_label(
     record: &Record,
     hosts: impl Iterator<Item = HostId>,
+    label: impl Fn(HostId, &RdmaPort) -> String,
 ) -> BTreeMap<String, Vec<&RdmaPort>> {
     let mut by_label = BTreeMap::<String, Vec<&RdmaPort>>::new();
-    for port in hosts.flat_map(|host| record.rdma_ports(host)) {
-        by_label.entry(port.label()).or_default().push(port);
+    for (host, port) in hosts.flat_map(|host| record.rdma_ports(host).map(move |port| (host, port)))
+    {
+        by_label.entry(label(host, port)).or_default().push(port);
     }
     by_label
 }
@@ -175,13 +194,17 @@ fn fault(
     if let Some(usual) = usual.rates.get(&model(port)).filter(|usual| port.rate_mbit < **usual) {
         return Some(RdmaPortState::Slower { own: port.rate_mbit, usual: *usual });
     }
-    let after = agent.rdma_after.iter().find(|after| after.label() == port.label())?;
+    let after = agent.rdma_after.iter().find(|after| after.label() == port.label()).unwrap_or(port);
     let rose = |(name, now): &&(String, u64)| {
         port.errors.iter().any(|(same, before)| same == name && now > before)
     };
     let risen: Vec<String> =
         after.errors.iter().filter(rose).map(|(name, _)| name.clone()).collect();
-    (!risen.is_empty()).then_some(RdmaPortState::Errors(risen))
+    let stuck = port.errors.iter().filter(|(name, count)| MAXIMA.contains(&(name, *count)));
+    let stuck: Vec<String> = stuck.map(|(name, _)| name.clone()).collect();
+    (!risen.is_empty())
+        .then_some(RdmaPortState::Errors(risen))
+        .or((!stuck.is_empty()).then_some(RdmaPortState::Saturated(stuck)))
 }
 
 /// A spare port with no cable is no fault, on one node or on all.
@@ -238,14 +261,14 @@ fn cause(evidence: &Evidence, state: RdmaPortState, (hosts, ports): Affected) ->
         ports.map(|port| (port.is_active(), partitions(port))).collect::<Vec<_>>()
     };
     let seen = unchanged(evidence.record, &hosts, states);
+    let severity = match state {
+        _ if is_cut => Severity::Fail,
+        RdmaPortState::Saturated(_) => Severity::Info,
+        _ => Severity::Warn,
+    };
     let fault = BadRdmaPorts { labels: labels.into_iter().collect(), state };
-    Observed::of_hosts(
-        fault,
-        Kind::RdmaPort,
-        if is_cut { Severity::Fail } else { Severity::Warn },
-        hosts,
-    )
-    .on(nets.clone())
-    .claiming(nets.into_iter().filter(|_| is_cut))
-    .during(seen)
+    Observed::of_hosts(fault, Kind::RdmaPort, severity, hosts)
+        .on(nets.clone())
+        .claiming(nets.into_iter().filter(|_| is_cut))
+        .during(seen)
 }
