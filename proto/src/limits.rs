@@ -42,3 +42,5 @@ pub const SHUT_PORTS: usize = 64;
 pub const MESSAGE_BYTES: u32 = 1 << 20;
 /// Services that a node tries in one call.
 pub const SERVICES: usize = 64;
+/// Paths that one agent follows between checks: four peers on each of 32 rails.
+pub const MESH_PATHS: usize = 128;

@@ -44,25 +44,29 @@ fn on_a_full_disk_the_oldest_report_makes_way_for_the_new_one() {
          head -c 256K /dev/zero | tee earlier.netcheck.json >later.netcheck.json
          touch -d '2 days ago' earlier.netcheck.json");
     hook.lets_run("pass").report().passes();
-    assert_eq!(hook.sh("ls history | grep -v ^job-"), "later.netcheck.json\n");
+    assert_eq!(hook.sh("ls history | grep -v -e ^job- -e ^history.db"), "later.netcheck.json\n");
 }
 
 #[test]
 fn kept_reports_are_pruned_and_a_full_disk_changes_no_decision() {
     let lab = Lab::builder().racks(1, 4).start();
-    let hook = Hook::controller(&lab, "r1n[1-4]").config("history.max_megabytes = 1");
+    let hook = Hook::controller(&lab, "r1n[1-4]")
+        .config("history.max_megabytes = 1\nhistory.max_age = '36h'");
     hook.sh("mkdir history; cd history
          touch -d '31 days ago' old.netcheck.json notes.json
          truncate -s 600K earlier.netcheck.json later.netcheck.json
-         touch -d '2 days ago' earlier.netcheck.json");
+         touch -d '1 day ago' earlier.netcheck.json");
     hook.lets_run("pass").report().passes();
-    assert_eq!(hook.sh("ls -A history | grep -v ^job-"), "later.netcheck.json\nnotes.json\n");
+    assert_eq!(
+        hook.sh("ls -A history | grep -v ^job-"),
+        "history.db\nlater.netcheck.json\nnotes.json\n"
+    );
 
     hook.sh("mount -t tmpfs -o size=4k full history; head -c 4096 /dev/zero >history/filler");
     hook.lets_run("the report was not kept");
     lab.black_hole(A, IB);
     hook.stops(&[A]);
-    assert_eq!(hook.sh("ls -A history"), "filler\n");
+    assert_eq!(hook.sh("ls -A history"), "filler\nhistory.db\n");
 }
 
 #[test]

@@ -158,7 +158,7 @@ fn a_quiet_watch_costs_little_and_rides_out_an_agent_restart() {
         starts.len() > 2
     });
     assert_eq!((handshakes.frames(), broadcasts.frames()), first);
-    assert_eq!(lab.sh(CTL, &format!("ls {HISTORY}")).lines().count(), 1, "{}", watch.log());
+    assert_eq!(lab.sh(CTL, &format!("ls {HISTORY}/*.json")).lines().count(), 1, "{}", watch.log());
     assert_eq!(series(valid(&get(&lab, "/metrics")), "netcheck_verdict"), ["netcheck_verdict 0"]);
     assert!(get(&lab, "/").starts_with("HTTP/1.1 404"));
     let second = argv(&lab, "--listen 127.0.0.1:9817").join(" ");

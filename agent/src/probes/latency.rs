@@ -36,17 +36,10 @@ pub async fn run(agent: &Agent, run: &Run, call: &Probe) -> Result<Vec<Echoes>, 
     if !agent.runs.can_record(run, probes) {
         return Err(Refusal::Busy);
     }
-    for batch in &call.batches {
-        let forbidden = run.own(&batch.source).is_err() || !run.may_target(batch.target.ip());
-        let halt = match () {
-            () if forbidden => Some(Halt::Forbidden),
-            () if batch.mac.is_some() && run.frames.is_some() => None,
-            () => (!run.may_send_to(batch.target.ip(), ArpCost::Resolve)).then_some(Halt::Local),
-        };
-        run.ledger.borrow_mut().open(batch.id, batch.count, halt);
-    }
+    open(run, call);
     send_all(agent, run, call).await;
     await_echoes(run, call).await;
+
     let batches = count(agent, run, call.batches.iter().map(|batch| batch.id))?.batches;
     for (batch, echoes) in call
         .batches
@@ -202,4 +195,22 @@ async fn await_echoes(run: &Run, call: &Probe) {
             }
         }
     }
+}
+
+fn open(run: &Run, call: &Probe) {
+    for batch in &call.batches {
+        let forbidden = run.own(&batch.source).is_err() || !run.may_target(batch.target.ip());
+        let halt = match () {
+            () if forbidden => Some(Halt::Forbidden),
+            () if batch.mac.is_some() && run.frames.is_some() => None,
+            () => (!run.may_send_to(batch.target.ip(), ArpCost::Resolve)).then_some(Halt::Local),
+        };
+        run.ledger.borrow_mut().open(batch.id, batch.count, halt);
+    }
+}
+
+/// Sends the batches afresh, and waits for no echo.
+pub async fn send_once(agent: &Agent, run: &Run, call: &Probe) {
+    open(run, call);
+    send_all(agent, run, call).await;
 }

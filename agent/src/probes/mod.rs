@@ -10,6 +10,7 @@ mod guards;
 
 mod latency;
 mod locate;
+mod mesh;
 mod neighbours;
 mod ping;
 mod ports;
@@ -40,6 +41,7 @@ pub async fn perform(
         Request::CountEchoes(call) => call.answer(latency::count_echoes(agent, run, &call)),
         Request::CountArrivals(call) => call.answer(latency::count_arrivals(agent, run, &call)),
         Request::ListFlows(call) => call.answer(Ok(latency::list_flows(run, &call))),
+        Request::Follow(call) => call.answer(mesh::follow(agent, run, &call).await),
         Request::Ping(call) => call.answer(ping::run(agent, run, &call).await),
         Request::CountReplies(call) => call.answer(count_replies::run(agent, run, &call).await),
         Request::Locate(call) => call.answer(locate::run(agent, run, &call).await),

@@ -37,7 +37,13 @@ pub fn listen(vrf: Option<NonZeroU32>, port: u16) -> io::Result<TcpListener> {
 pub struct Listeners {
     pub srun: Option<u16>,
     pub job: JobPorts,
-    _tasks: Vec<Task>,
+    tasks: std::cell::Cell<Vec<Task>>,
+}
+
+impl Listeners {
+    pub fn close(&self) {
+        self.tasks.take();
+    }
 }
 
 /// Listens where srun would, on a free port of `range` or on an ephemeral one, and where MPI would.
@@ -65,7 +71,7 @@ pub fn listen_like_a_job(
     let mut low_ports = LOW_PORTS;
     let job =
         JobPorts { low: open(&mut low_ports), ephemeral: open(&mut range.map(|_| 0).into_iter()) };
-    Listeners { srun, job, _tasks: tasks }
+    Listeners { srun, job, tasks: tasks.into() }
 }
 
 pub async fn serve(listener: TcpListener, runs: Rc<Runs>, most_clients: usize) {

@@ -40,7 +40,8 @@ impl Ledger {
 
     pub fn open(&mut self, id: u32, count: u16, halt: Option<Halt>) {
         // An empty batch still costs a record.
-        self.probes += usize::from(count.max(4));
+        let known = self.batches.get(&id).map_or(0, |it| it.probes.capacity().max(4));
+        self.probes = (self.probes + usize::from(count.max(4))).saturating_sub(known);
         self.batches.insert(
             id,
             Record { probes: Vec::with_capacity(count.into()), halt, ..Default::default() },

@@ -5,19 +5,18 @@ use tokio::time::Instant;
 
 use crate::fleet::Fleet;
 use crate::job::Job;
+use crate::mesh::Mesh;
 use crate::probes::{Agenda, diagnose};
 use crate::session::Session;
 
 pub struct Options<'a> {
     /// Called with a description of each step as it starts.
     pub progress: &'a dyn Fn(&str),
-    /// End the run explicitly, because the fleet keeps its connections open.
-    pub keeps_connections: bool,
 }
 
 impl Default for Options<'_> {
     fn default() -> Self {
-        Self { progress: &|_| {}, keeps_connections: false }
+        Self { progress: &|_| {} }
     }
 }
 
@@ -28,12 +27,29 @@ pub async fn check<F: Fleet>(
     started: Instant,
     options: &Options<'_>,
 ) -> Record {
+    measure(fleet, job, started, options.progress).await.close().await
+}
+
+/// Like [`check`], on a fleet that keeps its connections. The agents stay, for the mesh.
+pub async fn check_and_stay<'a, F: Fleet>(
+    fleet: &'a F,
+    job: &'a Job,
+    started: Instant,
+) -> (Record, Mesh<'a>) {
+    Mesh::after(measure(fleet, job, started, &|_| {}).await)
+}
+
+async fn measure<'a, F: Fleet>(
+    fleet: &'a F,
+    job: &'a Job,
+    started: Instant,
+    progress: &'a dyn Fn(&str),
+) -> Session<'a> {
     let mut early = Agenda::new(job);
     let meanwhile = async |session: &mut Session<'_>| follow(session, &mut early).await;
-    let (mut session, has_begun) =
-        Session::open(fleet, job, started, options.progress, meanwhile).await;
+    let (mut session, has_begun) = Session::open(fleet, job, started, progress, meanwhile).await;
     follow(&mut session, &mut if has_begun { early.resumed() } else { Agenda::new(job) }).await;
-    session.close(options.keeps_connections).await
+    session
 }
 
 async fn follow(session: &mut Session<'_>, agenda: &mut Agenda<'_>) {

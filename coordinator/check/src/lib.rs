@@ -5,9 +5,10 @@
 mod check;
 pub mod fleet;
 pub mod job;
+pub mod mesh;
 pub mod probes;
 pub mod runtime;
 pub mod session;
 pub mod witnesses;
 
-pub use check::{Options, check};
+pub use check::{Options, check, check_and_stay};

@@ -43,8 +43,7 @@ pub fn measure(
     started: Instant,
     progress: &dyn Fn(&str),
 ) -> Result<Report> {
-    let (identity, options) =
-        (std::rc::Rc::new(identity), Options { progress, ..Default::default() });
+    let (identity, options) = (std::rc::Rc::new(identity), Options { progress });
     let look = |job: &Job, started| {
         block_on_agents(job.hosts.len(), async {
             let fleet = QuicFleet::new(identity.clone(), job.hosts.len())?;

@@ -6,6 +6,7 @@ pub mod diff;
 pub mod explain;
 mod figures;
 mod finding;
+pub mod history;
 pub mod html;
 pub mod inventory;
 pub mod json;

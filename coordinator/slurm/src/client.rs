@@ -68,6 +68,11 @@ impl NodeState {
             || ["future", "power", "reboot_issued"].iter().any(|word| self.state.starts_with(word))
     }
 
+    /// The reason as it was given. Since 23.02, Slurm adds to it when the node stops responding.
+    pub fn own_reason(&self) -> Option<&str> {
+        Some(self.reason.as_ref()?.trim_end_matches(" : Not responding"))
+    }
+
     pub fn is_out_of_service(&self) -> bool {
         self.reason.is_some()
             || ["down", "drain", "fail"].iter().any(|word| self.state.starts_with(word))

@@ -41,22 +41,6 @@ impl Client {
         Ok(nodes)
     }
 
-    /// Where a job ran, by the accounting.
-    pub fn past_nodes(&self, id: &str) -> Result<Vec<String>> {
-        let text = self.run(
-            "sacct",
-            &[
-                "--noheader",
-                "--parsable2",
-                "--allocations",
-                &format!("--jobs={id}"),
-                "--format=NodeList",
-            ],
-        )?;
-        let lists: Vec<&str> = text.lines().filter(|line| !line.starts_with("None")).collect();
-        hostlist::expand(&lists.join(",")).context("in sacct's answer")
-    }
-
     /// Adds a sentence to the job's AdminComment, after the site's text. The owner's Comment stays.
     pub fn comment(&self, id: &str, sentence: &str) -> Result<()> {
         let text = self.run(

@@ -1,5 +1,6 @@
 //! Slurm's files and commands, what they show by themselves, and what its hooks do with a report.
 
+pub mod accounting;
 pub mod allocation;
 pub mod client;
 pub mod conf;

@@ -3,6 +3,7 @@
 //! A request is its call's number and then its body; a reply is `Result<Reply, Refusal>`.
 
 mod bandwidth;
+mod mesh;
 mod neighbours;
 mod ports;
 mod probes;
@@ -12,6 +13,7 @@ mod services;
 mod session;
 
 pub use bandwidth::*;
+pub use mesh::*;
 pub use neighbours::*;
 pub use ports::*;
 pub use probes::*;
@@ -135,4 +137,5 @@ calls! {
     29 BookArp -> Vec<bool>,
     30 HoldBursts -> (),
     31 TryServices -> Services,
+    32 Follow -> Vec<PathChange>,
 }

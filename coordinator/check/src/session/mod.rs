@@ -12,7 +12,7 @@ pub mod order;
 mod pace;
 mod step;
 
-pub use agents::millis;
+pub use agents::{Agents, millis};
 pub use arp::Need;
 pub use connect::{clock_offset_ms, is_plausible};
 pub use neighbours::{Hop, Neighbours};

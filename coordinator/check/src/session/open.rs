@@ -114,20 +114,36 @@ impl<'a> Session<'a> {
         (session, has_begun)
     }
 
-    /// Runs end with their connections, unless the fleet `keeps_connections`.
-    pub async fn close(mut self, keeps_connections: bool) -> Record {
-        notes::at_end(&mut self.record);
+    /// Runs end with their connections.
+    pub async fn close(self) -> Record {
         // End relayed runs explicitly: their relays close too, so they would not see the close.
         let is_relayed = |host: &Host| host.agent.as_ref().is_some_and(|agent| agent.via.is_some());
         let closings: Vec<_> = self
             .record
             .hosts
             .keys()
-            .filter(|host| keeps_connections || is_relayed(&self.record.hosts[*host]))
+            .filter(|host| is_relayed(&self.record.hosts[*host]))
             .map(|host| (host, EndRun))
             .collect();
         self.agents.tell(&closings).await;
-        Record { elapsed_ms: self.agents.moment(0).elapsed().as_millis() as u64, ..self.record }
+        self.finish().0
+    }
+
+    pub(crate) fn finish(mut self) -> (Record, Agents<'a>, Neighbours) {
+        notes::at_end(&mut self.record);
+        self.record
+            .hosts
+            .iter_mut()
+            .filter(|it| it.agent.is_some())
+            .for_each(|it| it.last_cables.clear());
+        (
+            Record {
+                elapsed_ms: self.agents.moment(0).elapsed().as_millis() as u64,
+                ..self.record
+            },
+            self.agents,
+            self.neighbours,
+        )
     }
 
     /// See [`Agents::ask`].

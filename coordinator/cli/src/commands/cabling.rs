@@ -38,19 +38,18 @@ pub fn run(args: Args, config: &Config) -> Result<Verdict> {
     let Args { selection, pki, launch, topology, .. } = args;
     let options = JobOptions { selection, pki, launch, topology, ..Default::default() };
     let mut job = options.job(config, false)?;
-    match crate::infiniband::sweep(&config.agent.sysfs) {
-        Ok(swept) => swept
-            .into_iter()
-            .for_each(|map| std::sync::Arc::make_mut(&mut job.infiniband).update(map)),
-        Err(error)
-            if job.infiniband.cables.is_empty()
-                && netcheck_agent::rdma_ports(&config.agent.sysfs).0.is_empty() =>
-        {
-            drop(error)
-        }
-        Err(error) => job.notes.push(format!("InfiniBand was not swept: {error:#}.")),
+    let has_adapters = !netcheck_agent::rdma_ports(&config.agent.sysfs).0.is_empty();
+    let swept = crate::infiniband::sweep(&config.agent.sysfs).unwrap_or_else(|error| {
+        job.notes.extend(has_adapters.then(|| format!("InfiniBand was not swept: {error:#}.")));
+        None
+    });
+    swept.iter().for_each(|map| std::sync::Arc::make_mut(&mut job.infiniband).update(map.clone()));
+    let (mut record, _) = reach(&options, config, job)?;
+    if let Err(error) = config.history.keep_cabling(&record, swept.as_ref())
+        && swept.is_some()
+    {
+        record.note(format!("Later checks will not know this cabling: {error:#}."));
     }
-    let (record, _) = reach(&options, config, job)?;
     match args.emit {
         Some(network) => output::print(&netcheck_report::topology_conf::emit(&record, &network)?)
             .map(|()| Verdict::Pass),

@@ -1,225 +1,142 @@
-//! `netcheck history`: the kept runs, and the nodes that keep coming up in them.
+//! `netcheck history`: which faults stood when, which jobs they met, and what enforcing would do.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
-use netcheck_core::model::{Severity, Verdict};
-use netcheck_core::words;
-use netcheck_proto::hostlist;
-use netcheck_report::SCHEMA;
-use netcheck_report::text::page::{BOLD, PLAIN, Page, verdict_style};
-use netcheck_slurm::allocation;
-use netcheck_store::saved;
-use serde::{Deserialize, Serialize};
-use serde_json::json;
+use netcheck_report::history::{self, Incident, Past};
+use netcheck_report::{SCHEMA, html};
+use netcheck_slurm::accounting::PastJob;
+use netcheck_slurm::{Site, allocation};
+use netcheck_store::history::Query;
 
-use super::output::{self, PlainFormat, PlainOptions};
+use super::output;
+use super::selection::{SLURM_BRIEF_TIMEOUT, SLURM_TIMEOUT};
 use crate::config::Config;
 
 const ROWS: usize = 20;
 
-/// List the runs that the prolog and `watch` kept, and the nodes that keep coming up
+/// Show which faults stood when, which jobs they met, and what enforcing would have done
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The folder [default: /var/lib/netcheck/history]
     #[arg(long, value_name = "DIR")]
     history: Option<PathBuf>,
-    /// Only the runs for this job
+    /// Say whether the network failed this job
     #[arg(long, short, value_name = "ID")]
     job: Option<String>,
-    /// Only the runs that checked any of these nodes
+    /// Only what concerns any of these nodes
     #[arg(long, short = 'w', alias = "node", value_name = "HOSTLIST")]
     nodes: Vec<String>,
-    /// Only the runs from then on: an age such as 2h, or a date and time in UTC
+    /// From then on: an age such as 2h, a local time such as 03:10 or "2026-03-01 03:10", or RFC 3339
     #[arg(long, value_name = "WHEN", value_parser = moment)]
     since: Option<SystemTime>,
-    /// Only the runs before then
+    /// Until then
     #[arg(long, value_name = "WHEN", value_parser = moment)]
     until: Option<SystemTime>,
-    /// List every run, and not just the last 20
+    /// List more than the last 20
     #[arg(long, short)]
     verbose: bool,
-    #[command(flatten)]
-    output: PlainOptions,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
 }
 
-#[derive(Deserialize, Serialize)]
-struct Run {
-    #[serde(default)]
-    file: String,
-    #[serde(with = "humantime_serde")]
-    started: SystemTime,
-    job: Option<String>,
-    hostlist: String,
-    verdict: Verdict,
-    summary: String,
-    #[serde(skip_serializing)]
-    findings: Vec<Finding>,
-}
-
-/// The little that is needed of a finding. Its kind may be one that only a later release knows.
-#[derive(Deserialize)]
-struct Finding {
-    kind: String,
-    severity: Severity,
-    nodes: Vec<String>,
-    switches: Vec<String>,
-    evidence: serde_json::Value,
-}
-
-#[derive(Serialize)]
-struct Recurring<'a> {
-    node: &'a str,
-    /// The runs for one job count once.
-    runs: usize,
-    /// How often the node went wrong after a clean run, or its link was seen to drop.
-    episodes: usize,
-    kinds: BTreeSet<&'a str>,
-    last: String,
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+    Html,
 }
 
 fn moment(text: &str) -> Result<SystemTime> {
+    let now = jiff::Zoned::now();
     let ago =
         humantime::parse_duration(text).ok().and_then(|age| SystemTime::now().checked_sub(age));
-    let dated = ["", ":00", " 00:00:00"]
-        .iter()
-        .find_map(|rest| humantime::parse_rfc3339_weak(&format!("{text}{rest}")).ok());
-    ago.or(dated).context("give an age such as 2h, or a time such as \"2026-03-01 03:00\"")
+    let local =
+        |it: jiff::civil::DateTime| Some(it.to_zoned(now.time_zone().clone()).ok()?.timestamp());
+    let dated = text.parse::<jiff::Timestamp>().ok().or_else(|| local(text.parse().ok()?));
+    // A time of day alone means its latest occurrence.
+    let of_day = || {
+        let time: jiff::civil::Time = text.parse().ok()?;
+        local(
+            if time <= now.time() { now.date() } else { now.date().yesterday().ok()? }
+                .to_datetime(time),
+        )
+    };
+    ago.or(dated.or_else(of_day).map(Into::into))
+        .context("give an age such as 2h, or a local time such as \"2026-03-01 03:00\"")
 }
 
 pub fn run(args: &Args, config: &Config) -> Result<()> {
-    let history = config.history.or_in(args.history.as_deref());
-    let nodes: HashSet<String> = allocation::names("--nodes", &args.nodes)?.into_iter().collect();
-    let is_wanted = |run: &Run| {
-        let has_node = || {
-            hostlist::expand(&run.hostlist)
-                .unwrap_or_default()
-                .iter()
-                .any(|name| nodes.contains(name))
-        };
-        (args.job.is_none() || run.job == args.job)
-            && args.since.is_none_or(|since| run.started >= since)
-            && args.until.is_none_or(|until| run.started < until)
-            && (nodes.is_empty() || has_node())
-    };
-    let (mut runs, mut notes) = (Vec::new(), Vec::new());
-    for kept in history.list(".json")? {
-        match saved::read_conclusions::<Run>(&kept.path) {
-            Ok(run) => runs.extend(
-                is_wanted(&run).then(|| Run { file: kept.path.display().to_string(), ..run }),
-            ),
-            Err(error) => notes.push(format!("Passed over {error:#}.")),
-        }
-    }
-    runs.sort_by_key(|run| run.started);
-    let recurring = recurring(&runs);
-    match args.output.format {
-        PlainFormat::Json => output::print(&format!(
-            "{:#}\n",
-            json!({"schema": SCHEMA, "runs": runs, "recurring": recurring, "notes": notes})
-        )),
-        PlainFormat::Text => output::print_styled(&text(
-            &runs,
-            &recurring,
-            &notes,
-            if args.verbose { usize::MAX } else { ROWS },
-        )),
-    }
-}
-
-/// The nodes that went wrong more than once or in several jobs, other than for their switch;
-/// the most frequent first.
-fn recurring(runs: &[Run]) -> Vec<Recurring<'_>> {
-    let (mut seen, mut nodes) = (HashSet::new(), BTreeMap::<&str, Recurring>::new());
-    let (mut failing, mut jobs) =
-        (HashSet::<&str>::new(), BTreeMap::<&str, BTreeSet<&String>>::new());
-    for run in runs {
-        let mut still = HashSet::new();
-        for finding in run
-            .findings
-            .iter()
-            .filter(|finding| finding.severity > Severity::Info && finding.switches.is_empty())
-        {
-            for node in &finding.nodes {
-                let recurring_node = nodes.entry(node).or_insert(Recurring {
-                    node,
-                    runs: 0,
-                    episodes: 0,
-                    kinds: BTreeSet::new(),
-                    last: String::new(),
-                });
-                recurring_node.runs +=
-                    usize::from(seen.insert((node, run.job.as_ref().unwrap_or(&run.file))));
-                recurring_node.kinds.insert(&finding.kind);
-                jobs.entry(node).or_default().extend(&run.job);
-                recurring_node.episodes += usize::from(failing.insert(node));
-                let drops =
-                    finding.evidence.get("drops").and_then(serde_json::Value::as_u64).unwrap_or(0);
-                recurring_node.episodes = recurring_node.episodes.max(drops as usize);
-                still.insert(node.as_str());
-                recurring_node.last = words::time(run.started);
-            }
-        }
-        if run.verdict != Verdict::Incomplete && !failing.is_empty() {
-            let checked: HashSet<String> =
-                hostlist::expand(&run.hostlist).unwrap_or_default().into_iter().collect();
-            failing.retain(|node| still.contains(node) || !checked.contains(*node));
-        }
-    }
-    let mut recurring: Vec<_> =
-        nodes.into_values().filter(|it| it.episodes > 1 || jobs[it.node].len() > 1).collect();
-    recurring.sort_by_key(|recurring_node| {
-        std::cmp::Reverse((recurring_node.episodes, recurring_node.runs))
-    });
-    recurring
-}
-
-fn text(runs: &[Run], recurring: &[Recurring], notes: &[String], rows: usize) -> String {
-    let mut page = Page::new(output::width());
-    let shown = &runs[runs.len().saturating_sub(rows)..];
-    let rest = if shown.len() < runs.len() {
-        format!("; the last {} follow, and --verbose shows all", shown.len())
-    } else {
-        String::new()
-    };
-    page.line(
-        BOLD,
-        &format!(
-            "{}, {} of which did not pass{rest}.",
-            words::count(runs.len(), "kept run"),
-            runs.iter().filter(|run| run.verdict != Verdict::Pass).count()
+    let nodes = allocation::names("--nodes", &args.nodes)?.into_iter().collect();
+    let (store, site) =
+        (config.history.or_in(args.history.as_deref()), Site::load_if_sound(None, &config.slurm)?);
+    let query = Query { since: args.since, until: args.until, job: args.job.clone(), nodes };
+    let mut past = store.read(&query)?;
+    let span = past
+        .incidents
+        .first()
+        .map(|it| it.start)
+        .zip(past.incidents.iter().map(|it| it.end.unwrap_or_else(SystemTime::now)).max());
+    let jobs = match (&args.job, span) {
+        _ if site.path.is_none() => Ok(Vec::new()),
+        (Some(id), _) => site.client(SLURM_TIMEOUT).past_job(id),
+        (None, Some((first, last))) => site.client(SLURM_BRIEF_TIMEOUT).jobs_between(
+            first.max(args.since.unwrap_or(first)),
+            last.min(args.until.unwrap_or(last)),
         ),
-    );
-    for run in shown {
-        let job = run.job.as_ref().map_or(String::new(), |id| format!("job {id}, "));
-        let nodes = words::nodes(hostlist::expand(&run.hostlist).unwrap_or_default());
-        page.item(
-            verdict_style(run.verdict),
-            &format!("{}  {}", words::time(run.started), run.verdict),
-            &format!("{job}{nodes}"),
-        );
-        if run.verdict != Verdict::Pass {
-            page.item(PLAIN, "", &format!("{}.", run.summary));
-            page.item(PLAIN, "", &run.file);
+        (None, None) => Ok(Vec::new()),
+    };
+    let jobs = jobs
+        .inspect_err(|error| {
+            past.notes.push(format!("Slurm could not say which jobs ran: {error:#}."))
+        })
+        .unwrap_or_default();
+    add_jobs(&mut past, &jobs);
+    if let Some(id) = &args.job {
+        past.incidents.retain(|it| it.jobs.contains(id));
+        let during = jobs
+            .last()
+            .map(|it| store.read(&Query { since: Some(it.start), until: it.end, ..query }))
+            .transpose()?;
+        past.summary.watched_seconds = during.map_or(0, |it| it.summary.watched_seconds);
+    }
+    let job = args.job.as_deref();
+    match args.format {
+        Format::Text => output::print_styled(&history::text(
+            &past,
+            job,
+            if args.verbose { usize::MAX } else { ROWS },
+            output::width(),
+        )),
+        Format::Html => output::print(&html::history::render(&past, job, SystemTime::now())),
+        Format::Json => {
+            let mut all = serde_json::to_value(&past)?;
+            (all["schema"], all["answer"]) =
+                (SCHEMA.into(), history::headlines(&past, job).remove(0).into());
+            all["recurring"] = serde_json::to_value(history::recurring(&past))?;
+            output::print(&format!("{all:#}\n"))
         }
     }
-    let recurring: Vec<_> = recurring.iter().filter(|it| it.episodes > 1).collect();
-    if !recurring.is_empty() {
-        let row = |it: &Recurring| {
-            vec![it.node.into(), words::list(&it.kinds), it.last.clone(), it.episodes.to_string()]
-        };
-        let header = ["KEEPS COMING UP", "FOR", "LAST", "TIMES"].map(String::from).to_vec();
-        page.gap();
-        page.table(
-            3,
-            &[header]
-                .into_iter()
-                .chain(recurring.into_iter().take(rows).map(row))
-                .collect::<Vec<_>>(),
-        );
+}
+
+fn add_jobs(past: &mut Past, jobs: &[PastJob]) {
+    for incident in &mut past.incidents {
+        let met = jobs_met(incident, jobs);
+        incident.jobs.extend(met);
     }
-    notes.iter().take(rows).for_each(|note| page.item(PLAIN, "note", note));
-    page.finish()
+    for job in jobs {
+        past.summary.outcomes.entry(job.id.clone()).and_modify(|it| *it = Some(job.state.clone()));
+    }
+}
+
+fn jobs_met(incident: &Incident, jobs: &[PastJob]) -> Vec<String> {
+    let nodes: HashSet<&String> = incident.involved().collect();
+    let has_met = |job: &&PastJob| {
+        incident.overlaps(Some(job.start), job.end)
+            && (nodes.is_empty() || job.nodes.iter().any(|node| nodes.contains(node)))
+    };
+    jobs.iter().filter(has_met).map(|job| job.id.clone()).collect()
 }

@@ -150,6 +150,13 @@ impl JobOptions {
         job.pairs = self.pairs.unwrap_or(config.pairs);
         job.slurm_job.clone_from(&self.selection.job);
         (job.control_port, job.probe_port) = (config.agent.control_port, config.agent.probe_port);
+        // What was last seen of the cabling only adds to a check.
+        let (map, mut cables) =
+            config.history.cabling(job.hosts.iter().map(|it| &it.name)).unwrap_or_default();
+        job.infiniband = map.into();
+        job.hosts
+            .iter_mut()
+            .for_each(|it| it.last_cables = cables.remove(&it.name).unwrap_or_default());
         for (network, topology) in self.topologies(config, site, &mut notes)? {
             add_topology(&mut job, &topology, network);
         }

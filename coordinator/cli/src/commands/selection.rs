@@ -215,8 +215,9 @@ fn nodes_of_job(id: &str, config: &Config, site: &Site) -> Result<Vec<String>> {
     let some = |nodes: &Vec<String>| !nodes.is_empty();
     let past = || {
         site.client(SLURM_TIMEOUT)
-            .past_nodes(id)
+            .past_job(id)
             .ok()
+            .map(|jobs| jobs.into_iter().flat_map(|it| it.nodes).collect())
             .filter(some)
             .or_else(|| Some(config.history.nodes_of_job(id)).filter(some))
     };

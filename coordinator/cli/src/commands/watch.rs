@@ -1,6 +1,7 @@
 //! `netcheck watch`: the check again and again, over kept connections.
 
 mod follow;
+mod keep;
 mod listen;
 mod show;
 
@@ -11,20 +12,22 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
+use netcheck_check::check_and_stay;
 use netcheck_check::fleet::{Fleet, QuicFleet};
 use netcheck_check::job::{Job, Probe};
+use netcheck_check::mesh::Mesh;
 use netcheck_check::runtime::block_on_agents;
-use netcheck_check::{Options, check};
+use netcheck_core::infer::evidence::Evidence;
 use netcheck_core::model::{Severity, Verdict};
 use netcheck_proto::identity::Identity;
 use netcheck_report::status::note_expiries;
-use netcheck_report::timeline::Timeline;
+use netcheck_report::timeline::{Timeline, cuts};
 use netcheck_report::{Report, prometheus};
-use netcheck_store::history::History;
+use netcheck_slurm::Site;
 use show::Screen;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::spawn_blocking;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use super::dry_run;
 use super::job_options::{JobOptions, duration};
@@ -35,6 +38,9 @@ use crate::config::Config;
 const LONGEST_LAUNCH: Duration = Duration::from_secs(12 * 3600);
 /// The least pause between checks, however long they take.
 const REST: Duration = Duration::from_millis(100);
+/// The mesh needs this long to see a cut, and follows one for up to this long.
+const SHORTEST_MESH: Duration = Duration::from_millis(700);
+const FOLLOWING: Duration = Duration::from_millis(2500);
 /// The nodes look names up this seldom, to spare the name servers.
 const NAMES_EVERY: Duration = Duration::from_secs(60);
 const BURSTS_EVERY: Duration = Duration::from_secs(15 * 60);
@@ -75,11 +81,10 @@ struct Watch<'a> {
     /// The nodes that the last check had findings in.
     troubled: BTreeSet<String>,
     bursts_due: Instant,
-    history: History,
+    keeper: keep::Keeper,
     screen: Screen,
     timeline: Timeline,
     metrics: &'a RefCell<String>,
-    has_complained: bool,
 }
 
 pub fn run(args: &Args, config_path: Option<&Path>) -> Result<Verdict> {
@@ -105,11 +110,10 @@ pub fn run(args: &Args, config_path: Option<&Path>) -> Result<Verdict> {
         troubled: BTreeSet::new(),
         bursts_due: Instant::now(),
         job,
-        history,
+        keeper: keep::Keeper::new(history, began),
         screen,
         timeline: Timeline::default(),
         metrics: &metrics,
-        has_complained: false,
     };
     block_on_agents(watch.job.hosts.len(), async {
         let [mut interrupt, mut terminate, mut hangup] = [
@@ -156,18 +160,13 @@ impl Watch<'_> {
             } else if self.args.job.probes.is_empty() {
                 job.probes.retain(|probe| *probe != Probe::ArpBurst);
             }
-            let mut record = check(
-                fleet,
-                &job,
-                started,
-                &Options { keeps_connections: true, ..Default::default() },
-            )
-            .await;
+            let (mut record, mut mesh) = check_and_stay(fleet, &job, started).await;
             note_expiries(&mut record, fleet.holder());
             // A file that is being edited leaves the silences as they were.
-            self.job.policy.silences = self.config.all_silences().unwrap_or(job.policy.silences);
+            self.job.policy.silences =
+                self.config.all_silences().unwrap_or(job.policy.silences.clone());
             record.policy.silences.clone_from(&self.job.policy.silences);
-            let report = Report::new(record);
+            let mut report = Report::new(record);
             let named = report
                 .findings
                 .iter()
@@ -183,15 +182,18 @@ impl Watch<'_> {
                         .iter()
                         .all(|name| self.job.nodes().any(|host| host.name == *name))
                 {
+                    mesh.close().await;
                     continue;
                 }
             }
-            self.take(report)?;
+            self.take(&mut report).await?;
             if self.args.count == Some(self.timeline.checks) || output::has_no_reader() {
                 return Ok(None);
             }
             let rested = Instant::now().max(started + self.args.interval - REST) + REST;
-            if timeout_at(rested, hangup.recv()).await.is_ok() {
+            let is_hung_up = tokio::select! { biased; _ = hangup.recv() => true, outcome = self.between_checks(&mut mesh, &report, rested) => outcome.map(|()| false)? };
+            mesh.close().await;
+            if is_hung_up {
                 match self.reload().await {
                     Ok(identity) => return Ok(Some(identity)),
                     Err(error) => {
@@ -200,6 +202,47 @@ impl Watch<'_> {
                 }
             }
         }
+    }
+
+    /// Follows the mesh until the next check is due. A change brings that check forward, but a new
+    /// cut is first followed for a moment: if it is short, only the mesh can time it.
+    async fn between_checks(
+        &mut self,
+        mesh: &mut Mesh<'_>,
+        report: &Report,
+        mut until: Instant,
+    ) -> Result<()> {
+        if until > Instant::now() + SHORTEST_MESH {
+            mesh.start(&report.record);
+        }
+        let mut is_following = false;
+        loop {
+            self.keeper.beat();
+            let Some(time) = mesh.change(until.min(Instant::now() + keep::BEAT)).await else {
+                if Instant::now() < until {
+                    continue;
+                }
+                return Ok(());
+            };
+            let evidence = Evidence::new(&report.record);
+            let cuts: Vec<_> =
+                mesh.cuts(&evidence).iter().map(|it| cuts::finding(&evidence, it)).collect();
+            let is_over = cuts.is_empty();
+            let news = self.timeline.add_cuts(report, cuts, time);
+            self.screen.update(report, time, &self.timeline, &news, None)?;
+            self.keeper.mark(&news, self.site()).await;
+            if !std::mem::replace(&mut is_following, true) {
+                until = Instant::now() + FOLLOWING;
+            }
+            if is_over || Instant::now() >= until {
+                return Ok(());
+            }
+        }
+    }
+
+    fn site(&self) -> impl FnOnce() -> Result<Site> + Send + 'static + use<> {
+        let (selection, config) = (self.args.job.selection.clone(), self.config.clone());
+        move || selection.site(&config)
     }
 
     /// Updates the nodes from Slurm, and returns whether it could.
@@ -229,12 +272,12 @@ impl Watch<'_> {
         };
         let identity;
         (identity, self.job, self.config) = spawn_blocking(read).await??;
-        self.history = self.config.history.or_in(self.args.history.as_deref());
+        self.keeper.history = self.config.history.or_in(self.args.history.as_deref());
         Ok(identity)
     }
 
-    fn take(&mut self, mut report: Report) -> Result<()> {
-        let news = self.timeline.add(&report);
+    async fn take(&mut self, report: &mut Report) -> Result<()> {
+        let news = self.timeline.add(report);
         // Drops between checks, and faults that this check did not look for, belong in
         // what is kept and served.
         let standing = self
@@ -245,16 +288,8 @@ impl Watch<'_> {
         let standing: Vec<_> = standing.map(|it| it.finding.clone()).collect();
         let shown = report.findings.len();
         report.findings.extend(standing);
-        let report = &mut report;
         let kept =
-            (news.is_turn || !news.changes.is_empty()).then(|| self.history.keep("watch", report));
-        if let Some(Err(error)) = &kept
-            && !std::mem::replace(&mut self.has_complained, true)
-        {
-            output::complain(&format!(
-                "reports are not kept: {error:#}; name another folder with --history"
-            ));
-        }
+            (news.is_turn || !news.changes.is_empty()).then(|| self.keeper.keep(report)).flatten();
         if self.args.listen.is_some() {
             let mut metrics = prometheus::metrics(report);
             for incident in self
@@ -273,6 +308,8 @@ impl Watch<'_> {
             self.metrics.replace(metrics.render());
         }
         report.findings.truncate(shown);
-        self.screen.update(report, &self.timeline, &news, kept.and_then(Result::ok).as_deref())
+        self.screen.update(report, report.started, &self.timeline, &news, kept.as_deref())?;
+        self.keeper.mark(&news, self.site()).await;
+        Ok(())
     }
 }

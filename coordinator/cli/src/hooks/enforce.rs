@@ -6,11 +6,12 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Result, anyhow};
 use netcheck_core::words;
 use netcheck_report::Report;
+use netcheck_report::history::{Action, Step};
 use netcheck_slurm::Site;
 use netcheck_slurm::client::Client;
 use netcheck_slurm::hooks::decision::{Decision, Drain, Ledger};
 use netcheck_slurm::hooks::{Settings, Start, decision};
-use netcheck_store::history::History;
+use netcheck_store::history::{Entry, History};
 
 use crate::commands::selection::SLURM_TIMEOUT;
 use crate::config::Config;
@@ -25,11 +26,10 @@ pub struct Enforcer<'a> {
 }
 
 /// What becomes of a starting job.
-#[derive(Clone, Copy, PartialEq)]
 pub enum Fate {
     Runs,
-    /// The hook fails, so Slurm requeues the job or ends it.
-    Stopped,
+    /// The hook fails, so Slurm requeues the job or ends it. These nodes are drained.
+    Stopped(Vec<Drain>),
     /// The job is in the queue again, and keeps off the fault.
     Moved,
 }
@@ -46,13 +46,13 @@ impl Enforcer<'_> {
                             "; stopped the job; {} had been taken out of service already",
                             nodes(&drains)
                         ),
-                        Fate::Stopped,
+                        Fate::Stopped(drains),
                     );
                 }
                 Ok(done) => {
                     return (
                         format!("; drained {} and stopped the job", nodes(&done)),
-                        Fate::Stopped,
+                        Fate::Stopped(done),
                     );
                 }
                 Err(why) => decision::or_steer(report, start, settings, format!("{why:#}")),
@@ -124,15 +124,44 @@ fn nodes(drains: &[Drain]) -> String {
     words::nodes(drains.iter().flat_map(|drain| &drain.nodes))
 }
 
-/// The rest of the log line, where nothing is enforced.
-pub fn what_it_would_do(report: &Report, start: &Start, settings: &Settings) -> String {
+/// The rest of the log line where nothing is enforced, and the same for the history.
+pub fn what_it_would_do(
+    report: &Report,
+    start: &Start,
+    settings: &Settings,
+) -> (String, Option<Action>) {
     match decision::decide(report, start, settings) {
-        Decision::Drain(drains) => format!("; --enforce would drain {}", nodes(&drains)),
-        Decision::Steer(_) if !start.job.is_empty() => {
-            format!("; --enforce would try to move the job off {}", words::nodes(&report.avoid))
+        Decision::Drain(drains) => {
+            (format!("; --enforce would drain {}", nodes(&drains)), draining(&drains, false))
         }
-        _ => String::new(),
+        Decision::Steer(_) if !start.job.is_empty() => (
+            format!("; --enforce would try to move the job off {}", words::nodes(&report.avoid)),
+            Some(steering(report, false)),
+        ),
+        _ => (String::new(), None),
     }
+}
+
+pub fn draining(drains: &[Drain], is_enforced: bool) -> Option<Action> {
+    (!drains.is_empty()).then(|| Action {
+        step: Step::Drain,
+        nodes: drains.iter().flat_map(|it| it.nodes.clone()).collect(),
+        is_enforced,
+    })
+}
+
+pub fn steering(report: &Report, is_enforced: bool) -> Action {
+    Action { step: Step::Steer, nodes: report.avoid.clone(), is_enforced }
+}
+
+pub fn entry(report: &Report, action: Option<Action>) -> Entry {
+    let mut entry = Entry::of(report);
+    entry.run.action = action;
+    entry
+}
+
+pub fn resuming(node: &str) -> Option<Action> {
+    Some(Action { step: Step::Resume, nodes: vec![node.into()], is_enforced: true })
 }
 
 /// Prologs on one host take turns, so that the hourly limit holds.
@@ -156,5 +185,8 @@ pub fn by_hand(report: &Report, config: &Config, site: &Site) -> String {
     };
     let enforcer =
         Enforcer { config, history: &config.history, site, slurm: site.client(SLURM_TIMEOUT) };
-    enforcer.without_job(report, &start).0
+    let (said, drains) = enforcer.without_job(report, &start);
+    let kept = draining(&drains, true)
+        .and_then(|it| config.history.keep("drain", report, entry(report, Some(it))).ok());
+    said + &kept.map(|path| format!("; see {}", path.display())).unwrap_or_default()
 }

@@ -14,6 +14,7 @@ use netcheck_slurm::hooks::resumption::obstacle;
 use netcheck_store::history::History;
 use tokio::time::Instant;
 
+use super::enforce::{draining, entry, resuming};
 use super::prolog::{log, sum_up};
 use crate::commands::job_options::JobOptions;
 use crate::commands::selection::SLURM_TIMEOUT;
@@ -107,27 +108,42 @@ impl Health<'_> {
             site: &self.site,
             slurm: self.site.client(SLURM_TIMEOUT),
         };
+        let mut deed = None;
         let mut action = match (memory.reason.is_some() && self.enforces, own) {
             (true, _) => self.see_to_return(&report, &mut memory)?,
             (false, None) => String::new(),
             (false, Some(_)) if self.enforces && report.drain.contains(&self.node) => {
                 let (said, mut drains) = enforcer.without_job(&report, &start);
+                deed = draining(&drains, true);
                 drains.pop().into_iter().for_each(|drain| {
                     memory.on_drain(drain.reason, &self.config.health, SystemTime::now())
                 });
                 format!("; {said}")
             }
-            (false, Some(_)) => what_it_would_do(&report, &start, &self.config.prolog),
+            (false, Some(_)) => {
+                let said;
+                (said, deed) = what_it_would_do(&report, &start, &self.config.prolog);
+                said
+            }
         };
+        if before.reason.is_some() && memory.reason.is_none() {
+            deed = resuming(&self.node);
+        }
+
         action += &enforcer.lift_detours();
         // Keep a lasting fault's report only once. A witness reports its own faults.
         memory.last_fault =
             own.map(|it| format!("{} {}", it.kind, it.severity)).unwrap_or_default();
         let is_news = (&memory.last_fault, &memory.reason) != (&before.last_fault, &before.reason);
-        let kept = is_news.then(|| self.history.keep(&name, &report)).map(|kept| match kept {
-            Ok(path) => format!("; see {}", path.display()),
-            Err(error) => format!("; the report was not kept: {error:#}"),
-        });
+        let remembered =
+            if memory == before { Ok(()) } else { self.history.remember(&name, &memory) };
+        let kept =
+            is_news.then(|| self.history.keep(&name, &report, entry(&report, deed))).map(|kept| {
+                match kept {
+                    Ok(path) => format!("; see {}", path.display()),
+                    Err(error) => format!("; the report was not kept: {error:#}"),
+                }
+            });
         if own.is_some()
             || kept.is_some()
             || !action.is_empty()
@@ -142,7 +158,7 @@ impl Health<'_> {
                 own.is_some() || report.verdict == Verdict::Incomplete,
             );
         }
-        if memory == before { Ok(()) } else { self.history.remember(&name, &memory) }
+        remembered
     }
 
     /// Checks against the nodes of slurm.conf or, if too few answer, those that Slurm has awake.
@@ -188,8 +204,7 @@ impl Health<'_> {
     fn see_to_return(&self, report: &Report, memory: &mut Memory) -> Result<String> {
         let cluster = self.site.client(SLURM_TIMEOUT).nodes()?;
         let Some(state) = cluster.iter().find(|it| {
-            it.host.name == self.node
-                && it.reason == memory.reason.as_ref().map(|it| it.trim().to_owned())
+            it.host.name == self.node && it.own_reason() == memory.reason.as_deref().map(str::trim)
         }) else {
             memory.reason = None;
             return Ok("; someone else has resumed this node or taken its drain over".into());

@@ -11,9 +11,10 @@ use netcheck_core::model::Verdict;
 use netcheck_core::words;
 use netcheck_report::Report;
 use netcheck_slurm::Site;
-use netcheck_slurm::hooks::Settings;
 use netcheck_slurm::hooks::decision::plain;
 use netcheck_slurm::hooks::environment::{Hook, Moment};
+use netcheck_slurm::hooks::{Settings, Start};
+use netcheck_store::history::{Entry, History};
 use tokio::time::Instant;
 
 pub use super::args::Args;
@@ -27,6 +28,9 @@ use crate::hooks::inquiry::Inquiry;
 /// The share of the deadline that checking may take; the rest is for slurmctld.
 const CHECKING_SHARE: f64 = 0.85;
 
+/// How long an unchecked job waits for its entry in the history, whose disk may hang.
+const ENTERING: Duration = Duration::from_millis(150);
+
 /// What the worker tells the thread that holds it to the deadline.
 enum News {
     Deadline(Duration),
@@ -34,6 +38,8 @@ enum News {
     Works,
     /// The line to log so far, and whether the job is to be stopped.
     Outcome(String, bool),
+    /// Where the job is to be entered as unchecked, if the worker does not get to entering it.
+    Entry(Option<(History, Start)>),
 }
 
 pub fn run(args: Args, config: Option<PathBuf>) -> Result<u8> {
@@ -57,11 +63,12 @@ fn guarded(args: Args, config: Option<PathBuf>) -> bool {
         }
     });
     let mut outcome = None;
-    let mut is_sound = false;
+    let (mut is_sound, mut unentered) = (false, None);
     let (line, stop) = loop {
         match news.recv_timeout(deadline.saturating_sub(started.elapsed())) {
             Ok(News::Deadline(configured)) => deadline = configured,
             Ok(News::Works) => is_sound = true,
+            Ok(News::Entry(due)) => unentered = due,
             Ok(News::Outcome(line, stop)) => outcome = Some((line, stop)),
             Err(RecvTimeoutError::Timeout) => {
                 break outcome
@@ -74,6 +81,19 @@ fn guarded(args: Args, config: Option<PathBuf>) -> bool {
     };
     drop(worker);
     log(&line, stop || !is_sound);
+    if let Some((history, start)) = unentered {
+        let (entry, (done, entered)) = (
+            Entry::unchecked(
+                start.job,
+                netcheck_proto::hostlist::fold(&start.nodes),
+                line,
+                started.elapsed(),
+            ),
+            mpsc::channel(),
+        );
+        let _ = std::thread::Builder::new().spawn(move || done.send(history.enter(&entry)));
+        let _ = entered.recv_timeout(ENTERING);
+    }
     stop
 }
 
@@ -112,6 +132,8 @@ fn work(args: &Args, config: Option<PathBuf>, started: Instant, news: &Sender<Ne
         tell(why.into(), false);
         return Ok(());
     }
+    let history = config.history.or_in(args.history.as_deref());
+    let _ = news.send(News::Entry(Some((history.clone(), start.clone()))));
     let site = Site::load(args.slurm_conf.as_deref(), &config.slurm)?;
     let slurm = || site.client((deadline - deadline / 50).saturating_sub(started.elapsed()));
     let is_first = start.node.as_ref().is_none_or(|node| *node == start.nodes[0]);
@@ -142,22 +164,36 @@ fn work(args: &Args, config: Option<PathBuf>, started: Instant, news: &Sender<Ne
             &format!("; left out {} that Slurm is still bringing up", words::count(asleep, "node"));
     }
 
-    let history = config.history.or_in(args.history.as_deref());
     let enforcer = Enforcer { config: &config, history: &history, site: &site, slurm: slurm() };
     tell(format!("{found}; slurmctld did not answer by the deadline, so the job runs"), false);
-    let (mut action, fate) = match (enforces, moment) {
-        (true, Moment::Before) => enforcer.before_job(&report, &start),
+    let (mut action, fate, deed) = match (enforces, moment) {
+        (true, Moment::Before) => {
+            let (said, fate) = enforcer.before_job(&report, &start);
+            let deed = match &fate {
+                Fate::Stopped(drains) => enforce::draining(drains, true),
+                Fate::Moved => Some(enforce::steering(&report, true)),
+                Fate::Runs => None,
+            };
+            (said, fate, deed)
+        }
         // An epilog that fails has Slurm drain its node, whatever was found.
         (true, _) if report.verdict == Verdict::Fail => {
-            (format!("; {}", enforcer.without_job(&report, &start).0), Fate::Runs)
+            let (said, drains) = enforcer.without_job(&report, &start);
+            (format!("; {said}"), Fate::Runs, enforce::draining(&drains, true))
         }
-        _ => (enforce::what_it_would_do(&report, &start, &config.prolog), Fate::Runs),
+        _ => {
+            let (said, deed) = enforce::what_it_would_do(&report, &start, &config.prolog);
+            (said, Fate::Runs, deed)
+        }
     };
-    let stop = fate == Fate::Stopped;
+    let stop = matches!(fate, Fate::Stopped(_));
+    let mut entry = enforce::entry(&report, deed);
+    entry.run.delay_ms = (moment == Moment::Before).then(|| started.elapsed().as_millis() as u32);
+    let _ = news.send(News::Entry(None));
     tell(format!("{found}{action}"), stop);
     let place = [start.node.as_deref(), (moment != Moment::Before).then_some("epilog")];
     let label: String = place.into_iter().flatten().map(|part| format!(".{part}")).collect();
-    match history.keep(&format!("job-{}{label}", start.job), &report) {
+    match history.keep(&format!("job-{}{label}", start.job), &report, entry) {
         Ok(path) if report.verdict != Verdict::Pass => {
             action += &format!("; see {}", path.display())
         }
@@ -172,12 +208,12 @@ fn work(args: &Args, config: Option<PathBuf>, started: Instant, news: &Sender<Ne
     }
     let concerns_owner = moment == Moment::Before
         && report.leading_finding().is_some()
-        && (fate != Fate::Runs || is_first);
+        && (!matches!(fate, Fate::Runs) || is_first);
     if concerns_owner && config.prolog.tell_owner.unwrap_or(enforces) {
         let sentence = plain(&format!(
             "{}: {}",
             match fate {
-                Fate::Stopped => "stopped this job",
+                Fate::Stopped(_) => "stopped this job",
                 Fate::Moved => "moved this job away from a fault",
                 Fate::Runs => "this job started despite a fault",
             },

@@ -88,9 +88,11 @@ pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
                     continue;
                 }
                 None if args.check_only => "passes".into(),
-                None if resume(node, &site)? => match history
-                    .keep(&format!("resume-{}", node.host.name), &report)
-                {
+                None if resume(node, &site)? => match history.keep(
+                    &format!("resume-{}", node.host.name),
+                    &report,
+                    super::enforce::entry(&report, super::enforce::resuming(&node.host.name)),
+                ) {
                     Ok(path) => format!("passes, and is back in service; see {}", path.display()),
                     Err(error) => format!(
                         "passes, and is back in service; the report was not kept: {error:#}"

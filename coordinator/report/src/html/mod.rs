@@ -3,6 +3,8 @@
 mod bandwidth;
 mod findings;
 mod heat_map;
+pub mod history;
+mod inventory;
 mod ramps;
 mod tree;
 
@@ -16,6 +18,39 @@ use super::{NetworkSummary, Report};
 pub fn render(report: &Report) -> String {
     let evidence = Evidence::new(&report.record);
     let nodes = words::nodes(report.record.nodes().map(|(_, host)| &host.name));
+    frame(
+        &format!("{} on {nodes}", report.verdict),
+        html! {
+                    h1 { (findings::badge(report.verdict)) " " (report.summary) "." }
+                    p.faint {
+                        "Checked " (words::thousands(report.nodes_checked))
+                        " of " (words::count(report.nodes_total, "node")) " (" (nodes) ")"
+                        @if let Some(job) = &report.job { " for job " (job) }
+                        " from " (report.record.coordinator)
+                        " at " (words::time(report.started))
+                        ", in " (duration(report.elapsed_ms.saturating_mul(1000))) "."
+                    }
+                    @if !report.drain.is_empty() {
+                        p { b { "To drain: " } (netcheck_proto::hostlist::fold(&report.drain)) }
+                    }
+                    (findings::section(&report.findings))
+                    @if !report.networks.is_empty() {
+                        (networks(report))
+                    }
+                    (bandwidth::section(report, &evidence))
+                    @if !evidence.fabrics.is_empty() { (heat_map::section(report, &evidence)) }
+                    (tree::section(report, &evidence))
+                    (ramps::section(&evidence))
+                    (inventory::section(&report.record))
+                    @if !report.notes.is_empty() {
+                        h2 { "Notes" }
+                        @for note in &report.notes { p { (note) } }
+                    }
+        },
+    )
+}
+
+fn frame(title: &str, body: Markup) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -25,35 +60,10 @@ pub fn render(report: &Report) -> String {
                 meta http-equiv="Content-Security-Policy"
                     content="default-src 'none'; style-src 'unsafe-inline'; img-src data:";
                 link rel="icon" href="data:,";
-                title { "netcheck: " (report.verdict) " on " (nodes) }
+                title { "netcheck: " (title) }
                 style { (PreEscaped(include_str!("style.css"))) }
             }
-            body {
-                h1 { (findings::badge(report.verdict)) " " (report.summary) "." }
-                p.faint {
-                    "Checked " (words::thousands(report.nodes_checked))
-                    " of " (words::count(report.nodes_total, "node")) " (" (nodes) ")"
-                    @if let Some(job) = &report.job { " for job " (job) }
-                    " from " (report.record.coordinator)
-                    " at " (words::time(report.started))
-                    ", in " (duration(report.elapsed_ms.saturating_mul(1000))) "."
-                }
-                @if !report.drain.is_empty() {
-                    p { b { "To drain: " } (netcheck_proto::hostlist::fold(&report.drain)) }
-                }
-                (findings::section(&report.findings))
-                @if !report.networks.is_empty() {
-                    (networks(report))
-                }
-                (bandwidth::section(report, &evidence))
-                @if !evidence.fabrics.is_empty() { (heat_map::section(report, &evidence)) }
-                (tree::section(report, &evidence))
-                (ramps::section(&evidence))
-                @if !report.notes.is_empty() {
-                    h2 { "Notes" }
-                    @for note in &report.notes { p { (note) } }
-                }
-            }
+            body { (body) p.faint { "netcheck " (env!("CARGO_PKG_VERSION")) } }
         }
     };
     page.into_string().lines().map(words::printable).map(|line| line + "\n").collect()

@@ -64,23 +64,16 @@ impl Dropouts {
             .filter(|it| it.severity > Severity::Info && !is_restart(it))
             .cloned()
             .collect();
-        let is_silenced = |it: &Finding| {
-            report.record.policy.silences.iter().any(|silence| {
-                matches!(silence.kind, Kind::Unreachable | Kind::Flapping)
-                    && silence.holds_at(now)
-                    && silence.nodes.as_ref().is_none_or(|nodes| nodes.contains(&it.nodes[0]))
-                    && silence.network.as_ref().is_none_or(|name| {
-                        report.networks.iter().any(|own| {
-                            Some(&own.id) == it.network.as_ref()
-                                && [&own.id, &own.interface].contains(&name)
-                        })
-                    })
-            })
-        };
+
         grave
             .into_iter()
-            .chain(self.find(report).into_iter().filter(|it| !is_silenced(it)))
+            .chain(self.find(report).into_iter().filter(|it| !is_silenced(report, it)))
             .collect()
+    }
+
+    /// The mesh has reported this cut, so its carrier drops are no news.
+    pub fn forget(&mut self, cut: &Finding) {
+        self.carrier_changes.retain(|(node, _), _| !cut.nodes.contains(node));
     }
 
     fn find(&mut self, report: &Report) -> Vec<Finding> {
@@ -185,5 +178,22 @@ fn stalled(record: &Record) -> impl Iterator<Item = Link> {
             })?,
             host,
         ))
+    })
+}
+
+pub fn is_silenced(report: &Report, it: &Finding) -> bool {
+    report.record.policy.silences.iter().any(|silence| {
+        matches!(silence.kind, Kind::Unreachable | Kind::Flapping)
+            && silence.holds_at(report.started)
+            && silence
+                .nodes
+                .as_ref()
+                .is_none_or(|nodes| it.nodes.iter().all(|node| nodes.contains(node)))
+            && silence.network.as_ref().is_none_or(|name| {
+                report.networks.iter().any(|own| {
+                    Some(&own.id) == it.network.as_ref()
+                        && [&own.id, &own.interface].contains(&name)
+                })
+            })
     })
 }

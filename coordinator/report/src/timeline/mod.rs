@@ -1,5 +1,6 @@
 //! Follows findings from one check to the next, in bounded memory. Nothing here does IO.
 
+pub mod cuts;
 mod dropouts;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -21,6 +22,8 @@ const FLAPPING: Duration = Duration::from_secs(600);
 pub struct Timeline {
     incidents: BTreeMap<Place, Incident>,
     dropouts: dropouts::Dropouts,
+    /// The incidents that only the mesh has shown.
+    cuts: std::collections::BTreeSet<Place>,
     pub checks: u64,
     pub incomplete_checks: u64,
     was_incomplete: bool,
@@ -129,6 +132,7 @@ impl Timeline {
         };
         self.was_incomplete = is_incomplete;
         self.checks += 1;
+        self.cuts.clear();
         self.incomplete_checks += u64::from(is_incomplete);
 
         let mut seen = BTreeMap::new();
@@ -153,6 +157,21 @@ impl Timeline {
                 news.changes.push((Change::Cleared, incident.clone()));
             }
         }
+        self.see(seen, now, &mut news);
+        // Never forget what this check showed, or it would appear as new in every check.
+        while self.incidents.len() > INCIDENTS.max(report.findings.len() + 2 * dropouts::MOST) {
+            let stalest = self
+                .incidents
+                .iter()
+                .min_by_key(|(_, incident)| (incident.is_active, incident.latest().to))
+                .map(|(place, _)| place.clone());
+            self.forgotten +=
+                stalest.and_then(|place| self.incidents.remove(&place)).map_or(0, |_| 1);
+        }
+        news
+    }
+
+    fn see(&mut self, seen: BTreeMap<Place, Finding>, now: SystemTime, news: &mut News) {
         for (place, finding) in seen {
             let new = || Incident {
                 finding: finding.clone(),
@@ -167,16 +186,28 @@ impl Timeline {
             news.changes
                 .extend(incident.see(finding, now).map(|change| (change, incident.clone())));
         }
-        // Never forget what this check showed, or it would appear as new in every check.
-        while self.incidents.len() > INCIDENTS.max(report.findings.len() + 2 * dropouts::MOST) {
-            let stalest = self
-                .incidents
-                .iter()
-                .min_by_key(|(_, incident)| (incident.is_active, incident.latest().to))
-                .map(|(place, _)| place.clone());
-            self.forgotten +=
-                stalest.and_then(|place| self.incidents.remove(&place)).map_or(0, |_| 1);
+    }
+
+    /// Takes the cuts that the mesh shows from `now` on, after the check of `report`.
+    pub fn add_cuts(&mut self, report: &Report, cuts: Vec<Finding>, now: SystemTime) -> News {
+        let mut seen: BTreeMap<_, _> = cuts
+            .into_iter()
+            .filter(|it| !dropouts::is_silenced(report, it))
+            .map(|it| (place(&it, report), it))
+            .collect();
+        let mut news = News::default();
+        for gone in self.cuts.extract_if(.., |place| !seen.contains_key(place)) {
+            if let Some(incident) = self.incidents.get_mut(&gone).filter(|it| it.is_active) {
+                incident.last_until(now);
+                incident.is_active = false;
+                news.changes.push((Change::Cleared, incident.clone()));
+            }
         }
+        seen.retain(|place, _| self.incidents.get(place).is_none_or(|it| !it.is_active));
+        self.cuts.extend(seen.keys().cloned());
+        self.worst = self.worst.max(seen.values().map(|it| it.severity).max());
+        seen.values().for_each(|it| self.dropouts.forget(it));
+        self.see(seen, now, &mut news);
         news
     }
 

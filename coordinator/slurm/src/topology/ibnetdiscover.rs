@@ -157,7 +157,9 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(25);
         for _ in 0..2000 {
             let mut text = SWEEP.to_owned();
-            (0..3).for_each(|_| drop(text.remove(random.usize(..text.len()))));
+            for _ in 0..3 {
+                text.remove(random.usize(..text.len()));
+            }
             if let Ok(map) = parse(&text) {
                 assert!(switches(&map).len() <= map.switches.len());
             }

@@ -14,7 +14,7 @@ use crate::session::{Need, Session};
 const SETTING_UP: Duration = Duration::from_millis(500);
 
 /// The address of `end`, as `own` must send to it.
-pub(super) fn peer(end: &RailEnd, own: &RailEnd) -> RdmaPeer {
+pub fn peer(end: &RailEnd, own: &RailEnd) -> RdmaPeer {
     let (gid, lid) = match end.address {
         RdmaAddress::Roce { gid, .. } => (gid, 0),
         RdmaAddress::Infiniband { lid, .. } => (

@@ -42,16 +42,16 @@ impl Screen {
     pub fn update(
         &self,
         report: &Report,
+        at: SystemTime,
         timeline: &Timeline,
         news: &News,
         kept: Option<&Path>,
     ) -> Result<()> {
         match self.format {
             PlainFormat::Text if self.is_live => self.redraw(report, timeline),
-            PlainFormat::Text => output::print_styled(&lines(report, news)),
+            PlainFormat::Text => output::print_styled(&lines(report, at, news)),
             PlainFormat::Json => {
-                let (at, file) =
-                    (time(report.started), kept.map(|path| path.display().to_string()));
+                let (at, file) = (time(at), kept.map(|path| path.display().to_string()));
                 let turn = news.is_turn.then(|| {
                     json!({
                         "schema": SCHEMA,
@@ -187,8 +187,8 @@ fn describe(page: &mut Page, incident: &Incident) {
     page.item(style, label, &format!("{when}: {}.", incident.finding.summary));
 }
 
-fn lines(report: &Report, news: &News) -> String {
-    let (mut page, at) = (Page::new(None), time(report.started));
+fn lines(report: &Report, at: SystemTime, news: &News) -> String {
+    let (mut page, at) = (Page::new(None), time(at));
     // Where the first check finds something, its findings say so.
     if news.is_turn && (news.changes.is_empty() || report.verdict == Verdict::Incomplete) {
         page.item(

@@ -116,11 +116,13 @@ fn blocked_ports(fabric: &Fabric, blame: &Blame) -> BTreeSet<Port> {
 
 /// Moves Open MPI's and MPICH's listeners into a range.
 fn ports_within((first, last): (u16, u16)) -> Environment {
+    // mpirun listens on every port that its daemons may use, and aborts past 1,024 descriptors.
+    let for_daemons = format!("{}-{last}", last.saturating_sub(31).max(first));
     let settings = [
         (PORT_SETTING, first.to_string()),
         ("OMPI_MCA_btl_tcp_port_range_v4", last.saturating_sub(first).to_string()),
-        ("OMPI_MCA_oob_tcp_dynamic_ipv4_ports", format!("{first}-{last}")),
-        ("PRTE_MCA_oob_tcp_dynamic_ipv4_ports", format!("{first}-{last}")),
+        ("OMPI_MCA_oob_tcp_dynamic_ipv4_ports", for_daemons.clone()),
+        ("PRTE_MCA_oob_tcp_dynamic_ipv4_ports", for_daemons.clone()),
         ("MPICH_PORT_RANGE", format!("{first}:{last}")),
     ];
     settings.map(|(name, value)| (name.into(), value)).into()
