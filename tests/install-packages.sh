@@ -35,6 +35,12 @@ test  ansible    ansible-core  ansible-core
 test  dpkg-deb   dpkg          dpkg
 test  /usr/include/infiniband/verbs.h libibverbs-dev rdma-core-devel
 test  lldpd      lldpd         lldpd
+test  mpirun     openmpi-bin   openmpi
+test  mpicc      openmpi-bin   openmpi-devel
+test  /usr/share/doc/libopenmpi-dev libopenmpi-dev openmpi-devel
+test  ibsim      ibsim-utils   ibsim
+test  opensm     opensm        opensm
+test  perfquery  infiniband-diags infiniband-diags
 bench iperf3     iperf3        iperf3
 bench clush      clustershell  clustershell
 bench fping      fping         fping
@@ -86,12 +92,12 @@ if [ $manager = dnf ]; then
 else
     # Debian starts a daemon as it installs it, and at every boot. The lab starts its own, so a
     # policy holds the new ones back now, and they are disabled afterwards.
-    daemons=$(echo "$packages" | xargs -n 1 | grep -x -e munge -e slurmctld -e slurmd -e prometheus -e lldpd -e openssh-server | sed s/openssh-server/ssh/)
+    daemons=$(echo "$packages" | xargs -n 1 | grep -x -e munge -e slurmctld -e slurmd -e prometheus -e lldpd -e opensm -e openssh-server | sed s/openssh-server/ssh/)
     policy=/usr/sbin/policy-rc.d
     if [ -n "$daemons" ] && [ ! -e $policy ] && [ ! -L $policy ]; then
         trap 'as_root rm -f $policy' EXIT
         trap 'exit 1' HUP INT TERM
-        printf '#!/bin/sh\ncase "$*" in *munge* | *slurm* | *prometheus* | *lldpd* | *ssh*) exit 101 ;; esac\n' |
+        printf '#!/bin/sh\ncase "$*" in *munge* | *slurm* | *prometheus* | *lldpd* | *opensm* | *ssh*) exit 101 ;; esac\n' |
             as_root tee $policy >/dev/null
         as_root chmod 755 $policy
     fi

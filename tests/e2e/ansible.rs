@@ -12,22 +12,20 @@ file=/etc/ports
 for word; do case $word in
     --get-default-zone) echo public ;;
     --permanent) file=/etc/ports.permanent ;;
-    --list-ports) cat $file 2>/dev/null | xargs ;;
-    --add-port=*) echo "${word#*=}" >>$file ;;
-    --remove-port=*) sed -i "\|^${word#*=}$|d" $file ;;
+    --list-ports) grep -sv ^rule $file | xargs ;;
+    --query-rich-rule=*) grep -sqxF "${word#*=}" $file || exit 1 ;;
+    --add-rich-rule=*) echo "${word#*=}" >>$file ;;
+    --remove-*) sed -i "\|^${word#*=}$|d" $file ;;
 esac; done
 "#;
 
-const UFW: &str = concat!(
-    r#"#!/bin/sh
+const UFW: &str = r#"#!/bin/sh
 case $1 in
-    status) echo 'Status: active'; "#,
-    r#"sed 's/$/    ALLOW    Anywhere/' /etc/ports 2>/dev/null || true ;;
-    allow) echo "$2" >>/etc/ports ;;
-    delete) sed -i "\|^$3$|d" /etc/ports ;;
+    status) echo 'Status: active'; cat /etc/ports 2>/dev/null || true ;;
+    allow) echo "$7/$9 ALLOW $3" >>/etc/ports ;;
+    delete) sed -i "\|^$8/${10} ALLOW $4$|d" /etc/ports ;;
 esac
-"#
-);
+"#;
 
 #[track_caller]
 fn says(outcome: &Outcome, text: &str) {
@@ -61,7 +59,7 @@ fn a_site_is_rolled_out_rack_by_rack_and_uninstalled() {
     lab.write("/run/lab/more.ini", "[netcheck_controllers]\nctl\n");
     lab.write("/run/lab/firewall-cmd", FIREWALLD);
     lab.write("/run/lab/ufw", UFW);
-    lab.sh("r1n1", "install /run/lab/firewall-cmd /usr/bin");
+    lab.sh("r1n1", "install /run/lab/firewall-cmd /usr/bin; echo 7818/tcp >/etc/ports");
     lab.sh("r1n2", "install /run/lab/ufw /usr/sbin");
     lab.firewall("r2n1", &["tcp dport 23 drop"]);
     for host in &hosts {
@@ -95,9 +93,10 @@ fn a_site_is_rolled_out_rack_by_rack_and_uninstalled() {
     let finished = play(&lab, &variables, &[]);
     assert_eq!(changed(&finished), second);
     says(&finished, "udp dport { 7900, 7818 } accept");
-    let ports = "7900/udp\n7818/udp\n7818/tcp\n";
-    assert_eq!(lab.sh("r1n1", "cat /etc/ports /etc/ports.permanent"), ports.repeat(2));
-    assert_eq!(lab.sh("r1n2", "cat /etc/ports"), ports);
+    let rules =
+        lab.sh("r1n1", "cat /etc/ports /etc/ports.permanent") + &lab.sh("r1n2", "cat /etc/ports");
+    let count = |word: &str| rules.lines().filter(|rule| rule.contains(word)).count();
+    assert_eq!([count(""), count(IB.subnet), count("7900")], [18, 9, 6], "{rules}");
     assert_eq!(lab.sh("r2n2", &format!("cat /etc/prolog.d/10-site; test -x {LINK}")), "site\n");
     let key = "grep -rlF \"$(sed -n 3p /etc/netcheck/pki/authority-key.pem)\" \
                /run/lab/hosts/*/changes/etc";
@@ -120,8 +119,9 @@ fn a_site_is_rolled_out_rack_by_rack_and_uninstalled() {
     for host in &hosts[..3] {
         let left = lab.changes(host) + &lab.sh(host, "ss -Hlnu; cat /etc/ports* || true");
         let kept = |line: &&str| line.contains("netcheck/pki/") || line.contains("/history/");
-        let ours =
-            |line: &&str| ["netcheck", "7900/", ":7900"].iter().any(|word| line.contains(word));
+        let ours = |line: &&str| {
+            ["netcheck", "7900/", "=7900", ":7900"].iter().any(|word| line.contains(word))
+        };
         assert_eq!(left.lines().filter(ours).find(|line| !kept(line)), None, "on {host}");
     }
     lab.sh(CTL, "test -e /etc/netcheck/pki/authority-key.pem -a -e /etc/prolog.d/10-site");

@@ -14,8 +14,12 @@ mod harm;
 mod healthy;
 mod html;
 mod identities;
+mod jobs;
 mod lab;
 mod launch;
+mod rails;
+mod recorder;
+mod services;
 
 mod launch_paths;
 mod package;

@@ -354,3 +354,39 @@ fn prints(outcome: &Outcome, text: &str) {
 fn notes(report: &Report, text: &str) {
     assert!(report.notes().iter().any(|note| note.contains(text)), "no note {text:?}\n{report}");
 }
+
+#[test]
+#[ignore = "needs root"]
+fn one_command_gives_slurms_user_an_identity_that_outlasts_a_change_of_authority() {
+    let lab = Lab::builder().racks(1, 2).start();
+    let wrapper = lab.install_netcheck();
+    lab.write(
+        "/run/lab/slurm/slurm.conf",
+        &format!("{}SlurmUser=daemon\nPrologSlurmctld={wrapper}\n", lab.slurm_conf()),
+    );
+    // The copy that release 0.1.0 had admins make.
+    lab.sh(CTL, "cp -r /etc/netcheck/pki/operator /etc/netcheck/operator");
+    lab.configure("operator_identity = '/etc/netcheck/operator'");
+    prints(netcheck(&lab, "prolog --set-up").exits(0), "belong to daemon");
+    for step in ["rotate start", "issue --renew", "rotate finish"] {
+        netcheck(&lab, &format!("pki {step}")).exits(0);
+    }
+    let hook = format!(
+        "SLURM_JOB_ID=1 SLURM_JOB_NODELIST='r1n[1-2]' setpriv --reuid=daemon {wrapper} 2>&1; ls \
+         /var/lib/netcheck/history"
+    );
+    let said = lab.sh(CTL, &hook);
+    assert!(
+        said.contains("job-1.") && !said.contains("not checked") && !said.contains("incomplete"),
+        "{said}"
+    );
+}
+
+#[test]
+fn the_self_test_fails_a_hook_that_slurmctld_has_not_loaded() {
+    let lab = Lab::builder().racks(1, 2).start();
+    let wrapper = lab.install_netcheck();
+    lab.start_slurm("");
+    lab.sh(CTL, &format!("echo PrologSlurmctld={wrapper} >>/etc/slurm/slurm.conf"));
+    prints(netcheck(&lab, "prolog --self-test").exits(2), "did not call the hook");
+}

@@ -247,6 +247,20 @@ fn notes(record: &Record, outcome: &Outcome) -> Vec<String> {
             words::count(outcome.pairs_undecided, "pair")
         ));
     }
+    let refusing: Vec<_> = record
+        .samples
+        .iter()
+        .filter(|it| it.halt == Some(netcheck_proto::calls::Halt::Forbidden))
+        .map(|it| it.from)
+        .collect();
+    if !refusing.is_empty() {
+        notes.push(format!(
+            "Under a node's identity, {} may probe only their own subnets and routes, and their \
+             peers are outside those: list the cluster's subnets as `cluster_networks` under \
+             [agent].",
+            words::nodes(record.node_names(&refusing))
+        ));
+    }
     if outcome.has_nothing_to_probe {
         notes.push("The nodes share no network: no subnet, and no routes to each other.".into());
     }

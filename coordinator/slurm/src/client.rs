@@ -123,12 +123,32 @@ impl Client {
     /// Every node that is in a partition, in Slurm's order.
     pub fn nodes(&self) -> Result<Vec<NodeState>> {
         // The reason goes last, as it may hold anything.
-        Ok(parse_nodes(
-            &self.run(
+        let mut nodes =
+            parse_nodes(&self.run(
                 "sinfo",
                 &["--noheader", "--all", "--Node", "--format=%N|%n|%o|%R|%T|%H|%E"],
-            )?,
-        ))
+            )?);
+        // The state of a node under maintenance has no suffix for its power.
+        if nodes.iter().any(|it| it.state.starts_with("maint")) {
+            let off = self
+                .run(
+                    "sinfo",
+                    &[
+                        "--noheader",
+                        "--all",
+                        "--Node",
+                        "--states=POWERED_DOWN,POWERING_DOWN,POWERING_UP",
+                        "--format=%N",
+                    ],
+                )
+                .unwrap_or_default();
+            let off: std::collections::HashSet<&str> = off.lines().map(str::trim).collect();
+            nodes
+                .iter_mut()
+                .filter(|it| !it.is_asleep() && off.contains(it.host.name.as_str()))
+                .for_each(|it| it.state.push('~'));
+        }
+        Ok(nodes)
     }
 
     pub fn job(&self, id: &str) -> Result<JobState> {
@@ -160,6 +180,22 @@ impl Client {
         self.update(nodes, &["State=RESUME"])
     }
 
+    /// Runs a job that does nothing, on one node, if one is free soon.
+    pub fn run_empty_job(&self, name: &str) -> Result<()> {
+        self.run(
+            "srun",
+            &[
+                "--nodes=1",
+                "--time=1",
+                "--immediate=10",
+                "--chdir=/",
+                &format!("--job-name={name}"),
+                "true",
+            ],
+        )
+        .map(drop)
+    }
+
     pub fn sdiag(&self) -> Result<String> {
         self.run("sdiag", &[])
     }
@@ -185,7 +221,7 @@ impl Client {
         found.with_context(|| format!("cannot find {name}: set `bin` under [slurm] in the config"))
     }
 
-    pub(super) fn run(&self, name: &str, arguments: &[&str]) -> Result<String> {
+    pub(crate) fn run(&self, name: &str, arguments: &[&str]) -> Result<String> {
         let mut command = tokio::process::Command::new(self.program(name)?);
         for (key, _) in std::env::vars_os().filter(|(key, _)| {
             OVERRIDES.iter().any(|prefix| key.to_string_lossy().starts_with(prefix))

@@ -13,7 +13,9 @@ use super::lexer::{self, Line};
 use crate::topology::spans::Allowance;
 
 const SLURMCTLD_PORT: u16 = 6817;
-const KEPT: [&str; 13] = [
+const KEPT: [&str; 15] = [
+    "authinfo",
+    "authtype",
     "maxnodecount",
     "treewidth",
     "topologyplugin",
@@ -62,6 +64,7 @@ pub struct Node {
     pub is_absent: bool,
     /// The node is CLOUD or FUTURE, so there may be no such machine.
     pub is_virtual: bool,
+    pub is_future: bool,
     /// Its `Topology=`, as written.
     pub(super) topology: String,
 }
@@ -353,6 +356,7 @@ impl Conf {
                 features: features.clone(),
                 is_absent,
                 is_virtual,
+                is_future: is("future"),
                 topology: topology.into(),
             });
         }

@@ -45,6 +45,13 @@ impl fmt::Display for Place {
     }
 }
 
+/// Reads a command's output, which errors call `name`.
+pub fn parse(name: &str, text: &str) -> Result<Vec<Line>> {
+    let mut reader = Reader::default();
+    reader.read_text(name.as_ref(), text)?;
+    Ok(reader.lines)
+}
+
 pub enum Content {
     Lines(Vec<Line>),
     /// The whole text of a file in another syntax.

@@ -21,6 +21,10 @@ const USUAL_PATHS: [&str; 5] = [
     "/run/slurm/conf/slurm.conf",
 ];
 
+/// Slurm's defaults for `cred_expire`, and for a token of auth/slurm.
+const CREDENTIAL_LIFE: std::time::Duration = std::time::Duration::from_secs(120);
+const TOKEN_LIFE: std::time::Duration = std::time::Duration::from_secs(60);
+
 /// The `[slurm]` table of the config file.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -46,12 +50,10 @@ impl Site {
     pub fn load(named: Option<&Path>, settings: &Settings) -> Result<Self> {
         let from_environment =
             std::env::var_os("SLURM_CONF").filter(|path| !path.is_empty()).map(PathBuf::from);
-        // Slurm passes over a SLURM_CONF that does not exist.
+        // Slurm uses SLURM_CONF even if there is no such file.
         let found = || {
             from_environment
-                .into_iter()
-                .chain(USUAL_PATHS.map(PathBuf::from))
-                .find(|path| path.exists())
+                .or_else(|| USUAL_PATHS.map(PathBuf::from).into_iter().find(|path| path.exists()))
         };
         let path = named.map(Path::to_owned).or(settings.conf.clone()).or_else(found);
         let conf = path.as_deref().map(Conf::read).transpose()?.unwrap_or_default();
@@ -110,6 +112,17 @@ impl Site {
     /// The limits for a launch on so many nodes. The version is asked for only where it matters.
     pub fn limits(&self, nodes: usize) -> SlurmLimits {
         let mut limits = self.conf.limits.clone();
+        let configured = self.conf.setting("authinfo").and_then(|it| {
+            it.split(',')
+                .find_map(|it| it.to_ascii_lowercase().strip_prefix("cred_expire=")?.parse().ok())
+        });
+        limits.credential_life =
+            Some(configured.map_or(CREDENTIAL_LIFE, std::time::Duration::from_secs));
+        limits.token_life = self
+            .conf
+            .setting("authtype")
+            .filter(|it| it.to_ascii_lowercase().ends_with("slurm"))
+            .map(|_| TOKEN_LIFE);
         let is_default =
             self.path.is_some() && self.conf.setting("treewidth").is_none_or(|width| width == "0");
         if is_default

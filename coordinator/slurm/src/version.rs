@@ -32,6 +32,11 @@ impl FromStr for Version {
 }
 
 impl Version {
+    /// Whether PrologFlags=DeferBatch implies Alloc.
+    pub fn defers_with_alloc(self) -> bool {
+        self >= Self(26, 5)
+    }
+
     pub fn tree_width(self) -> usize {
         if self < Self(23, 11) { 50 } else { 16 }
     }
@@ -42,6 +47,7 @@ impl Version {
             _ if self < Self(24, 11) => SERVER_THREADS,
             Some(threads) => threads,
             None if self < Self(25, 5) => 64,
+            None if self < Self(25, 11) => processors.map_or(64, |count| 2 * count),
             None => processors.map_or(32, |count| (2 * count).min(32)),
         }
     }

@@ -23,22 +23,36 @@ fn main() -> ExitCode {
     println!("\n== 1. Nothing is broken.");
     let healthy = show_check(&lab);
 
-    println!("\n== 2. Storm control: the eth0 switches pass 5 broadcasts a second from each node.");
+    println!("\n== 2. Docker is installed. Every network works, and an Open MPI job would hang.");
+    lab.install_docker();
+    let hanging = show_check(&lab);
+
+    println!("\n== 3. The job's script takes the cure: eval \"$(netcheck --print environment)\"");
+    let check = lab.netcheck().argv().join(" ");
+    let cure = lab.run(CTL, &["sh", "-c", &format!("{check} --print environment")]).stdout;
+    let after = lab.run(CTL, &["sh", "-c", &format!("{cure}{check}")]);
+    println!("\n{cure}{}", after.stdout.lines().next().unwrap_or_default());
+    let cured = after.status;
+    lab.nodes().into_iter().for_each(|node| drop(lab.sh(node, "ip link delete docker0")));
+
+    println!("\n== 4. Storm control: the eth0 switches pass 5 broadcasts a second from each node.");
     println!("      Every ping would work, but a job's start would hang.");
     lab.storm_control(&lab.nodes(), ETH, 5, 5);
     let throttled = show_check(&lab);
 
-    println!("\n== 3. The limit is lifted. Now bulk traffic fills the eth0 uplink of leaf r1l2.");
+    println!("\n== 5. The limit is lifted. Now bulk traffic fills the eth0 uplink of leaf r1l2.");
     lab.stop_dropping();
     lab.congest("r1l2", ETH, Duration::from_millis(40));
     let congested = show_check(&lab);
 
-    println!("\n== 4. On top of that, the ib0 cable of r1u08n2, under leaf r1l3, is pulled.");
+    println!("\n== 6. On top of that, the ib0 cable of r1u08n2, under leaf r1l3, is pulled.");
     lab.unplug("r1u08n2", IB);
     let unplugged = show_check(&lab);
 
-    if [healthy, throttled, congested, unplugged] != [PASS, FAIL, WARN, FAIL].map(Some) {
-        eprintln!("\nThe verdicts should have been pass, fail, warn and fail.");
+    if [healthy, hanging, cured, throttled, congested, unplugged]
+        != [PASS, WARN, PASS, FAIL, WARN, FAIL].map(Some)
+    {
+        eprintln!("\nThe verdicts should have been pass, warn, pass, fail, warn and fail.");
         return ExitCode::FAILURE;
     }
     println!("\nDone. The cluster goes away with this process.");

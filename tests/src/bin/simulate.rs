@@ -1,6 +1,7 @@
 //! Measures the diagnosis on simulated clusters. See `docs/figures.md`.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc;
@@ -36,7 +37,12 @@ fn main() -> ExitCode {
     let sizes = if options.small { Sizes::Small } else { Sizes::All };
     if let Some(seed) = options.show {
         let trial = Trial::run(seed, sizes);
-        println!("{:#}\n{:?}\n{trial}", serde_json::json!(trial.report), trial.world.cluster);
+        let _ = writeln!(
+            std::io::stdout(),
+            "{:#}\n{:?}\n{trial}",
+            serde_json::json!(trial.report),
+            trial.world.cluster
+        );
         return ExitCode::from(u8::from(trial.judgement.is_failure()));
     }
     let mut figures = Figures::default();
@@ -44,10 +50,10 @@ fn main() -> ExitCode {
     run_on_all_cores(options.count, run, |trial| {
         figures.add(&trial);
         if options.misses && trial.judgement.is_flawed() {
-            println!("{trial}");
+            let _ = writeln!(std::io::stdout(), "{trial}");
         }
     });
-    println!("{figures}");
+    let _ = writeln!(std::io::stdout(), "{figures}");
     ExitCode::from(u8::from(!figures.meet_targets()))
 }
 

@@ -9,6 +9,7 @@ mod congestion;
 mod faults;
 mod hardware;
 mod hosts;
+mod jobs;
 mod layout;
 mod limits;
 mod lldp;
@@ -20,6 +21,7 @@ mod report;
 mod sandbox;
 mod slurm;
 mod ssh;
+mod verbs;
 mod wiring;
 
 use std::collections::HashMap;

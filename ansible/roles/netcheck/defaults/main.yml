@@ -29,6 +29,9 @@ netcheck_prolog_link: ""
 
 # Whether to open the agent's ports where firewalld or ufw runs, and close them on uninstalling.
 netcheck_firewall: true
+# The subnets that they are opened to. Empty means those that the host has routes to, and the
+# private range of the subnet that its default route leads into.
+netcheck_firewall_sources: []
 # The firewalld zones of the cluster's networks. Empty means the default zone.
 netcheck_firewalld_zones: []
 

@@ -37,6 +37,7 @@
       - "{{ 'check' if ansible_check_mode else 'apply' }}"
       - "{{ netcheck_ports }}"
       - "{{ netcheck_firewalld_zones | join(' ') }}"
+      - "{{ netcheck_firewall_sources | join(' ') }}"
     stdin: "{{ lookup('file', 'firewall.sh') }}"
   when: netcheck_firewall | bool and not netcheck_image
   register: netcheck_filter

@@ -15,13 +15,13 @@ pub struct Args {
     #[command(flatten)]
     job: JobOptions,
     /// Show what would be checked and sent; needs no identity, and sends nothing
-    #[arg(long)]
+    #[arg(long, help_heading = "Check")]
     dry_run: bool,
     /// Drain the nodes that are at fault, within the limits under [prolog]
-    #[arg(long, conflicts_with = "dry_run")]
+    #[arg(long, conflicts_with = "dry_run", help_heading = "Check")]
     drain: bool,
     /// Print only this, for a script
-    #[arg(long, value_enum, value_name = "WHAT", conflicts_with_all = ["dry_run", "format", "output"])]
+    #[arg(long, value_enum, value_name = "WHAT", conflicts_with_all = ["dry_run", "format", "output"], help_heading = "Output")]
     print: Option<output::Answer>,
     #[command(flatten)]
     output: output::Options,
@@ -40,7 +40,7 @@ pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
     job = witnesses::borrow(&options, config, job)?;
     let site = options.selection.site(config)?;
     let (identity, _launched) = options.agents(config, &mut job, &mut started)?;
-    dry_run::give_notice(&job);
+    dry_run::give_notice(&job)?;
     let asked = job.asks_slurm.then(|| unresponsive::ask(&site));
     // Launched agents run only on the nodes that were named.
     let cluster =
@@ -48,6 +48,11 @@ pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
     let mut report = measure(identity, &job, &site, cluster, started.into(), &output::progress)?;
     if let Some(asked) = asked {
         report = unresponsive::add(report, &asked);
+    }
+    if super::status::explain_expired(&mut report.record, &options, config, |it| {
+        it.peer_pings.iter().any(|ping| ping.host_answered)
+    }) {
+        report = netcheck_report::Report::new(report.record);
     }
     if !job.prolog_grade {
         report = crate::infiniband::with_switch_ends(report, &job.infiniband);

@@ -1,5 +1,7 @@
 //! `--dry-run`: what a check would do.
 
+use std::io::IsTerminal;
+
 use anyhow::Result;
 use netcheck_check::job::{Job, Probe};
 use netcheck_check::probes::bandwidth;
@@ -160,10 +162,24 @@ pub fn burst_notice(job: &Job) -> String {
 }
 
 /// Says what the probes that a switch may shut a port for will send.
-pub fn give_notice(job: &Job) {
+/// At a terminal it asks before a storm that only `all` has brought in.
+pub fn give_notice(job: &Job) -> Result<()> {
     let notices = [
         job.sends_real_arp.then(|| burst_notice(job)),
         job.runs(Probe::Storm).then(|| storm_notice(job)),
     ];
     notices.iter().flatten().for_each(|notice| output::complain(notice));
+    if job.probes.contains(&Probe::All)
+        && !job.probes.contains(&Probe::Storm)
+        && std::io::stdin().is_terminal()
+        && std::io::stderr().is_terminal()
+    {
+        output::complain("Send the storm? [y/N]");
+        let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
+        anyhow::ensure!(
+            ["y", "yes"].contains(&answer.trim().to_lowercase().as_str()),
+            "nothing was sent; without --probes, a check sends no storm"
+        );
+    }
+    Ok(())
 }

@@ -13,20 +13,20 @@ const FILES: &str = "Files:
   /etc/netcheck/node             This node's identity
   /etc/netcheck/pki              The authority, and the operator's identity
   /etc/netcheck/disabled         While it exists, no hook checks anything
-  /var/lib/netcheck/history      Kept reports";
+  /var/lib/netcheck/history      Runs, incidents and reports";
 const CHECKS: [&str; 5] = [
     "--nodes 'r1u[03-09]n[1-2]'",
     "--job 1234 -o ticket.html",
     "--partition gpu --launch ssh",
     "--nodes 'g[01-16]' --probes bandwidth",
-    "--all --drain",
+    "--print usable",
 ];
 const EXAMPLES: [(&str, &[&str]); 15] = [
     ("watch", &["--all", "--all --interval 30s --listen 127.0.0.1:9817"]),
     ("report", &["saved.json -o ticket.html", "saved.json --explain r1u04n2"]),
     ("diff", &["before.json after.json"]),
     ("history", &["--since 7d", "--job 1234"]),
-    ("prolog", &["--self-test"]),
+    ("prolog", &["--set-up", "--self-test"]),
     ("health", &["--enforce"]),
     ("resume", &["--check-only", "--nodes r1u04n2 --soak 5m"]),
     ("silence", &["add --switch r2l1 --for 4h --reason 'switch swap'", "list", "lift 3"]),
@@ -45,8 +45,18 @@ pub fn add_to(command: clap::Command) -> clap::Command {
             format!("{all}\n  netcheck {prefix}{line}")
         })
     };
+    // The manual page has the long form.
+    let help = clap::Arg::new("help")
+        .short('h')
+        .long("help")
+        .action(clap::ArgAction::HelpShort)
+        .help("Print help; `man netcheck` has more")
+        .help_heading(None)
+        .global(true);
     let top = command
-        .after_help(STATUS)
+        .disable_help_flag(true)
+        .arg(help)
+        .after_help(format!("{}\n\n{STATUS}", examples("", &CHECKS)))
         .after_long_help(format!("{}\n\n{FILES}\n\n{STATUS}", examples("", &CHECKS)));
     EXAMPLES.into_iter().fold(top, |top, (name, lines)| {
         top.mut_subcommand(name, |it| it.after_help(examples(&format!("{name} "), lines)))

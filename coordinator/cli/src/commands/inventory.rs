@@ -19,6 +19,9 @@ pub struct Args {
     /// The identity folder [default: /etc/netcheck/pki/operator, else /etc/netcheck/node]
     #[arg(long, value_name = "DIR")]
     pki: Option<std::path::PathBuf>,
+    /// Start short-lived agents, where none is installed
+    #[arg(long, value_enum, value_name = "HOW", conflicts_with = "pki")]
+    launch: Option<crate::launch::Launcher>,
     /// Write what one good node has as a group of this name, for the config file
     #[arg(long, value_name = "GROUP", conflicts_with = "format")]
     emit: Option<String>,
@@ -27,7 +30,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args, config: &Config) -> Result<Verdict> {
-    let options = JobOptions { selection: args.selection, pki: args.pki, ..Default::default() };
+    let options = JobOptions {
+        selection: args.selection,
+        pki: args.pki,
+        launch: args.launch,
+        ..Default::default()
+    };
     let job = options.job(config, false)?;
     ensure!(
         args.emit.is_none() || job.nodes().count() == 1,

@@ -18,7 +18,7 @@ use netcheck_slurm::allocation::names;
 use netcheck_slurm::job::add_topology;
 use netcheck_slurm::topology::Topology;
 
-use super::selection::{SLURM_TIMEOUT, Selection};
+use super::selection::{SLURM_BRIEF_TIMEOUT, SLURM_TIMEOUT, Selection};
 use crate::config::Config;
 use crate::launch;
 use crate::launch::{Launched, Launcher};
@@ -30,50 +30,50 @@ pub struct JobOptions {
     #[command(flatten)]
     pub selection: Selection,
     /// The identity folder [default: /etc/netcheck/pki/operator, else /etc/netcheck/node]
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", help_heading = "Check")]
     pub pki: Option<PathBuf>,
     /// Start short-lived agents for this check, where none is installed
-    #[arg(long, value_enum, value_name = "HOW", conflicts_with = "pki")]
+    #[arg(long, value_enum, value_name = "HOW", conflicts_with = "pki", help_heading = "Check")]
     pub launch: Option<Launcher>,
     /// Report by then, whatever is known [default: 10s, more for thousands of nodes]
-    #[arg(long, value_name = "TIME", value_parser = duration)]
+    #[arg(long, value_name = "TIME", value_parser = duration, help_heading = "Check")]
     pub deadline: Option<Duration>,
     /// Which pairs to probe [default: auto]
-    #[arg(long, value_enum)]
+    #[arg(long, value_enum, help_heading = "Probes")]
     pub pairs: Option<Pairs>,
     /// A topology file; tied to a network (id or interface), its switches are blamed by name
-    #[arg(long, value_name = "[NETWORK=]FILE")]
+    #[arg(long, value_name = "[NETWORK=]FILE", help_heading = "Check")]
     pub topology: Vec<String>,
     /// The probes to run [default: latency,arp-burst,message-timeout,rdma]
-    #[arg(long, value_enum, value_delimiter = ',', value_name = "LIST")]
+    #[arg(long, value_enum, value_delimiter = ',', value_name = "LIST", help_heading = "Probes")]
     pub probes: Vec<Probe>,
     /// A server that every node must reach, besides those of its mounts
-    #[arg(long, value_name = "HOST:PORT", value_parser = crate::config::service)]
+    #[arg(long, value_name = "HOST:PORT", value_parser = crate::config::service, help_heading = "Check")]
     pub service: Vec<String>,
     /// The host that runs slurmctld [default: from slurm.conf, else the first node stands in]
-    #[arg(long, value_name = "HOST")]
+    #[arg(long, value_name = "HOST", help_heading = "Check")]
     pub controller: Option<String>,
     /// Slurm's MessageTimeout [default: from slurm.conf, else 10s]
-    #[arg(long, value_name = "TIME", value_parser = duration)]
+    #[arg(long, value_name = "TIME", value_parser = duration, help_heading = "Probes")]
     pub message_timeout: Option<Duration>,
     /// Slurm's TCPTimeout [default: from slurm.conf, else 2s]
-    #[arg(long, value_name = "TIME", value_parser = duration)]
+    #[arg(long, value_name = "TIME", value_parser = duration, help_heading = "Probes")]
     pub tcp_timeout: Option<Duration>,
     /// The nodes that send the storm [default: the first of up to four leaves]
-    #[arg(long, value_name = "HOSTLIST")]
+    #[arg(long, value_name = "HOSTLIST", help_heading = "Probes")]
     pub storm_senders: Vec<String>,
     /// The rate that the storm rises to, in frames a second;
     /// an agent's own cap still holds [default: 2000]
-    #[arg(long, value_name = "RATE", value_parser = clap::value_parser!(u32).range(2..=20_000))]
+    #[arg(long, value_name = "RATE", value_parser = clap::value_parser!(u32).range(2..=20_000), help_heading = "Probes")]
     pub storm_rate: Option<u32>,
     /// The traffic class of RDMA probes, as in NCCL_IB_TC [default: 0]
-    #[arg(long, value_name = "CLASS")]
+    #[arg(long, value_name = "CLASS", help_heading = "Probes")]
     pub traffic_class: Option<u8>,
     /// Their service level, as in NCCL_IB_SL [default: 0]
-    #[arg(long, value_name = "LEVEL", value_parser = clap::value_parser!(u8).range(..=15))]
+    #[arg(long, value_name = "LEVEL", value_parser = clap::value_parser!(u8).range(..=15), help_heading = "Probes")]
     pub service_level: Option<u8>,
     /// Measure bandwidth on nodes that run other people's jobs too
-    #[arg(long)]
+    #[arg(long, help_heading = "Probes")]
     pub force: bool,
 }
 
@@ -95,7 +95,9 @@ impl JobOptions {
     pub fn job(&self, config: &Config, offline: bool) -> Result<Job> {
         let (site, mut notes) = (self.selection.site(config)?, Vec::new());
         let hosts = self.selection.hosts(config, &site, offline, &mut notes)?;
-        let mut job = self.job_of(hosts, config, &site, notes)?;
+        let mut options = self.clone();
+        options.selection.is_offline = offline;
+        let mut job = options.job_of(hosts, config, &site, notes)?;
         if job.runs(Probe::Bandwidth) && !self.force && !offline && site.path.is_some() {
             spare_others_jobs(&site, &mut job)?;
         }
@@ -209,6 +211,17 @@ impl JobOptions {
                 notes.push(format!("The site's topology was not used: {error:#}."))
             });
             return Ok(read.into_iter().map(|topology| (None, topology)).collect());
+        }
+        // A configless client has no files. Slurm is asked only where it is known to be there.
+        let has_slurm = self.selection.all
+            || self.selection.job.is_some()
+            || !self.selection.partition.is_empty()
+            || std::env::var_os("SLURM_CONF_SERVER").is_some();
+        if named.is_empty() && site.path.is_none() && has_slurm && !self.selection.is_offline {
+            return Ok(Topology::ask(&site.client(SLURM_BRIEF_TIMEOUT))
+                .into_iter()
+                .map(|it| (None, it))
+                .collect());
         }
         named
             .iter()

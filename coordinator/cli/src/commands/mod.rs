@@ -49,7 +49,7 @@ struct Cli {
         global = true,
         value_name = "FILE",
         env = "NETCHECK_CONFIG",
-        help_heading = "Options"
+        help_heading = None
     )]
     config: Option<PathBuf>,
 }

@@ -17,14 +17,17 @@ pub const SLURM_TIMEOUT: Duration = Duration::from_secs(8);
 /// How long slurmctld is waited for when slurm.conf will do instead.
 pub const SLURM_BRIEF_TIMEOUT: Duration = Duration::from_millis(1500);
 
+const NO_NODES: &str = "no nodes to check: name them, as in `netcheck --nodes r1u[03-09]n[1-2]`, \
+                        or use --all, --partition or --job";
 /// How many unknown names get a suggestion.
 const TYPOS: usize = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, clap::Args)]
+#[command(next_help_heading = "Nodes")]
 pub struct Selection {
     /// The nodes, as a Slurm hostlist such as r1u[03-09]n[1-2] [default: inside an
     /// allocation, its nodes]
-    #[arg(long, short = 'w', value_name = "HOSTLIST", group = "chosen")]
+    #[arg(long, short = 'w', value_name = "HOSTLIST")]
     pub nodes: Vec<String>,
     /// Every node that Slurm has, less those it knows to be down or powered off
     #[arg(long, group = "chosen")]
@@ -50,6 +53,9 @@ pub struct Selection {
     /// A check first sees whether the nodes that do not respond to Slurm answer netcheck.
     #[arg(skip)]
     pub keeps_unresponsive: bool,
+    /// A dry run asks Slurm nothing.
+    #[arg(skip)]
+    pub is_offline: bool,
 }
 
 impl Selection {
@@ -77,6 +83,8 @@ impl Selection {
         } else {
             self.listed(config, site, offline)?.iter().map(|name| site.host(name)).collect()
         };
+        hosts.extend(names("--nodes", &self.nodes)?.iter().map(|name| site.host(name)));
+        ensure!(!hosts.is_empty(), NO_NODES);
         let excluded: BTreeSet<String> = names("--exclude", &self.exclude)?.into_iter().collect();
         let mut seen = HashSet::new();
         let listed = site
@@ -127,13 +135,9 @@ impl Selection {
             (Some(id), _) => nodes_of_job(id, config, site)?,
             (_, Some(name)) => site.client(SLURM_TIMEOUT).reservation(name)?,
             _ if self.nodes.is_empty() => allocation()?,
-            _ => names("--nodes", &self.nodes)?,
+            _ => return Ok(Vec::new()),
         };
-        ensure!(
-            !nodes.is_empty(),
-            "no nodes to check: name them, as in `netcheck --nodes r1u[03-09]n[1-2]`, or use \
-             --all, --partition or --job"
-        );
+        ensure!(!nodes.is_empty(), NO_NODES);
         Ok(nodes)
     }
 
@@ -172,6 +176,7 @@ impl Selection {
             listed.extend(site.conf.partition(partition)?);
         }
         let known: HashSet<String> = states.iter().map(|node| node.host.name.clone()).collect();
+        states.retain(|node| !node.state.starts_with("future"));
         states.retain(|node| {
             self.all || node.partitions.iter().any(|name| self.partition.contains(name))
         });
@@ -182,7 +187,8 @@ impl Selection {
                 Host { is_unresponsive, ..site.with_settings(node.host) },
             )
         });
-        let rest = listed.iter().filter(|name| !known.contains(*name));
+        let is_future = |name: &String| site.conf.node(name).is_some_and(|node| node.is_future);
+        let rest = listed.iter().filter(|name| !known.contains(*name) && !is_future(name));
         let rest = rest.map(|name| {
             (site.conf.node(name).is_some_and(|node| node.is_absent && !offline), site.host(name))
         });

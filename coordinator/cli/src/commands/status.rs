@@ -7,8 +7,8 @@ use netcheck_check::fleet::{Fleet, QuicFleet};
 use netcheck_check::job::Job;
 use netcheck_check::runtime::block_on;
 use netcheck_check::session;
-use netcheck_core::model::{Record, Verdict};
-use netcheck_proto::identity::Holder;
+use netcheck_core::model::{Contact, Host, Record, Verdict};
+use netcheck_proto::identity::{CERT_FILE, Holder};
 use netcheck_slurm::allocation::allocation;
 use tokio::time::Instant;
 
@@ -36,7 +36,14 @@ pub fn run(args: Args, config: &Config) -> Result<Verdict> {
         && selection.job.is_none()
         && allocation()?.is_empty();
     let options = JobOptions { selection, pki: args.pki, ..Default::default() };
-    let (record, leader) = reach(&options, config, options.job(config, false)?)?;
+    let mut job = options.job(config, false)?;
+    // Without the controller's agent, no check tries the paths that Slurm itself takes.
+    let controllers = job.hosts.iter_mut().filter(|_| options.selection.all);
+    controllers
+        .filter(|it| !options.selection.exclude.contains(&it.name))
+        .for_each(|it| it.in_job = true);
+    let (mut record, leader) = reach(&options, config, job)?;
+    explain_expired(&mut record, &options, config, |_| true);
     args.output.show(&netcheck_report::status::review(&record, &leader, SystemTime::now()))
 }
 
@@ -50,4 +57,27 @@ pub fn reach(options: &JobOptions, config: &Config, mut job: Job) -> Result<(Rec
         fleet.close().await;
         Ok((record, fleet.holder().clone()))
     })
+}
+
+/// An agent does not start on an expired identity. The authority's folder tells, if it is on this host.
+pub fn explain_expired(
+    record: &mut Record,
+    options: &JobOptions,
+    config: &Config,
+    is_up: fn(&Host) -> bool,
+) -> bool {
+    let nodes = options.pki.as_ref().unwrap_or(&config.operator_identity).with_file_name("nodes");
+    let mut has_explained = false;
+    for host in record.hosts.iter_mut().filter(|it| it.contact == Contact::Silent && is_up(it)) {
+        if let Ok(holder) = Holder::read(&nodes.join(&host.name).join(CERT_FILE))
+            && holder.expires <= SystemTime::now()
+        {
+            host.contact = Contact::Refused(format!(
+                "its identity expired on {}; renew it with `netcheck pki issue --renew`",
+                &netcheck_core::words::time(holder.expires)[..10]
+            ));
+            has_explained = true;
+        }
+    }
+    has_explained
 }

@@ -98,7 +98,7 @@ pub fn run(args: &Args, config_path: Option<&Path>) -> Result<Verdict> {
     let listener = args.listen.map(listen::bind).transpose()?;
     let (mut identity, _launched) =
         args.job.agents(config, &mut job, &mut std::time::Instant::now())?;
-    dry_run::give_notice(&job);
+    dry_run::give_notice(&job)?;
     let rests_bursts = job.runs(Probe::ArpBurst) && args.job.probes.is_empty();
     let (began, metrics) = (SystemTime::now(), RefCell::default());
     let history = config.history.or_in(args.history.as_deref());

@@ -15,6 +15,9 @@ pub struct Args {
     /// and keep the report]
     #[arg(long)]
     pub(super) enforce: bool,
+    /// Give the hook's user the identity and the history folder, and install the wrapper; as root
+    #[arg(long, alias = "setup", conflicts_with = "self_test")]
+    pub(super) set_up: bool,
     /// Try the hook as Slurm would run it, through to the right to drain, and say what to mend
     #[arg(long)]
     pub(super) self_test: bool,

@@ -7,4 +7,5 @@ mod inquiry;
 pub mod prolog;
 pub mod resume;
 mod self_test;
+mod set_up;
 mod steer;

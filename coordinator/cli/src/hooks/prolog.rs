@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
 use enforce::Enforcer;
@@ -44,6 +44,9 @@ enum News {
 
 pub fn run(args: Args, config: Option<PathBuf>) -> Result<u8> {
     match std::env::var_os(self_test::INSIDE) {
+        _ if args.set_up => {
+            super::set_up::run(&args, &Config::load(config.as_deref())?).map(|()| 0)
+        }
         _ if args.self_test => self_test::run(&args, config.as_deref()),
         Some(_) => self_test::inside(&args, config.as_deref()),
         None => Ok(guarded(args, config).into()),
@@ -122,6 +125,12 @@ fn work(args: &Args, config: Option<PathBuf>, started: Instant, news: &Sender<Ne
     let kill_switch = &config.prolog.kill_switch;
     ensure!(!kill_switch.exists(), "{} turns netcheck off", kill_switch.display());
     let Hook { mut start, partition, moment, whole_job } = Hook::from_environment()?;
+    if std::env::var("SLURM_JOB_NAME").is_ok_and(|name| name == self_test::JOB) {
+        config
+            .history
+            .or_in(args.history.as_deref())
+            .remember(self_test::JOB, &SystemTime::now())?;
+    }
     let skipped = match moment {
         Moment::AfterSuccess => Some("the job did not fail, so nothing was checked"),
         _ => (start.nodes.len() == 1 && whole_job.is_none())

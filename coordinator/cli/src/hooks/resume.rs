@@ -57,13 +57,17 @@ pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
         .iter()
         .filter(|node| is_ours(node) && (only.is_empty() || only.contains(&node.host.name)))
         .collect();
-    let say = |line: String| output::print(&format!("{}\n", printable(&line)));
+    // A line that cannot be written must not keep the other nodes drained.
+    let say = |line: String| {
+        output::print(&format!("{}\n", printable(&line)))
+            .unwrap_or_else(|_| output::complain(&line))
+    };
     let others: Vec<&String> =
         only.iter().filter(|name| !drained.iter().any(|node| node.host.name == **name)).collect();
     if !others.is_empty() {
-        say(format!("{}: not drained by netcheck, so left alone.", words::nodes(others)))?;
+        say(format!("{}: not drained by netcheck, so left alone.", words::nodes(others)));
     } else if drained.is_empty() {
-        say("No node is drained by netcheck.".into())?;
+        say("No node is drained by netcheck.".into());
     }
 
     let options = JobOptions { pki: args.pki.clone(), ..Default::default() };
@@ -100,7 +104,7 @@ pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
                 },
                 None => "passes, but its state has changed meanwhile, so it was left alone".into(),
             };
-            say(format!("{} {outcome}.", node.host.name))?;
+            say(format!("{} {outcome}.", node.host.name));
         }
         if passing.is_empty() {
             return Ok(verdict);

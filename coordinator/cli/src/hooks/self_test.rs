@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use netcheck_core::model::{Kind, Verdict};
@@ -9,6 +10,7 @@ use netcheck_core::words;
 use netcheck_report::text::page::{PLAIN, Page, verdict_style};
 use netcheck_slurm::Site;
 use netcheck_slurm::text_file::read_text;
+use netcheck_store::history::{History, Query};
 use tokio::time::Instant;
 
 use super::args::Args;
@@ -26,6 +28,9 @@ const HOOKS: [[&str; 3]; 2] = [
     ["Prolog", "prolog_slurmd", "slurmduser"],
 ];
 const NODES: usize = 4;
+/// The name of the job that shows that slurmctld calls the hook.
+pub const JOB: &str = "netcheck-self-test";
+const JOB_WAIT: Duration = Duration::from_secs(20);
 
 /// Says how a step went, and gives its result.
 fn step<T>(mend: &str, outcome: Result<(T, String)>) -> Option<T> {
@@ -53,15 +58,17 @@ pub fn run(args: &Args, config: Option<&Path>) -> Result<u8> {
             format!("slurm.conf runs {} as {}", script.display(), hook[0]),
         ))
     });
-    let mend = "Add `PrologSlurmctld=/usr/libexec/netcheck/netcheck-prolog` to it, and run \
-                `scontrol reconfigure`";
+    let mend =
+        "Add `PrologSlurmctld=/usr/libexec/netcheck/netcheck-prolog` to it, and restart slurmctld";
     let found = step(mend, named.context("No prolog in slurm.conf runs netcheck"));
     let [key, context, user] = *found.as_ref().map_or(&HOOKS[0], |(hook, _)| hook);
     let mut is_sound = found.is_some();
     if key == "Prolog" {
         let has_alloc = ["alloc", "contain", "x11", "runinjob", "forcerequeueonfail"]
             .iter()
-            .any(|flag| site.conf.has_flag("prologflags", flag));
+            .any(|flag| site.conf.has_flag("prologflags", flag))
+            || site.conf.has_flag("prologflags", "deferbatch")
+                && site.version().is_some_and(|it| it.defers_with_alloc());
         let flags = has_alloc.then(|| ((), "It runs on every node as the job is allocated".into()));
         is_sound &= step(
             "Add Alloc to the PrologFlags that you have",
@@ -128,6 +135,15 @@ pub fn run(args: &Args, config: Option<&Path>) -> Result<u8> {
             "Put netcheck in /usr/bin or /usr/local/bin, and let that user run it and the hook",
             Err(said),
         );
+    }
+    if is_sound && ran.status.success() && !ran.stdout.is_empty() && key == "PrologSlurmctld" {
+        let history = Config::load(config)?.history.or_in(args.history.as_deref());
+        is_sound = step(
+            "Restart slurmctld, as `scontrol reconfigure` does not start a new hook in every \
+             release; then try again while a node is free",
+            is_called(&site, &history),
+        )
+        .is_some();
     }
     Ok(if is_sound && ran.status.success() && !ran.stdout.is_empty() {
         Verdict::Pass
@@ -238,4 +254,23 @@ fn try_a_check(args: &Args, config: &Config, site: &Site) -> Result<((), String)
             ),
         )),
     }
+}
+
+/// slurmctld can list a hook and never run it, so only a job shows that it does.
+fn is_called(site: &Site, history: &History) -> Result<((), String)> {
+    let began = SystemTime::now();
+    let ran = site.client(JOB_WAIT).run_empty_job(JOB);
+    if history.recall::<Option<SystemTime>>(JOB) >= Some(began) {
+        return Ok(((), "slurmctld called it for a test job".into()));
+    }
+    let Err(error) = ran else {
+        anyhow::bail!("A test job ran, and slurmctld did not call the hook")
+    };
+    let lately = history
+        .read(&Query { since: Some(began - Duration::from_secs(3600)), ..Default::default() });
+    ensure!(
+        lately.is_ok_and(|it| it.summary.jobs > 0),
+        "No test job could show that slurmctld calls the hook: {error:#}"
+    );
+    Ok(((), "slurmctld has called it within the last hour".into()))
 }

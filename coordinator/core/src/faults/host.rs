@@ -9,6 +9,8 @@ pub struct ClockSkew {
     /// The offset of the worst clock.
     pub ahead_ms: i64,
     pub is_against_controller: bool,
+    /// Slurm's own limit, where the skew has passed that and not munge's.
+    pub slurm_limit_ms: Option<u64>,
 }
 
 #[derive(Clone, Debug)]

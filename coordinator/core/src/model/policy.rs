@@ -32,6 +32,11 @@ pub struct SlurmLimits {
     pub tree_width: usize,
     pub srun_ports: Option<(u16, u16)>,
     pub slurmd_port: u16,
+    /// How long a job's credential lasts, and with auth/slurm a message's token. Absent in reports of 0.1.0.
+    #[serde(with = "humantime_serde")]
+    pub credential_life: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    pub token_life: Option<Duration>,
 }
 
 impl Default for SlurmLimits {
@@ -42,6 +47,8 @@ impl Default for SlurmLimits {
             tree_width: 16,
             srun_ports: None,
             slurmd_port: 6818,
+            credential_life: None,
+            token_life: None,
         }
     }
 }

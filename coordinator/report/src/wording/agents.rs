@@ -35,7 +35,8 @@ impl Describe for AgentState {
                     agree(hosts.len(), "answers", "answer")
                 ),
                 "Start it with `systemctl start netcheck-agent`, or open its UDP ports in the \
-                 firewall",
+                 firewall; if it will not start, `journalctl -u netcheck-agent` says why, such as \
+                 an expired identity",
             ),
             AgentState::ControlFiltered => (
                 format!(

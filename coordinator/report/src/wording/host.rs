@@ -15,15 +15,17 @@ use super::places::labels;
 impl Describe for ClockSkew {
     fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
         let summary = format!(
-            "The clock of {} is {}{} {} {}; munge {} credentials at {}",
+            "The clock of {} is {}{} {} {}; {} {} credentials at {}",
             names(evidence.record, &cause.hosts),
             if cause.hosts.len() > 1 { "up to " } else { "" },
             duration(self.ahead_ms.unsigned_abs().saturating_mul(1000)),
             if self.ahead_ms > 0 { "ahead of" } else { "behind" },
             if self.is_against_controller { "the controller's" } else { "the other nodes'" },
+            if self.slurm_limit_ms.is_some() { "Slurm" } else { "munge" },
             if cause.severity == Severity::Fail { "rejects" } else { "will reject" },
             duration(
-                (evidence.record.policy.thresholds.munge_ttl.as_millis() as u64)
+                self.slurm_limit_ms
+                    .unwrap_or(evidence.record.policy.thresholds.munge_ttl.as_millis() as u64)
                     .saturating_mul(1000)
             ),
         );

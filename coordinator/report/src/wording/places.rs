@@ -90,7 +90,7 @@ impl DescribeBlame for Blame {
             (Part::HiddenUplink(hosts) | Part::Nodes(hosts), _) => {
                 across(names(fabric.record, hosts))
             }
-            (Part::Network, _) => "between all nodes".into(),
+            (Part::Network, _) => "between any two nodes".into(),
             (Part::Pairs(_), _) => between_pairs(self, fabric.record),
         }
     }

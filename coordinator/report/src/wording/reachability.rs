@@ -131,6 +131,28 @@ impl Describe for Unreachable {
                     _ => format!("Nothing gets through {} on {network}", blame.traffic(fabric)),
                 }
             }
+            (Part::Network, _) if !fabric.network.hosts().any(|host| fabric.is_link_down(host)) => {
+                let is_from_above =
+                    |(a, b): (HostId, HostId)| !record.hosts[a].in_job || !record.hosts[b].in_job;
+                if fabric
+                    .all_pairs()
+                    .any(|(ends, pair)| is_from_above(ends) && pair.has_round_trip())
+                    || evidence.slurm_net == Some(fabric.net)
+                        && record.agents().all(|(_, it)| it.via.is_none())
+                {
+                    advice = "They can be reached from outside, so look for what keeps nodes \
+                              apart: port isolation, a private VLAN, or a firewall rule on every \
+                              node"
+                        .into();
+                } else {
+                    advice = format!(
+                        "If these interfaces are spare and join nothing, list them in \
+                         `ignore_interfaces`. Otherwise check {}",
+                        blame.suspect(fabric)
+                    );
+                }
+                format!("No two nodes reach each other on {network}")
+            }
             (part, _) => {
                 let hosts = part.hosts(fabric);
                 let link_down: Vec<_> =

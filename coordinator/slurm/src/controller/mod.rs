@@ -2,4 +2,5 @@
 
 pub mod review;
 pub mod sdiag;
+mod sdiag_json;
 pub mod tuning;

@@ -65,6 +65,10 @@ const HEADINGS: [(&str, Section); 7] = [
 impl Statistics {
     /// Errors start with the line's number.
     pub fn parse(text: &str) -> Result<Self> {
+        let trimmed = text.trim_start_matches('\u{feff}').trim_start();
+        if trimmed.starts_with('{') {
+            return super::sdiag_json::parse(trimmed);
+        }
         let (mut statistics, mut section) = (Self::default(), Section::General);
         let (mut times, mut samples) = ([None; 2], 0);
         let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
@@ -93,7 +97,7 @@ impl Statistics {
         ensure!(
             samples == 1,
             "this is not sdiag's text: it has no \"Server thread count\"; save it with `sdiag > \
-             FILE`, without --json"
+             FILE`"
         );
         statistics.window_seconds = times[0]
             .zip(times[1])

@@ -114,6 +114,20 @@ impl Topology {
                 });
             }
         };
+        Self::of_lines(lines)
+    }
+
+    /// Asks slurmctld, for a configless client that has no file.
+    pub fn ask(slurm: &crate::client::Client) -> Result<Self> {
+        let topology = Self::of_lines(lexer::parse(
+            "scontrol show topology",
+            &slurm.run("scontrol", &["show", "topology"])?,
+        )?)?;
+        Graph::new(&topology.switches).check_size()?;
+        Ok(topology)
+    }
+
+    fn of_lines(lines: Vec<Line>) -> Result<Self> {
         let (mut topology, mut allowance) = (Self::default(), Allowance::default());
         for line in lines {
             let switch = Switch::parse(&line, &mut allowance);
@@ -133,8 +147,9 @@ impl Topology {
 
 impl Switch {
     fn parse(line: &Line, allowance: &mut Allowance) -> Result<Option<Self>> {
-        let Some(name) =
-            ["SwitchName", "BlockName", "RingName"].iter().find_map(|key| line.value(key))
+        let Some(name) = ["SwitchName", "BlockName", "RingName", "TorusName"]
+            .iter()
+            .find_map(|key| line.value(key))
         else {
             // Passing over half of a wrapped line would quietly lose its nodes.
             ensure!(

@@ -25,8 +25,21 @@ struct Entry {
     #[serde(default)]
     cluster_default: bool,
     tree: Option<Units>,
-    #[serde(alias = "ring", alias = "torus3d")]
     block: Option<Units>,
+    ring: Option<Units>,
+    torus3d: Option<Units>,
+}
+
+impl Entry {
+    /// Its units, and whether they are a tree. `scontrol show topoconf` prints the other kinds as empty.
+    fn units(&self) -> Option<(&Units, bool)> {
+        let kinds =
+            [(&self.tree, true), (&self.block, false), (&self.ring, false), (&self.torus3d, false)];
+        kinds
+            .into_iter()
+            .filter_map(|(units, is_tree)| Some((units.as_ref()?, is_tree)))
+            .find(|(units, _)| !units.switches.is_empty())
+    }
 }
 
 /// Blocks, rings and toruses are all groups of nodes that are close to each other.
@@ -77,19 +90,19 @@ fn parse(text: &str, name: Option<&str>) -> Result<Chosen> {
         }
         None => entries
             .iter()
-            .filter(|entry| entry.tree.is_some() || entry.block.is_some())
+            .filter(|entry| entry.units().is_some())
             .min_by_key(|entry| !entry.cluster_default),
     };
-    let units = entry.and_then(|entry| entry.tree.as_ref().or(entry.block.as_ref()));
+    let units = entry.and_then(Entry::units);
     let mut allowance = Allowance::default();
     let switches = units
         .into_iter()
-        .flat_map(|units| &units.switches)
+        .flat_map(|(units, _)| &units.switches)
         .map(|unit| switch(unit, &mut allowance).with_context(|| format!("in {:?}", unit.switch)));
     Ok(Chosen {
         name: entry.map(|entry| entry.topology.clone()).unwrap_or_default(),
         switches: switches.collect::<Result<_>>()?,
-        is_tree: entry.is_some_and(|entry| entry.tree.is_some()),
+        is_tree: units.is_some_and(|(_, is_tree)| is_tree),
     })
 }
 
@@ -104,6 +117,17 @@ fn switch(unit: &Unit, allowance: &mut Allowance) -> Result<Switch> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn empty_blocks_and_rings_beside_a_tree_are_ignored() {
+        let read = super::parse(
+            "- topology: t\n  block: {}\n  ring: {}\n  tree:\n    switches:\n    - {switch: s, \
+             nodes: 'n[1-2]'}\n",
+            None,
+        )
+        .unwrap();
+        assert!(read.is_tree && read.switches[0].nodes.len() == 2);
+    }
+
     use super::*;
 
     #[test]

@@ -302,6 +302,10 @@ fn write_durably(path: &Path, text: &str, mode: u32) -> Result<()> {
 fn stage(path: &Path, bytes: &[u8], mode: u32) -> std::io::Result<NamedTempFile> {
     let mut file = NamedTempFile::new_in(path.with_file_name("."))?;
     file.write_all(bytes)?;
+    // The operator's folder may be SlurmUser's, who must be able to read a renewed key too.
+    let folder = path.with_file_name(".").metadata()?;
+    let _ =
+        std::os::unix::fs::fchown(&file, Some(std::os::unix::fs::MetadataExt::uid(&folder)), None);
     file.as_file().set_permissions(Permissions::from_mode(mode))?;
     Ok(file)
 }

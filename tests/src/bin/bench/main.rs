@@ -3,6 +3,7 @@
 mod bandwidth;
 mod footprint;
 mod page;
+mod recorder;
 mod scale;
 mod soak;
 mod speed;
@@ -42,6 +43,8 @@ enum Part {
     Scale,
     /// The HTML page of 1,000 and 10,000 simulated nodes
     Page,
+    /// An agent in the mesh, and a query on a million runs
+    Recorder,
     /// Half an hour of `watch`
     Watch,
 }
@@ -60,6 +63,10 @@ fn main() {
             Part::Agent => footprint::agent(),
             Part::AllPairs => scale::all_pairs(),
             Part::Page => page::growth(),
+            Part::Recorder => {
+                recorder::mesh();
+                recorder::query();
+            }
             Part::Watch => soak::watch(),
             Part::Scale => scale::stand_ins(),
         }

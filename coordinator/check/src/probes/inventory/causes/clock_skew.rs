@@ -30,12 +30,36 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Observed> {
         None => (offsets.clone(), median, false),
     };
 
-    let cause = |(severity, range): (Severity, std::ops::Range<u64>)| {
-        let skewed =
-            clocks.iter().filter(|(_, offset)| range.contains(&offset.abs_diff(reference)));
-        let (_, worst) = skewed.clone().max_by_key(|(_, offset)| offset.abs_diff(reference))?;
+    // A node that is ahead of the controller finds a fresh credential expired.
+    let slurm_limit_ms = |&(host, offset): &(HostId, i64)| {
+        let is_ahead = (offset > reference) != (record.controller == Some(host));
+        let limits = record
+            .policy
+            .slurm
+            .credential_life
+            .filter(|_| is_ahead)
+            .into_iter()
+            .chain(record.policy.slurm.token_life);
+        limits
+            .map(|it| it.as_millis() as u64)
+            .min()
+            .filter(|limit| (*limit..ttl_ms).contains(&offset.abs_diff(reference)))
+    };
+    let severity_of = |clock: &(HostId, i64)| match clock.1.abs_diff(reference) {
+        skew if skew >= ttl_ms || slurm_limit_ms(clock).is_some() => Severity::Fail,
+        skew if skew >= ttl_ms / 2 => Severity::Warn,
+        _ => Severity::Info,
+    };
+    let cause = |severity: Severity| {
+        let skewed = clocks.iter().filter(|clock| severity_of(clock) == severity);
+        let clock @ (_, worst) =
+            skewed.clone().max_by_key(|(_, offset)| offset.abs_diff(reference))?;
         let hosts: Vec<HostId> = skewed.map(|(host, _)| *host).collect();
-        let fault = ClockSkew { ahead_ms: worst.saturating_sub(reference), is_against_controller };
+        let fault = ClockSkew {
+            ahead_ms: worst.saturating_sub(reference),
+            is_against_controller,
+            slurm_limit_ms: slurm_limit_ms(clock),
+        };
         let read_ms = hosts
             .iter()
             .map(|host| record.hosts[*host].agent.as_ref()?.clock_read_ms)
@@ -45,10 +69,7 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Observed> {
 
         Some(Observed::of_hosts(fault, Kind::ClockSkew, severity, hosts).during(seen))
     };
-    [(Severity::Fail, ttl_ms..u64::MAX), (Severity::Warn, ttl_ms / 2..ttl_ms)]
-        .into_iter()
-        .filter_map(cause)
-        .collect()
+    [Severity::Fail, Severity::Warn].into_iter().filter_map(cause).collect()
 }
 
 /// The coordinator's own clock, at offset 0, breaks a tie.

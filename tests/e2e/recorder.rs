@@ -1,0 +1,85 @@
+//! What the history can say the morning after.
+
+use std::time::Duration;
+
+use netcheck_tests::lab::{CTL, IB, Lab, PKI, Process, netcheck_bin, wait_until};
+use serde_json::{Value, json};
+
+const HISTORY: &str = "--history /run/lab/history";
+
+fn history(lab: &Lab, flags: &str) -> String {
+    lab.sh(CTL, &format!("TZ=EST5 {} history {HISTORY} {flags}", netcheck_bin()))
+}
+
+fn past(lab: &Lab) -> Value {
+    serde_json::from_str(&history(lab, "--format json")).unwrap()
+}
+
+fn watch(lab: &Lab) -> Process<'_> {
+    let flags = lab.netcheck().argv()[1..].join(" ");
+    let watch = lab.spawn(
+        CTL,
+        &[
+            "sh",
+            "-c",
+            &format!("umask 0; exec {} watch {flags} {HISTORY} --interval 1h", netcheck_bin()),
+        ],
+    );
+    wait_until("the first check is done", || watch.log().contains("pass"));
+    watch
+}
+
+#[test]
+fn a_short_cut_between_two_checks_is_an_incident_and_the_mesh_ends_with_its_watch() {
+    let lab = Lab::builder().alone().start();
+    let watch = watch(&lab);
+    lab.drop_frames(&format!("iifname {:?}", lab.port("r2n2", IB)));
+    wait_until("the mesh reports the cut", || watch.log().contains("appeared"));
+    lab.stop_dropping();
+    wait_until("the incident has ended", || past(&lab)["incidents"][0]["end"].is_string());
+    let incidents = past(&lab)["incidents"].clone();
+    assert_eq!(
+        (incidents.as_array().unwrap().len(), &incidents[0]["nodes"]),
+        (1, &json!(["r2n2"])),
+        "{incidents:#}"
+    );
+    assert!(
+        history(&lab, "").contains(" EST ") && history(&lab, "--format html").contains("<rect")
+    );
+    assert_eq!(lab.sh(CTL, "find /run/lab/history -perm /022"), "");
+
+    watch.signal("TERM");
+    watch.wait();
+    std::thread::sleep(Duration::from_millis(500));
+    let probes = lab.count("udp dport 7818");
+    std::thread::sleep(Duration::from_secs(1));
+    assert_eq!(probes.frames(), 0);
+}
+
+#[test]
+fn the_summary_counts_jobs_and_what_enforcing_would_have_done() {
+    let lab = Lab::builder().racks(2, 3).start();
+    lab.write("/run/lab/slurm/slurm.conf", &lab.slurm_conf());
+    lab.configure(&format!("topology = ['{}']", netcheck_tests::lab::TOPOLOGY));
+    let prolog = |job: u32, identity: &str| {
+        lab.sh(
+            CTL,
+            &format!(
+                "SLURM_JOB_ID={job} SLURM_JOB_NODELIST='r[1-2]n[1-3]' {} prolog {HISTORY} --pki \
+                 {PKI}/{identity}",
+                netcheck_bin()
+            ),
+        )
+    };
+    prolog(1, "operator");
+    prolog(2, "absent");
+    lab.black_hole("r1n2", IB);
+    prolog(3, "operator");
+    let summary = &past(&lab)["summary"];
+    assert_eq!(
+        ["jobs", "unchecked", "would_stop", "would_drain"].map(|key| summary[key].clone()),
+        [json!(3), json!(1), json!(1), json!(["r1n2"])]
+    );
+    assert!(history(&lab, "--job 3").starts_with("The network failed under job 3: r1n2"));
+    assert!(history(&lab, "--job 1").contains("passed their check"));
+}
