@@ -1,6 +1,6 @@
 #!/bin/sh
 # Usage: tests/recent-slurm.sh [WORD]
-# Runs the tests that need a real Slurm under Debian 13's, which is 24.11. It needs root. See docs/testing.md.
+# Runs the tests that need a real Slurm under Debian 13's, which is 24.11. It needs root. See tests/README.md.
 set -eu
 cd "$(dirname "$0")/.."
 PATH=$PATH:/usr/sbin:/sbin

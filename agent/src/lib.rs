@@ -92,7 +92,7 @@ fn serve_trusting<F: Future<Output = ()>>(
             runs,
             responder,
             frames,
-            port_events: Default::default(),
+            port_events: host::port_events::Journal::restore(),
             cables: host::cables::Cables::new(neighbours),
         });
 
@@ -111,6 +111,7 @@ fn serve_trusting<F: Future<Output = ()>>(
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
+        agent.port_events.save();
         listener.close().await;
         Ok(())
     });

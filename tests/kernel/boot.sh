@@ -1,6 +1,6 @@
 #!/bin/sh
 # Usage: tests/kernel/boot.sh [TEST]...
-# Runs the tests of main.rs under Debian's kernel in QEMU. See docs/testing.md.
+# Runs the tests of main.rs under Debian's kernel in QEMU. See tests/README.md.
 set -eu
 cd "$(dirname "$0")/../.."
 PATH=$PATH:/usr/sbin:/sbin

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Usage: tests/released/run.sh [TEST]
-# Runs this tree beside each release in `commits`. See docs/testing.md.
+# Runs this tree beside each release in `commits`. See tests/README.md.
 set -eu
 cd "$(dirname "$0")/../.."
 

@@ -1,4 +1,4 @@
-//! What netcheck's end-to-end tests, demo and benchmarks share. See `docs/testing.md`.
+//! What netcheck's end-to-end tests, demo and benchmarks share. See `tests/README.md`.
 
 pub mod lab;
 pub mod sim;

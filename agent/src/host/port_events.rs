@@ -3,7 +3,8 @@
 
 use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
-use std::time::Duration;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
 use netcheck_proto::inventory::{Interface, Inventory, PortEvents};
 use tokio::time::Instant;
@@ -30,7 +31,61 @@ struct Counter {
     rises: VecDeque<(Instant, u64)>,
 }
 
+/// A counter as a stopping agent leaves it: its key, its value, and how long ago it rose by how much.
+type Saved = ((String, Option<String>), u64, Vec<(Duration, u64)>);
+
+/// In the folder that systemd keeps for the unit until the host restarts.
+fn file() -> Option<PathBuf> {
+    Some(PathBuf::from(std::env::var_os("RUNTIME_DIRECTORY")?).join("port-events.json"))
+}
+
 impl Journal {
+    /// Starts from what the last agent left, if anything.
+    pub fn restore() -> Self {
+        file().and_then(|it| Self::decode(&std::fs::read(it).ok()?)).unwrap_or_default()
+    }
+
+    pub fn save(&self) {
+        if let Some(Err(error)) = file().map(|it| std::fs::write(it, self.encode())) {
+            tracing::warn!("link drops will be forgotten: {error}");
+        }
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        let saved = |(key, it): (&(String, Option<String>), &Counter)| {
+            (
+                key.clone(),
+                it.value,
+                it.rises.iter().map(|(at, rise)| (at.elapsed(), *rise)).collect(),
+            )
+        };
+        serde_json::to_vec(&(
+            SystemTime::now(),
+            self.0.borrow().iter().map(saved).collect::<Vec<Saved>>(),
+        ))
+        .unwrap_or_default()
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        let (when, saved): (SystemTime, Vec<Saved>) = serde_json::from_slice(bytes).ok()?;
+        let read =
+            Instant::now().checked_sub(when.elapsed().ok().filter(|pause| *pause < HOUR)?)?;
+        let counter = |(key, value, rises): Saved| {
+            (
+                key,
+                Counter {
+                    value,
+                    read,
+                    rises: rises
+                        .into_iter()
+                        .filter_map(|(ago, rise)| Some((read.checked_sub(ago)?, rise)))
+                        .collect(),
+                },
+            )
+        };
+        Some(Self(RefCell::new(saved.into_iter().map(counter).collect())))
+    }
+
     /// Records link drops as they happen, and never returns. Without netlink events, drops are
     /// still counted from one check to the next.
     pub async fn follow_links(&self, on_change: impl Fn(&Interface)) {
@@ -120,6 +175,15 @@ impl Journal {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_restart_forgets_no_drop_and_counts_those_in_between() {
+        let journal = super::Journal::default();
+        [0, 2].into_iter().for_each(|drops| journal.read("eth0", None, drops, true));
+        let restored = super::Journal::decode(&journal.encode()).unwrap();
+        restored.read("eth0", None, 3, true);
+        assert_eq!(restored.last_hour()[0].count, 3);
+    }
+
     use super::*;
 
     #[tokio::test(start_paused = true)]

@@ -41,7 +41,7 @@ impl Sandbox {
             let output = holder.wait_with_output().expect("the holder is our child");
             panic!(
                 "cannot create the lab: {}It needs root or unprivileged user namespaces; see \
-                 docs/testing.md",
+                 tests/README.md",
                 String::from_utf8_lossy(&output.stderr)
             );
         }

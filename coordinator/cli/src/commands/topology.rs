@@ -64,10 +64,24 @@ pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
         .map(tied)
         .or_else(|| site.topology_path())
         .or(config.topology.first().map(tied));
-    let path = path.context(
-        "found no topology.conf or topology.yaml beside slurm.conf: name one with --topology",
-    )?;
-    let topology = Topology::read_for(&path, args.name.as_deref(), &site.conf)?;
+    let (topology, path) = match path {
+        Some(path) => (Topology::read_for(&path, args.name.as_deref(), &site.conf)?, path),
+        None => {
+            // A configless client has no files.
+            let asked = site
+                .path
+                .is_none()
+                .then(|| Topology::ask(&site.client(super::selection::SLURM_BRIEF_TIMEOUT)).ok())
+                .flatten();
+            (
+                asked.context(
+                    "found no topology.conf or topology.yaml beside slurm.conf: name one with \
+                     --topology",
+                )?,
+                "slurmctld".into(),
+            )
+        }
+    };
     let spans = topology.spans();
     if args.inventory {
         return super::output::print(&format!("{:#}\n", racks::racks(&spans, &site.conf)?))
