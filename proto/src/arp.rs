@@ -92,7 +92,10 @@ impl ArpBudget {
     /// Whether no second would hold more than `limit` frames.
     pub fn fits(&self, now: Duration, peer: IpAddr, cost: ArpCost, limit: u32) -> bool {
         let fits = |(delay, count): (u64, u32)| {
-            self.peak_around(now + Duration::from_secs(delay)).saturating_add(count) <= limit
+            // Two requests of one search fall into a window.
+            let own = if cost == ArpCost::Search { 2 * count } else { count };
+            self.peak_around(now + Duration::from_secs(delay)).saturating_add(own)
+                <= limit.max(own - count + 1)
         };
         self.is_paid(now, peer, cost) || cost.frames().into_iter().all(fits)
     }

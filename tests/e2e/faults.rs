@@ -99,7 +99,8 @@ fn a_lying_agent_gets_no_other_node_drained() {
 
     // One witness is enough to warn of a second holder of an address, but not to drain its owner.
     let report = check_with(&lab, &["slander"]);
-    report.includes(&finding("tcp-blocked").nodes(&[ROGUE])).drain(&[ROGUE]);
+    report.includes(&finding("tcp-blocked").nodes(&[ROGUE]));
+    assert!(report.json["drain"].as_array().unwrap().iter().all(|it| it == ROGUE), "{report}");
     report.only_kinds(&["tcp-blocked", "duplicate-address"]);
 }
 

@@ -81,7 +81,9 @@ fn a_port_that_is_shut_for_a_burst_is_named_and_ends_the_bursts() {
         .findings(&[finding("storm-control").on(ETH).nodes(&["r1n1"])])
         .drain(&[])
         .says("shut");
-    let broadcasts = lab.count(&format!("{BROADCASTS} udp length 44"));
+    // 3 is the kind of a numbered broadcast.
+    let broadcasts =
+        lab.count(&format!("{BROADCASTS} ip saddr {} udp dport 7818 @th,96,8 3", ETH.subnet));
     std::thread::sleep(Duration::from_secs(1));
     lab.check().verdict("fail").includes(&finding("storm-control").nodes(&["r1n1"])).drain(&[]);
     assert_eq!(broadcasts.frames(), 0);

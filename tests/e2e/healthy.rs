@@ -32,6 +32,9 @@ fn container_bridges_and_unused_ports_are_not_networks() {
              ip link add eno1 type veth peer name eno2",
         );
     }
+    lab.configure(
+        "environment.OMPI_MCA_btl_tcp_if_include = 'eth0'\nenvironment.NCCL_SOCKET_IFNAME = 'eth0'",
+    );
     lab.check().passes().covers(&[ETH, IB], 12);
 }
 

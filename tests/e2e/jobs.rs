@@ -6,7 +6,7 @@ use netcheck_tests::lab::{ETH, Lab};
 type Change = fn(&Lab, &str, &str);
 
 fn agrees(seed: u64, change: Change) {
-    let lab = Lab::builder().racks(2, 2).networks(&[ETH]).start();
+    let lab = Lab::builder().racks(2, 2).networks(&[ETH]).alone().start();
     let slurm = lab.start_slurm("SrunPortRange=60001-63000\nKillWait=1");
     let began = std::time::Instant::now();
     assert!(lab.runs_mpi(60, ""), "the job fails on a healthy lab");
@@ -37,11 +37,11 @@ fn agrees(seed: u64, change: Change) {
         let cure = lab.netcheck().args(&["--print", "environment"]).run().stdout;
         slurm.wait_until_idle(&nodes);
         assert!(lab.runs_mpi(60, &cure), "the job fails with {cure}");
+    } else if mpi_runs {
+        // A cluster that runs MPI jobs is not failed for torchrun's sake.
+        assert!(verdict == "warn" || verdict == "fail", "the rendezvous fails\n{report}");
     } else {
-        assert!(
-            verdict == "fail",
-            "MPI runs: {mpi_runs}; the rendezvous runs: {rendezvous_runs}\n{report}"
-        );
+        assert!(verdict == "fail", "the MPI job fails\n{report}");
     }
 }
 

@@ -267,8 +267,8 @@ fn the_partition_decides_and_the_owner_is_told_after_the_sites_own_comment() {
         .config("prolog.observe_partitions = ['debug*']\nprolog.drain_kinds = ['mtu']")
         .run();
     assert!(excepted.stderr.contains(A) && !excepted.stderr.contains("would drain"), "{excepted}");
-    let told = "scontrol update JobId=42 AdminComment=ticket 7 netcheck: stopped this job: r1n2 \
-                reaches none";
+    let told = "scontrol update JobId=42 AdminComment=ticket 7 netcheck: stopped this job: \
+                Nothing that r1n2 sends";
     assert!(enforced.calls().contains(told), "{}", enforced.calls());
 }
 
@@ -312,7 +312,8 @@ fn an_epilog_checks_only_a_failed_job_and_never_fails_itself() {
     lab.run(CTL, &[&netcheck_bin(), "--config", &config, "--job", "43"])
         .exits(3)
         .complains("neither Slurm, sacct nor the history");
-    failed.sh("printf '#!/bin/sh\\necho r2n1,r2n2\\n' >sacct; chmod +x sacct");
+    failed
+        .sh("printf '#!/bin/sh\\necho \"43|r2n1,r2n2|100|200|FAILED\"\\n' >sacct; chmod +x sacct");
     lab.run(CTL, &[&netcheck_bin(), "--config", &config, "--job", "43"]).exits(0);
 }
 

@@ -150,7 +150,8 @@ fn a_sweep_is_kept_and_names_the_switch_port_of_a_dead_link_with_its_counters() 
     let simulator = lab
         .spawn(CTL, &["sh", "-c", "cd /run/lab/ib; tail -f console | stdbuf -oL ibsim -s fabric"]);
     wait_until("ibsim is ready", || simulator.log().contains("ready"));
-    lab.sh(CTL, "/run/lab/ib/opensm --once -f opensm.log");
+    let manager = lab.spawn(CTL, &["/run/lab/ib/opensm", "-f", "stdout", "-d", "2"]);
+    wait_until("the subnet is up", || manager.log().contains("SUBNET UP"));
     for line in lab
         .sh(CTL, "/run/lab/ib/ibnetdiscover")
         .lines()

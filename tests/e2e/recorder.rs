@@ -80,6 +80,8 @@ fn the_summary_counts_jobs_and_what_enforcing_would_have_done() {
         ["jobs", "unchecked", "would_stop", "would_drain"].map(|key| summary[key].clone()),
         [json!(3), json!(1), json!(1), json!(["r1n2"])]
     );
-    assert!(history(&lab, "--job 3").starts_with("The network failed under job 3: r1n2"));
+    assert!(
+        history(&lab, "--job 3").starts_with("The network failed under job 3: Nothing that r1n2")
+    );
     assert!(history(&lab, "--job 1").contains("passed their check"));
 }

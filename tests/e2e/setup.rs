@@ -134,16 +134,15 @@ fn rdma_ports_without_an_address_are_judged_from_sysfs() {
 }
 
 #[test]
-fn docker0_passes_with_the_exclusions_to_give_mpi() {
+fn docker0_warns_with_the_exclusions_to_give_mpi() {
     let lab = small_lab();
     for node in [A, B] {
         lab.sh(node, "ip link add docker0 up type bridge; ip address add 192.0.2.1/24 dev docker0");
     }
     lab.check()
-        .passes()
-        .says("OMPI_MCA_btl_tcp_if_exclude=lo,docker0")
-        .says("UCX_NET_DEVICES=^docker0")
-        .says("NCCL_SOCKET_IFNAME=^lo,docker0");
+        .verdict("warn")
+        .findings(&[finding("job-setup").nodes(&[A, B])])
+        .says("OMPI_MCA_btl_tcp_if_exclude=lo,docker0");
 }
 
 #[test]

@@ -78,6 +78,10 @@ fn several_addresses_on_an_interface_pass_and_its_cable_is_one_finding() {
         lab.sh(node, &format!("ip address add {spare}/16 dev ib0"));
         lab.sh(node, &format!("ip address add 192.0.2.{number}/24 brd + dev ib0"));
     }
+    lab.check().verdict("warn").says("a second IPv4 address");
+    lab.configure(
+        "environment.OMPI_MCA_btl_tcp_if_include = 'eth0'\nenvironment.NCCL_SOCKET_IFNAME = 'eth0'",
+    );
     assert_eq!(ids(lab.check().passes()), ["192.0.2.0/24", ETH.subnet, IB.subnet]);
 
     lab.unplug(A, IB);

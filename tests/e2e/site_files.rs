@@ -246,7 +246,7 @@ fn long_and_shallow_backfill_cycles_warn() {
 fn what_is_not_one_sdiag_sample_is_refused() {
     let site = Site::new();
     for (text, cause) in [
-        ("{\"statistics\": {}}".into(), "without --json"),
+        ("{\"statistics\": {}}".into(), "server_thread_count"),
         (sdiag(3, "").repeat(2), "a second sample"),
         ("Server thread count: many".into(), "line 1: expected a number"),
     ] {

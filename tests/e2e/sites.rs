@@ -22,9 +22,11 @@ fn an_overlay_and_a_link_inside_the_host_are_left_out_unless_named() {
             ),
         );
     }
+    let excluded = "environment.OMPI_MCA_btl_tcp_if_exclude = 'lo,svc'";
+    lab.configure(excluded);
     lab.check().passes().covers(&[ETH, IB], 6).says("pods, a tunnel or an overlay, on");
 
-    lab.configure("[[network]]\nname = 'overlay'\ninterfaces = ['pods']");
+    lab.configure(&format!("{excluded}\n[[network]]\nname = 'overlay'\ninterfaces = ['pods']"));
     let report = lab.check();
     assert!(
         report.verdict("fail").raised().iter().all(|it| it["network"] == "overlay"),
@@ -78,7 +80,8 @@ fn arp_that_is_answered_late_is_no_storm_control() {
         ports[0],
         ports.join(", ")
     ));
-    let report = lab.check();
+    lab.check().passes();
+    let report = lab.netcheck().args(&["--probes", "arp-burst"]).report();
     assert!(report.passes().notes().iter().any(|note| note.contains("answered late")), "{report}");
 }
 

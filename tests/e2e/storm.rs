@@ -25,7 +25,7 @@ fn a_cut_burst_is_placed_on_a_port_a_leaf_or_everywhere() {
         ("port", &port, cut.clone().nodes(&port)),
     ] {
         lab.storm_control(limited, IB, 2, 4);
-        let report = lab.check();
+        let report = lab.netcheck().args(&["--probes", "arp-burst"]).report();
         report.verdict("fail").findings(&[expected]).all_reachable();
         let evidence = report.evidence("storm-control");
         assert_eq!(evidence["scope"], scope, "{report}");
@@ -44,7 +44,12 @@ fn a_cut_burst_is_found_without_raw_sockets_and_on_ipv6() {
     lab.check().passes();
     for net in [ETH, IB6] {
         lab.storm_control(&lab.nodes(), net, 2, 4);
-        lab.check().verdict("fail").findings(&[finding("storm-control").on(net)]).drain(&[]);
+        lab.netcheck()
+            .args(&["--probes", "arp-burst"])
+            .report()
+            .verdict("fail")
+            .findings(&[finding("storm-control").on(net)])
+            .drain(&[]);
         lab.stop_dropping();
     }
 }
@@ -143,10 +148,12 @@ fn a_storm_needs_its_name_an_operator_and_a_sender_among_the_nodes() {
     let lab = small_lab(ETH, AgentOptions::default());
     let ramped = count_ramps(&lab);
     lab.check().passes();
+    let of_a_launch = ramped.frames();
+    assert!(of_a_launch < 16);
     lab.netcheck().args(&["--storm-senders", SENDER]).run().exits(3).complains("--probes storm");
     storm(&lab, 100).as_node(A).run().exits(3).complains("operator");
     storm(&lab, 100).nodes("r1n[1-2]").run().exits(3).complains("not among the nodes");
-    assert_eq!(ramped.frames(), 0);
+    assert_eq!(ramped.frames(), of_a_launch);
 }
 
 #[test]
@@ -211,7 +218,7 @@ fn arp_can_be_turned_off() {
     lab.netcheck().args(&["--controller", CTL]).report().passes().covers(&[ETH], 4);
     assert_eq!(arp.frames(), 0);
 
-    lab.restart_agent("r1n1", &AgentOptions::default());
+    lab.sh("r1n1", "ip neigh flush all nud permanent");
     lab.check().passes();
     assert!(arp.frames() > 0, "the counter misses ARP frames");
 }

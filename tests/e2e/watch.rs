@@ -71,6 +71,8 @@ fn interrupt(watch: &Process) -> String {
 fn a_finding_appears_and_clears_and_is_kept_and_summed_up() {
     let lab = Lab::builder().racks(2, 2).start();
     let (text, json) = (watch(&lab, ""), watch(&lab, "--format json --interval 500ms"));
+    // A link that drops just after its own burst is taken to have been shut for it.
+    std::thread::sleep(std::time::Duration::from_millis(2500));
     lab.unplug("r2n1", IB);
     let failed = || events_of(&json, "r2n1").into_iter().find(|it| it["finding"]["drain"] == true);
     until(&json, "it has appeared", || failed().is_some());

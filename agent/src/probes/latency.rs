@@ -107,9 +107,11 @@ async fn send_all(agent: &Agent, run: &Run, call: &Probe) {
             sleep(Duration::from_millis((due_ms - clock_ms).into())).await;
             clock_ms = due_ms;
         }
-        // A jumbo frame takes as much of a receive buffer as several small ones.
-        let weight = (1 + batch.size / 2048).min(WINDOW as u16);
-        let slot = SLOT / u32::from(weight);
+        // Few full-size frames go at once, and fewer as echoes slow down, or they would overflow the
+        // queue of a slow port.
+        let weight: u16 = if batch.size >= 1024 { 8 } else { 1 };
+        let slowest = run.ledger.borrow().outstanding(batch.id).flatten().unwrap_or_default();
+        let slot = (2 * slowest).clamp(SLOT / u32::from(weight), SLOT);
         while window.len() >= WINDOW / usize::from(weight) {
             let _ = timeout_at(window[0].2 + slot, run.echoed.notified()).await;
             let (ledger, now) = (run.ledger.borrow(), Instant::now());

@@ -58,7 +58,10 @@ fn reordering_or_renaming_nodes_never_changes_a_cause() {
     for seed in 0..SEEDS {
         let mut rng = Rng::with_seed(!seed);
         let world = with_plain_faults(seed, 1, &mut rng);
-        if world.undecidable().is_some() {
+        // One dead member of two kills three round trips in four, so chance decides which agents are reached.
+        let is_chancy =
+            world.faults.iter().any(|it| matches!(it.what, What::DeadLagMember { of: 2 }));
+        if world.undecidable().is_some() || is_chancy {
             continue;
         }
         let (mut reordered, mut renamed) = (world.clone(), world.clone());

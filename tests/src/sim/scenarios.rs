@@ -44,17 +44,17 @@ fn an_agent_whose_port_is_closed_is_not_queried() {
 }
 
 #[test]
-fn without_a_topology_the_bursts_still_ask_for_every_address() {
+fn without_a_topology_every_address_is_still_asked_for() {
     let report = checked(Cluster { has_topology: false, ..Cluster::plain(1000, 1) }, &[]);
-    let asked: BTreeSet<_> = report.record.bursts.iter().flat_map(|it| &it.targets).collect();
+    let asked: BTreeSet<_> = report.record.arp_requests.iter().map(|it| it.to).collect();
     assert_eq!(asked.len(), 1000);
 }
 
 #[test]
-fn every_leafs_burst_is_as_wide_as_the_budget_allows() {
+fn every_leafs_burst_is_as_wide_as_a_launch() {
     let report = checked(Cluster::plain(128, 1), &[]);
     let widths: Vec<_> = report.record.bursts.iter().map(|it| it.targets.len()).collect();
-    assert_eq!(widths, [127; 4]);
+    assert_eq!(widths, [16; 4]);
 }
 
 /// Agents whose runs are over by the time that they are asked whether they still listen.

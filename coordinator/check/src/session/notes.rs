@@ -100,7 +100,10 @@ fn note_unknown_ties(record: &mut Record) {
     let ties: std::collections::BTreeSet<_> =
         record.switches.iter().filter_map(|switch| switch.network.clone()).collect();
     for tie in ties {
+        let is_a_rail =
+            record.agents().any(|(host, _)| record.rdma_ports(host).any(|it| it.label() == tie));
         if !record.networks.is_empty()
+            && !is_a_rail
             && !record.networks.iter().any(|it| it.id == tie || it.interface == tie)
         {
             record

@@ -12,7 +12,7 @@ const MOST_NODES: usize = 1 << 16;
 const MOST_PORTS: usize = 255;
 
 pub fn is_its_output(text: &str) -> bool {
-    text.lines().take(200).any(|line| {
+    text.split(['\n', '\r']).take(400).any(|line| {
         let line = line.trim().to_ascii_lowercase();
         ["switchguid=", "caguid=", "vendid="].iter().any(|key| line.starts_with(key))
     })
@@ -20,7 +20,7 @@ pub fn is_its_output(text: &str) -> bool {
 
 pub fn parse(text: &str) -> Result<FabricMap> {
     let (mut map, mut switch) = (FabricMap::default(), None);
-    for (line, number) in text.lines().zip(1..) {
+    for (line, number) in text.lines().flat_map(|line| line.split('\r')).zip(1..) {
         read_line(line.trim(), &mut switch, &mut map).with_context(|| format!("line {number}"))?;
     }
     ensure!(!map.switches.is_empty(), "this output of ibnetdiscover has no switch");

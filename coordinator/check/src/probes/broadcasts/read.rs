@@ -38,7 +38,7 @@ pub fn is_cut(bursts: &[&Burst]) -> bool {
         .any(|it| it.missed.is_empty() && it.targets.len() >= bursts[0].targets.len());
     !is_refuted
         && (is_plain || is_repeated && takes_the_tail && missed * 25 >= frames)
-        && missed >= controls.saturating_mul(3).saturating_add(2)
+        && missed >= controls.saturating_mul(3).saturating_add(if frames < 50 { 3 } else { 2 })
 }
 
 /// The limit that a ramp ran into:

@@ -119,7 +119,7 @@ fn out_of_reach(
     Some(cause)
 }
 
-pub fn hosts(evidence: &Evidence, _: &Causes) -> Vec<Observed> {
+pub fn hosts(evidence: &Evidence, causes: &Causes) -> Vec<Observed> {
     let (looks, in_use) = (latest(evidence.record), in_use(evidence.record));
     let retests = looks.values().filter(|(_, is_retest)| *is_retest).map(|(look, _)| *look);
     let daemons =
@@ -130,8 +130,15 @@ pub fn hosts(evidence: &Evidence, _: &Causes) -> Vec<Observed> {
             Observed::of_hosts(DaemonDown(daemon, state), Kind::Service, Severity::Fail, hosts)
         })
         .collect();
-    let deaf: Vec<HostId> =
-        retests.filter(|it| it.found.lacks_loopback).map(|it| it.host).collect();
+    let is_firewalled = |host| {
+        causes.0.iter().any(|it| {
+            it.kind == Kind::TcpBlocked && it.severity == Severity::Fail && it.hosts.contains(&host)
+        })
+    };
+    let deaf: Vec<HostId> = retests
+        .filter(|it| it.found.lacks_loopback && !is_firewalled(it.host))
+        .map(|it| it.host)
+        .collect();
     found.extend(
         (!deaf.is_empty())
             .then(|| Observed::of_hosts(NoLoopback, Kind::TcpBlocked, Severity::Fail, deaf)),

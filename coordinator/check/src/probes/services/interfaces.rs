@@ -50,6 +50,9 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Observed> {
     let severity = if has_rdma && !nccl_goes_astray { Severity::Info } else { Severity::Warn };
     let cause = |(trap, (hosts, names)): (Trap, (BTreeSet<HostId>, BTreeSet<&str>))| {
         let interfaces = names.into_iter().take(NAMES).map(Into::into).collect();
+        // One node's odd interface may well lead to nodes outside the job.
+        let severity =
+            if trap == Trap::LeadsNowhere && hosts.len() == 1 { Severity::Info } else { severity };
         Observed::of_hosts(
             BadChoice { interfaces, trap, cure: cure.clone() },
             Kind::JobSetup,

@@ -29,7 +29,16 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Observed> {
     let is_theirs =
         |(_, to): &(HostId, HostId)| firewalls.as_ref().is_some_and(|it| it.hosts.contains(to));
     let between = between.into_iter().filter(|(_, blame)| !blame.pairs.iter().all(is_theirs));
+    // Under storm control, the ARP requests of a few connections are lost by chance.
+    let is_throttled = |fabric: &Fabric| {
+        causes.0.iter().any(|it| {
+            it.kind == Kind::StormControl
+                && it.severity > Severity::Info
+                && it.nets.contains(&fabric.net)
+        })
+    };
     let between: Vec<_> = between
+        .filter(|(fabric, blame)| !matches!(blame.part, Part::Pairs(_)) || !is_throttled(fabric))
         .map(|(fabric, blame)| {
             let ports = blocked_ports(fabric, &blame);
             let severity = if ports.iter().all(|it| it.is_torchruns()) {
