@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use netcheck_coordinator::review::placement::Placement;
-use netcheck_coordinator::review::tuning::Parameters;
 use netcheck_coordinator::review::Review;
 use netcheck_coordinator::review::inventory;
+use netcheck_coordinator::review::placement::Placement;
 use netcheck_coordinator::review::switches;
 use netcheck_coordinator::review::tree;
+use netcheck_coordinator::review::tuning::Parameters;
 use netcheck_slurm::conf::Conf;
 use netcheck_slurm::topology::Topology;
 

@@ -21,8 +21,18 @@ fn subcommands(help: &str) -> impl Iterator<Item = &str> {
 
 /// Each spelling of each flag, with `=` if it takes a value, and again with each listed value.
 fn flags(help: &str) -> BTreeSet<String> {
-    let (mut flags, mut last) = (BTreeSet::new(), "");
+    // A list of values may be wrapped anywhere.
+    let mut lines = Vec::<String>::new();
     for line in help.lines() {
+        match lines.last_mut() {
+            Some(open) if open.matches('[').count() > open.matches(']').count() => {
+                *open += &format!(" {}", line.trim())
+            }
+            _ => lines.push(line.into()),
+        }
+    }
+    let (mut flags, mut last) = (BTreeSet::new(), "");
+    for line in &lines {
         let words = line.trim_start();
         if let Some(value) = words.strip_prefix("- ") {
             flags.insert(format!("{last}={}", value.split(':').next().unwrap()));

@@ -3,4 +3,8 @@
 
 use netcheck_slurm::topology::ibnetdiscover;
 
-libfuzzer_sys::fuzz_target!(|text: &str| { if let Ok(map) = ibnetdiscover::parse(text) { assert!(ibnetdiscover::switches(&map).len() <= map.switches.len()); } });
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    if let Ok(map) = ibnetdiscover::parse(text) {
+        assert!(ibnetdiscover::switches(&map).len() <= map.switches.len());
+    }
+});
