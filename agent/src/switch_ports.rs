@@ -13,6 +13,8 @@ use crate::caps::Bucket;
 const BURST_GAP: Duration = Duration::from_secs(1);
 /// A switch that shuts a port does so at the end of the second in which it counted too many.
 const SHUT_WITHIN: Duration = Duration::from_secs(2);
+/// No switch is set to shut a port for fewer broadcasts, so a link that drops after them just dropped.
+const SHUT_FRAMES: usize = 8;
 
 pub struct SwitchPorts {
     arp_per_second: u32,
@@ -28,6 +30,8 @@ pub struct SwitchPorts {
 struct Burst {
     token: u64,
     source: IpAddr,
+    /// With those of the same run's bursts just before.
+    frames: usize,
     at: Instant,
 }
 
@@ -68,12 +72,15 @@ impl SwitchPorts {
     }
 
     /// Notes a burst, and says whether it is a second clear of any other run's.
-    pub fn claim_burst(&self, interface: u32, source: IpAddr, token: u64) -> bool {
+    pub fn claim_burst(&self, interface: u32, source: IpAddr, token: u64, frames: usize) -> bool {
         let mut bursts = self.bursts.borrow_mut();
-        let is_clear = bursts
-            .get(&interface)
-            .is_none_or(|it| it.token == token || it.at.elapsed() >= BURST_GAP);
-        bursts.extend(is_clear.then(|| (interface, Burst { token, source, at: Instant::now() })));
+        let recent = bursts.get(&interface).filter(|it| it.at.elapsed() < BURST_GAP);
+        let is_clear = recent.is_none_or(|it| it.token == token);
+        let frames = frames + recent.map_or(0, |it| it.frames);
+
+        bursts.extend(
+            is_clear.then(|| (interface, Burst { token, source, frames, at: Instant::now() })),
+        );
         is_clear
     }
 
@@ -81,7 +88,8 @@ impl SwitchPorts {
         let bursts = self.bursts.borrow();
         let recent = bursts
             .get(&interface.index)
-            .filter(|it| interface.up && !interface.carrier && it.at.elapsed() < SHUT_WITHIN);
+            .filter(|it| interface.up && !interface.carrier && it.at.elapsed() < SHUT_WITHIN)
+            .filter(|it| it.frames >= SHUT_FRAMES);
         if let Some(burst) = recent {
             self.hold(interface.index, Some(vec![burst.source]));
         }

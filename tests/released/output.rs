@@ -48,6 +48,9 @@ fn assert_keeps(lab: &Lab, command: &str, names: impl Fn(&str) -> BTreeSet<Strin
     use_agents(&released_agent());
     let before = released(lab, command);
     use_agents(&AgentOptions::default());
+    // Only a launch with peers to ask for has broadcasts to rehearse.
+    lab.flush_neighbours();
+
     let after = current(lab, command);
     let promised = names(&before.stdout);
     assert!(!promised.is_empty(), "the release printed nothing\n{before}");

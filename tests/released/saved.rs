@@ -146,8 +146,12 @@ fn the_prologs_history_opens_whole() {
     run_released_prolog(&lab, 2);
     run_released_prolog(&lab, 3);
 
-    let [then, now] =
+    let [then, mut now] =
         [released, current].map(|run| parse(&run(&lab, "history --format json").exits(0).stdout));
+    // The lab has no accounting to say which jobs an incident met.
+    let notes = now["notes"].as_array_mut().unwrap();
+    notes.retain(|note| !note.as_str().unwrap().starts_with("Slurm could not say which jobs ran"));
+
     assert_holds(&now, &then, "history");
     assert_eq!(now["recurring"][0]["node"], CULPRIT, "{now:#}");
     let text = current(&lab, "history");

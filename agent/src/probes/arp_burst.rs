@@ -31,7 +31,7 @@ pub async fn run(agent: &Agent, run: &Run, call: &ArpBurst) -> Result<BurstAnswe
     let (count, own) = (call.targets.len(), call.source.address);
     if call.how == Asking::Burst {
         admit_real_burst(agent, run, count)?;
-        run.switch_ports.claim_burst(link.index, own, run.token);
+        run.switch_ports.claim_burst(link.index, own, run.token, count);
         run.switch_ports.book(
             run.inventory.port_of(link).index,
             own,

@@ -20,8 +20,12 @@ pub async fn run(agent: &Agent, run: &Run, call: &Broadcast) -> Result<Broadcast
     run.own(&call.source)?;
     check_target(run, call.control.ip())?;
     let gap = admit(agent, run, call)?;
-    let is_clear =
-        run.switch_ports.claim_burst(call.source.interface, call.source.address, run.token);
+    let is_clear = run.switch_ports.claim_burst(
+        call.source.interface,
+        call.source.address,
+        run.token,
+        call.count.into(),
+    );
     let direct = call.control_mac.and_then(|mac| run.direct(&call.source, call.control, mac));
     if !is_clear && call.per_second.is_none()
         || direct.is_none() && !run.await_budget(call.control.ip(), ArpCost::Resolve).await

@@ -16,6 +16,7 @@ pub fn from_version_1(measurements: &str, summary: Option<&str>) -> Result<Strin
         let why = summary.and_then(|it| it.strip_suffix(')')?.rsplit_once(" (not confirmed: "));
         tables.insert("unconfirmed".into(), to_raw_value(&why.map(|(_, why)| why))?);
     }
+    tables.insert("predates_port_loads".into(), to_raw_value(&!tables.contains_key("port_loads"))?);
     if let Some(pings) = tables.remove("knocks") {
         tables.insert("pings".into(), pings);
     }

@@ -121,6 +121,8 @@ impl Session<'_> {
                 to,
                 answered,
                 is_repeated: true,
+                by_kernel: true,
+
                 at_ms,
             });
         }

@@ -65,7 +65,9 @@ fn of_loss(fabric: &Fabric, seen: &Observed, all: &Causes) -> Vec<Explanation> {
         all.on_path(fabric, *a, *b).any(|cause| cause.kind == Kind::Latency)
     };
     let may_be_busy = match blame.part {
-        Part::Port(host) if seen.severity == Severity::Fail => !loses_at_rest(fabric, host),
+        Part::Port(host) if seen.severity == Severity::Fail => {
+            !fabric.record.predates_port_loads && !loses_at_rest(fabric, host)
+        }
         _ => blame.pairs.iter().all(is_queued),
     };
     let has_stopped = fabric.all_pairs().any(|((a, b), pair)| {

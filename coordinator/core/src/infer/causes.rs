@@ -94,6 +94,7 @@ fn explains(cause: &Cause, symptom: Symptom, fabric: &Fabric, (a, b): (HostId, H
                 || symptom == Dropout
                 || is_silent && !pair.is_some_and(|pair| pair.was_tested(Purpose::EveryFlow))
         }
+        Kind::StormControl if symptom == Overdue && cause.severity == Severity::Fail => true,
         // Throttled ARP requests leave pairs that learn each other's addresses late, or never.
         Kind::StormControl => pair.is_some_and(|pair| match symptom {
             Dropout => pair.batches.iter().any(|batch| batch.unresolved),

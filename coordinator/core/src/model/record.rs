@@ -55,6 +55,10 @@ pub struct Record {
     pub flow_ports: Vec<FlowPorts>,
     #[serde(default)]
     pub port_loads: Vec<PortLoad>,
+    /// Saved by a release that did not measure load, and judged as it was then: as if ports were quiet.
+    #[serde(default)]
+    pub predates_port_loads: bool,
+
     #[serde(default)]
     pub services: Vec<super::ServiceLook>,
     #[serde(default)]
@@ -119,6 +123,8 @@ impl Record {
             transfers: Vec::new(),
             flow_ports: Vec::new(),
             port_loads: Vec::new(),
+            predates_port_loads: false,
+
             services: Vec::new(),
             name_lookups: Vec::new(),
             arp_requests: Vec::new(),

@@ -189,6 +189,9 @@ pub struct ArpRequest {
     pub answered: bool,
     /// It was sent twice, or is a retest.
     pub is_repeated: bool,
+    /// A kernel also learns a peer from that peer's own request, so its success proves no reply.
+    #[serde(default)]
+    pub by_kernel: bool,
     pub at_ms: u32,
 }
 

@@ -162,6 +162,7 @@ pub async fn send(session: &mut Session<'_>, mut hops: Vec<Hop>, is_repeated: bo
             to,
             answered: !macs.is_empty(),
             is_repeated,
+            by_kernel: false,
             at_ms,
         });
         // A single answer from another MAC is proxy ARP by a cloud or a router.

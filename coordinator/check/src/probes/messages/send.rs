@@ -8,7 +8,7 @@ use netcheck_core::infer::evidence::Evidence;
 use netcheck_core::model::{ByNet, HostId, Message, NetId, Port, Purpose, pair_key};
 use netcheck_core::words::names;
 use netcheck_proto::calls::{CountArrivals, Dial, Exchange, Outcome};
-use netcheck_proto::limits;
+use netcheck_proto::{arp, limits};
 
 use super::plan::{self, Rpc};
 use crate::session::order::{Order, close_look};
@@ -144,14 +144,16 @@ async fn send_all(
         (batch[0].0.from, Exchange { calls: batch.iter().map(|(_, dial)| dial.clone()).collect() })
     };
     let calls: Vec<_> = batches.iter().map(call).collect();
-    // An agent keeps 256 connections open at a time.
+    // An agent keeps 256 connections open at a time, and may first wait for its ARP budget.
     let turns = batches.iter().map(|batch| batch.len().div_ceil(256)).max().unwrap_or(1) as u32;
     let expected = waits
         .iter()
         .map(|(connect, reply)| *connect + STREAM_WAIT.max(*reply))
         .max()
         .unwrap_or_default()
-        * turns;
+        * turns
+        + arp::WINDOW;
+
     let mut void = Vec::new();
     for answer in session.ask(WHAT, &calls, expected).await {
         let tried = batches[answer.place].iter().zip(&answer.reply);

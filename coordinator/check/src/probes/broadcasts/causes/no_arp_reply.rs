@@ -16,10 +16,9 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Observed> {
     }
     let observe = |fabric: &Fabric| {
         let mut hops = BTreeMap::<_, (bool, Span)>::new();
-        let telling = record
-            .arp_requests
-            .iter()
-            .filter(|it| it.net == fabric.net && (it.answered || it.is_repeated));
+        let telling = record.arp_requests.iter().filter(|it| {
+            it.net == fabric.net && if it.answered { !it.by_kernel } else { it.is_repeated }
+        });
         for it in telling.filter(|it| record.is_present(it.from) && record.is_present(it.to)) {
             let (was_answered, seen) = hops.entry((it.from, it.to)).or_insert((false, Span::NEVER));
             (*was_answered, *seen) =
