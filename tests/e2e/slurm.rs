@@ -356,6 +356,20 @@ fn notes(report: &Report, text: &str) {
 }
 
 #[test]
+fn the_self_test_fails_a_hook_that_is_commented_out() {
+    let lab = Lab::builder().racks(1, 2).start();
+    lab.write(
+        "/run/lab/site-prolog",
+        &format!("#!/bin/sh\n# {} || exit 1\n", lab.install_netcheck()),
+    );
+    lab.write(
+        "/run/lab/slurm/slurm.conf",
+        &format!("{}Prolog=/run/lab/site-prolog\n", lab.slurm_conf()),
+    );
+    prints(netcheck(&lab, "prolog --self-test").exits(2), "No prolog in slurm.conf runs netcheck");
+}
+
+#[test]
 #[ignore = "needs root"]
 fn one_command_gives_slurms_user_an_identity_that_outlasts_a_change_of_authority() {
     let lab = Lab::builder().racks(1, 2).start();
@@ -367,7 +381,10 @@ fn one_command_gives_slurms_user_an_identity_that_outlasts_a_change_of_authority
     // The copy that release 0.1.0 had admins make.
     lab.sh(CTL, "cp -r /etc/netcheck/pki/operator /etc/netcheck/operator");
     lab.configure("operator_identity = '/etc/netcheck/operator'");
+    netcheck(&lab, "prolog --set-up --pki /etc/netcheck/pki");
+    assert_eq!(lab.sh(CTL, "stat -c %U /etc/netcheck/pki/authority-key.pem").trim(), "root");
     prints(netcheck(&lab, "prolog --set-up").exits(0), "belong to daemon");
+
     for step in ["rotate start", "issue --renew", "rotate finish"] {
         netcheck(&lab, &format!("pki {step}")).exits(0);
     }

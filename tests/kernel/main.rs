@@ -104,7 +104,13 @@ fn tunnels_of_every_kind_are_left_out() {
             lab.address(node, ETH)
         )
     });
-    lab.check().passes().covers(&[ETH, IB], 6).says("t2, a tunnel or an overlay");
+    let report = lab.check();
+    report.covers(&[ETH, IB], 6).says("t2, a tunnel or an overlay");
+    // Open MPI would pick the dummy, whose subnet all nodes share.
+    report
+        .verdict("warn")
+        .only_kinds(&["job-setup"])
+        .says("t5 on r[1-2]n[1-3] leads to no other node");
 }
 
 /// All namespaces share the list of RDMA devices, which outlive them for a moment.

@@ -109,7 +109,7 @@ async fn send_all(agent: &Agent, run: &Run, call: &Probe) {
         }
         // Few full-size frames go at once, and fewer as echoes slow down, or they would overflow the
         // queue of a slow port.
-        let weight: u16 = if batch.size >= 1024 { 8 } else { 1 };
+        let weight = batch.weight();
         let slowest = run.ledger.borrow().outstanding(batch.id).flatten().unwrap_or_default();
         let slot = (2 * slowest).clamp(SLOT / u32::from(weight), SLOT);
         while window.len() >= WINDOW / usize::from(weight) {

@@ -13,9 +13,17 @@ use super::version::Version;
 /// Where to look for Slurm's commands, as a prolog has no PATH.
 const USUAL_FOLDERS: [&str; 4] =
     ["/usr/bin", "/usr/local/bin", "/opt/slurm/bin", "/cm/shared/apps/slurm/current/bin"];
-/// Variables by which a user narrows or reshapes the commands' output.
-const OVERRIDES: [&str; 6] =
-    ["SACCT_", "SINFO_", "SQUEUE_", "SCONTROL_", "SDIAG_", "SLURM_CLUSTERS"];
+/// Variables by which a user narrows or reshapes the commands' output, or turns a job into a step.
+const OVERRIDES: [&str; 8] = [
+    "SACCT_",
+    "SINFO_",
+    "SQUEUE_",
+    "SCONTROL_",
+    "SDIAG_",
+    "SLURM_CLUSTERS",
+    "SLURM_JOB_ID",
+    "SLURM_JOBID",
+];
 
 #[derive(Clone, Debug)]
 pub struct Client {

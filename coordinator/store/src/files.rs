@@ -14,6 +14,14 @@ const UNFINISHED: &str = ".netcheck.part";
 /// The most symbolic links to follow, as in Linux.
 const LINKS: usize = 40;
 
+/// Makes the folders that are missing, and lets SlurmUser into them whatever root's umask.
+pub fn create_public_folder(path: &Path) -> io::Result<()> {
+    let is_missing = |it: &&Path| !it.as_os_str().is_empty() && !it.exists();
+    let missing: Vec<_> = path.ancestors().take_while(is_missing).collect();
+    fs::create_dir_all(path)?;
+    missing.iter().try_for_each(|it| fs::set_permissions(it, Permissions::from_mode(0o755)))
+}
+
 /// A reader sees the old file or the new one, never a part. `mode` is for a file that is new.
 pub fn replace(path: &Path, mode: u32, contents: &[u8]) -> Result<()> {
     replace_by(path, mode, |file| file.write_all(contents))

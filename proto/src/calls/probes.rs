@@ -40,6 +40,13 @@ pub struct Batch {
     pub gap_ms: u8,
 }
 
+impl Batch {
+    /// The places that each probe takes in an agent's send window.
+    pub fn weight(&self) -> u16 {
+        if self.size >= 1024 { 8 } else { 1 }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Echoes {
     pub id: u32,

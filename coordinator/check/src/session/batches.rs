@@ -15,7 +15,7 @@ use crate::fleet::Link;
 use crate::job::Job;
 use crate::session::Neighbours;
 
-/// The probes a second that an agent's send window allows when nothing answers.
+/// The small probes a second that an agent's send window allows when nothing answers.
 const SLOWEST_RATE: u32 = 1600;
 /// Longer round trips are capped at this.
 const LONGEST_RTT_US: u32 = 60_000_000;
@@ -277,14 +277,15 @@ pub fn probe_calls(
             gap_ms: order.gap_ms,
         });
     }
-    let duration = |(probes, call): &(usize, Probe)| {
+    let duration = |(_, call): &(usize, Probe)| {
         let spacing = call
             .batches
             .iter()
             .map(|batch| u64::from(batch.count) * u64::from(batch.gap_ms))
             .max()
             .unwrap_or(0);
-        let sending = Duration::from_secs(*probes as u64) / SLOWEST_RATE;
+        let places = call.batches.iter().map(|it| u64::from(it.count) * u64::from(it.weight()));
+        let sending = Duration::from_secs(places.sum()) / SLOWEST_RATE;
         sending + Duration::from_millis(spacing + u64::from(call.wait_ms))
     };
     let expected = calls.values().flatten().map(duration).max().unwrap_or_default();

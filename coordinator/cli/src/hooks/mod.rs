@@ -6,6 +6,7 @@ pub mod health;
 mod inquiry;
 pub mod prolog;
 pub mod resume;
+mod scripts;
 mod self_test;
 mod set_up;
 mod steer;

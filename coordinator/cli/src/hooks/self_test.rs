@@ -9,11 +9,11 @@ use netcheck_core::model::{Kind, Verdict};
 use netcheck_core::words;
 use netcheck_report::text::page::{PLAIN, Page, verdict_style};
 use netcheck_slurm::Site;
-use netcheck_slurm::text_file::read_text;
 use netcheck_store::history::{History, Query};
 use tokio::time::Instant;
 
 use super::args::Args;
+use super::scripts;
 use crate::commands::job_options::JobOptions;
 use crate::commands::output;
 use crate::commands::selection::SLURM_TIMEOUT;
@@ -28,6 +28,7 @@ const HOOKS: [[&str; 3]; 2] = [
     ["Prolog", "prolog_slurmd", "slurmduser"],
 ];
 const NODES: usize = 4;
+const LAST_STEP: &str = "It may drain nodes";
 /// The name of the job that shows that slurmctld calls the hook.
 pub const JOB: &str = "netcheck-self-test";
 const JOB_WAIT: Duration = Duration::from_secs(20);
@@ -49,10 +50,7 @@ fn step<T>(mend: &str, outcome: Result<(T, String)>) -> Option<T> {
 pub fn run(args: &Args, config: Option<&Path>) -> Result<u8> {
     let site = Site::load(args.slurm_conf.as_deref(), &Config::load(config)?.slurm)?;
     let named = HOOKS.iter().find_map(|hook| {
-        let mut scripts =
-            site.conf.settings(&hook[0].to_lowercase()).iter().flat_map(|pattern| scripts(pattern));
-        let script = scripts
-            .find(|path| read_text(path, 1 << 20).is_ok_and(|text| text.contains("netcheck")))?;
+        let script = scripts::running_netcheck(&site, hook[0])?;
         Some((
             (hook, script.clone()),
             format!("slurm.conf runs {} as {}", script.display(), hook[0]),
@@ -103,8 +101,12 @@ pub fn run(args: &Args, config: Option<&Path>) -> Result<u8> {
     let is_wrapper = |script: &PathBuf| {
         script.canonicalize().is_ok_and(|path| path.ends_with("netcheck-prolog"))
     };
-    if let Some(wrapper) = found.map(|(_, script)| script).filter(is_wrapper) {
+    let history = if let Some(wrapper) = found.map(|(_, script)| script).filter(is_wrapper) {
+        if config.is_some() || args.pki.is_some() || args.history.is_some() {
+            output::complain("the hook takes no flags, so it is tried with its own config");
+        }
         command.arg(wrapper);
+        Config::load(None).map(|it| it.history)
     } else {
         command
             .arg(std::env::current_exe()?)
@@ -123,7 +125,8 @@ pub fn run(args: &Args, config: Option<&Path>) -> Result<u8> {
                     .flat_map(|path| [flag.as_ref(), path.as_os_str()]),
             );
         }
-    }
+        Config::load(config).map(|it| it.history.or_in(args.history.as_deref()))
+    };
     let ran = command.output().context("cannot run env")?;
     output::print(&String::from_utf8_lossy(&ran.stdout))?;
     if ran.stdout.is_empty() {
@@ -135,13 +138,16 @@ pub fn run(args: &Args, config: Option<&Path>) -> Result<u8> {
             "Put netcheck in /usr/bin or /usr/local/bin, and let that user run it and the hook",
             Err(said),
         );
+    } else if ran.status.success() && !String::from_utf8_lossy(&ran.stdout).contains(LAST_STEP) {
+        // The wrapper turns a crash into a success.
+        let said = anyhow!("The hook ended early: {}", String::from_utf8_lossy(&ran.stderr).trim());
+        is_sound = step::<()>("Install netcheck again", Err(said)).is_some();
     }
     if is_sound && ran.status.success() && !ran.stdout.is_empty() && key == "PrologSlurmctld" {
-        let history = Config::load(config)?.history.or_in(args.history.as_deref());
         is_sound = step(
             "Restart slurmctld, as `scontrol reconfigure` does not start a new hook in every \
              release; then try again while a node is free",
-            is_called(&site, &history),
+            is_called(&site, &history?),
         )
         .is_some();
     }
@@ -151,15 +157,6 @@ pub fn run(args: &Args, config: Option<&Path>) -> Result<u8> {
         Verdict::Fail
     }
     .exit_status())
-}
-
-/// The files that a hook's setting names, which may be a pattern in one folder.
-fn scripts(pattern: &str) -> Vec<PathBuf> {
-    let folder = std::fs::read_dir(Path::new(pattern).parent().unwrap_or("/".as_ref()));
-    let paths = folder.into_iter().flatten().flatten().map(|entry| entry.path());
-    paths
-        .filter(|path| netcheck_core::model::matches_any(&[pattern], &path.to_string_lossy()))
-        .collect()
 }
 
 /// Exits 1 on a failure, as that is the one status which the wrapper passes on.
@@ -214,7 +211,7 @@ pub fn inside(args: &Args, config: Option<&Path>) -> Result<u8> {
     let right = site
         .client(SLURM_TIMEOUT)
         .may_drain()
-        .map(|()| ((), "It may drain nodes".into()))
+        .map(|()| ((), LAST_STEP.into()))
         .context("It cannot drain a node");
     let drains = step(
         "Run the hook as root or SlurmUser, and set `bin` under [slurm] if scontrol is elsewhere",

@@ -1,9 +1,9 @@
 //! The files under the authority's folder.
 
 use std::collections::BTreeSet;
-use std::fs::{self, DirBuilder, File, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -279,8 +279,7 @@ impl Trust {
 }
 
 pub(super) fn create_folder(path: &Path) -> Result<()> {
-    let created = DirBuilder::new().recursive(true).mode(0o755).create(path);
-    created.with_context(|| cannot("create", path))
+    crate::files::create_public_folder(path).with_context(|| cannot("create", path))
 }
 
 /// Replaces a file in one step.
