@@ -36,7 +36,10 @@ fn main() -> ExitCode {
     lab.nodes().into_iter().for_each(|node| drop(lab.sh(node, "ip link delete docker0")));
 
     println!("\n== 4. Storm control: the eth0 switches pass 5 broadcasts a second from each node.");
-    println!("      Every ping would work, but a job's start would hang.");
+    println!("      Every ping would work, but a job's start on cold ARP caches would hang.");
+    std::thread::sleep(netcheck_proto::arp::WINDOW);
+    lab.flush_neighbours();
+
     lab.storm_control(&lab.nodes(), ETH, 5, 5);
     let throttled = show_check(&lab);
 

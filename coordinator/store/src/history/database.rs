@@ -19,7 +19,9 @@ const READERS_WAIT: Duration = Duration::from_secs(5);
 const MIGRATIONS: [&str; 1] = ["
     CREATE TABLE runs (
         id INTEGER PRIMARY KEY, started INTEGER NOT NULL, job TEXT, verdict INTEGER NOT NULL,
-        delay_ms INTEGER, action TEXT, hostlist TEXT NOT NULL, summary TEXT NOT NULL, file TEXT
+        delay_ms INTEGER, action TEXT, hostlist TEXT NOT NULL, summary TEXT NOT NULL, file TEXT,
+        extra_nanos INTEGER NOT NULL DEFAULT 0
+
     );
     CREATE INDEX runs_by_time ON runs (started, job, verdict, delay_ms, action);
     CREATE INDEX runs_by_job ON runs (job);

@@ -88,12 +88,12 @@ impl History {
 
     fn run(&self, database: &Connection, id: i64) -> Result<Run> {
         let mut query = database.prepare_cached(
-            "SELECT started, job, verdict, delay_ms, action, hostlist, summary, file FROM runs \
-             WHERE id = ?",
+            "SELECT started, job, verdict, delay_ms, action, hostlist, summary, file, extra_nanos \
+             FROM runs WHERE id = ?",
         )?;
         Ok(query.query_row([id], |row| {
             Ok(Run {
-                started: time(row.get(0)?),
+                started: time(row.get(0)?) + Duration::from_nanos(row.get::<_, u32>(8)?.into()),
                 job: row.get(1)?,
                 verdict: VERDICTS[usize::from(row.get::<_, u8>(2)?).min(3)],
                 delay_ms: row.get(3)?,

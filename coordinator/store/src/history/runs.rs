@@ -13,7 +13,7 @@ use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 
 use super::History;
-use super::database::millis;
+use super::database::{millis, time};
 use super::incidents::{self, Seen};
 use super::reports::{Kept, SUFFIX, Worth};
 use crate::saved;
@@ -190,7 +190,7 @@ pub fn insert(database: &Connection, entry: &Entry) -> Result<()> {
         Some(&run.file).filter(|it| !it.is_empty()),
     );
     let added = database
-        .prepare_cached("INSERT OR IGNORE INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)")?
+        .prepare_cached("INSERT OR IGNORE INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
         .execute(params![
             millis(run.started),
             run.job,
@@ -199,7 +199,12 @@ pub fn insert(database: &Connection, entry: &Entry) -> Result<()> {
             action,
             run.hostlist,
             run.summary,
-            file
+            file,
+            // So that a run's time is its report's, to the digit.
+            run.started
+                .duration_since(time(millis(run.started)))
+                .unwrap_or_default()
+                .subsec_nanos()
         ])?;
     if added == 0 {
         return Ok(());
