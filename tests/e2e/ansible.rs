@@ -118,7 +118,11 @@ fn a_site_is_rolled_out_rack_by_rack_and_uninstalled() {
     assert_eq!(changed(&play(&lab, &variables, &["--limit", "ctl,r1n*"])), hosts[..3]);
     for host in &hosts[..3] {
         let left = lab.changes(host) + &lab.sh(host, "ss -Hlnu; cat /etc/ports* || true");
-        let kept = |line: &&str| line.contains("netcheck/pki/") || line.contains("/history/");
+        // The last is the lab's own mark, by which it hides that folder if the machine has one.
+        let kept = |line: &&str| {
+            ["netcheck/pki/", "/history/", "var/lib/netcheck "].iter().any(|it| line.contains(it))
+        };
+
         let ours = |line: &&str| {
             ["netcheck", "7900/", "=7900", ":7900"].iter().any(|word| line.contains(word))
         };

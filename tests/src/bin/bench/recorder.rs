@@ -59,8 +59,8 @@ pub fn query() {
     history.still_watching(SystemTime::now()).expect("the folder is writable");
     let fill = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1000000)
     INSERT INTO runs SELECT i, (unixepoch() - 31 * (1000000 - i)) * 1000, i, 0, 100 + i % 50, NULL,
-    printf('n[%d-%d]', i % 990, i % 990 + 7), 'All 8 nodes reach each other on eth0 and ib0', NULL, 0 \
-                FROM n";
+    printf('n[%d-%d]', i % 990, i % 990 + 7), 'All 8 nodes reach each other on eth0 and ib0', \
+                NULL, 0 FROM n";
     rusqlite::Connection::open(history.dir.join("history.db"))
         .and_then(|it| it.execute_batch(fill))
         .expect("the runs are entered");
