@@ -2,14 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use netcheck_coordinator::review::Review;
-use netcheck_coordinator::review::inventory;
-use netcheck_coordinator::review::placement::Placement;
-use netcheck_coordinator::review::switches;
-use netcheck_coordinator::review::tree;
-use netcheck_coordinator::review::tuning::Parameters;
+use netcheck_report::Review;
 use netcheck_slurm::conf::Conf;
-use netcheck_slurm::topology::Topology;
+use netcheck_slurm::controller::tuning::Parameters;
+use netcheck_slurm::topology::placement::Placement;
+use netcheck_slurm::topology::{Topology, racks, review, tree};
 
 /// Hands `bytes` to `read` as a file, alone in its folder.
 ///
@@ -30,7 +27,7 @@ pub fn review_topology(name: &str, bytes: &[u8]) {
     let Ok(topology) = as_file(name, bytes, Topology::read) else { return };
     let (spans, conf) = (topology.spans(), Conf::default());
     let _ = racks::racks(&spans, &conf);
-    let mut findings = netcheck_slurm::topology::review::findings(&topology, &spans, &conf);
+    let mut findings = review::findings(&topology, &spans, &conf);
     let nodes = topology.switches.iter().flat_map(|switch| &switch.nodes).step_by(2).take(64);
     let job = nodes.cloned().chain(["stray".into()]).collect();
     let placement = Placement::new(&spans, job, Some(1));

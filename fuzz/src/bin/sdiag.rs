@@ -2,9 +2,9 @@
 
 #![no_main]
 
-use netcheck_coordinator::review::controller::review;
 use netcheck_slurm::conf::Conf;
-use netcheck_slurm::sdiag::Statistics;
+use netcheck_slurm::controller::review::review;
+use netcheck_slurm::controller::sdiag::Statistics;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let Ok(statistics) = Statistics::parse(text) else { return };

@@ -2,8 +2,8 @@
 
 #![no_main]
 
-use netcheck_coordinator::review::tuning::Parameters;
 use netcheck_slurm::conf::Conf;
+use netcheck_slurm::controller::tuning::Parameters;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(conf) = netcheck_fuzz::as_file("slurm.conf", bytes, Conf::read) else { return };

@@ -5,6 +5,8 @@ set -eu
 hostname "$1"
 mount -t sysfs lab /sys
 mount --bind "/run/lab/hosts/$1" /run/host
+# What netcheck keeps stays with this host, and never reaches the machine.
+mount -t tmpfs -o mode=755 lab /var/lib
 ip link set lo up
 
 # A new namespace inherits these from the machine.

@@ -80,8 +80,7 @@ impl Lab {
             let script = format!(
                 "ln -s {identity}
                  [ ! -e /usr/bin/netcheck ] || mount --bind /run/lab/bin/netcheck /usr/bin/netcheck
-                 mount --bind /run/lab/bin /usr/local/bin
-                 mount -t tmpfs lab /var/lib"
+                 mount --bind /run/lab/bin /usr/local/bin"
             );
             self.sh(host, &script);
         });
