@@ -34,6 +34,7 @@ test  systemd-analyze systemd  systemd
 test  ansible    ansible-core  ansible-core
 test  dpkg-deb   dpkg          dpkg
 test  /usr/include/infiniband/verbs.h libibverbs-dev rdma-core-devel
+test  /usr/include/rdma/rdma_cma.h librdmacm-dev rdma-core-devel
 test  lldpd      lldpd         lldpd
 test  mpirun     openmpi-bin   openmpi
 test  mpicc      openmpi-bin   openmpi-devel

@@ -26,6 +26,8 @@ pub struct Agent {
     pub switch_ports: Rc<crate::switch_ports::SwitchPorts>,
     pub port_events: host::port_events::Journal,
     pub cables: host::cables::Cables,
+    /// The file that outlasts a restart.
+    pub memory: Option<std::path::PathBuf>,
 }
 
 impl Agent {
@@ -34,7 +36,7 @@ impl Agent {
         let mut host = host::inventory::take(&self.settings.sysfs).await?;
         host.inventory.last_hour = self.port_events.sum_up(&host.inventory);
         host.inventory.cables = self.cables.of(&host.inventory.interfaces);
-        self.switch_ports.add_holds(&mut host.inventory);
+        self.switch_ports.add_to(&mut host.inventory);
         Ok(host)
     }
 

@@ -10,6 +10,7 @@ mod control;
 mod error;
 mod host;
 pub mod lldp;
+mod memory;
 mod net;
 pub mod packet;
 mod probes;
@@ -41,10 +42,10 @@ pub fn serve<F: Future<Output = ()>>(
 ) -> Result<(), StartError> {
     let neighbours = host::cables::ask_lldpd();
     host::privileges::confine()?;
-    serve_trusting(control::Trust::load(identity)?, settings, neighbours, ready)
+    serve_trusting(control::Trust::load(identity)?, settings, neighbours, true, ready)
 }
 
-/// Like [`serve`], with an identity that is in no folder.
+/// Like [`serve`], with an identity that is in no folder. It leaves no file behind.
 pub fn serve_with<F: Future<Output = ()>>(
     identity: Identity,
     settings: Settings,
@@ -52,13 +53,14 @@ pub fn serve_with<F: Future<Output = ()>>(
 ) -> Result<(), StartError> {
     let neighbours = host::cables::ask_lldpd();
     host::privileges::confine()?;
-    serve_trusting(control::Trust::new(identity)?, settings, neighbours, ready)
+    serve_trusting(control::Trust::new(identity)?, settings, neighbours, false, ready)
 }
 
 fn serve_trusting<F: Future<Output = ()>>(
     trust: control::Trust,
     settings: Settings,
     neighbours: Vec<(String, lldp::Neighbour)>,
+    has_memory: bool,
     ready: impl FnOnce(Ports) -> F,
 ) -> Result<(), StartError> {
     let runtime = tokio::runtime::Builder::new_current_thread()
@@ -82,6 +84,7 @@ fn serve_trusting<F: Future<Output = ()>>(
         );
         let caps = caps::Caps::new(&settings);
         let agent = Rc::new(Agent {
+            memory: has_memory.then(|| memory::file(&name)),
             name,
             instance: fastrand::u64(..),
             started: std::time::Instant::now(),
@@ -92,16 +95,20 @@ fn serve_trusting<F: Future<Output = ()>>(
             runs,
             responder,
             frames,
-            port_events: host::port_events::Journal::restore(),
+            port_events: Default::default(),
             cables: host::cables::Cables::new(neighbours),
         });
 
+        agent.recall();
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         sd_notify::notify(&[sd_notify::NotifyState::Ready])?;
-        let on_link_change = |interface: &_| {
+        let on_link_change = |interface: &netcheck_proto::inventory::Interface| {
             agent.cables.listen_on(interface);
             agent.switch_ports.on_link_change(interface);
+            if !interface.carrier && interface.carrier_changes > 0 {
+                agent.remember();
+            }
         };
         tokio::select! {
             () = listener.accept(agent.clone()) => {}
@@ -111,7 +118,7 @@ fn serve_trusting<F: Future<Output = ()>>(
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
-        agent.port_events.save();
+        agent.remember();
         listener.close().await;
         Ok(())
     });

@@ -81,6 +81,10 @@ pub fn parse_lldpd(json: &[u8]) -> Vec<(String, Neighbour)> {
     let neighbour = |entry: &Value| {
         let at = |path: &str| entry.pointer(path)?.as_str().map(|it| text(it.as_bytes()));
         let kind = at("/port/0/id/0/type").unwrap_or_default();
+        let capabilities = entry.pointer("/chassis/0/capability").and_then(Value::as_array);
+        let forwards = |it: &Value| {
+            it["enabled"] == true && (it["type"] == "Bridge" || it["type"] == "Router")
+        };
         let neighbour = Neighbour {
             chassis: at("/chassis/0/id/0/value")?,
             name: at("/chassis/0/name/0/value").unwrap_or_default(),
@@ -93,7 +97,7 @@ pub fn parse_lldpd(json: &[u8]) -> Vec<(String, Neighbour)> {
             seconds_to_live: at("/port/0/ttl/0/value")
                 .and_then(|it| it.parse().ok())
                 .unwrap_or(120),
-            is_station: false,
+            is_station: capabilities.is_some_and(|all| !all.iter().any(forwards)),
         };
         Some((at("/name")?, neighbour))
     };

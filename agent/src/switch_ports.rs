@@ -1,4 +1,5 @@
 //! What each port has sent that a switch may shut it for, across all runs.
+use netcheck_proto::limits;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -16,6 +17,9 @@ const SHUT_WITHIN: Duration = Duration::from_secs(2);
 /// No switch is set to shut a port for fewer broadcasts, so a link that drops after them just dropped.
 const SHUT_FRAMES: usize = 8;
 
+/// By then Slurm has given up on a silent node, and no hook checks it.
+const SENDER_MEMORY: Duration = Duration::from_secs(300);
+
 pub struct SwitchPorts {
     arp_per_second: u32,
     began: Instant,
@@ -25,6 +29,9 @@ pub struct SwitchPorts {
     bursts: RefCell<HashMap<u32, Burst>>,
     requests: RefCell<HashMap<u32, Bucket>>,
     holds: RefCell<HashMap<u32, Vec<IpAddr>>>,
+    /// When each peer's burst arrived, and whether the peer has outlasted it. A host whose only
+    /// port is shut cannot say so itself.
+    senders: RefCell<HashMap<IpAddr, (Instant, bool)>>,
 }
 
 struct Burst {
@@ -44,6 +51,7 @@ impl SwitchPorts {
             bursts: RefCell::default(),
             requests: RefCell::default(),
             holds: RefCell::default(),
+            senders: RefCell::default(),
         }
     }
 
@@ -102,7 +110,29 @@ impl SwitchPorts {
         };
     }
 
-    pub fn add_holds(&self, inventory: &mut Inventory) {
+    pub fn holds(&self) -> HashMap<u32, Vec<IpAddr>> {
+        self.holds.borrow().clone()
+    }
+
+    /// Notes the frame of a peer's burst that has this number.
+    pub fn on_burst_frame(&self, peer: IpAddr, number: u16) {
+        let mut senders = self.senders.borrow_mut();
+        if usize::from(number) + 1 == SHUT_FRAMES && senders.len() < limits::SHUT_PORTS {
+            senders.insert(peer, (Instant::now(), false));
+        }
+    }
+
+    pub fn on_packet(&self, peer: IpAddr) {
+        if let Some((at, has_outlasted)) = self.senders.borrow_mut().get_mut(&peer) {
+            *has_outlasted |= at.elapsed() > SHUT_WITHIN;
+        }
+    }
+
+    pub fn add_to(&self, inventory: &mut Inventory) {
+        let mut senders = self.senders.borrow_mut();
+        senders.retain(|_, (at, _)| at.elapsed() < SENDER_MEMORY);
+        inventory.burst_senders =
+            senders.iter().map(|(peer, (_, has_outlasted))| (*peer, *has_outlasted)).collect();
         for interface in &mut inventory.interfaces {
             interface.burst_hold = self.holds.borrow().get(&interface.index).cloned();
         }

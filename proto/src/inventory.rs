@@ -1,6 +1,7 @@
 //! What a host knows about its own networking.
 
 use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::net::IpAddr;
 
 use ipnet::IpNet;
@@ -28,9 +29,28 @@ pub struct Inventory {
     pub ports_used_up: Option<(u16, u16)>,
     pub last_hour: Vec<PortEvents>,
     pub cables: Vec<Cable>,
+    /// Who has sent a burst in the last minutes, and whether it was heard after the time in which
+    /// a switch would shut its port.
+    pub burst_senders: Vec<(IpAddr, bool)>,
 }
 
 impl Inventory {
+    /// A hash of the lists that make up most of an inventory, and that seldom change.
+    pub fn digest(&self) -> u64 {
+        let bytes = crate::codec::encode(&(&self.interfaces, &self.rdma_ports, &self.cables));
+        BuildHasherDefault::<DefaultHasher>::new().hash_one(bytes.ok())
+    }
+
+    /// This inventory with those lists taken from another.
+    pub fn with_lists_of(self, other: Self) -> Self {
+        Self {
+            interfaces: other.interfaces,
+            rdma_ports: other.rdma_ports,
+            cables: other.cables,
+            ..self
+        }
+    }
+
     pub fn interface(&self, index: u32) -> Option<&Interface> {
         self.interfaces.iter().find(|interface| interface.index == index)
     }
@@ -270,14 +290,17 @@ pub struct Cable {
     pub is_stale: bool,
 }
 
-/// What one port has counted in the last hour, as far as its agent has seen.
+/// What one port has counted lately, as far as its agent has seen.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PortEvents {
     /// An interface, or an RDMA port as `mlx5_0:1`.
     pub port: String,
     /// An error counter; `None` for drops of the carrier.
     pub counter: Option<String>,
+    /// In the last hour.
     pub count: u64,
+    #[serde(default)]
+    pub in_a_day: u64,
     /// How long ago the latest event was seen.
     pub seconds_ago: u32,
 }

@@ -9,7 +9,12 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
 fn begin() -> Begin {
-    Begin { token: 1 << 40, nodes: "n[1-2]".into(), listen_ports: Some((60001, 63000)) }
+    Begin {
+        token: 1 << 40,
+        nodes: "n[1-2]".into(),
+        listen_ports: Some((60001, 63000)),
+        known_digest: None,
+    }
 }
 
 fn begun() -> Begun {
@@ -27,6 +32,7 @@ fn begun() -> Begun {
     };
     Begun {
         inventory,
+        is_abridged: false,
         clock_ms: 1 << 41,
         listener_port: Some(60002),
         job_ports: Default::default(),

@@ -7,7 +7,7 @@ PATH=$PATH:/usr/sbin:/sbin
 target=$(realpath -m "${CARGO_TARGET_DIR:-target}")
 work=$target/kernel
 modules='virtio_pci 9pnet_virtio 9p veth bridge nf_tables nft_meta_bridge
-    bonding 8021q vrf sch_netem dummy vxlan ipip wireguard tun sch_tbf rdma_rxe ib_uverbs nft_numgen'
+    bonding 8021q vrf sch_netem dummy vxlan ipip wireguard tun sch_tbf rdma_rxe siw ib_uverbs rdma_ucm nft_numgen'
 
 if [ "$(uname -m)" != x86_64 ] || ! command -v apt-get >/dev/null; then
     echo "This lab takes its kernel from Debian's packages, and needs apt on x86-64." >&2

@@ -114,27 +114,27 @@ fn tunnels_of_every_kind_are_left_out() {
 }
 
 /// All namespaces share the list of RDMA devices, which outlive them for a moment.
-struct SoftRoce(Lab);
+struct SoftRdma(Lab, &'static str);
 
-impl SoftRoce {
-    fn start() -> Self {
+impl SoftRdma {
+    fn start(kind: &'static str) -> Self {
         let lab = lab();
-        lab.add_soft_roce(IB);
-        Self(lab)
+        lab.add_soft_rdma(kind, IB);
+        Self(lab, kind)
     }
 }
 
-impl Drop for SoftRoce {
+impl Drop for SoftRdma {
     fn drop(&mut self) {
         for node in self.0.nodes() {
-            self.0.run(node, &["rdma", "link", "delete", &format!("rxe-{node}")]);
+            self.0.run(node, &["rdma", "link", "delete", &format!("{}-{node}", self.1)]);
         }
     }
 }
 
 #[test]
 fn roce_is_probed_and_a_port_that_drops_it_is_named_while_ip_works() {
-    let roce = SoftRoce::start();
+    let roce = SoftRdma::start("rxe");
     let (lab, report) = (&roce.0, roce.0.check());
     assert_eq!(report.passes().network(IB)["rdma_pairs_probed"], 30, "{report}");
     let writes = report.json["measurements"]["rdma"]["writes"].as_array().unwrap();
@@ -159,8 +159,39 @@ fn roce_is_probed_and_a_port_that_drops_it_is_named_while_ip_works() {
 }
 
 #[test]
+fn iwarp_is_probed_and_a_port_that_drops_it_is_named_while_ip_works() {
+    let iwarp = SoftRdma::start("siw");
+    let (lab, report) = (&iwarp.0, iwarp.0.check());
+    let writes = report.passes().json["measurements"]["rdma"]["writes"].as_array().unwrap();
+    assert!(writes.len() >= 6 && writes.iter().all(|it| it["outcome"] == "intact"), "{report}");
+    assert_eq!(report.network(IB)["rdma_pairs_probed"], 2 * writes.len(), "{report}");
+    assert!(!report.notes().iter().any(|note| note.contains("unchecked")), "{report}");
+
+    // Soft-iWARP is plain TCP, told apart here by the first word of its greetings, "MPA ".
+    lab.drop_frames(&format!(
+        "iifname {:?} meta l4proto tcp @ih,0,32 0x4d504120",
+        lab.port(ODD, IB)
+    ));
+    lab.check()
+        .findings(&[finding("rdma-path").on(IB).nodes(&[ODD])])
+        .drain(&[ODD])
+        .says("over iWARP");
+
+    lab.stop_dropping();
+    lab.drop_frames("meta l4proto tcp @ih,0,32 0x4d504120");
+    lab.check().verdict("warn").drain(&[]).says("ignore_rdma_ports");
+
+    // A dialler waits for TCP in the kernel, and must end with its run.
+    lab.stop_dropping();
+    lab.drop_frames("tcp dport > 32767");
+    lab.netcheck().args(&["--probes", "rdma"]).report().drain(&[]).says("over iWARP");
+    let threads = format!("cat /proc/{}/task/*/comm", lab.agent(ODD).pid());
+    wait_until("no dialler is left", || !lab.sh(ODD, &threads).contains("iwarp"));
+}
+
+#[test]
 fn roce_probes_ride_the_traffic_class_and_a_low_memlock_is_no_fault() {
-    let roce = SoftRoce::start();
+    let roce = SoftRdma::start("rxe");
     let lab = &roce.0;
     lab.drop_frames("udp dport 4791 ip dscp != 26");
     lab.netcheck().args(&["--traffic-class", "104"]).report().passes();
@@ -176,7 +207,7 @@ fn roce_probes_ride_the_traffic_class_and_a_low_memlock_is_no_fault() {
 /// The figures are printed and not judged, as the processor is emulated.
 #[test]
 fn roce_bandwidth_is_measured_by_writes() {
-    let roce = SoftRoce::start();
+    let roce = SoftRdma::start("rxe");
     let (lab, mut best) = (&roce.0, 0.0);
     let report = lab.netcheck().nodes("r1n[1-2]").args(&["--probes", "bandwidth"]).report();
     assert_eq!(report.network(IB)["bandwidth_over"], "rdma", "{report}");

@@ -134,8 +134,10 @@ impl Session<'_> {
         let clock = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         let (listener_port, job_ports) =
             run.listeners.get().map(|it| (it.srun, it.job)).unwrap_or_default();
+        let (inventory, is_abridged) = call.abridge(run.inventory.clone());
         let begun = Begun {
-            inventory: run.inventory.clone(),
+            inventory,
+            is_abridged,
             clock_ms: clock.as_millis() as u64,
             listener_port,
             job_ports,

@@ -16,34 +16,46 @@ const MUNGE_REQUEST: [u8; 31] = [
     255, 255, 255, 0, 0, 0, 0,
 ];
 
-/// The kernel accepts connections for a stopped process, and slurmd logs any question as an
-/// error, so its state is read from /proc.
-pub fn is_slurmd_stopped() -> bool {
+/// What /proc says of the daemons.
+#[derive(Clone, Copy, Default)]
+pub struct Processes {
+    /// The kernel accepts connections for a stopped process, and slurmd logs any question as an error.
+    pub is_slurmd_stopped: bool,
+    /// slurmd is in sight, and munged is not.
+    pub lacks_munged: bool,
+}
+
+pub fn processes() -> Processes {
     static FOUND: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
-    let Ok(mut found) = FOUND.lock() else { return false };
-    if found.is_empty() || !found.iter().all(|process| state_of_slurmd(process).is_some()) {
+    let Ok(mut found) = FOUND.lock() else { return Processes::default() };
+    if found.is_empty() || !found.iter().all(|process| state_of(process, "slurmd").is_some()) {
         // A container's host also shows the slurmd of other nodes, which have other networks.
         let network =
             |process: &Path| std::fs::metadata(process.join("net/dev")).map(|it| it.ino()).ok();
-        let (own, processes) = (
-            network("/proc/self".as_ref()),
-            std::fs::read_dir("/proc").into_iter().flatten().flatten(),
-        );
-        *found = processes
-            .map(|it| it.path())
-            .filter(|it| state_of_slurmd(it).is_some() && network(it) == own)
-            .collect();
+        let own = network("/proc/self".as_ref());
+        *found = named("slurmd").filter(|it| network(it) == own).collect();
     }
-    found.iter().any(|process| matches!(state_of_slurmd(process), Some('T' | 't')))
+    Processes {
+        is_slurmd_stopped: found.iter().any(|it| matches!(state_of(it, "slurmd"), Some('T' | 't'))),
+        lacks_munged: !found.is_empty()
+            && !Path::new(MUNGE_SOCKET).exists()
+            && named("munged").next().is_none(),
+    }
 }
 
-/// `None` for any other process.
-fn state_of_slurmd(process: &Path) -> Option<char> {
-    std::fs::read_to_string(process.join("stat")).ok()?.split_once(" (slurmd) ")?.1.chars().next()
+fn named(program: &str) -> impl Iterator<Item = PathBuf> {
+    let all = std::fs::read_dir("/proc").into_iter().flatten().flatten().map(|it| it.path());
+    all.filter(move |it| state_of(it, program).is_some_and(|state| state != 'Z'))
+}
+
+/// `None` for a process of any other program.
+fn state_of(process: &Path, program: &str) -> Option<char> {
+    let stat = std::fs::read_to_string(process.join("stat")).ok()?;
+    stat.split_once(&format!(" ({program}) "))?.1.chars().next()
 }
 
 /// `None` where the agent may not ask.
-pub async fn munged(wait: Duration) -> Option<DaemonState> {
+pub async fn munged(processes: Processes, wait: Duration) -> Option<DaemonState> {
     let ask = async {
         let mut stream = UnixStream::connect(MUNGE_SOCKET).await?;
         stream.write_all(&MUNGE_REQUEST).await?;
@@ -51,8 +63,11 @@ pub async fn munged(wait: Duration) -> Option<DaemonState> {
     };
     match tokio::time::timeout(wait, ask).await {
         Ok(Ok(_)) => Some(DaemonState::Answers),
-        Ok(Err(error)) => matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ECONNREFUSED))
-            .then_some(DaemonState::Dead),
+        Ok(Err(error)) => match error.raw_os_error()? {
+            libc::ENOENT if !processes.lacks_munged => Some(DaemonState::Absent),
+            libc::ENOENT | libc::ECONNREFUSED => Some(DaemonState::Dead),
+            _ => None,
+        },
         Err(_) => Some(DaemonState::Frozen),
     }
 }

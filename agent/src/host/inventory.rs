@@ -61,8 +61,7 @@ pub async fn take(sysfs: &Path) -> Result<Snapshot, Refusal> {
         product: hardware.product,
         sysfs_stalled,
         ports_used_up: ports_used_up(),
-        last_hour: Vec::new(),
-        cables: Vec::new(),
+        ..Default::default()
     };
     Ok(Snapshot { inventory, neighbours, gateways })
 }

@@ -1,10 +1,10 @@
 //! Link drops and errors on the host's ports between checks. Drops come as netlink events, so
 //! nothing is polled. Error counters are compared from one check to the next.
 
+use serde::{Deserialize, Serialize};
 use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
-use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use netcheck_proto::inventory::{Interface, Inventory, PortEvents};
 use tokio::time::Instant;
@@ -12,6 +12,7 @@ use tokio::time::Instant;
 use super::netlink::{self, LinkEvents};
 
 const HOUR: Duration = Duration::from_secs(3600);
+pub const DAY: Duration = Duration::from_secs(86_400);
 /// Drops this soon after boot are ignored: links flap while a host sets up its bonds and bridges.
 const BOOT_SECONDS: i64 = 120;
 /// Limits on memory: a container host keeps making interfaces, and a bad cable keeps dropping.
@@ -28,62 +29,44 @@ pub struct Journal(RefCell<HashMap<(String, Option<String>), Counter>>);
 struct Counter {
     value: u64,
     read: Instant,
-    rises: VecDeque<(Instant, u64)>,
+    rises: VecDeque<(Instant, Rise)>,
 }
 
-/// A counter as a stopping agent leaves it: its key, its value, and how long ago it rose by how much.
-type Saved = ((String, Option<String>), u64, Vec<(Duration, u64)>);
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Rise {
+    by: u64,
+    /// Unless an event reported the rise, it may have come at any time since the last reading.
+    over: Duration,
+}
 
-/// In the folder that systemd keeps for the unit until the host restarts.
-fn file() -> Option<PathBuf> {
-    Some(PathBuf::from(std::env::var_os("RUNTIME_DIRECTORY")?).join("port-events.json"))
+/// A counter as a stopping agent leaves it.
+#[derive(Serialize, Deserialize)]
+pub struct Saved {
+    key: (String, Option<String>),
+    value: u64,
+    /// Each with its age.
+    rises: Vec<(Duration, Rise)>,
 }
 
 impl Journal {
-    /// Starts from what the last agent left, if anything.
-    pub fn restore() -> Self {
-        file().and_then(|it| Self::decode(&std::fs::read(it).ok()?)).unwrap_or_default()
-    }
-
-    pub fn save(&self) {
-        if let Some(Err(error)) = file().map(|it| std::fs::write(it, self.encode())) {
-            tracing::warn!("link drops will be forgotten: {error}");
-        }
-    }
-
-    fn encode(&self) -> Vec<u8> {
-        let saved = |(key, it): (&(String, Option<String>), &Counter)| {
-            (
-                key.clone(),
-                it.value,
-                it.rises.iter().map(|(at, rise)| (at.elapsed(), *rise)).collect(),
-            )
+    pub fn save(&self) -> Vec<Saved> {
+        let saved = |(key, it): (&(String, Option<String>), &Counter)| Saved {
+            key: key.clone(),
+            value: it.value,
+            rises: it.rises.iter().map(|(at, rise)| (at.elapsed(), *rise)).collect(),
         };
-        serde_json::to_vec(&(
-            SystemTime::now(),
-            self.0.borrow().iter().map(saved).collect::<Vec<Saved>>(),
-        ))
-        .unwrap_or_default()
+        self.0.borrow().iter().map(saved).collect()
     }
 
-    fn decode(bytes: &[u8]) -> Option<Self> {
-        let (when, saved): (SystemTime, Vec<Saved>) = serde_json::from_slice(bytes).ok()?;
-        let read =
-            Instant::now().checked_sub(when.elapsed().ok().filter(|pause| *pause < HOUR)?)?;
-        let counter = |(key, value, rises): Saved| {
-            (
-                key,
-                Counter {
-                    value,
-                    read,
-                    rises: rises
-                        .into_iter()
-                        .filter_map(|(ago, rise)| Some((read.checked_sub(ago)?, rise)))
-                        .collect(),
-                },
-            )
+    /// Takes over from an agent that saved its counters `pause` ago.
+    pub fn restore(&self, saved: Vec<Saved>, pause: Duration) {
+        let Some(read) = Instant::now().checked_sub(pause) else { return };
+        let counter = |Saved { key, value, rises }| {
+            let rises =
+                rises.into_iter().filter_map(|(age, rise)| Some((read.checked_sub(age)?, rise)));
+            (key, Counter { value, read, rises: rises.collect() })
         };
-        Some(Self(RefCell::new(saved.into_iter().map(counter).collect())))
+        self.0.replace(saved.into_iter().map(counter).collect());
     }
 
     /// Records link drops as they happen, and never returns. Without netlink events, drops are
@@ -91,7 +74,7 @@ impl Journal {
     pub async fn follow_links(&self, on_change: impl Fn(&Interface)) {
         if let Ok(events) = LinkEvents::open() {
             let known = netlink::interfaces().map(|links| links.finish()).unwrap_or_default();
-            known.iter().for_each(|interface| self.read_carrier(interface, true));
+            known.iter().for_each(|interface| self.read_carrier(interface, false));
             loop {
                 match events.next().await {
                     Some(interface) => {
@@ -118,7 +101,7 @@ impl Journal {
                 .iter()
                 .for_each(|(name, count)| self.read(&port.label(), Some(name), *count, false));
         }
-        self.last_hour()
+        self.lately()
     }
 
     fn read_carrier(&self, interface: &Interface, is_event: bool) {
@@ -134,8 +117,6 @@ impl Journal {
         }
     }
 
-    /// Records a counter's value. Unless an event reported the rise, it may have come at any time
-    /// since the last reading, so only the last hour's share of it counts.
     fn read(&self, port: &str, name: Option<&str>, value: u64, is_event: bool) {
         let (mut counters, now) = (self.0.borrow_mut(), Instant::now());
         if counters.len() >= COUNTERS {
@@ -147,27 +128,37 @@ impl Journal {
             read: now,
             rises: VecDeque::new(),
         });
-        let share =
-            if is_event { 1.0 } else { HOUR.div_duration_f64((now - counter.read).max(HOUR)) };
-        let rise = (value.saturating_sub(counter.value) as f64 * share) as u64;
+        let over = if is_event { Duration::ZERO } else { now - counter.read };
+        let rise = Rise { by: value.saturating_sub(counter.value), over };
         (counter.value, counter.read) = (value, now);
-        counter.rises.retain(|(at, _)| now - *at < HOUR);
-        if rise > 0 {
+        counter.rises.retain(|(at, _)| now - *at < DAY);
+        if rise.by > 0 {
             counter.rises.drain(..counter.rises.len().saturating_sub(RISES - 1));
             counter.rises.push_back((now, rise));
         }
     }
 
-    /// The counters that rose in the last hour, the largest rise first.
-    fn last_hour(&self) -> Vec<PortEvents> {
+    /// The counters that rose in the last day, the largest rise first.
+    fn lately(&self) -> Vec<PortEvents> {
         let of_counter = |((port, name), counter): (&(String, Option<String>), &Counter)| {
-            let recent = counter.rises.iter().filter(|(at, _)| at.elapsed() < HOUR);
-            let seconds_ago = recent.clone().next_back()?.0.elapsed().as_secs() as u32;
-            let count = recent.map(|(_, rise)| *rise).fold(0, u64::saturating_add);
-            Some(PortEvents { port: port.clone(), counter: name.clone(), count, seconds_ago })
+            let within = |span: Duration| {
+                let recent = counter.rises.iter().filter(|(at, _)| at.elapsed() < span);
+                let share =
+                    |it: &Rise| (it.by as f64 * span.div_duration_f64(it.over.max(span))) as u64;
+                recent.map(|(_, rise)| share(rise)).fold(0, u64::saturating_add)
+            };
+            let seconds_ago = counter.rises.back()?.0.elapsed().as_secs() as u32;
+            Some(PortEvents {
+                port: port.clone(),
+                counter: name.clone(),
+                count: within(HOUR),
+                in_a_day: within(DAY),
+                seconds_ago,
+            })
+            .filter(|it| it.in_a_day > 0)
         };
         let mut all: Vec<_> = self.0.borrow().iter().filter_map(of_counter).collect();
-        all.sort_by_key(|it| std::cmp::Reverse(it.count));
+        all.sort_by_key(|it| std::cmp::Reverse((it.count, it.in_a_day)));
         all.truncate(REPORTED);
         all
     }
@@ -175,32 +166,37 @@ impl Journal {
 
 #[cfg(test)]
 mod tests {
-    #[test]
-    fn a_restart_forgets_no_drop_and_counts_those_in_between() {
-        let journal = super::Journal::default();
-        [0, 2].into_iter().for_each(|drops| journal.read("eth0", None, drops, true));
-        let restored = super::Journal::decode(&journal.encode()).unwrap();
-        restored.read("eth0", None, 3, true);
-        assert_eq!(restored.last_hour()[0].count, 3);
-    }
-
     use super::*;
 
+    fn counts(journal: &Journal) -> Vec<(u64, u64)> {
+        journal.lately().iter().map(|it| (it.count, it.in_a_day)).collect()
+    }
+
     #[tokio::test(start_paused = true)]
-    async fn only_the_last_hours_share_of_a_rise_counts_and_only_for_an_hour() {
+    async fn a_restart_forgets_no_drop_of_the_day_and_counts_those_in_between() {
+        let [journal, restored] = [Journal::default(), Journal::default()];
+        [0, 2].into_iter().for_each(|drops| journal.read("eth0", None, drops, true));
+        tokio::time::advance(5 * HOUR).await;
+        restored.restore(journal.save(), Duration::from_secs(5));
+        restored.read("eth0", None, 3, false);
+        assert_eq!(counts(&restored), [(1, 3)]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_its_share_of_a_slow_rise_counts_for_the_hour() {
         let journal = Journal::default();
         let read = |value| journal.read("ib0", Some("symbol_error"), value, false);
-        let seen =
-            || journal.last_hour().iter().map(|it| (it.count, it.seconds_ago)).collect::<Vec<_>>();
         read(500);
-        assert_eq!(seen(), []);
+        assert_eq!(counts(&journal), []);
         tokio::time::advance(10 * HOUR).await;
         read(540);
         tokio::time::advance(HOUR / 2).await;
-        assert_eq!(seen(), [(4, 1800)]);
+        assert_eq!((counts(&journal), journal.lately()[0].seconds_ago), (vec![(4, 40)], 1800));
         // A counter that was reset has not risen.
         read(0);
         tokio::time::advance(HOUR / 2).await;
-        assert_eq!(seen(), []);
+        assert_eq!(counts(&journal), [(0, 40)]);
+        tokio::time::advance(DAY).await;
+        assert_eq!(counts(&journal), []);
     }
 }

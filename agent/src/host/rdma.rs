@@ -189,7 +189,8 @@ fn partitions(port_dir: &Path) -> Vec<u16> {
 pub fn tables(sysfs: &Path, port: &RdmaPort) -> PortTables {
     let dir = folder(sysfs, port);
     let text = |file: String| read_value::<String>(dir.join(file));
-    let is_roce = text("link_layer".into()).as_deref() == Some("Ethernet");
+    let is_roce =
+        port.link_layer == Some(LinkLayer::Ethernet) && port.transport == RdmaTransport::Verbs;
     let (mut usable, mut gap) = (Vec::new(), 0);
     for index in 0..=if is_roce { u8::MAX } else { 0 } {
         // An empty slot has no type.
@@ -209,7 +210,7 @@ pub fn tables(sysfs: &Path, port: &RdmaPort) -> PortTables {
             .into_iter()
             .filter_map(|index| Some((index, read_value(dir.join(format!("gids/{index}")))?)))
             .collect(),
-        partitions: if is_roce { Vec::new() } else { partitions(&dir) },
+        partitions: if port.may_be_infiniband() { partitions(&dir) } else { Vec::new() },
     }
 }
 
@@ -293,7 +294,7 @@ mod tests {
         ["gids", "gid_attrs/types"]
             .iter()
             .for_each(|it| std::fs::create_dir_all(dir.join(it)).unwrap());
-        std::fs::write(dir.join("link_layer"), "Ethernet\n").unwrap();
+
         for (index, kind) in ["IB/RoCE v1", "", "RoCE v2"].iter().enumerate() {
             std::fs::write(
                 dir.join(format!("gids/{index}")),
@@ -302,7 +303,12 @@ mod tests {
             .unwrap();
             std::fs::write(dir.join(format!("gid_attrs/types/{index}")), kind).unwrap();
         }
-        let port = RdmaPort { device: "mlx5_0".into(), port: 1, ..Default::default() };
+        let port = RdmaPort {
+            device: "mlx5_0".into(),
+            port: 1,
+            link_layer: Some(LinkLayer::Ethernet),
+            ..Default::default()
+        };
         assert_eq!(tables(sysfs.path(), &port).gids, [(2, "::ffff:10.0.0.1".parse().unwrap())]);
     }
 }

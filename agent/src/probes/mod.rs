@@ -36,7 +36,7 @@ pub async fn perform(
     Ok(match request {
         Request::CheckNeighbours(call) => call.answer(Ok(neighbours::check(run, &call))),
         Request::BookArp(call) => call.answer(neighbours::book(run, &call)),
-        Request::HoldBursts(call) => call.answer(neighbours::hold_bursts(run, &call)),
+        Request::HoldBursts(call) => call.answer(neighbours::hold_bursts(agent, run, &call)),
         Request::Probe(call) => call.answer(latency::run(agent, run, &call).await),
         Request::CountEchoes(call) => call.answer(latency::count_echoes(agent, run, &call)),
         Request::CountArrivals(call) => call.answer(latency::count_arrivals(agent, run, &call)),

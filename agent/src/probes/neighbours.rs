@@ -1,4 +1,5 @@
 //! Reads neighbour entries, and keeps the ports' accounts. Nothing is sent.
+use crate::agent::Agent;
 use netcheck_proto::arp::EntryState;
 use netcheck_proto::calls::{BookArp, CheckNeighbours, HoldBursts, Neighbours, Refusal};
 use netcheck_proto::limits;
@@ -36,13 +37,14 @@ pub fn book(run: &Run, call: &BookArp) -> Result<Vec<bool>, Refusal> {
     Ok(call.wanted.iter().map(book).collect())
 }
 
-pub fn hold_bursts(run: &Run, call: &HoldBursts) -> Result<(), Refusal> {
+pub fn hold_bursts(agent: &Agent, run: &Run, call: &HoldBursts) -> Result<(), Refusal> {
     caps::at_most(call.shut.as_ref().map_or(0, Vec::len), limits::SHUT_PORTS, "shut ports")?;
     if call.shut.is_none() && run.is_prolog_grade() {
         return Err(Refusal::Forbidden("only an operator may allow bursts again".into()));
     }
     if run.inventory.interface(call.interface).is_some() {
         run.switch_ports.hold(call.interface, call.shut.clone());
+        agent.remember();
     }
     Ok(())
 }

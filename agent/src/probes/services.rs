@@ -24,9 +24,10 @@ const ENDPOINTS: usize = 8;
 pub async fn run(agent: &Agent, run: &Run, call: &TryServices) -> Result<Services, Refusal> {
     caps::at_most(call.named.len(), limits::SERVICES, "services")?;
     let (wait, is_node) = (caps::wait(call.wait_ms), call.slurmd.is_some());
-    let read =
-        move || (servers::all(), job_settings::read(), is_node && daemons::is_slurmd_stopped());
-    let (own, settings, is_stopped) = sysfs::in_time(read).await.unwrap_or_default();
+    let read = move || {
+        (servers::all(), job_settings::read(), is_node.then(daemons::processes).unwrap_or_default())
+    };
+    let (own, settings, processes) = sysfs::in_time(read).await.unwrap_or_default();
     let named = if run.is_prolog_grade() { &agent.settings.services } else { &call.named };
     let named =
         named.iter().map(|it| Server { role: ServerRole::Named, endpoints: vec![it.clone()] });
@@ -44,13 +45,13 @@ pub async fn run(agent: &Agent, run: &Run, call: &TryServices) -> Result<Service
             .slurmd
             .filter(|it| it.ip().is_loopback() || run.inventory.holder_of(it.ip()).is_some())?;
         match ports::state_of(address, wait).await {
-            _ if is_stopped => Some(DaemonState::Frozen),
+            _ if processes.is_slurmd_stopped => Some(DaemonState::Frozen),
             PortState::Listening => Some(DaemonState::Answers),
             PortState::Refused => Some(DaemonState::Dead),
             PortState::Blocked | PortState::Untried => None,
         }
     };
-    let munged = async { if is_node { daemons::munged(wait).await } else { None } };
+    let munged = async { if is_node { daemons::munged(processes, wait).await } else { None } };
     let loopback = async {
         let port = run.listeners.get().and_then(|it| it.job.ephemeral.or(it.srun))?;
         Some(ports::state_of((Ipv4Addr::LOCALHOST, port).into(), wait).await)

@@ -118,6 +118,7 @@ impl Responder {
         let Some(header) = Header::decode(datagram.bytes) else { return };
         match (header.kind, self.runs.get(header.token)) {
             (Kind::Probe, Some(run)) => {
+                run.switch_ports.on_packet(datagram.from.ip());
                 run.arrivals.borrow_mut().record(header.id, None);
                 let sent =
                     echo(&run, socket, Header { crowded: run.crowded.get(), ..header }, datagram);
@@ -128,6 +129,7 @@ impl Responder {
                 }
             }
             (Kind::Numbered, Some(run)) => {
+                run.switch_ports.on_burst_frame(datagram.from.ip(), header.number);
                 run.arrivals.borrow_mut().record(header.id, Some(header.number))
             }
             (Kind::Echo, _) => crate::run::record_echo(&self.runs, datagram),

@@ -195,6 +195,7 @@ pub fn record_echo(runs: &Runs, datagram: &Datagram) {
     if let Some(echo) = Header::decode(datagram.bytes).filter(|header| header.kind == Kind::Echo)
         && let Some(run) = runs.get(echo.token)
     {
+        run.switch_ports.on_packet(datagram.from.ip());
         run.ledger.borrow_mut().echoed(&echo, datagram.received_ns, now_ns());
         run.echoed.notify_waiters();
     }

@@ -1,6 +1,7 @@
 //! Takes the evidence past the job's edge. A failure that more nodes could place is checked again,
 //! with witnesses borrowed from the rest of the cluster.
 
+use netcheck_core::faults::Fault;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use netcheck_core::infer::blame::Explanation;
@@ -35,8 +36,13 @@ pub struct Suspect {
 pub fn suspects(record: &Record, own: Option<&str>) -> Vec<Suspect> {
     let diagnosis = diagnose(record);
     let rulings = conclude(&diagnosis).rulings;
-    let failures =
-        rulings.iter().filter(|it| it.severity() == Severity::Fail && may_drain(&it.cause.fault));
+    // Only other nodes can show that the job would find its server elsewhere.
+    let is_of_a_server = |cause: &Cause| {
+        matches!(cause.fault, Fault::ServerOutOfReach(_)) && record.slurm_job.is_some()
+    };
+    let failures = rulings.iter().filter(|it| {
+        it.severity() == Severity::Fail && (may_drain(&it.cause.fault) || is_of_a_server(&it.cause))
+    });
     let suspects = |cause: &Cause| -> Vec<Suspect> {
         let ends = cause.lone_pairs().iter().flat_map(|(a, b)| [a, b]);
         let suspect = |host: &HostId| Suspect {
@@ -44,7 +50,12 @@ pub fn suspects(record: &Record, own: Option<&str>) -> Vec<Suspect> {
             kind: cause.kind,
             has_lasted: cause.seen.length_ms() >= PERSISTENCE_MS,
         };
-        cause.hosts.iter().chain(ends).map(suspect).collect()
+        let first = record
+            .own_nodes()
+            .map(|(host, _)| host)
+            .next()
+            .filter(|_| cause.hosts.is_empty() && is_of_a_server(cause));
+        cause.hosts.iter().chain(ends).chain(&first).map(suspect).collect()
     };
     let is_wanted = match own {
         Some(own) => failures.clone().any(|it| suspects(&it.cause).iter().any(|it| it.name == own)),

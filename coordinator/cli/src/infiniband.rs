@@ -59,28 +59,37 @@ async fn run(
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
-/// Sweeps each fabric that this host is on, once. `None` where ibnetdiscover is not installed.
-pub fn sweep(sysfs: &std::path::Path) -> Result<Option<FabricMap>> {
-    if program("ibnetdiscover").is_none() {
-        return Ok(None);
-    }
-    netcheck_check::runtime::block_on(async {
-        let mut map = ibnetdiscover::parse(&run("ibnetdiscover", &None, &[], SWEEP).await?)?;
-        for port in netcheck_agent::rdma_ports(sysfs).0.iter().filter(|it| {
-            it.is_active() && it.may_be_infiniband() && !it.may_end_in_chassis && !it.is_virtual
-        }) {
-            let is_known = u64::from_str_radix(&port.guid.replace(':', ""), 16)
-                .is_ok_and(|guid| map.cables.contains_key(&guid));
-            let from = Some((port.device.clone(), port.port));
-            if !is_known {
-                let mut other =
-                    ibnetdiscover::parse(&run("ibnetdiscover", &from, &[], SWEEP).await?)?;
-                other.switches.values_mut().for_each(|it| it.seen_from.clone_from(&from));
-                map.update(other);
+/// Sweeps each fabric that this host is on, once, and notes those that it could not.
+/// `None` if it swept none, as where ibnetdiscover is not installed.
+pub fn sweep(sysfs: &std::path::Path, notes: &mut Vec<String>) -> Option<FabricMap> {
+    program("ibnetdiscover")?;
+    let sweep_from = |from: Option<(String, u32)>| {
+        let mut map = ibnetdiscover::parse(&netcheck_check::runtime::block_on(run(
+            "ibnetdiscover",
+            &from,
+            &[],
+            SWEEP,
+        ))?)?;
+        map.switches.values_mut().for_each(|it| it.seen_from.clone_from(&from));
+        anyhow::Ok(map)
+    };
+    // If the default port fails, it is tried again below, by name.
+    let mut all = sweep_from(None).ok();
+    for port in netcheck_agent::rdma_ports(sysfs).0.iter().filter(|it| {
+        it.is_active() && it.may_be_infiniband() && !it.may_end_in_chassis && !it.is_virtual
+    }) {
+        let guid = u64::from_str_radix(&port.guid.replace(':', ""), 16).ok();
+        if guid.zip(all.as_ref()).is_some_and(|(guid, map)| map.cables.contains_key(&guid)) {
+            continue;
+        }
+        match sweep_from(Some((port.device.clone(), port.port))) {
+            Ok(map) => all.get_or_insert_default().update(map),
+            Err(error) => {
+                notes.push(format!("The fabric of {} was not swept: {error:#}.", port.label()))
             }
         }
-        Ok(Some(map))
-    })
+    }
+    all
 }
 
 /// Adds what the switches say of the cables that the findings suspect.

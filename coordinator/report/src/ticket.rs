@@ -263,6 +263,7 @@ fn perftest(fabric: &Fabric, (from, to): (HostId, HostId)) -> Option<String> {
         let end = fabric.record.rail(fabric.net)?.end(host)?;
         let address = match end.address {
             RdmaAddress::Roce { gid_index, .. } => format!("-x {gid_index}"),
+            RdmaAddress::Iwarp { .. } => "-R".into(),
             RdmaAddress::Infiniband { partition_index, .. } => {
                 format!("--pkey_index={partition_index}")
             }

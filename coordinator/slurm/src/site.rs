@@ -123,6 +123,12 @@ impl Site {
             .setting("authtype")
             .filter(|it| it.to_ascii_lowercase().ends_with("slurm"))
             .map(|_| TOKEN_LIFE);
+        limits.uses_munge = self.path.is_some()
+            && self
+                .conf
+                .setting("authtype")
+                .is_none_or(|it| it.to_ascii_lowercase().ends_with("munge"))
+            && !self.conf.setting("authinfo").is_some_and(|it| it.contains('/'));
         let is_default =
             self.path.is_some() && self.conf.setting("treewidth").is_none_or(|width| width == "0");
         if is_default

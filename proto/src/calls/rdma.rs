@@ -1,7 +1,7 @@
 //! Calls that use RDMA verbs. An *end* is a port's index in the run's [`OpenRdma`], and a *link* is
 //! a connection's index in the latest [`MakeLinks`].
 
-use std::net::Ipv6Addr;
+use std::net::{IpAddr, Ipv6Addr};
 
 use serde::{Deserialize, Serialize};
 
@@ -16,13 +16,14 @@ pub struct PortTables {
     pub lid: u16,
     /// The LID of the port's subnet manager.
     pub manager_lid: u16,
-    /// GIDs with their indexes: an InfiniBand port's first GID, or a RoCE port's RoCE v2 GIDs.
+    /// GIDs with their indexes: a RoCE port's RoCE v2 GIDs, or any other port's first GID.
     pub gids: Vec<(u8, Ipv6Addr)>,
     /// Partition keys by index, empty slots included.
     pub partitions: Vec<u16>,
 }
 
 /// Opens a datagram queue pair on each port, which answers the run's peers until the run ends.
+/// iWARP has no datagrams, and listens for connections instead.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct OpenRdma {
     pub ends: Vec<RdmaSetup>,
@@ -37,10 +38,13 @@ pub struct RdmaSetup {
     /// Set on RoCE only.
     pub gid_index: Option<u8>,
     pub partition_index: u16,
+    /// Set on iWARP only.
+    pub listen_on: Option<IpAddr>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Opened {
+    /// The datagram queue pair; on iWARP, the TCP port of the listener.
     pub queue_pair: u32,
     pub mtu: u16,
     /// Packets to and from the port need a global route header, as on a virtual function.
@@ -54,6 +58,8 @@ pub enum Obstacle {
     /// The library does not list the device: its provider or its node in /dev is missing.
     NoProvider,
     NoAccess,
+    /// librdmacm or its device is missing or barred.
+    NoConnectionManager,
     Memlock,
     Errno(i32),
 }
@@ -122,6 +128,8 @@ pub struct LinkTarget {
     pub lid: u16,
     pub scratch: RemoteBuffer,
     pub mtu: u16,
+    /// On iWARP, the TCP port to dial. Only the end that will write is told to connect.
+    pub dial: Option<u16>,
 }
 
 /// Writes full-size packets over each link, reads them back, and compares.

@@ -66,4 +66,6 @@ pub enum DaemonState {
     Answers,
     Dead,
     Frozen,
+    /// munged has no socket, but may not be used, or be out of the agent's sight.
+    Absent,
 }

@@ -31,7 +31,7 @@ pub struct Greeting {
 }
 
 /// Starts or joins a run, which lasts until [`EndRun`], another run's `Begin` or the end of
-/// the connection.
+/// the connection. The run of the standing mesh outlasts the first two.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Begin {
     /// Carried by every probe of the run; responders answer no other.
@@ -40,11 +40,24 @@ pub struct Begin {
     pub nodes: String,
     /// The ports that the run's TCP listener may use (SrunPortRange). `None` is an ephemeral port.
     pub listen_ports: Option<(u16, u16)>,
+    /// The [`Inventory::digest`] of what the coordinator has kept from an earlier run.
+    pub known_digest: Option<u64>,
+}
+
+impl Begin {
+    /// What to send of an inventory, and whether its lists were left out.
+    pub fn abridge(&self, inventory: Inventory) -> (Inventory, bool) {
+        match self.known_digest.is_some_and(|known| known == inventory.digest()) {
+            true => (inventory.with_lists_of(Inventory::default()), true),
+            false => (inventory, false),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Begun {
     pub inventory: Inventory,
+    pub is_abridged: bool,
     /// The host's clock, in milliseconds since the Unix epoch.
     pub clock_ms: u64,
     pub listener_port: Option<u16>,

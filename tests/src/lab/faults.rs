@@ -25,10 +25,10 @@ impl Lab {
         ));
     }
 
-    /// Gives each node a soft-RoCE device, which needs the kernel of `make kernel`.
-    pub fn add_soft_roce(&self, net: Network) {
+    /// Gives each node a software RDMA device of this type, `rxe` or `siw`, which needs the kernel of `make kernel`.
+    pub fn add_soft_rdma(&self, kind: &str, net: Network) {
         for node in self.nodes() {
-            self.sh(node, &format!("rdma link add rxe-{node} type rxe netdev {}", net.iface));
+            self.sh(node, &format!("rdma link add {kind}-{node} type {kind} netdev {}", net.iface));
         }
     }
 

@@ -116,6 +116,11 @@ impl Work<'_> {
             Request::CheckNeighbours(call) => call.answer(Ok(self.check_neighbours(&call))),
             Request::BookArp(call) => call.answer(Ok(self.book_arp(&call))),
             Request::TryServices(call) => call.answer(Ok(Default::default())),
+            // Only the benchmark watches, and no fault comes or goes there.
+            Request::Follow(call) => {
+                self.lasts_until(self.started + 1000 * Moment::from(call.hold_ms));
+                call.answer(Ok(Vec::new()))
+            }
             Request::HoldBursts(call) => call.answer(Ok(())),
             Request::Probe(call) => call.answer(Ok(self.probe(&call))),
             Request::CountArrivals(call) => {
@@ -210,8 +215,10 @@ impl Work<'_> {
                 Ledger { rng: ledger.rng.fork(), token: Some(call.token), ..Default::default() };
         }
         let began = *ledger.first_inventory.get_or_insert(self.started);
+        let (inventory, is_abridged) = call.abridge(self.world.inventory(self.host, 0, began));
         Begun {
-            inventory: self.world.inventory(self.host, 0, began),
+            inventory,
+            is_abridged,
             clock_ms: now.saturating_add_signed(skew_ms),
             listener_port: Some(LISTENER_PORT),
             job_ports: netcheck_proto::calls::JobPorts { low: Some(1024), ephemeral: None },

@@ -1,5 +1,5 @@
-//! The part of libibverbs' binary interface that netcheck uses. Names follow `infiniband/verbs.h`,
-//! and the test below holds every offset and constant to that header.
+//! The part of the binary interfaces of libibverbs and librdmacm that netcheck uses. Names follow
+//! their headers, and the test below holds every offset and constant to those.
 
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::OnceLock;
@@ -30,7 +30,9 @@ macro_rules! header {
 
         #[cfg(test)]
         fn assertions() -> Vec<String> {
-            let mut all = vec![$(format!("IBV_{} == {}", stringify!($constant), $constant)),*];
+            let prefix = |name: &str| if name.starts_with("RDMA_") { "" } else { "IBV_" };
+            let claim = |name: &str, value: u32| format!("{}{name} == {value}", prefix(name));
+            let mut all = vec![$(claim(stringify!($constant), $constant)),*];
             $(
                 all.extend(
                     $whole.then(|| format!("sizeof(struct {}) == {}", $c, size_of::<$name>()))
@@ -82,6 +84,8 @@ header! {
     const MTU_256 = 1;
     const MTU_4096 = 5;
     const QPF_GRH_REQUIRED = 1;
+    const RDMA_PS_TCP = 0x106;
+    const RDMA_CM_EVENT_CONNECT_REQUEST = 4;
 
     struct Context = "ibv_context" false {
         _before: [usize; 12],
@@ -208,30 +212,59 @@ header! {
         slid: u16,
         sl: u8,
     }
+    struct EventChannel = "rdma_event_channel" true {
+        fd: c_int,
+    }
+    struct ConnParam = "rdma_conn_param" true {
+        private_data: *const u8,
+        private_data_len: u8,
+        responder_resources: u8,
+        initiator_depth: u8,
+        flow_control: u8,
+        retry_count: u8,
+        rnr_retry_count: u8,
+        srq: u8,
+        qp_num: u32,
+    }
+    struct CmEvent = "rdma_cm_event" false {
+        id: Opaque,
+        listen_id: Opaque,
+        event: u32,
+        status: c_int,
+        conn @ "param.conn": ConnParam,
+    }
 }
 
+/// Declares a library's functions, and the function that loads it on first use. A failure is not
+/// remembered, so installing the library needs no restart.
 macro_rules! functions {
-    ($($name:ident($($parameter:ty),*) $(-> $result:ty)?;)*) => {
-        pub struct Library {
+    (
+        $loader:ident -> $library:ident = $file:literal $prefix:literal;
+        $($name:ident($($parameter:ty),*) $(-> $result:ty)?;)*
+    ) => {
+        pub struct $library {
             $(pub $name: unsafe extern "C" fn($($parameter),*) $(-> $result)?,)*
             _loaded: libloading::Library,
         }
 
-        fn load() -> Result<Library, libloading::Error> {
+        pub fn $loader() -> Option<&'static $library> {
+            static LOADED: OnceLock<$library> = OnceLock::new();
             // SAFETY: this is the system's own library, which stays loaded, and the types are those
             // of its header.
-            unsafe {
-                let loaded = libloading::Library::new("libibverbs.so.1")?;
-                Ok(Library {
-                    $($name: *loaded.get(concat!("ibv_", stringify!($name)))?,)*
+            let load = || unsafe {
+                let loaded = libloading::Library::new($file).ok()?;
+                Some($library {
+                    $($name: *loaded.get(concat!($prefix, stringify!($name))).ok()?,)*
                     _loaded: loaded
                 })
-            }
+            };
+            LOADED.get().or_else(|| load().map(|loaded| LOADED.get_or_init(|| loaded)))
         }
     };
 }
 
 functions! {
+    library -> Library = "libibverbs.so.1" "ibv_";
     get_device_list(*mut c_int) -> *mut Opaque;
     free_device_list(*mut Opaque);
     get_device_name(Opaque) -> *const c_char;
@@ -256,10 +289,21 @@ functions! {
     destroy_ah(Opaque) -> c_int;
 }
 
-/// Loaded on first use. A failure is not remembered, so installing the library needs no restart.
-pub fn library() -> Option<&'static Library> {
-    static LIBRARY: OnceLock<Library> = OnceLock::new();
-    LIBRARY.get().or_else(|| load().ok().map(|loaded| LIBRARY.get_or_init(|| loaded)))
+functions! {
+    connection_manager -> ConnectionManager = "librdmacm.so.1" "rdma_";
+    create_event_channel() -> *mut EventChannel;
+    destroy_event_channel(*mut EventChannel);
+    create_id(*mut EventChannel, *mut Opaque, Opaque, u32) -> c_int;
+    destroy_id(Opaque) -> c_int;
+    bind_addr(Opaque, *const c_void) -> c_int;
+    listen(Opaque, c_int) -> c_int;
+    get_src_port(Opaque) -> u16;
+    resolve_addr(Opaque, *const c_void, *const c_void, c_int) -> c_int;
+    resolve_route(Opaque, c_int) -> c_int;
+    connect(Opaque, *mut ConnParam) -> c_int;
+    accept(Opaque, *mut ConnParam) -> c_int;
+    get_cm_event(*mut EventChannel, *mut *mut CmEvent) -> c_int;
+    ack_cm_event(*mut CmEvent) -> c_int;
 }
 
 #[cfg(test)]
@@ -274,7 +318,7 @@ mod tests {
         let source = tempfile::Builder::new().suffix(".c").tempfile().unwrap();
         std::fs::write(
             &source,
-            format!("#include <infiniband/verbs.h>\n{}", claims.collect::<String>()),
+            format!("#include <rdma/rdma_cma.h>\n{}", claims.collect::<String>()),
         )
         .unwrap();
         let compiled = std::process::Command::new("cc")

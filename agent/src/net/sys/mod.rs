@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod abi;
+pub mod rdma_cm;
 pub mod verbs;
 
 use std::io;

@@ -65,7 +65,8 @@ pub fn obstacle(error: io::Error) -> Obstacle {
 pub struct Route {
     pub port: u8,
     pub gid_index: Option<u8>,
-    pub partition_index: u16,
+    /// `None` on iWARP, which has no partitions.
+    pub partition_index: Option<u16>,
     pub traffic_class: u8,
     pub service_level: u8,
 }
@@ -304,8 +305,8 @@ impl QueuePair {
         let Route { port, partition_index, .. } = self.port.route;
         self.advance(
             QPS_INIT,
-            mask | QP_PKEY_INDEX | QP_PORT,
-            QpAttr { pkey_index: partition_index, port_num: port, ..attributes },
+            mask | partition_index.map_or(0, |_| QP_PKEY_INDEX) | QP_PORT,
+            QpAttr { pkey_index: partition_index.unwrap_or(0), port_num: port, ..attributes },
         )
     }
 

@@ -43,9 +43,9 @@ impl Worker {
         let bell = eventfd(0, EventfdFlags::NONBLOCK | EventfdFlags::CLOEXEC)
             .map_err(|error| failed(error.into()))?;
         let signals = Arc::new(Signals { bell, has_ended: false.into() });
-        let ((queue, work), shared) = (mpsc::channel::<Work>(), signals.clone());
+        let ((queue, work), shared, token) = (mpsc::channel::<Work>(), signals.clone(), run.token);
         let serve = move || {
-            let (_turn, mut ports) = (turn, Ports::new(shared));
+            let (_turn, mut ports) = (turn, Ports::new(shared, token));
             while !ports.has_ended() {
                 match work.try_recv() {
                     Ok(work) => work(&mut ports),
@@ -56,16 +56,12 @@ impl Worker {
         std::thread::Builder::new().name("rdma".into()).spawn(serve).map_err(failed)?;
         Ok(Self { queue, signals })
     }
-
-    fn ring(&self) {
-        let _ = rustix::io::write(&self.signals.bell, &1u64.to_ne_bytes());
-    }
 }
 
 impl Drop for Worker {
     fn drop(&mut self) {
         self.signals.has_ended.store(true, Ordering::Relaxed);
-        self.ring();
+        self.signals.ring();
     }
 }
 
@@ -82,7 +78,7 @@ async fn on_ports<T: Send + 'static>(
         }
     };
     worker.queue.send(Box::new(unless_given_up)).map_err(|_| closed())?;
-    worker.ring();
+    worker.signals.ring();
     answered.await.map_err(|_| closed())
 }
 
@@ -108,8 +104,7 @@ pub async fn open(
     if run.state::<Worker>().is_none() {
         run.keep(Worker::start(agent, run)?);
     }
-    let token = run.token;
-    on_ports(run, move |ports| ports.open(&call, token)).await
+    on_ports(run, move |ports| ports.open(&call)).await
 }
 
 pub async fn send(
@@ -143,7 +138,10 @@ pub async fn make_links(
 
 pub async fn connect(run: &Run, call: ConnectLinks) -> Result<Vec<bool>, Refusal> {
     caps::at_most(call.0.len(), RDMA_LINKS, "RDMA connections")?;
-    call.0.iter().try_for_each(|it| check_peer(run, it.gid, it.lid, it.scratch.queue_pair))?;
+    call.0.iter().try_for_each(|it| match it.dial {
+        Some(_) => check_target(run, it.gid.to_canonical()),
+        None => check_peer(run, it.gid, it.lid, it.scratch.queue_pair),
+    })?;
     on_ports(run, move |ports| ports.connect(&call.0)).await
 }
 

@@ -14,6 +14,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 
 use super::datagrams::Datagrams;
 use super::link::{BULK_BYTES, Link};
+use crate::net::sys::rdma_cm::Listener;
 use crate::net::sys::verbs::{Port, Route, obstacle};
 use crate::probes::fill::{WARM_UP_SHARE, throughput};
 
@@ -29,31 +30,51 @@ pub struct Signals {
     pub has_ended: AtomicBool,
 }
 
+impl Signals {
+    pub fn ring(&self) {
+        let _ = rustix::io::write(&self.bell, &1u64.to_ne_bytes());
+    }
+}
+
+/// How a port's peers reach it first.
+enum Service {
+    Datagrams(Box<Datagrams>),
+    Iwarp(Listener),
+}
+
 pub struct Ports {
     links: Vec<Option<Link>>,
-    ends: Vec<Option<(Datagrams, Rc<Port>)>>,
+    ends: Vec<Option<(Service, Rc<Port>)>>,
     signals: Arc<Signals>,
+    token: u64,
 }
 
 impl Ports {
-    pub fn new(signals: Arc<Signals>) -> Self {
-        Self { links: Vec::new(), ends: Vec::new(), signals }
+    pub fn new(signals: Arc<Signals>, token: u64) -> Self {
+        Self { links: Vec::new(), ends: Vec::new(), signals, token }
     }
 
-    pub fn open(&mut self, call: &OpenRdma, token: u64) -> Vec<Result<Opened, Obstacle>> {
+    pub fn open(&mut self, call: &OpenRdma) -> Vec<Result<Opened, Obstacle>> {
         (self.links, self.ends) = (Vec::new(), Vec::new());
         let open = |setup: &RdmaSetup| {
             let route = Route {
                 port: setup.port,
                 gid_index: setup.gid_index,
-                partition_index: setup.partition_index,
+                partition_index: setup.listen_on.is_none().then_some(setup.partition_index),
                 traffic_class: call.traffic_class,
                 service_level: call.service_level,
             };
+            let listener = setup.listen_on.map(Listener::open).transpose()?;
             let port = Port::open(&setup.device, route)?;
-            let datagrams = Datagrams::open(&port, token).map_err(obstacle)?;
+            let (queue_pair, service) = match listener {
+                Some(listener) => (listener.port().into(), Service::Iwarp(listener)),
+                None => {
+                    let datagrams = Datagrams::open(&port, self.token).map_err(obstacle)?;
+                    (datagrams.number(), Service::Datagrams(datagrams.into()))
+                }
+            };
             let (mtu, needs_grh) = port.query().map_err(obstacle)?;
-            Ok((Opened { queue_pair: datagrams.number(), mtu, needs_grh }, (datagrams, port)))
+            Ok((Opened { queue_pair, mtu, needs_grh }, (service, port)))
         };
         let opened: Vec<Result<_, Obstacle>> = call.ends.iter().map(open).collect();
         let reply = opened
@@ -67,7 +88,7 @@ impl Ports {
     /// Deals with all completed work, and says whether there was any.
     fn catch_up(&mut self) -> bool {
         let mut any = false;
-        for (end, (datagrams, port)) in
+        for (end, (service, port)) in
             self.ends.iter_mut().enumerate().filter_map(|(end, it)| Some((end, it.as_mut()?)))
         {
             let (completions, seen) = (port.completions(), Instant::now());
@@ -76,14 +97,24 @@ impl Ports {
                 let is_its = |link: &&mut Link| {
                     link.end == end && link.scratch().queue_pair == done.queue_pair()
                 };
-                if done.queue_pair() == datagrams.number() {
+                if let Service::Datagrams(datagrams) = service
+                    && done.queue_pair() == datagrams.number()
+                {
                     datagrams.on_completion(done, seen);
                 } else if let Some(link) = self.links.iter_mut().flatten().find(is_its) {
                     link.on_completion(done);
                 }
             }
+            let Service::Iwarp(listener) = service else { continue };
+            for request in listener.requests() {
+                let is_meant =
+                    |link: &&mut Link| link.end == end && link.is_meant_by(&request, self.token);
+                if let Some(link) = self.links.iter_mut().flatten().find(is_meant) {
+                    link.accept(request);
+                }
+            }
         }
-        any
+        self.links.iter_mut().flatten().fold(any, |any, link| link.finish_dialling() | any)
     }
 
     /// Returns when something has happened, or at `until`. False once the time or the run is over.
@@ -93,7 +124,11 @@ impl Ports {
                 .ends
                 .iter()
                 .flatten()
-                .map(|(_, port)| PollFd::from_borrowed_fd(port.events(), PollFlags::IN));
+                .flat_map(|(service, port)| match service {
+                    Service::Iwarp(listener) => vec![port.events(), listener.events()],
+                    Service::Datagrams(_) => vec![port.events()],
+                })
+                .map(|events| PollFd::from_borrowed_fd(events, PollFlags::IN));
             let mut watched: Vec<_> =
                 events.chain([PollFd::new(&self.signals.bell, PollFlags::IN)]).collect();
             let wait = until.saturating_duration_since(Instant::now()).min(NAP);
@@ -109,7 +144,10 @@ impl Ports {
     }
 
     fn datagrams(&mut self, end: u8) -> Option<&mut Datagrams> {
-        self.ends.get_mut(usize::from(end))?.as_mut().map(|(datagrams, _)| datagrams)
+        match self.ends.get_mut(usize::from(end))? {
+            Some((Service::Datagrams(datagrams), _)) => Some(datagrams),
+            _ => None,
+        }
     }
 
     fn link(&mut self, link: u8) -> Option<&mut Link> {
@@ -151,8 +189,12 @@ impl Ports {
 
     pub fn count(&mut self, ids: &[u32]) -> Vec<DatagramCount> {
         self.catch_up();
-        let of =
-            |id: &u32| self.ends.iter().flatten().find_map(|(datagrams, _)| datagrams.count(*id));
+        let of = |id: &u32| {
+            self.ends.iter().flatten().find_map(|(service, _)| match service {
+                Service::Datagrams(datagrams) => datagrams.count(*id),
+                Service::Iwarp(_) => None,
+            })
+        };
         ids.iter().filter_map(of).collect()
     }
 
@@ -165,10 +207,15 @@ impl Ports {
     }
 
     pub fn connect(&mut self, targets: &[LinkTarget]) -> Vec<bool> {
-        targets
-            .iter()
-            .map(|target| self.link(target.link).is_some_and(|link| link.connect(target)))
-            .collect()
+        let mut connect = |target: &LinkTarget| {
+            let link = self.links.get_mut(usize::from(target.link))?.as_mut()?;
+            let signals = self.signals.clone();
+            Some(match &self.ends[link.end].as_ref()?.0 {
+                Service::Datagrams(_) => target.dial.is_none() && link.connect(target),
+                Service::Iwarp(own) => link.dial(own, target, self.token, move || signals.ring()),
+            })
+        };
+        targets.iter().map(|target| connect(target) == Some(true)).collect()
     }
 
     pub fn write(&mut self, links: &[u8], wait: Duration) -> Vec<Written> {
@@ -177,9 +224,7 @@ impl Ports {
             .for_each(|link| self.link(*link).into_iter().for_each(Link::write_and_read_back));
         let until = Instant::now() + wait;
         for link in links {
-            while self.link(*link).is_some_and(|it| it.in_flight > 0 && it.failure.is_none())
-                && self.serve(until)
-            {}
+            while self.link(*link).is_some_and(|it| it.is_busy()) && self.serve(until) {}
         }
         links.iter().map(|link| self.link(*link).map_or(Written::Void, |it| it.outcome())).collect()
     }

@@ -3,6 +3,8 @@
 
 mod quic;
 
+use netcheck_proto::inventory::Inventory;
+use std::cell::Cell;
 use std::net::SocketAddr;
 
 use netcheck_core::model::Resolution;
@@ -59,6 +61,11 @@ pub trait Fleet {
 pub trait Link: Clone {
     /// Whom the agent's certificate names.
     fn holder(&self) -> &Holder;
+
+    /// Where a long-lived link keeps its host's last inventory, so that only changes are sent.
+    fn last_inventory(&self) -> Option<&Cell<Option<Inventory>>> {
+        None
+    }
 
     /// Sends one request and returns the reply. May never return.
     fn exchange(&self, request: Vec<u8>) -> impl Future<Output = Result<Vec<u8>, CallError>>;

@@ -1,5 +1,6 @@
 //! Real agents, over QUIC.
 
+use netcheck_proto::inventory::Inventory;
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
@@ -48,6 +49,7 @@ pub struct QuicLink(Rc<Established>);
 struct Established {
     connection: Connection,
     holder: Holder,
+    last_inventory: Cell<Option<Inventory>>,
     /// The tunnel, and the link that it runs over.
     _tunnel: Option<(Tunnel, QuicLink)>,
 }
@@ -166,7 +168,12 @@ impl Fleet for QuicFleet {
             }
         };
         let (connection, holder) = self.connect(address).await?;
-        Ok(QuicLink(Rc::new(Established { connection, holder, _tunnel: tunnel })))
+        Ok(QuicLink(Rc::new(Established {
+            connection,
+            holder,
+            last_inventory: Cell::new(None),
+            _tunnel: tunnel,
+        })))
     }
 
     fn has_kept(&self, address: SocketAddr) -> bool {
@@ -240,6 +247,10 @@ impl QuicLink {
 impl Link for QuicLink {
     fn holder(&self) -> &Holder {
         &self.0.holder
+    }
+
+    fn last_inventory(&self) -> Option<&Cell<Option<Inventory>>> {
+        Some(&self.0.last_inventory)
     }
 
     async fn exchange(&self, request: Vec<u8>) -> Result<Vec<u8>, CallError> {

@@ -42,6 +42,7 @@ pub fn paths(evidence: &Evidence, neighbours: &Neighbours) -> BTreeMap<HostId, V
                 .map(|it| it.has_round_trip());
             let by_rdma = over_rdma
                 .get(&(a, b))
+                .filter(|it| !it.batches.is_empty())
                 .filter(|it| {
                     !it.has_echo() || it.batches.iter().all(|batch| batch.echoed == batch.sent)
                 })

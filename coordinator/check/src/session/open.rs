@@ -218,6 +218,7 @@ fn begin(fleet: &impl Fleet, job: &Job) -> Begin {
         token: token(),
         nodes: declared_nodes(fleet, job),
         listen_ports: job.policy.slurm.srun_ports,
+        known_digest: None,
     }
 }
 

@@ -38,11 +38,7 @@ pub fn run(args: Args, config: &Config) -> Result<Verdict> {
     let Args { selection, pki, launch, topology, .. } = args;
     let options = JobOptions { selection, pki, launch, topology, ..Default::default() };
     let mut job = options.job(config, false)?;
-    let has_adapters = !netcheck_agent::rdma_ports(&config.agent.sysfs).0.is_empty();
-    let swept = crate::infiniband::sweep(&config.agent.sysfs).unwrap_or_else(|error| {
-        job.notes.extend(has_adapters.then(|| format!("InfiniBand was not swept: {error:#}.")));
-        None
-    });
+    let swept = crate::infiniband::sweep(&config.agent.sysfs, &mut job.notes);
     swept.iter().for_each(|map| std::sync::Arc::make_mut(&mut job.infiniband).update(map.clone()));
     let (mut record, _) = reach(&options, config, job)?;
     if let Err(error) = config.history.keep_cabling(&record, swept.as_ref())
@@ -51,8 +47,11 @@ pub fn run(args: Args, config: &Config) -> Result<Verdict> {
         record.note(format!("Later checks will not know this cabling: {error:#}."));
     }
     match args.emit {
-        Some(network) => output::print(&netcheck_report::topology_conf::emit(&record, &network)?)
-            .map(|()| Verdict::Pass),
+        Some(network) => {
+            record.notes.iter().for_each(|note| output::complain(note));
+            output::print(&netcheck_report::topology_conf::emit(&record, &network)?)
+                .map(|()| Verdict::Pass)
+        }
         None => args.output.show(&cabling::review(&record)),
     }
 }

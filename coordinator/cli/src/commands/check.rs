@@ -40,7 +40,9 @@ pub fn run(args: &Args, config: &Config) -> Result<Verdict> {
     job = witnesses::borrow(&options, config, job)?;
     let site = options.selection.site(config)?;
     let (identity, _launched) = options.agents(config, &mut job, &mut started)?;
+    let before_asking = std::time::Instant::now();
     dry_run::give_notice(&job)?;
+    started += before_asking.elapsed();
     let asked = job.asks_slurm.then(|| unresponsive::ask(&site));
     // Launched agents run only on the nodes that were named.
     let cluster =

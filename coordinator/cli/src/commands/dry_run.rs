@@ -72,7 +72,9 @@ pub fn show(job: &Job, config: &Config, format: Format) -> Result<()> {
         return output::print(&format!("{plan:#}\n"));
     }
     let mut page = Page::new(output::width());
-    let within = humantime::format_duration(job.deadline);
+    let within = humantime::format_duration(std::time::Duration::from_millis(
+        (job.deadline.as_millis() as u64).next_multiple_of(100),
+    ));
     page.line(
         PLAIN,
         &format!(

@@ -44,7 +44,8 @@ pub struct JobOptions {
     /// A topology file; tied to a network (id or interface), its switches are blamed by name
     #[arg(long, value_name = "[NETWORK=]FILE", help_heading = "Check")]
     pub topology: Vec<String>,
-    /// The probes to run [default: latency,arp-burst,message-timeout,rdma]
+    /// The probes to run. Named here, arp-burst sends real ARP, for which a switch may shut a port
+    /// [default: latency, message-timeout, rdma, and a burst of UDP]
     #[arg(long, value_enum, value_delimiter = ',', value_name = "LIST", help_heading = "Probes")]
     pub probes: Vec<Probe>,
     /// A server that every node must reach, besides those of its mounts

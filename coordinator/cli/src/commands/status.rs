@@ -9,7 +9,7 @@ use netcheck_check::runtime::block_on;
 use netcheck_check::session;
 use netcheck_core::model::{Contact, Host, Record, Verdict};
 use netcheck_proto::identity::{CERT_FILE, Holder};
-use netcheck_slurm::allocation::allocation;
+use netcheck_slurm::allocation::{allocation, names};
 use tokio::time::Instant;
 
 use super::job_options::JobOptions;
@@ -34,14 +34,13 @@ pub fn run(args: Args, config: &Config) -> Result<Verdict> {
     selection.all |= selection.nodes.is_empty()
         && selection.partition.is_empty()
         && selection.job.is_none()
+        && selection.reservation.is_none()
         && allocation()?.is_empty();
     let options = JobOptions { selection, pki: args.pki, ..Default::default() };
     let mut job = options.job(config, false)?;
     // Without the controller's agent, no check tries the paths that Slurm itself takes.
-    let controllers = job.hosts.iter_mut().filter(|_| options.selection.all);
-    controllers
-        .filter(|it| !options.selection.exclude.contains(&it.name))
-        .for_each(|it| it.in_job = true);
+    let excluded = names("--exclude", &options.selection.exclude)?;
+    job.hosts.iter_mut().filter(|it| !excluded.contains(&it.name)).for_each(|it| it.in_job = true);
     let (mut record, leader) = reach(&options, config, job)?;
     explain_expired(&mut record, &options, config, |_| true);
     args.output.show(&netcheck_report::status::review(&record, &leader, SystemTime::now()))

@@ -9,7 +9,7 @@ mod leaves;
 mod peers;
 mod rivals;
 
-pub use rivals::loses_at_rest;
+pub use rivals::{loses_at_rest, was_at_rest};
 
 use crate::infer::blame::{Explanation, Rival};
 use crate::infer::cause::Cause;

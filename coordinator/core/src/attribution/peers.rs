@@ -103,9 +103,12 @@ impl<'a> Peers<'a> {
             }
             (Fault::RdmaPath(_), Some(fabric)) => {
                 record.rail(fabric.net)?.end(host)?;
-                Some(record.rdma.batches.iter().any(|it| {
-                    it.net == fabric.net && it.echoed > 0 && (it.from == host || it.to == host)
-                }))
+                Some(
+                    record
+                        .rdma
+                        .working_paths()
+                        .any(|(net, from, to)| net == fabric.net && (from == host || to == host)),
+                )
             }
             (_, Some(fabric)) => fabric.end(host).map(|_| fabric.works(host)),
             (_, None) => Some(true),

@@ -7,7 +7,9 @@ use crate::infer::evidence::{Evidence, Fabric};
 use crate::infer::observed::Observed;
 use crate::infer::part::Part;
 use crate::model::statistics::{Count, quantile};
-use crate::model::thresholds::{BOOT_MS, QUIET_BYTES_PER_SECOND, RESTART_MS, are_few};
+use crate::model::thresholds::{
+    BOOT_MS, LATE_START_MS, QUIET_BYTES_PER_SECOND, RESTART_MS, are_few,
+};
 use crate::model::{Contact, HostId, Kind, PortLoad, Record, Severity};
 
 /// What a small probe takes on the wire, with room for any link's headers.
@@ -25,6 +27,15 @@ pub fn of(evidence: &Evidence, seen: &Observed, all: &Causes) -> Vec<Rival> {
         Fault::HighLatency(_) | Fault::MessageTimeout(_) | Fault::RdmaPath(RdmaPath::Lossy(..)) => {
             vec![Congestion]
         }
+        // A queue that is limited in bytes drops large frames first.
+        Fault::MtuHole(_) => match seen.blames.first().map(|it| &it.part) {
+            Some(self::Part::Port(host))
+                if !record.predates_port_loads && !was_at_rest(seen.fabric(evidence), *host) =>
+            {
+                vec![Congestion]
+            }
+            _ => Vec::new(),
+        },
         Fault::NodeDown(_) => of_silence(record, seen),
         Fault::HostFirewall(_) if !are_few(seen.hosts.len(), record.agents().count()) => {
             vec![SiteSetup]
@@ -85,8 +96,18 @@ fn of_loss(fabric: &Fabric, seen: &Observed, all: &Causes) -> Vec<Explanation> {
 
 /// Whether a port lost probes while it carried little else, or while its error counters rose.
 pub fn loses_at_rest(fabric: &Fabric, host: HostId) -> bool {
+    counts_at_rest(fabric, host)
+        .any(|it| it.passes(fabric.record.policy.thresholds.loss_warn_percent))
+}
+
+pub fn was_at_rest(fabric: &Fabric, host: HostId) -> bool {
+    counts_at_rest(fabric, host).next().is_some()
+}
+
+/// The probes of each reading of a port's counters that rules out congestion.
+fn counts_at_rest<'a>(fabric: &'a Fabric, host: HostId) -> impl Iterator<Item = Count> + 'a {
     let record = fabric.record;
-    let shows_it = |load: &PortLoad| {
+    let at_rest = move |load: &PortLoad| {
         let during = record.samples.iter().filter(|it| {
             it.net == load.net
                 && (it.from == host || it.to == host)
@@ -99,13 +120,13 @@ pub fn loses_at_rest(fabric: &Fabric, host: HostId) -> bool {
             QUIET_BYTES_PER_SECOND * f64::from(load.until_ms.saturating_sub(load.from_ms)) / 1000.0;
         // Some drivers refresh their counters only every second or two, and so miss even the probes.
         let is_quiet = (own / 8.0..own + allowed).contains(&(load.bytes as f64));
-        count.passes(record.policy.thresholds.loss_warn_percent) && (is_quiet || load.errors > 0)
+        (is_quiet || load.errors > 0).then_some(count)
     };
     record
         .port_loads
         .iter()
-        .filter(|it| it.host == host && fabric.on_same_cables.contains(&it.net))
-        .any(shows_it)
+        .filter(move |it| it.host == host && fabric.on_same_cables.contains(&it.net))
+        .filter_map(at_rest)
 }
 
 fn of_silence(record: &Record, seen: &Observed) -> Vec<Explanation> {
@@ -137,7 +158,7 @@ fn is_coming_up(evidence: &Evidence, seen: &Observed) -> bool {
             || agent
                 .greeting
                 .running_ms
-                .is_some_and(|ms| ms < RESTART_MS && (2 * ms).max(ms + 1000) < usual);
+                .is_some_and(|ms| ms < RESTART_MS && ms + LATE_START_MS < usual);
         let interface =
             seen.nets.first().and_then(|net| evidence.fabric(*net).latest_interface(*host));
         // A driver starts without a carrier, so a link that came and went has changed three times.

@@ -52,6 +52,8 @@ pub enum RdmaPortState {
         usual: BTreeSet<u16>,
         is_apart: bool,
     },
+    /// Neither the host nor its peers are full members of any partition.
+    LimitedMember,
     Slower {
         own: u32,
         usual: u32,
@@ -68,9 +70,11 @@ impl RdmaPortState {
             Self::NoManager { need, .. } => *need,
             Self::Partition { is_apart: true, .. } => Some(Need::Own),
             Self::Layer { .. } => Some(Need::Most),
-            Self::Partition { .. } | Self::Slower { .. } | Self::Errors(_) | Self::Saturated(_) => {
-                None
-            }
+            Self::Partition { .. }
+            | Self::LimitedMember
+            | Self::Slower { .. }
+            | Self::Errors(_)
+            | Self::Saturated(_) => None,
         }
     }
 }

@@ -61,11 +61,18 @@ impl Fault {
             Self::BadChoice(it) => it.cure.clone(),
             Self::ClosedJobPorts(it) => it.cure.clone(),
             // UCX takes the key without its membership bit, and NCCL the key's index.
-            Self::RdmaIndex(super::RdmaIndex::Partition { key, index }) => [
-                ("UCX_IB_PKEY".into(), format!("{:#06x}", key & 0x7fff)),
-                ("NCCL_IB_PKEY".into(), index.to_string()),
+            Self::RdmaIndex(super::RdmaIndex::Partition {
+                key,
+                index,
+                is_key_common,
+                is_index_common,
+            }) => [
+                is_key_common.then(|| ("UCX_IB_PKEY".into(), format!("{:#06x}", key & 0x7fff))),
+                is_index_common.then(|| ("NCCL_IB_PKEY".into(), index.to_string())),
             ]
-            .into(),
+            .into_iter()
+            .flatten()
+            .collect(),
             _ => Environment::new(),
         }
     }
@@ -97,7 +104,7 @@ impl Fault {
             }
             Self::ControllerName(_) => !record.lookups.is_empty(),
             Self::RdmaPath(_) => {
-                !record.rdma.batches.is_empty() && record.rdma.unchecked.is_empty()
+                record.rdma.working_paths().next().is_some() && record.rdma.unchecked.is_empty()
             }
             Self::RdmaIndex(_) => !record.rdma.rails.is_empty(),
             Self::SlurmPortBlocked(_) => !record.tries.is_empty(),

@@ -15,6 +15,15 @@ pub enum RdmaPath {
 
 #[derive(Clone, Debug)]
 pub enum RdmaIndex {
-    Gid { own: u8, usual: u8 },
-    Partition { key: u16, index: u16 },
+    Gid {
+        own: u8,
+        usual: u8,
+    },
+    /// A job's variable holds for all its ports, so it is of use only if all have that value.
+    Partition {
+        key: u16,
+        index: u16,
+        is_key_common: bool,
+        is_index_common: bool,
+    },
 }

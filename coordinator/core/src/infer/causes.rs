@@ -161,13 +161,24 @@ impl Causes {
 
     /// Whether a lasting cause, other than delay, spoils `host`'s traffic with all or most peers.
     pub fn troubles(&self, fabric: &Fabric, host: HostId) -> bool {
-        let spoils = |cause: &&Cause| {
-            cause.kind != Kind::Flapping && explains(cause, Symptom::SrunPort, fabric, (host, host))
-        };
-        self.0
-            .iter()
-            .filter(spoils)
-            .any(|cause| claims(cause, fabric).any(|part| part.holds(&fabric.layout, host)))
+        self.troubles_of(fabric, host).next().is_some()
+    }
+
+    /// The same, for failures alone.
+    pub fn fail(&self, fabric: &Fabric, host: HostId) -> bool {
+        self.troubles_of(fabric, host).any(|it| it.severity == Severity::Fail)
+    }
+
+    fn troubles_of<'a>(
+        &'a self,
+        fabric: &'a Fabric,
+        host: HostId,
+    ) -> impl Iterator<Item = &'a Cause> {
+        self.0.iter().filter(move |cause| {
+            cause.kind != Kind::Flapping
+                && explains(cause, Symptom::SrunPort, fabric, (host, host))
+                && claims(cause, fabric).any(|part| part.holds(&fabric.layout, host))
+        })
     }
 
     /// Whether some cause loses packets of `host`, constantly or intermittently.

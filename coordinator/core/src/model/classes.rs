@@ -50,6 +50,8 @@ pub struct HardwareClass<'a> {
     pub group: Option<&'a Group>,
     pub product: Option<&'a str>,
     pub features: &'a [String],
+    /// Its hosts are a hypervisor's guests.
+    pub is_virtual: bool,
     /// In ascending order.
     pub hosts: Vec<HostId>,
     /// How many nodes without an agent may also belong to the class.
@@ -58,10 +60,19 @@ pub struct HardwareClass<'a> {
 
 impl Record {
     pub fn product_of(&self, host: HostId) -> Option<&str> {
-        let product = self.hosts[host].agent.as_ref()?.inventory.product.as_deref()?;
-        let is_none = NO_PRODUCT.iter().any(|none| none.eq_ignore_ascii_case(product))
-            || HYPERVISORS.iter().any(|name| product.starts_with(name));
-        (!is_none).then_some(product)
+        self.dmi_product(host).filter(|product| {
+            !NO_PRODUCT.iter().any(|none| none.eq_ignore_ascii_case(product))
+                && !self.is_guest(host)
+        })
+    }
+
+    fn dmi_product(&self, host: HostId) -> Option<&str> {
+        self.hosts[host].agent.as_ref()?.inventory.product.as_deref()
+    }
+
+    fn is_guest(&self, host: HostId) -> bool {
+        self.dmi_product(host)
+            .is_some_and(|product| HYPERVISORS.iter().any(|name| product.starts_with(name)))
     }
 }
 
@@ -89,7 +100,14 @@ impl<'a> HardwareClasses<'a> {
             let key = (group.map(|it| &it.name), product, features, agent.inventory.sysfs_stalled);
             let place = *known.entry(key).or_insert_with(|| {
                 let unasked = unasked.get(&listing(host)).copied().unwrap_or(0);
-                groups.push(HardwareClass { group, product, features, hosts: Vec::new(), unasked });
+                groups.push(HardwareClass {
+                    group,
+                    product,
+                    features,
+                    is_virtual: record.is_guest(host),
+                    hosts: Vec::new(),
+                    unasked,
+                });
                 groups.len() - 1
             });
             groups[place].hosts.push(host);
@@ -110,7 +128,10 @@ impl<'a> HardwareClasses<'a> {
 impl HardwareClass<'_> {
     /// Whether the hardware is identified. If not, the class may mix several models.
     pub fn is_known(&self) -> bool {
-        self.group.is_some() || self.product.is_some() || !self.features.is_empty()
+        // Guests of any make share features such as "cloud". A Gres, as "gpu:8", tells of hardware.
+        self.group.is_some()
+            || self.product.is_some()
+            || self.features.iter().any(|it| !self.is_virtual || it.contains(':'))
     }
 
     /// Whether `some` of `all` nodes are few enough that differing from the rest is a fault.

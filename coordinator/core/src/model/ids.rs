@@ -47,9 +47,9 @@ pub fn pair_key(a: HostId, b: HostId) -> (HostId, HostId) {
     (a.min(b), a.max(b))
 }
 
-/// Hosts grouped by what is wrong with them, so that each thing is said once.
-pub fn grouped<K: Ord>(hosts: impl IntoIterator<Item = (K, HostId)>) -> BTreeMap<K, Vec<HostId>> {
-    let mut groups = BTreeMap::<K, Vec<HostId>>::new();
+/// Hosts or ports grouped by what is wrong with them, so that each thing is said once.
+pub fn grouped<K: Ord, T>(hosts: impl IntoIterator<Item = (K, T)>) -> BTreeMap<K, Vec<T>> {
+    let mut groups = BTreeMap::<K, Vec<T>>::new();
     for (key, host) in hosts {
         groups.entry(key).or_default().push(host);
     }

@@ -37,6 +37,8 @@ pub struct SlurmLimits {
     pub credential_life: Option<Duration>,
     #[serde(with = "humantime_serde")]
     pub token_life: Option<Duration>,
+    /// Slurm authenticates through munged, at its usual socket.
+    pub uses_munge: bool,
 }
 
 impl Default for SlurmLimits {
@@ -49,6 +51,7 @@ impl Default for SlurmLimits {
             slurmd_port: 6818,
             credential_life: None,
             token_life: None,
+            uses_munge: false,
         }
     }
 }

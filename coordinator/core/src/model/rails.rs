@@ -1,6 +1,6 @@
 //! The RDMA ports that were opened, and what passed between them.
 
-use std::net::Ipv6Addr;
+use std::net::{IpAddr, Ipv6Addr};
 
 use netcheck_proto::calls::Written;
 use serde::{Deserialize, Serialize};
@@ -36,6 +36,7 @@ pub struct RailEnd {
     pub address: RdmaAddress,
     /// The port's index among those that its agent opened.
     pub place: u8,
+    /// The datagram queue pair; on iWARP, the TCP port of the listener.
     pub queue_pair: u32,
     pub mtu: u16,
     /// On InfiniBand: the port's GID, whether packets must carry it, and its subnet manager.
@@ -52,6 +53,7 @@ pub struct RailEnd {
 pub enum RdmaAddress {
     Roce { gid: Ipv6Addr, gid_index: u8 },
     Infiniband { lid: u16, partition: u16, partition_index: u16 },
+    Iwarp { address: IpAddr },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -88,7 +90,25 @@ pub struct RdmaWrite {
     pub at_ms: u32,
 }
 
+impl RdmaRecord {
+    /// The paths over which RDMA worked: by a datagram's echo, or by a write.
+    pub fn working_paths(&self) -> impl Iterator<Item = (NetId, HostId, HostId)> {
+        let echoed = self.batches.iter().filter(|it| it.echoed > 0);
+        let written = self.writes.iter().filter(|it| it.outcome == Written::Intact);
+        echoed.map(|it| (it.net, it.from, it.to)).chain(written.map(|it| (it.net, it.from, it.to)))
+    }
+}
+
 impl Rail {
+    /// iWARP has no datagrams, so only its writes tell of it.
+    pub fn is_iwarp(&self) -> bool {
+        self.ends.iter().any(|end| matches!(end.address, RdmaAddress::Iwarp { .. }))
+    }
+
+    pub fn is_infiniband(&self) -> bool {
+        self.ends.iter().any(|end| matches!(end.address, RdmaAddress::Infiniband { .. }))
+    }
+
     pub fn end(&self, host: HostId) -> Option<&RailEnd> {
         self.ends.binary_search_by_key(&host, |end| end.host).ok().map(|place| &self.ends[place])
     }

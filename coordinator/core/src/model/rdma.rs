@@ -28,6 +28,12 @@ impl Record {
     pub fn active_rdma_ports(&self, host: HostId) -> impl Iterator<Item = &RdmaPort> + Clone {
         self.rdma_ports(host).filter(|it| it.is_active())
     }
+
+    /// The active ports that count as hardware. A host's virtual functions come and go with its guests.
+    pub fn active_adapters(&self, host: HostId) -> impl Iterator<Item = &RdmaPort> + Clone {
+        let has_physical = self.rdma_ports(host).any(|it| !it.is_virtual);
+        self.active_rdma_ports(host).filter(move |it| !(has_physical && it.is_virtual))
+    }
 }
 
 impl Record {

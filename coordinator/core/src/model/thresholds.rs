@@ -92,8 +92,9 @@ pub const TIED_MARGIN: f64 = 0.1;
 pub const QUIET_BYTES_PER_SECOND: f64 = 1e6;
 /// For this long after a boot, a link that has never been up may still be on its way.
 pub const BOOT_MS: u64 = 300_000;
-/// The same for an agent that has started well after its peers', as it does with its container.
+/// The same for an agent that has started `LATE_START_MS` after its peers', as it does with its container.
 pub const RESTART_MS: u64 = 60_000;
+pub const LATE_START_MS: u64 = 1500;
 /// A fault must still be there this long after it was first seen, for a drain.
 pub const PERSISTENCE_MS: u32 = 1000;
 /// Without a topology, more bad ports than this at once are taken to share a cause.

@@ -76,6 +76,12 @@ impl Describe for BadRdmaPorts {
                 ),
                 "Add the port's GUID to the partition in the subnet manager's partitions.conf",
             ),
+            RdmaPortState::LimitedMember => (
+                format!(
+                    "{is} a full member of no partition, so these nodes cannot reach each other over InfiniBand"
+                ),
+                "Make them full members in the subnet manager's partitions.conf; if the ports are for storage alone, list them in `ignore_rdma_ports`",
+            ),
             RdmaPortState::Slower { own, usual } => (
                 format!(
                     "{} at {}, against {} on {its} peers",

@@ -1,5 +1,6 @@
 //! Words for faults of a host's interfaces.
 
+use netcheck_core::model::Severity;
 use std::time::Duration;
 
 use netcheck_core::faults::{
@@ -62,7 +63,7 @@ impl Describe for CarrierDropped {
             .flat_map(|it| &it.inventory.last_hour)
             .find(|it| it.port == interface && it.counter.is_none() && it.count > 1);
         let earlier = earlier
-            .map(|it| format!("; before that it {}", in_words(evidence, it)))
+            .map(|it| format!("; before that it {}", in_words(evidence, it, it.count, "hour")))
             .unwrap_or_default();
         let summary = format!(
             "{interface} on {} lost its carrier {} during the check, and came back{earlier}",
@@ -124,15 +125,19 @@ impl Describe for DeadMember {
 
 impl Describe for UnstableLink {
     fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
-        let PortEvents { port, counter, count, seconds_ago } = &self.0;
+        let PortEvents { port, counter, seconds_ago, .. } = &self.0;
+        let (count, span) = if cause.severity == Severity::Info {
+            (self.0.in_a_day, "day")
+        } else {
+            (self.0.count, "hour")
+        };
         let at_worst = if cause.hosts.len() > 1 { ", at worst," } else { "" };
         let summary = format!(
             "{port} on {}{at_worst} {}",
             names(evidence.record, &cause.hosts),
-            in_words(evidence, &self.0)
+            in_words(evidence, &self.0, count, span)
         );
-        let advice = "It works now: check its cable and its switch port's log. This clears an \
-                      hour after the last, or when the agent restarts";
+        let advice = "It works now: check its cable and its switch port's log. The warning ends an hour after the last";
         let wording = Wording::new(summary, advice).with("seconds_ago", seconds_ago);
         match counter {
             None => wording.with("drops", count),
@@ -142,19 +147,19 @@ impl Describe for UnstableLink {
 }
 
 /// "dropped 26 times in the last hour, last at 03:12 UTC"
-fn in_words(evidence: &Evidence, it: &PortEvents) -> String {
-    let (count, started) = (it.count as usize, evidence.record.started);
+fn in_words(evidence: &Evidence, it: &PortEvents, count: u64, span: &str) -> String {
+    let (count, started) = (count as usize, evidence.record.started);
     let time = words::time(
         started.checked_sub(Duration::from_secs(it.seconds_ago.into())).unwrap_or(started),
     );
     match &it.counter {
         None => format!(
-            "dropped {} in the last hour, last at {} UTC",
+            "dropped {} in the last {span}, last at {} UTC",
             words::count(count, "time"),
             &time[11..16]
         ),
         Some(name) => format!(
-            "counted {} of {name} in the last hour, last seen at {} UTC",
+            "counted {} of {name} in the last {span}, last seen at {} UTC",
             words::thousands(count),
             &time[11..16]
         ),

@@ -5,7 +5,7 @@ use netcheck_core::infer::blame::Blame;
 use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::evidence::Evidence;
 use netcheck_core::infer::part::{Part, Side};
-use netcheck_core::model::{HostId, RdmaAddress, grouped};
+use netcheck_core::model::{HostId, Rail, grouped};
 use netcheck_core::words;
 use netcheck_core::words::{names, percent, thousands};
 
@@ -16,8 +16,8 @@ impl Describe for RdmaPath {
     fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
         let (record, fabric, blame) = (evidence.record, cause.fabric(evidence), &cause.blames[0]);
         let rail = record.rail(fabric.net);
-        let is_roce =
-            rail.is_some_and(|rail| matches!(rail.ends[0].address, RdmaAddress::Roce { .. }));
+        let (is_roce, is_iwarp) =
+            (rail.is_some_and(|it| !it.is_infiniband()), rail.is_some_and(Rail::is_iwarp));
         let traffic = |side: &Side| Blame { side: *side, ..blame.clone() }.traffic(fabric);
         let (what, look_for) = match self {
             Self::Silent(side) => (
@@ -41,6 +41,10 @@ impl Describe for RdmaPath {
                     "error counters that rise (`perfquery`)"
                 },
             ),
+            Self::NoWrite { is_corrupt: false } if is_iwarp => (
+                format!("RDMA writes over iWARP {} fail", traffic(&Side::Both)),
+                "a rule that drops its TCP connections, or an MTU below that of the ports (`rping`)",
+            ),
             Self::NoWrite { is_corrupt: false } => (
                 format!(
                     "Full-size RDMA writes {} fail, though small datagrams pass,",
@@ -58,7 +62,7 @@ impl Describe for RdmaPath {
         let summary =
             format!("{what} on {}{}", fabric.label, if has_ip { ", where IP works" } else { "" });
         let mut advice = format!("Check {}: look for {look_for}", blame.suspect(fabric));
-        if matches!(self, Self::Silent(_))
+        if (matches!(self, Self::Silent(_)) || is_iwarp)
             && blame.passing_pairs == 0
             && matches!(blame.part, Part::Network | Part::Switch(_))
         {
@@ -106,12 +110,16 @@ impl Describe for RdmaIndex {
             )
             .with("gid_index", own)
             .with("usual_gid_index", usual),
-            Self::Partition { key, index } => Wording::new(
+            Self::Partition { key, index, is_key_common, is_index_common } => Wording::new(
                 format!(
                     "The partition key at index 0 does not join {nodes} to all peers, and \
                      {key:#06x} at index {index} does, on {network}"
                 ),
-                format!("Jobs need NCCL_IB_PKEY={index} and UCX_IB_PKEY={:#06x}", key & 0x7fff),
+                format!(
+                    "Jobs {}need NCCL_IB_PKEY={index} and UCX_IB_PKEY={:#06x}",
+                    if is_key_common && is_index_common { "" } else { "that keep to these ports " },
+                    key & 0x7fff
+                ),
             )
             .with("partition_key", key)
             .with("partition_index", index),

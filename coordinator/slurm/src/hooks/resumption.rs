@@ -61,7 +61,7 @@ fn was_looked_for(record: &Record, node: &str, kind: Kind) -> bool {
 fn keeps_drained(finding: &Finding, node: &str, drained_for: Option<Kind>) -> bool {
     let names_it = finding.nodes.iter().any(|name| name == node);
     // A flapping link passes whenever it happens to be up, so it keeps the node drained.
-    if names_it && finding.kind == Kind::Flapping {
+    if names_it && finding.kind == Kind::Flapping && finding.severity > Severity::Info {
         return true;
     }
     let is_unchecked = matches!(finding.kind, Kind::AgentDown | Kind::ProbeBlocked);

@@ -40,6 +40,9 @@ pub fn segments(job: &Job, known: &Diagnosis) -> Vec<Segment> {
         let has_rail = |net: &NetId| {
             record
                 .rail(*net)
+                .filter(|rail| {
+                    !rail.is_iwarp() || record.rdma.working_paths().any(|path| path.0 == *net)
+                })
                 .is_some_and(|rail| 2 * rail.ends.len() > record.network(*net).ends.len())
         };
         let lead = fabric.on_same_cables.iter().copied().min_by_key(|net| {

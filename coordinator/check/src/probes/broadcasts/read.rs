@@ -1,5 +1,6 @@
 //! Reads bursts and ramps: was something cut, and at what rate?
 
+use netcheck_core::model::Contact;
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
@@ -65,15 +66,35 @@ pub fn limit_of(ramp: &Ramp) -> Option<Limit> {
     })
 }
 
-/// The network's hold on bursts, if any agent has one: the addresses on ports that were shut.
+/// The network's hold on bursts, if there is one: the addresses on ports that were shut.
 pub fn hold(fabric: &Fabric) -> Option<BTreeSet<IpAddr>> {
-    let mut holds = fabric
+    let silent = Some(silent_senders(fabric)).filter(|it| !it.is_empty());
+    let holds = fabric
         .network
         .hosts()
-        .filter_map(|host| fabric.latest_interface(host)?.burst_hold.as_ref())
-        .peekable();
+        .filter_map(|host| fabric.latest_interface(host)?.burst_hold.as_ref());
+    let mut holds = holds.chain(&silent).peekable();
     holds.peek()?;
     Some(holds.flatten().copied().take(limits::SHUT_PORTS).collect())
+}
+
+/// The hosts that nobody has heard since their burst. One with a second cable would have been
+/// reached on that, and said so itself.
+fn silent_senders(fabric: &Fabric) -> Vec<IpAddr> {
+    let record = fabric.record;
+    let has_outlasted = |address: &IpAddr| {
+        let heard = record.agents().flat_map(|(_, agent)| &agent.inventory.burst_senders);
+        heard.filter(|(sender, _)| sender == address).map(|(_, has_outlasted)| *has_outlasted).max()
+    };
+    let silent = record.nodes().filter(|(_, host)| {
+        host.contact == Contact::Silent
+            && host.peer_pings.iter().map(|it| it.host_answered).max() == Some(false)
+    });
+    let has_one_cable = fabric.on_same_cables.len() == record.networks.len();
+    silent
+        .filter_map(|(_, host)| host.address())
+        .filter(|it| has_one_cable && has_outlasted(it) == Some(false))
+        .collect()
 }
 
 #[cfg(test)]

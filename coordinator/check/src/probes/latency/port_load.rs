@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use netcheck_core::attribution::loses_at_rest;
+use netcheck_core::attribution::{loses_at_rest, was_at_rest};
 use netcheck_core::infer::cause::Cause;
 use netcheck_core::infer::causes::{Diagnosis, Rule};
 use netcheck_core::infer::part::Part;
@@ -33,12 +33,16 @@ impl Probe for PortLoads {
         let record = known.evidence.record;
         let (mut ports, mut orders) = (Vec::new(), Vec::new());
         for fabric in &known.evidence.fabrics {
-            for (cause, blame) in known.causes.blames(fabric.net, &[Symptom::Loss]) {
+            for (cause, blame) in
+                known.causes.blames(fabric.net, &[Symptom::Loss, Symptom::Oversize])
+            {
                 let Part::Port(host) = blame.part else { continue };
                 let tries =
                     record.port_loads.iter().filter(|it| (it.net, it.host) == (fabric.net, host));
+                let is_settled =
+                    if blame.symptom == Symptom::Loss { loses_at_rest } else { was_at_rest };
                 let is_due = cause.severity == Severity::Fail && record.is_present(host) && !record.hosts[host].borrowed
-                    && tries.count() < TRIES && !loses_at_rest(fabric, host)
+                    && tries.count() < TRIES && !is_settled(fabric, host)
                     // Another network's probes on the same cable would count as foreign traffic.
                     && ports.len() < PORTS && ports.iter().all(|(_, (other, _))| *other != host);
                 let Some((agent, interface)) = record.hosts[host]

@@ -11,7 +11,7 @@ use netcheck_core::infer::observed::Observed;
 use netcheck_core::infer::part::{Part, Side};
 use netcheck_core::infer::symptom::Symptom;
 use netcheck_core::model::statistics::Count;
-use netcheck_core::model::{HostId, Kind, NetId, RdmaAddress, Severity};
+use netcheck_core::model::{HostId, Kind, NetId, Rail, Severity};
 use netcheck_proto::calls::Written;
 
 use super::read::{self, Pairs};
@@ -77,7 +77,7 @@ fn cause(fabric: &Fabric, pairs: &Pairs, blame: Blame) -> Observed {
             let [out, into] = [0, 1].map(|end| {
                 !blame.pairs.iter().map(outward).any(|(ends, pair)| pair.arrives_from(ends[end]))
             });
-            (RdmaPath::Silent(side(out, into)), severity_of_silence(fabric, pairs))
+            (RdmaPath::Silent(side(out, into)), severity_of_silence(fabric))
         }
         Symptom::RdmaLoss => {
             let through = pairs.iter().filter(|((a, b), pair)| {
@@ -115,34 +115,32 @@ fn cause(fabric: &Fabric, pairs: &Pairs, blame: Blame) -> Observed {
                 .iter()
                 .flat_map(|ends| pairs[ends].failed_writes())
                 .any(|it| it.outcome == Written::Corrupt);
-            (RdmaPath::NoWrite { is_corrupt }, Severity::Fail)
+            (RdmaPath::NoWrite { is_corrupt }, severity_of_silence(fabric))
         }
     };
     Observed::of_blame(fault, Kind::RdmaPath, severity, fabric, blame)
 }
 
-/// Many Ethernet cards offer RoCE on a network that was never meant to carry it, above all on
-/// the management network.
-fn severity_of_silence(fabric: &Fabric, pairs: &Pairs) -> Severity {
+/// Many Ethernet cards offer RoCE or iWARP on a network that was never meant to carry it, above
+/// all on the management network. iWARP is on by default in many a mainboard's ports.
+fn severity_of_silence(fabric: &Fabric) -> Severity {
     let record = fabric.record;
-    let is_roce = |net: NetId| {
-        record.rail(net).is_some_and(|it| matches!(it.ends[0].address, RdmaAddress::Roce { .. }))
-    };
-    let working: BTreeSet<NetId> =
-        record.rdma.batches.iter().filter(|it| it.echoed > 0).map(|it| it.net).collect();
-    let is_management = is_roce(fabric.net) && record.slurm_net() == Some(fabric.net);
+    let is_ethernet = |net: NetId| record.rail(net).is_some_and(|it| !it.is_infiniband());
+    let working: BTreeSet<NetId> = record.rdma.working_paths().map(|(net, ..)| net).collect();
+    let may_be_unused = is_ethernet(fabric.net) && record.slurm_net() == Some(fabric.net)
+        || record.rail(fabric.net).is_some_and(Rail::is_iwarp);
+    // More silent rails than working ones are the jobs' own, and no spare ports.
+    let silent = record
+        .rdma
+        .rails
+        .iter()
+        .filter(|it| !working.contains(&it.net) && record.slurm_net() != Some(it.net));
+    let is_spare = working.iter().any(|net| !is_ethernet(*net)) && silent.count() <= working.len();
     match () {
-        () if pairs.values().any(read::Pair::has_echo) => Severity::Fail,
-        () if working.is_empty() => {
-            if is_management {
-                Severity::Warn
-            } else {
-                Severity::Fail
-            }
-        }
-        () if is_management || is_roce(fabric.net) && working.iter().any(|net| !is_roce(*net)) => {
-            Severity::Info
-        }
+        () if working.contains(&fabric.net) || !is_ethernet(fabric.net) => Severity::Fail,
+        () if working.is_empty() && may_be_unused => Severity::Warn,
+        () if working.is_empty() => Severity::Fail,
+        () if may_be_unused || is_spare => Severity::Info,
         () => Severity::Warn,
     }
 }

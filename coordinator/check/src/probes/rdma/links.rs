@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::net::Ipv6Addr;
 use std::time::Duration;
 
-use netcheck_core::model::{HostId, NetId, RailEnd, RdmaAddress};
+use netcheck_core::model::{HostId, NetId, Rail, RailEnd, RdmaAddress};
 use netcheck_proto::calls::{ConnectLinks, LinkTarget, MakeLinks, RdmaPeer};
 use netcheck_proto::limits::RDMA_LINKS;
 
+use super::rails::gid_of;
 use crate::session::{Need, Session};
 
 /// A card's firmware makes queue pairs one at a time.
@@ -17,6 +18,7 @@ const SETTING_UP: Duration = Duration::from_millis(500);
 pub fn peer(end: &RailEnd, own: &RailEnd) -> RdmaPeer {
     let (gid, lid) = match end.address {
         RdmaAddress::Roce { gid, .. } => (gid, 0),
+        RdmaAddress::Iwarp { address } => (gid_of(address), 0),
         RdmaAddress::Infiniband { lid, .. } => (
             end.gid.filter(|_| end.needs_grh || own.needs_grh).unwrap_or(Ipv6Addr::UNSPECIFIED),
             lid,
@@ -56,22 +58,31 @@ pub async fn connect(
         .collect();
     let scratch = |(host, link): (HostId, u8)| *made.get(&host)?.get(usize::from(link))?;
 
-    let mut targets = BTreeMap::<HostId, Vec<LinkTarget>>::new();
-    for (((host, link), _, own_mtu), (far, peer, mtu)) in
-        links.iter().flatten().flat_map(|[a, b]| [(*a, *b), (*b, *a)])
+    // On iWARP only the writer dials, and the other end accepts whoever names its link.
+    let (mut targets, mut connected) = (BTreeMap::<HostId, Vec<LinkTarget>>::new(), HashMap::new());
+    for ((net, ..), [a, b]) in
+        paths.iter().zip(&links).filter_map(|(path, it)| Some((path, (*it)?)))
     {
-        let target = scratch(far).map(|scratch| LinkTarget {
-            link,
-            gid: peer.gid,
-            lid: peer.lid,
-            scratch,
-            mtu: mtu.min(own_mtu),
-        });
-        targets.entry(host).or_default().extend(target);
+        let is_iwarp = session.record.rail(*net).is_some_and(Rail::is_iwarp);
+        if is_iwarp {
+            connected.insert(b.0, true);
+        }
+        for (((host, link), _, own_mtu), (far, peer, mtu)) in
+            [(a, b), (b, a)].into_iter().take(if is_iwarp { 1 } else { 2 })
+        {
+            let target = scratch(far).map(|scratch| LinkTarget {
+                link,
+                gid: peer.gid,
+                lid: peer.lid,
+                scratch,
+                mtu: mtu.min(own_mtu),
+                dial: is_iwarp.then_some(peer.queue_pair as u16),
+            });
+            targets.entry(host).or_default().extend(target);
+        }
     }
     let calls: Vec<_> =
         targets.into_iter().map(|(host, targets)| (host, ConnectLinks(targets))).collect();
-    let mut connected = HashMap::new();
     for answer in session.ask(doing, &calls, SETTING_UP).await {
         connected.extend(
             calls[answer.place].1.0.iter().map(|it| (answer.host, it.link)).zip(answer.reply),

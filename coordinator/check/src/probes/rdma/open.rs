@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use netcheck_core::model::{HostId, RailEnd, RdmaAddress, Record, grouped};
+use netcheck_core::model::{HostId, Rail, RailEnd, RdmaAddress, Record, grouped};
 use netcheck_core::words::names;
 use netcheck_proto::calls::{ListRdma, Obstacle, OpenRdma, RdmaSetup};
 use netcheck_proto::inventory::{RdmaPort, RdmaTransport};
@@ -78,19 +78,21 @@ pub async fn open(session: &mut Session<'_>, hosts: Vec<HostId>) {
     for (host, port) in
         hosts.iter().flat_map(|host| record.active_rdma_ports(*host).map(|port| (*host, port)))
     {
-        let name = match port.transport {
-            RdmaTransport::Verbs => continue,
-            RdmaTransport::Iwarp => "iWARP",
-            RdmaTransport::Efa => "EFA",
-            RdmaTransport::Slingshot => "Slingshot",
+        let unprobed = |name: &str| {
+            format!(
+                "the state, count and counters of its {name} ports were read, but netcheck does not probe {name}'s data path"
+            )
         };
-        reasons
-            .entry(format!(
-                "the state, count and counters of its {name} ports were read, but netcheck does \
-                 not probe {name}'s data path"
-            ))
-            .or_default()
-            .insert(host);
+        let reason = match port.transport {
+            RdmaTransport::Verbs => continue,
+            RdmaTransport::Iwarp if ends.contains_key(&host) => continue,
+            RdmaTransport::Iwarp => {
+                "no other checked node has an iWARP port on the same network".into()
+            }
+            RdmaTransport::Efa => unprobed("EFA"),
+            RdmaTransport::Slingshot => unprobed("Slingshot"),
+        };
+        reasons.entry(reason).or_default().insert(host);
     }
     let coverage = coverage(record, &ends, &survey.in_chassis);
     reasons.extend([
@@ -110,7 +112,8 @@ pub async fn open(session: &mut Session<'_>, hosts: Vec<HostId>) {
     survey.rails.retain(|rail| rail.ends.len() >= 2);
 
     let record = &mut session.record;
-    coverage.into_iter().for_each(|note| record.note(note));
+    let apart = unjoined(record, &survey.rails);
+    coverage.into_iter().chain(apart).for_each(|note| record.note(note));
     for (reason, hosts) in reasons.iter().filter(|(_, hosts)| !hosts.is_empty()) {
         record.note(format!("RDMA unchecked on {}: {reason}.", names(record, hosts)));
         unchecked.extend(hosts);
@@ -125,11 +128,12 @@ pub async fn open(session: &mut Session<'_>, hosts: Vec<HostId>) {
 }
 
 fn setup(end: &RailEnd) -> RdmaSetup {
-    let (gid_index, partition_index) = match end.address {
-        RdmaAddress::Roce { gid_index, .. } => (Some(gid_index), 0),
-        RdmaAddress::Infiniband { partition_index, .. } => (None, partition_index),
+    let (gid_index, partition_index, listen_on) = match end.address {
+        RdmaAddress::Roce { gid_index, .. } => (Some(gid_index), 0, None),
+        RdmaAddress::Infiniband { partition_index, .. } => (None, partition_index, None),
+        RdmaAddress::Iwarp { address } => (None, 0, Some(address)),
     };
-    RdmaSetup { device: end.device.clone(), port: end.port, gid_index, partition_index }
+    RdmaSetup { device: end.device.clone(), port: end.port, gid_index, partition_index, listen_on }
 }
 
 fn cure(obstacle: Obstacle) -> String {
@@ -144,6 +148,7 @@ fn cure(obstacle: Obstacle) -> String {
                                `DeviceAllow=char-infiniband_verbs rw`, and restart it once the \
                                drivers are loaded"
             .into(),
+        Obstacle::NoConnectionManager => "iWARP's data path needs librdmacm and /dev/infiniband/rdma_cm; install the library, load rdma_ucm, and restart the agent".into(),
         Obstacle::Memlock => {
             "the agent may not lock enough memory; give its unit `LimitMEMLOCK=64M`".into()
         }
@@ -190,4 +195,16 @@ fn coverage(
         )
     }));
     notes
+}
+
+/// Says so if some nodes share no InfiniBand rail with others, as hardware of two makes may not.
+fn unjoined(record: &Record, rails: &[Rail]) -> Option<String> {
+    let rails = rails.iter().filter(|it| it.is_infiniband());
+    let joined: BTreeSet<HostId> = rails.clone().max_by_key(|it| it.ends.len())?.hosts().collect();
+    let (near, far): (Vec<_>, Vec<_>) =
+        rails.partition(|it| it.hosts().any(|host| joined.contains(&host)));
+    let [near, far] =
+        [near, far].map(|rails| rails.into_iter().flat_map(Rail::hosts).collect::<BTreeSet<_>>());
+    let far = &far - &near;
+    (!far.is_empty()).then(|| format!("RDMA between {} and {} was not probed: their ports differ in number, subnet or subnet manager.", names(record, &near), names(record, &far)))
 }

@@ -130,6 +130,7 @@ fn first(
     let count = (DATAGRAMS_PER_PORT * hosts.len()).div_ceil(2 * chosen.len()) as u16;
     chosen
         .iter()
+        .filter(|_| !rail.is_iwarp())
         .for_each(|(from, to)| round.add((rail.net, *from, *to), RdmaPurpose::Sweep, count));
     round.writes.extend(
         sweep::near_and_far(&leaves.concat(), &chosen)
@@ -141,7 +142,7 @@ fn first(
 fn reach(net: NetId, pairs: &Pairs, is_open: impl Fn((HostId, HostId)) -> bool, round: &mut Round) {
     let (done, mut due): (Vec<_>, Vec<_>) = pairs
         .iter()
-        .filter(|(_, pair)| !pair.has_echo())
+        .filter(|(_, pair)| !pair.may_write())
         .partition(|(_, pair)| pair.tests(RdmaPurpose::Reach).next().is_some());
     let mut retests = HashMap::<HostId, usize>::new();
     done.iter()
@@ -171,7 +172,7 @@ fn witnessed(
     let mut chosen = BTreeSet::new();
     for suspect in suspects(bad, SUSPECTS) {
         let is_heard = |peer: &HostId| {
-            pairs.get(&pair_key(suspect, *peer)).is_some_and(|pair| pair.has_echo())
+            pairs.get(&pair_key(suspect, *peer)).is_some_and(|pair| pair.may_write())
         };
         let mut peers: Vec<HostId> = hosts.iter().copied().filter(is_heard).collect();
         peers.sort_by_key(|peer| weights.get(peer));
@@ -217,7 +218,7 @@ fn writes(
 ) {
     let first_ms = pairs.values().flat_map(|pair| &pair.writes).map(|it| it.at_ms).min();
     let failed_first = |pair: &read::Pair| {
-        pair.has_echo() && pair.failed_writes().any(|it| Some(it.at_ms) == first_ms)
+        pair.may_write() && pair.failed_writes().any(|it| Some(it.at_ms) == first_ms)
     };
     let bad: Vec<_> =
         pairs.iter().filter(|(_, pair)| failed_first(pair)).map(|(ends, _)| *ends).collect();

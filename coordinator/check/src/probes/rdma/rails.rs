@@ -7,8 +7,8 @@ use ipnet::IpNet;
 use netcheck_core::model::statistics::commonest;
 use netcheck_core::model::thresholds::are_odd;
 use netcheck_core::model::{
-    Endpoint, HardwareClasses, HostId, NetId, Network, PortPlaces, Rail, RailEnd, RdmaAddress,
-    Record,
+    Endpoint, HardwareClass, HardwareClasses, HostId, NetId, Network, PortPlaces, Rail, RailEnd,
+    RdmaAddress, Record, grouped,
 };
 use netcheck_proto::calls::PortTables;
 use netcheck_proto::inventory::{LinkLayer, RdmaPort, RdmaTransport};
@@ -58,20 +58,25 @@ pub fn survey(record: &Record, tables: &Tables) -> Survey {
             Some((own.remove(place), end.clone()))
         };
         let ports: Vec<_> = network.ends.iter().filter_map(take).collect();
-        let (infiniband, roce): (Vec<_>, Vec<_>) =
+        let (infiniband, ethernet): (Vec<_>, Vec<_>) =
             ports.into_iter().partition(|(port, _)| port.is_infiniband());
-        let ends = match infiniband.len() > roce.len() {
-            true => survey
-                .in_partition(&infiniband.into_iter().map(|(port, _)| port).collect::<Vec<_>>()),
-            false => roce
+        let (iwarp, roce): (Vec<_>, Vec<_>) =
+            ethernet.into_iter().partition(|(port, _)| port.is_iwarp());
+        let over_roce = |(port, end): &(Port, Endpoint)| {
+            Some(port.end(RdmaAddress::Roce {
+                gid: gid_of(end.address.addr()),
+                gid_index: port.gid_index(end)?,
+            }))
+        };
+        let ends: Vec<_> = if infiniband.len() > roce.len().max(iwarp.len()) {
+            survey.in_partition(&infiniband.into_iter().map(|(port, _)| port).collect::<Vec<_>>())
+        } else if iwarp.len() > roce.len() {
+            iwarp
                 .iter()
-                .filter_map(|(port, end)| {
-                    Some(port.end(RdmaAddress::Roce {
-                        gid: gid_of(end),
-                        gid_index: port.gid_index(end)?,
-                    }))
-                })
-                .collect(),
+                .map(|(port, end)| port.end(RdmaAddress::Iwarp { address: end.address.addr() }))
+                .collect()
+        } else {
+            roce.iter().filter_map(over_roce).collect()
         };
         survey.rails.extend((ends.len() >= 2).then_some(Rail { net, ends }));
     }
@@ -88,7 +93,7 @@ pub fn survey(record: &Record, tables: &Tables) -> Survey {
 fn ports<'a>(record: &'a Record, host: HostId, tables: &'a [PortTables]) -> Vec<Port<'a>> {
     let listed = record
         .active_rdma_ports(host)
-        .filter(|it| it.transport == RdmaTransport::Verbs)
+        .filter(|it| matches!(it.transport, RdmaTransport::Verbs | RdmaTransport::Iwarp))
         .filter_map(|rdma| {
             let tables = tables
                 .iter()
@@ -98,32 +103,42 @@ fn ports<'a>(record: &'a Record, host: HostId, tables: &'a [PortTables]) -> Vec<
     listed.collect()
 }
 
-fn gid_of(end: &Endpoint) -> Ipv6Addr {
-    match end.address.addr() {
+pub fn gid_of(address: IpAddr) -> Ipv6Addr {
+    match address {
         IpAddr::V4(address) => address.to_ipv6_mapped(),
         IpAddr::V6(address) => address,
     }
 }
 
-/// Ports in the same place on nodes of one class, which a job expects to meet.
+/// Ports in the same place on nodes of one product, which a job expects to meet. Slurm's features
+/// often name racks, so they do not count here.
 fn in_the_same_place<'a>(
     record: &Record,
     free: &BTreeMap<HostId, Vec<Port<'a>>>,
 ) -> Vec<(bool, Vec<Port<'a>>)> {
+    let classes = HardwareClasses::of(record);
+    let product = |class: &HardwareClass| {
+        (class.group.map(|it| it.name.clone()), class.product.map(String::from))
+    };
     let mut groups = Vec::new();
-    for class in &HardwareClasses::of(record).groups {
-        let places = PortPlaces::of(record, &class.hosts);
+    for (product, hosts) in grouped(
+        classes
+            .groups
+            .iter()
+            .flat_map(|class| class.hosts.iter().map(|host| (product(class), *host))),
+    ) {
+        let places = PortPlaces::of(record, &hosts);
         let count = |host: HostId| {
             record
                 .rdma_ports(host)
                 .filter(|it| it.link_layer == Some(LinkLayer::Infiniband))
                 .count()
         };
-        let most = class.hosts.iter().map(|host| count(*host)).max().unwrap_or(0);
+        let most = hosts.iter().map(|host| count(*host)).max().unwrap_or(0);
         let mut own = BTreeMap::<_, Vec<Port>>::new();
-        for &host in &class.hosts {
+        for &host in &hosts {
             // Unknown hardware may be of several models, which the number of ports tells apart.
-            let ports = if class.is_known() { most } else { count(host) };
+            let ports = if product == (None, None) { count(host) } else { most };
             for port in free.get(&host).into_iter().flatten().filter(|it| it.is_infiniband()) {
                 own.entry((ports > 1).then(|| (ports, places.label(host, port.rdma))))
                     .or_default()
@@ -139,21 +154,24 @@ fn in_the_same_place<'a>(
 fn end_in_chassis(ports: &[Port]) -> bool {
     let is_alike = |it: &Port| it.tables.lid == ports[0].tables.lid;
     ports.iter().all(|it| it.rdma.may_end_in_chassis)
-        || ports.len() > 2 && ports.iter().all(is_alike)
+        || ports.len() > 1 && ports.iter().all(is_alike)
 }
 
-/// A site gives fabrics that are meant to be apart their own prefixes. A few ports with another
-/// prefix, and any that merely have another subnet manager, stay with the rest and are probed.
-fn by_prefix(ports: Vec<Port>) -> Vec<Vec<Port>> {
-    let (all, mut parts) = (ports.len(), BTreeMap::<_, Vec<Port>>::new());
-    ports.into_iter().for_each(|port| parts.entry(port.subnet().trunc()).or_default().push(port));
-    let mut parts: Vec<_> = parts.into_values().collect();
+/// A site gives fabrics that are meant to be apart their own prefixes. These stay with the rest and
+/// are probed: a few ports with another prefix, ports in a fabric that the rest have another rail
+/// in, and any that merely have another subnet manager.
+fn by_prefix<'a>(ports: Vec<Port<'a>>, free: &BTreeMap<HostId, Vec<Port>>) -> Vec<Vec<Port<'a>>> {
+    let (all, prefix) = (ports.len(), |port: &Port| port.subnet().trunc());
+    let mut parts: Vec<_> =
+        grouped(ports.into_iter().map(|port| (prefix(&port), port))).into_values().collect();
     parts.sort_by_key(|part| std::cmp::Reverse(part.len()));
-    while parts.len() > 1
-        && let Some(few) = parts.pop_if(|part| part.len() < 2 || are_odd(part.len(), all))
-    {
-        parts[0].extend(few);
-    }
+    let of_the_rest: BTreeSet<_> =
+        free[&parts[0][0].host].iter().filter(|it| it.is_infiniband()).map(prefix).collect();
+    let is_astray = |part: &mut Vec<Port>| {
+        part.len() < 2 || are_odd(part.len(), all) || of_the_rest.contains(&prefix(&part[0]))
+    };
+    let astray: Vec<_> = parts.extract_if(1.., is_astray).flatten().collect();
+    parts[0].extend(astray);
     parts
 }
 
@@ -162,8 +180,12 @@ impl Port<'_> {
         self.rdma.link_layer == Some(LinkLayer::Infiniband) && self.tables.lid != 0
     }
 
+    fn is_iwarp(&self) -> bool {
+        self.rdma.transport == RdmaTransport::Iwarp
+    }
+
     fn gid_index(&self, end: &Endpoint) -> Option<u8> {
-        let own = self.tables.gids.iter().find(|(_, gid)| *gid == gid_of(end));
+        let own = self.tables.gids.iter().find(|(_, gid)| *gid == gid_of(end.address.addr()));
         own.map(|(index, _)| *index).filter(|_| self.rdma.link_layer == Some(LinkLayer::Ethernet))
     }
 
@@ -174,8 +196,11 @@ impl Port<'_> {
             let member = agent.members_of(interface).find(|it| it.is_live());
             Some(&member.unwrap_or(agent.port_of(interface)).name)
         };
+        // An iWARP port's GID starts with its MAC.
+        let has_its_mac = |(_, gid): &(u8, Ipv6Addr)| gid.octets()[..6] == end.mac.0;
         self.gid_index(end).is_some()
-            || self.is_infiniband()
+            || self.is_iwarp() && self.tables.gids.iter().any(has_its_mac)
+            || (self.is_infiniband() || self.is_iwarp())
                 && below().is_some_and(|name| self.rdma.interfaces.contains(name))
     }
 
@@ -217,7 +242,7 @@ impl Survey {
                 self.in_chassis.extend(ports.iter().map(|it| (it.host, it.rdma.label())));
                 continue;
             }
-            for ports in by_prefix(ports) {
+            for ports in by_prefix(ports, free) {
                 // Classes with one port each meet if they have one manager, and no LID in common.
                 let manager =
                     commonest(ports.iter().map(|it| (it.subnet().trunc(), it.tables.manager_lid)))

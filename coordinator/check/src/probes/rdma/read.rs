@@ -35,6 +35,11 @@ impl Pair<'_> {
         self.batches.iter().any(|batch| batch.echoed > 0)
     }
 
+    /// Whether a failed write says something new: the pair has an echo, or was sent no datagram.
+    pub fn may_write(&self) -> bool {
+        self.has_echo() || self.batches.is_empty()
+    }
+
     pub fn rtt_us(&self) -> Option<u32> {
         self.batches.iter().filter_map(|batch| batch.rtt_us).min()
     }
@@ -65,22 +70,27 @@ impl Pair<'_> {
     }
 
     /// The pair has a round trip, or was silent again in a retest.
-    pub fn is_decided(&self) -> bool {
+    fn is_reach_decided(&self) -> bool {
         self.has_echo() || self.tests(RdmaPurpose::Reach).any(|it| it.sent > 0)
+    }
+
+    pub fn is_decided(&self) -> bool {
+        self.is_reach_decided()
+            || self.batches.is_empty() && self.writes.iter().any(|it| it.outcome != Written::Void)
     }
 
     /// The pair's observation of a symptom; `None` where the evidence does not decide.
     pub fn observe(&self, ends: (HostId, HostId), symptom: Symptom) -> Option<Observation> {
         let sent = |purpose| self.tests(purpose).filter(|it| it.sent > 0);
         match symptom {
-            Symptom::RdmaSilence => self.is_decided().then(|| {
+            Symptom::RdmaSilence => self.is_reach_decided().then(|| {
                 Observation::of(
                     ends,
                     !self.has_echo(),
                     Span::of(sent(RdmaPurpose::Reach).map(|it| it.at_ms)),
                 )
             }),
-            _ if !self.has_echo() => None,
+            _ if !self.may_write() => None,
             // Only deep tests count: the first look chose the suspects, so it is
             // biased against them.
             Symptom::RdmaLoss => {

@@ -6,17 +6,20 @@ use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::Evidence;
 use netcheck_core::infer::observed::Observed;
 use netcheck_core::model::statistics::commonest;
-use netcheck_core::model::{HostId, Kind, Rail, RdmaAddress, Severity, grouped};
+use netcheck_core::model::{HostId, Kind, Rail, RailEnd, RdmaAddress, Severity, grouped};
+use std::collections::BTreeSet;
 
 pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Observed> {
-    let of_rail = |rail| [gid_indexes(evidence, rail), partitions(rail)].concat();
+    let of_rail = |rail| {
+        [gid_indexes(evidence, rail), partitions(rail, &evidence.record.rdma.rails)].concat()
+    };
     evidence.record.rdma.rails.iter().flat_map(of_rail).collect()
 }
 
 fn gid_indexes(evidence: &Evidence, rail: &Rail) -> Vec<Observed> {
     let index = |host: &HostId| match rail.end(*host)?.address {
         RdmaAddress::Roce { gid_index, .. } => Some((gid_index, *host)),
-        RdmaAddress::Infiniband { .. } => None,
+        RdmaAddress::Infiniband { .. } | RdmaAddress::Iwarp { .. } => None,
     };
     let mut odd = Vec::new();
     for class in &evidence.classes.groups {
@@ -39,16 +42,24 @@ fn gid_indexes(evidence: &Evidence, rail: &Rail) -> Vec<Observed> {
     grouped(odd).into_iter().map(cause).collect()
 }
 
-fn partitions(rail: &Rail) -> Vec<Observed> {
-    let elsewhere = rail.ends.iter().filter_map(|end| match end.address {
-        RdmaAddress::Infiniband { partition, partition_index: index @ 1.., .. } => {
-            Some(((partition, index), end.host))
+fn partitions(rail: &Rail, all: &[Rail]) -> Vec<Observed> {
+    let partition = |end: &RailEnd| match end.address {
+        RdmaAddress::Infiniband { partition, partition_index, .. } => {
+            Some((partition, partition_index))
         }
         _ => None,
-    });
+    };
+    let used: BTreeSet<_> = all.iter().flat_map(|it| &it.ends).filter_map(partition).collect();
+    let elsewhere =
+        rail.ends.iter().filter_map(|end| Some((partition(end).filter(|it| it.1 > 0)?, end.host)));
     let cause = |((key, index), hosts): (_, Vec<HostId>)| {
         Observed::of_hosts(
-            RdmaIndex::Partition { key, index },
+            RdmaIndex::Partition {
+                key,
+                index,
+                is_key_common: used.iter().all(|it| it.0 == key),
+                is_index_common: used.iter().all(|it| it.1 == index),
+            },
             Kind::RdmaPort,
             Severity::Info,
             hosts,

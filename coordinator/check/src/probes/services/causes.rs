@@ -7,7 +7,7 @@ use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::Evidence;
 use netcheck_core::infer::observed::Observed;
 use netcheck_core::infer::symptom::Symptom;
-use netcheck_core::model::{HostId, Kind, Record, ServiceLook, Severity, grouped};
+use netcheck_core::model::{HostId, Kind, Record, Service, ServiceLook, Severity, grouped};
 use netcheck_proto::calls::{Daemon, DaemonState, PortState, Server, ServerRole};
 
 /// The latest look of each node that is still there, and whether it is a retest.
@@ -23,10 +23,26 @@ fn fails(state: PortState) -> bool {
     matches!(state, PortState::Refused | PortState::Blocked)
 }
 
-/// The daemons that answer on some node. One that runs nowhere is not used, or is seen from a container.
+/// The daemons that jobs need: those that run on some node, and those that a running Slurm calls for.
 fn in_use(record: &Record) -> BTreeSet<Daemon> {
-    let daemons = record.services.iter().flat_map(|it| &it.found.daemons);
-    daemons.filter(|(_, state)| *state != DaemonState::Dead).map(|(daemon, _)| *daemon).collect()
+    let is_slurm_up = record
+        .tries
+        .iter()
+        .any(|it| matches!(it.path.to, Service::Slurmctld(_)) && it.state == PortState::Listening);
+    let is_needed = |(daemon, state): &&(Daemon, DaemonState)| match state {
+        DaemonState::Answers | DaemonState::Frozen => true,
+        DaemonState::Dead => {
+            is_slurm_up && (*daemon == Daemon::Slurmd || record.policy.slurm.uses_munge)
+        }
+        DaemonState::Absent => false,
+    };
+    record
+        .services
+        .iter()
+        .flat_map(|it| &it.found.daemons)
+        .filter(is_needed)
+        .map(|(daemon, _)| *daemon)
+        .collect()
 }
 
 fn down<'a>(
@@ -39,9 +55,9 @@ fn down<'a>(
         .filter(|(daemon, state)| *state != DaemonState::Answers && in_use.contains(daemon))
 }
 
-/// A node whose network is at fault reaches no server for that reason.
+/// A node whose network has failed reaches no server for that reason.
 fn is_explained(evidence: &Evidence, causes: &Causes, host: HostId) -> bool {
-    evidence.fabrics.iter().any(|fabric| causes.troubles(fabric, host))
+    evidence.fabrics.iter().any(|fabric| causes.fail(fabric, host))
 }
 
 pub fn in_doubt(evidence: &Evidence, causes: &Causes) -> Vec<HostId> {
@@ -93,7 +109,7 @@ fn out_of_reach(
     // Where /etc/hosts has the nodes' names, a job runs without DNS.
     let severity =
         if server.role == ServerRole::Resolver { Severity::Warn } else { Severity::Fail };
-    if failed.len() == tries.len() && tries.len() > 1 {
+    if failed.len() == latest(evidence.record).len() && failed.len() > 1 {
         return Some(Observed::of_hosts(fault, Kind::Service, severity, []));
     }
     let mut cause =
@@ -105,7 +121,10 @@ fn out_of_reach(
             it.network.subnets.iter().any(|subnet| subnet.contains(&address.ip()))
         })
     });
-    if let Some(fabric) = own.or(evidence.slurm_net.map(|net| evidence.fabric(net))) {
+    if let Some(fabric) = own
+        .or(evidence.slurm_net.map(|net| evidence.fabric(net)))
+        .filter(|_| failed.len() < tries.len())
+    {
         let observe = |(host, state, at_ms): &(HostId, PortState, u32)| {
             Observation::of((*host, evidence.record.leader()), fails(*state), Span::of([*at_ms]))
         };

@@ -1,5 +1,6 @@
 //! First contact with one agent: who it is, and whether it is the node that was meant.
 
+use std::cell::Cell;
 use std::net::SocketAddr;
 use std::time::{Duration, SystemTime};
 
@@ -51,11 +52,18 @@ async fn greet<F: Fleet>(
     address: SocketAddr,
     via: Option<(HostId, F::Link)>,
 ) -> Result<Handshake<F::Link>, CallError> {
-    let started = Instant::now();
+    let (started, is_kept) = (Instant::now(), fleet.has_kept(address));
     let link = fleet.dial(address, via.as_ref().map(|(_, link)| link)).await?;
     let asked = SystemTime::now();
-    let (greeting, begun) = tokio::join!(link.call(&Hello), link.call(begin));
-    let (mut greeting, begun) = (greeting?, begun?);
+    let memory = link.last_inventory().filter(|_| is_kept);
+    let known = memory.and_then(Cell::take);
+    let begin = Begin { known_digest: known.as_ref().map(Inventory::digest), ..begin.clone() };
+    let (greeting, begun) = tokio::join!(link.call(&Hello), link.call(&begin));
+    let (mut greeting, mut begun) = (greeting?, begun?);
+    if let Some(known) = known.filter(|_| begun.is_abridged) {
+        begun.inventory = begun.inventory.with_lists_of(known);
+    }
+    memory.inspect(|it| it.set(Some(begun.inventory.clone())));
     let clock_offset_ms =
         clock_offset_ms(begun.clock_ms, asked, asked.elapsed().unwrap_or_default());
     if link.holder().role == Role::Node {
@@ -112,7 +120,7 @@ pub fn is_plausible(inventory: &Inventory) -> bool {
         .chain(last_hour.iter().flat_map(|it| it.counter.iter().chain([&it.port])));
     interfaces.iter().map(weight).sum::<usize>() <= INVENTORY_ITEMS
         && ports.len() <= 256
-        && last_hour.len() + cables.len() <= 512
+        && last_hour.len() + cables.len() + inventory.burst_senders.len() <= 512
         && interfaces.iter().all(|it| it.mac.0.len() <= 32)
         && ports.iter().all(|it| it.errors.len() <= 64)
         && names.all(|name| name.len() <= NAME_BYTES)

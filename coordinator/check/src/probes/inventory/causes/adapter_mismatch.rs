@@ -9,21 +9,26 @@ use netcheck_core::infer::evidence::Evidence;
 use netcheck_core::infer::observed::Observed;
 use netcheck_core::model::statistics::commonest;
 use netcheck_core::model::thresholds::AGREEING_NODES;
-use netcheck_core::model::{HardwareClass, HostId, Kind, Record, Severity, grouped};
+use netcheck_core::model::{HardwareClass, HostId, Kind, PortPlaces, Record, Severity, grouped};
 use netcheck_proto::inventory::{Adapter, Pcie};
 
 pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Observed> {
     let mut odd = BTreeMap::<(Kind, Difference, HostId), Vec<String>>::new();
     for class in &evidence.classes.groups {
+        let places = PortPlaces::of(evidence.record, &class.hosts);
         let mut same = BTreeMap::<_, Vec<(HostId, &Adapter)>>::new();
+        let mut names = BTreeMap::new();
         for &host in &class.hosts {
-            for ((kind, name), adapter) in cards_in_use(evidence.record, host) {
-                same.entry((kind, name, &adapter.model)).or_default().push((host, adapter));
+            for ((kind, place), (name, adapter)) in cards_in_use(evidence.record, &places, host) {
+                names.insert((host, place.clone()), name);
+                same.entry((kind, place, &adapter.model)).or_default().push((host, adapter));
             }
         }
-        for ((kind, name, _), cards) in same {
+        for ((kind, place, _), cards) in same {
             for (host, difference) in differences(class, &cards) {
-                odd.entry((kind, difference, host)).or_default().push(name.into());
+                odd.entry((kind, difference, host))
+                    .or_default()
+                    .push(names[&(host, place.clone())].into());
             }
         }
     }
@@ -36,10 +41,16 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Observed> {
     odd.into_iter().map(cause).collect()
 }
 
-fn cards_in_use(record: &Record, host: HostId) -> BTreeMap<(Kind, &str), &Adapter> {
-    let rdma = record
-        .active_rdma_ports(host)
-        .map(|it| ((Kind::RdmaPort, it.device.as_str()), &it.adapter));
+/// Each card's own name, by the name that its place has on most nodes.
+fn cards_in_use<'a>(
+    record: &'a Record,
+    places: &PortPlaces,
+    host: HostId,
+) -> BTreeMap<(Kind, String), (&'a str, &'a Adapter)> {
+    let rdma = record.active_adapters(host).map(|it| {
+        let place = places.label(host, it).replacen(&format!(":{}", it.port), "", 1);
+        ((Kind::RdmaPort, place), (it.device.as_str(), &it.adapter))
+    });
     let on_rdma: BTreeSet<&String> =
         record.all_rdma_ports(host).flat_map(|it| &it.interfaces).collect();
     let plain = record.hosts[host].agent.iter().flat_map(|agent| {
@@ -48,7 +59,7 @@ fn cards_in_use(record: &Record, host: HostId) -> BTreeMap<(Kind, &str), &Adapte
             .interfaces
             .iter()
             .filter(|it| it.is_live() && !on_rdma.contains(&it.name));
-        live.map(|it| ((Kind::ConfigDrift, it.name.as_str()), &it.adapter))
+        live.map(|it| ((Kind::ConfigDrift, it.name.clone()), (it.name.as_str(), &it.adapter)))
     });
     rdma.chain(plain).collect()
 }

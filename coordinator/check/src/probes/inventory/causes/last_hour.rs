@@ -1,5 +1,5 @@
 //! `flapping`: a link that works now, but that its agent has seen drop or count
-//! errors in the last hour.
+//! errors in the last hour. What the rest of the day adds is only `info`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,10 +15,14 @@ use netcheck_proto::inventory::PortEvents;
 pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Observed> {
     let mut by_port = BTreeMap::<_, (Vec<HostId>, &PortEvents)>::new();
     for (host, agent) in evidence.record.agents() {
-        let mut port_events: Vec<_> =
-            agent.inventory.last_hour.iter().filter(|it| it.count >= too_many(it)).collect();
+        let mut port_events: Vec<_> = agent
+            .inventory
+            .last_hour
+            .iter()
+            .filter(|it| it.count.max(it.in_a_day) >= too_many(it))
+            .collect();
         // Report drops first: a link that drops also counts errors, on its interface and RDMA port.
-        port_events.sort_by_key(|it| it.counter.is_some());
+        port_events.sort_by_key(|it| (it.count < too_many(it), it.counter.is_some()));
         let mut cables = BTreeSet::new();
         for it in port_events {
             let Some(net) = network_of(evidence, host, agent, &it.port) else { continue };
@@ -31,18 +35,22 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Observed> {
                     && cause.hosts.contains(&host)
             };
             if cables.insert(net.ok_or(&it.port)) && !causes.0.iter().any(says_more) {
-                let (hosts, worst) =
-                    by_port.entry((&it.port, &it.counter, net)).or_insert((Vec::new(), it));
+                let severity =
+                    if it.count >= too_many(it) { Severity::Warn } else { Severity::Info };
+                let (hosts, worst) = by_port
+                    .entry((&it.port, &it.counter, net, severity))
+                    .or_insert((Vec::new(), it));
                 hosts.push(host);
-                *worst = std::cmp::max_by_key(*worst, it, |it| it.count);
+                *worst = std::cmp::max_by_key(*worst, it, |it| (it.count, it.in_a_day));
             }
         }
     }
-    let cause =
-        |((_, _, net), (hosts, worst)): ((_, _, Option<NetId>), (Vec<HostId>, &PortEvents))| {
-            Observed::of_hosts(UnstableLink(worst.clone()), Kind::Flapping, Severity::Warn, hosts)
-                .on(net)
-        };
+    let cause = |((_, _, net, severity), (hosts, worst)): (
+        (_, _, Option<NetId>, _),
+        (Vec<HostId>, &PortEvents),
+    )| {
+        Observed::of_hosts(UnstableLink(worst.clone()), Kind::Flapping, severity, hosts).on(net)
+    };
     by_port.into_iter().map(cause).collect()
 }
 

@@ -44,7 +44,7 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Observed> {
 }
 
 fn short_of_ports(record: &Record, class: &HardwareClass) -> Vec<(MissingAdapters, HostId)> {
-    let active = |host: &HostId| record.active_rdma_ports(*host).count();
+    let active = |host: &HostId| record.active_adapters(*host).count();
     let Some((Reverse(usual), _)) = commonest(class.hosts.iter().map(|host| Reverse(active(host))))
     else {
         return Vec::new();
@@ -64,7 +64,7 @@ fn short_of_ports(record: &Record, class: &HardwareClass) -> Vec<(MissingAdapter
         let missing = &cards(record, whole) - &cards(record, host);
         // Many management cards can do RoCE, so a missing RoCE port need not matter to jobs.
         let infiniband =
-            |host| record.active_rdma_ports(host).filter(|it| it.may_be_infiniband()).count();
+            |host| record.active_adapters(host).filter(|it| it.may_be_infiniband()).count();
         let is_needed =
             infiniband(host) < infiniband(whole) || infiniband(whole) == 0 && active(&host) > 0;
         let is_rare = class.is_known() && are_odd(some, all) && is_needed;
@@ -83,7 +83,7 @@ fn short_of_ports(record: &Record, class: &HardwareClass) -> Vec<(MissingAdapter
 
 /// Names cards by PCI address if known, because the devices after a missing one take its name.
 fn cards(record: &Record, host: HostId) -> BTreeSet<String> {
-    let cards = record.active_rdma_ports(host).map(|rdma| match rdma.adapter.slot.as_str() {
+    let cards = record.active_adapters(host).map(|rdma| match rdma.adapter.slot.as_str() {
         "" => rdma.device.clone(),
         slot => format!("the adapter at {slot}"),
     });

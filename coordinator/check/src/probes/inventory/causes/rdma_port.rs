@@ -68,15 +68,15 @@ pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Observed> {
                 .into_iter()
                 .map(usual)
                 .collect();
-        let most_active = class.hosts.iter().map(|host| record.active_rdma_ports(*host).count());
+        let most_active = class.hosts.iter().map(|host| record.active_adapters(*host).count());
         let most_active = usual_count(class, most_active.collect());
         let infiniband = |host: &HostId| {
-            record.active_rdma_ports(*host).filter(|it| it.may_be_infiniband()).count()
+            record.active_adapters(*host).filter(|it| it.may_be_infiniband()).count()
         };
         let most_infiniband = usual_count(class, class.hosts.iter().map(infiniband).collect());
         for &host in &class.hosts {
             let short = Short {
-                of_ports: record.active_rdma_ports(host).count() < most_active,
+                of_ports: record.active_adapters(host).count() < most_active,
                 of_infiniband: infiniband(&host) < most_infiniband,
             };
             let mut own = BTreeMap::<RdmaPortState, Vec<&RdmaPort>>::new();
@@ -177,7 +177,7 @@ fn fault(
         return short.of_infiniband.then_some(RdmaPortState::Layer { own, usual });
     } else if !port.is_active() {
         let has_infiniband = record.active_rdma_ports(host).any(RdmaPort::may_be_infiniband);
-        return inactive(agent, port, usual, short.of_ports, has_infiniband);
+        return inactive(agent, port, usual, short.of_ports && !port.is_virtual, has_infiniband);
     }
     let own = partitions(port);
     let can_talk = |key: &u16| {
@@ -190,6 +190,11 @@ fn fault(
     {
         let is_apart = !usual.partitions.iter().any(can_talk);
         return Some(RdmaPortState::Partition { own, usual: usual.partitions.clone(), is_apart });
+    }
+    let mut keys =
+        record.active_rdma_ports(host).flat_map(|it| &it.partitions).chain(&usual.partitions);
+    if !own.is_empty() && keys.all(|key| key & FULL_MEMBER == 0) {
+        return Some(RdmaPortState::LimitedMember);
     }
     if let Some(usual) = usual.rates.get(&model(port)).filter(|usual| port.rate_mbit < **usual) {
         return Some(RdmaPortState::Slower { own: port.rate_mbit, usual: *usual });
