@@ -153,3 +153,20 @@ fn a_stolen_identity_is_shut_out_and_its_node_comes_back() {
     check(&lab, CTL).passes();
     with_the_copy().verdict("incomplete").drain(&[]);
 }
+
+#[test]
+fn status_misses_the_controllers_agent_and_says_why_an_expired_one_is_silent() {
+    let lab = cluster();
+    lab.write("/run/lab/slurm/slurm.conf", &lab.slurm_conf());
+    let status = || {
+        Report::new(&netcheck(
+            &lab,
+            &format!("status --nodes r1n[1-2] --pki {PKI}/operator --format json"),
+        ))
+    };
+    status().findings(&[finding("agent-down").nodes(&[CTL])]);
+
+    lab.agent("r1n2").kill();
+    lab.sh(CTL, &format!("faketime '3 days ago' {} pki init --dir /run/lab/old; faketime '3 days ago' {0} pki issue --dir /run/lab/old --nodes r1n2 --days 1; cp /run/lab/old/nodes/r1n2/* {PKI}/nodes/r1n2", netcheck_bin()));
+    status().says("its identity expired on");
+}

@@ -200,3 +200,41 @@ fn a_sweep_is_kept_and_names_the_switch_port_of_a_dead_link_with_its_counters() 
         .says("ib1 port 2")
         .says("SymbolErrorCounter 77");
 }
+
+#[test]
+fn virtual_functions_that_only_one_host_lacks_are_no_missing_adapters() {
+    let lab = rails("DGX");
+    for (place, node) in lab.nodes().into_iter().enumerate().filter(|(_, node)| *node != ODD) {
+        lab.set_infiniband(node, "mlx5_9", "compute", 100 + place, 9);
+        lab.set_port_file(node, "mlx5_9", "device/physfn", "");
+    }
+    lab.check().passes();
+}
+
+#[test]
+fn limited_members_of_a_partition_are_told_that_they_cannot_meet() {
+    let lab = rails("DGX");
+    for node in lab.nodes() {
+        ["mlx5_0", "mlx5_1"]
+            .iter()
+            .for_each(|it| lab.set_port_file(node, it, "ports/1/pkeys/0", "0x7fff"));
+    }
+    lab.check().drain(&[]).says("a full member of no partition");
+}
+
+#[test]
+fn slingshot_is_named_as_unprobed_and_a_port_without_a_carrier_is_found() {
+    let lab = Lab::builder()
+        .racks(2, 3)
+        .networks(&[ETH])
+        .without_agents()
+        .start()
+        .with_made_up_hardware();
+    lab.set_product(&lab.nodes(), "EX235a");
+    let carrier =
+        |node, text| lab.write_sysfs(node, "class/cxi/cxi0/device/net/hsn0/carrier", text);
+    lab.nodes().into_iter().for_each(|node| carrier(node, "1"));
+    assert!(lab.check().passes().notes().concat().contains("Slingshot's data path"));
+    carrier(ODD, "0");
+    lab.check().verdict("fail").findings(&[finding("rdma-port").nodes(&[ODD])]).says("cxi0");
+}

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use netcheck_tests::lab::{CTL, IB, Lab, PKI, Process, netcheck_bin, wait_until};
+use netcheck_tests::lab::{CTL, ETH, IB, Lab, PKI, Process, netcheck_bin, wait_until};
 use serde_json::{Value, json};
 
 const HISTORY: &str = "--history /run/lab/history";
@@ -84,4 +84,37 @@ fn the_summary_counts_jobs_and_what_enforcing_would_have_done() {
         history(&lab, "--job 3").starts_with("The network failed under job 3: Nothing that r1n2")
     );
     assert!(history(&lab, "--job 1").contains("passed their check"));
+}
+
+#[test]
+fn a_killed_agent_is_no_cut_and_a_node_that_vanished_for_a_moment_is_one() {
+    let lab = Lab::builder().racks(2, 3).networks(&[ETH]).alone().start();
+    let _watch = watch(&lab);
+
+    lab.drop_frames(&format!("iifname {:?}", lab.port("r2n2", ETH)));
+    std::thread::sleep(Duration::from_millis(1200));
+    lab.stop_dropping();
+    wait_until("the incident has ended", || past(&lab)["incidents"][0]["end"].is_string());
+
+    // The check that the cut brought forward must be over.
+    std::thread::sleep(Duration::from_secs(3));
+    let searches = lab.count("icmp type echo-request");
+    lab.agent("r1n2").kill();
+    wait_until("a check has looked for the agent", || searches.frames() > 0);
+    let incidents = past(&lab)["incidents"].clone();
+    let nodes: Vec<_> = incidents.as_array().unwrap().iter().map(|it| &it["nodes"]).collect();
+    assert_eq!(nodes, [&json!(["r2n2"])], "{incidents:#}");
+}
+
+#[test]
+fn a_restarted_agent_still_knows_that_its_link_dropped() {
+    let lab = Lab::builder().racks(1, 4).start();
+    for _ in 0..3 {
+        lab.unplug("r1n2", IB);
+        lab.replug("r1n2", IB);
+    }
+    lab.check().says("dropped 3 times");
+    lab.agent("r1n2").kill();
+    lab.restart_agent("r1n2", &Default::default());
+    lab.check().says("dropped 3 times");
 }

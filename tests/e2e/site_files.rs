@@ -147,6 +147,14 @@ fn the_output_of_scontrol_reads_as_a_topology() {
 }
 
 #[test]
+fn a_torus_is_read_and_is_no_switch() {
+    let site = Site::new();
+    site.write("slurm.conf", "TopologyPlugin=topology/torus3d");
+    site.write("topology.conf", "TorusName=t Nodes=n[1-4]");
+    assert!(site.json("topology", 0)["summary"].as_str().unwrap().starts_with("4 nodes in 1 "));
+}
+
+#[test]
 fn a_placement_is_held_to_its_switches() {
     let site = Site::new();
     site.write(

@@ -407,3 +407,98 @@ fn the_self_test_fails_a_hook_that_slurmctld_has_not_loaded() {
     lab.sh(CTL, &format!("echo PrologSlurmctld={wrapper} >>/etc/slurm/slurm.conf"));
     prints(netcheck(&lab, "prolog --self-test").exits(2), "did not call the hook");
 }
+
+#[test]
+fn the_self_test_on_a_node_shows_that_its_slurmd_calls_the_hook() {
+    let lab = Lab::builder().racks(1, 2).start();
+    let wrapper = lab.install_netcheck();
+    lab.start_slurm(&format!("Prolog={wrapper}\nPrologFlags=Alloc"));
+    let outcome = lab.run(A, &["/usr/local/bin/netcheck", "prolog", "--self-test"]);
+    prints(outcome.exits(0), "slurmd called it for a test job");
+}
+
+#[test]
+fn a_job_that_fits_only_behind_a_dead_uplink_runs_there() {
+    let lab = Lab::builder()
+        .named_racks(&[
+            ("leaf1", &["a1"]),
+            ("leaf2", &["b1", "b2", "b3", "b4"]),
+            ("leaf3", &["c1", "c2"]),
+        ])
+        .start();
+    let slurm = lab.start_slurm(&format!("PrologSlurmctld={}", lab.install_netcheck()));
+    lab.configure(ENFORCE);
+    lab.cut_uplink("leaf2", IB);
+    assert_eq!(slurm.output(&complete(&slurm, &["--nodes=4"])), "b[1-4] 1\n");
+    assert_eq!(drained(&slurm), "");
+}
+
+#[test]
+fn a_waiting_job_gets_its_nodes_back_from_any_hook_that_reaches_slurm() {
+    let lab = Lab::builder().racks(1, 3).start();
+    lab.install_netcheck();
+    let slurm = lab.start_slurm("");
+    let job = slurm.sbatch(&["--hold", "--exclude=r1n[1-2]"], "true");
+    let moved = serde_json::json!([{"job": job, "added": [A], "at": std::time::UNIX_EPOCH}]);
+    lab.sh(CTL, &format!("mkdir -p {HISTORY}; echo '{moved}' >{HISTORY}/.moved.state"));
+    let prolog = |flags: &str| {
+        lab.sh(
+            CTL,
+            &format!(
+                "SLURM_JOB_ID=9 SLURM_JOB_NODELIST=r1n3 /usr/local/bin/netcheck prolog {flags} 2>&1"
+            ),
+        )
+    };
+
+    lab.write(
+        "/run/lab/elsewhere.conf",
+        &format!("{}SlurmctldPort=1\nMessageTimeout=1\n", lab.slurm_conf()),
+    );
+    assert!(!prolog("--slurm-conf /run/lab/elsewhere.conf").contains("again"));
+    assert!(prolog("").contains("may use all its nodes again"));
+    assert_eq!(slurm.job_field(&job, "ExcNodes"), "r1n1");
+}
+
+#[test]
+fn a_diskless_node_that_drained_itself_returns_after_a_boot() {
+    let lab = Lab::builder().racks(2, 4).start();
+    lab.install_netcheck();
+    let slurm = lab.start_slurm("");
+    lab.write_etc(A, "netcheck/netcheck.toml", "[health]\nenforce = true\npasses = 1");
+    let health = || lab.sh(A, "/usr/local/bin/netcheck-health");
+    lab.black_hole(A, IB);
+    health();
+    assert_eq!(drained(&slurm), A);
+
+    lab.stop_dropping();
+    lab.write("/run/lab/uptime", "30.00 30.00\n");
+    lab.sh(A, &format!("rm -r {HISTORY}; mount --bind /run/lab/uptime /proc/uptime"));
+    health();
+    assert_eq!(drained(&slurm), "");
+}
+
+#[test]
+fn a_client_without_slurms_files_takes_the_topology_from_slurmctld() {
+    let lab = Lab::builder().racks(2, 2).start();
+    lab.install_netcheck();
+    lab.start_slurm("SlurmctldParameters=enable_configless");
+    let script = format!(
+        "mount -t tmpfs none /etc/slurm/; SLURM_CONF_SERVER={CTL} /usr/local/bin/netcheck topology"
+    );
+    let outcome = lab.run(A, &["unshare", "--mount", "sh", "-ec", &script]);
+    prints(outcome.exits(0), "One tree joins all 4 nodes");
+}
+
+#[test]
+fn munged_that_is_dead_on_every_node_fails() {
+    let lab = Lab::builder().racks(1, 3).start();
+    lab.install_netcheck();
+    lab.start_slurm("");
+    report(&lab, "--nodes r1n[1-3]").passes();
+    lab.sh(CTL, "kill -s KILL $(cat /run/munge/munged.pid)");
+    report(&lab, "--nodes r1n[1-3]")
+        .verdict("fail")
+        .only_kinds(&["service"])
+        .drain(&[])
+        .says("munged");
+}

@@ -157,6 +157,15 @@ fn a_storm_needs_its_name_an_operator_and_a_sender_among_the_nodes() {
 }
 
 #[test]
+fn at_a_terminal_all_probes_send_nothing_without_a_yes() {
+    let lab = Lab::builder().racks(1, 3).start();
+    let (sent, check) =
+        (lab.count("udp dport 7818"), lab.netcheck().args(&["--probes", "all"]).argv().join(" "));
+    let asked = lab.run(CTL, &["sh", "-c", &format!("echo n | script -qec '{check}' /dev/null")]);
+    assert!(asked.exits(3).stdout.contains("Send the storm?") && sent.frames() == 0, "{asked}");
+}
+
+#[test]
 fn an_agent_keeps_to_its_own_cap() {
     const CAP: u64 = 50;
     let config = format!("[agent]\nbroadcasts_per_second = {CAP}\n");

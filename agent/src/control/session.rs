@@ -23,11 +23,14 @@ struct Session<'a> {
     /// Where the connection comes from.
     peer: IpAddr,
     run: RefCell<Option<Rc<Run>>>,
+    /// The run of the standing mesh, which goes on during later checks.
+    mesh: RefCell<Option<Rc<Run>>>,
 }
 
 pub async fn serve(agent: &Agent, connection: Connection, leader: Holder) {
     let peer = connection.remote_address().ip().to_canonical();
-    let session = Session { agent, leader, peer, run: RefCell::new(None) };
+    let session =
+        Session { agent, leader, peer, run: RefCell::new(None), mesh: RefCell::new(None) };
     let mut calls = FuturesUnordered::new();
     loop {
         tokio::select! {
@@ -88,7 +91,19 @@ impl Session<'_> {
             }
             within_a_run => within_a_run,
         };
-        probes::perform(agent, &*self.run()?, request, self.peer).await
+        let run = match &request {
+            Request::Follow(call) => self.mesh_run(call.token)?,
+            _ => self.run()?,
+        };
+        probes::perform(agent, &run, request, self.peer).await
+    }
+
+    fn mesh_run(&self, token: u64) -> Result<Rc<Run>, Refusal> {
+        if let Some(run) = self.run.borrow_mut().take_if(|run| run.token == token) {
+            self.mesh.replace(Some(run));
+        }
+        let run = self.mesh.borrow().clone().filter(|run| run.token == token);
+        run.ok_or_else(|| Refusal::Failed("that run has ended".into()))
     }
 
     fn run(&self) -> Result<Rc<Run>, Refusal> {

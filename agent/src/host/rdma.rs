@@ -311,4 +311,21 @@ mod tests {
         };
         assert_eq!(tables(sysfs.path(), &port).gids, [(2, "::ffff:10.0.0.1".parse().unwrap())]);
     }
+
+    #[test]
+    fn of_a_roce_ports_hw_counters_those_of_lost_or_throttled_traffic_are_read() {
+        let sysfs = tempfile::tempdir().unwrap();
+        for (file, text) in [
+            ("state", "4: ACTIVE"),
+            ("link_layer", "Ethernet"),
+            ("hw_counters/local_ack_timeout_err", "3"),
+            ("hw_counters/out_of_sequence", "0"),
+            ("hw_counters/rx_write_requests", "9"),
+        ] {
+            let path = sysfs.path().join("class/infiniband/mlx5_0/ports/1").join(file);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, text).unwrap();
+        }
+        assert_eq!(ports(sysfs.path()).0[0].hw_counters, [("local_ack_timeout_err".into(), 3)]);
+    }
 }

@@ -1,4 +1,4 @@
-//! Follows a few paths between checks. It stops with its call, and so with the watch.
+//! Follows a few paths for a watch. It stops with its call, and so with the watch.
 
 use std::time::Duration;
 
@@ -17,11 +17,11 @@ const AGREEING: u32 = 3;
 
 pub async fn follow(agent: &Agent, run: &Run, call: &Follow) -> Result<Vec<PathChange>, Refusal> {
     caps::at_most(call.paths.len(), MESH_PATHS, "paths")?;
+    // Between checks, the ports that jobs listen on belong to jobs.
+    run.listeners.get().inspect(|it| it.close());
     if run.is_prolog_grade() {
         return Err(Refusal::Forbidden("only an operator may keep a mesh".into()));
     }
-    // Between checks, the ports that jobs listen on belong to jobs.
-    run.listeners.get().inspect(|it| it.close());
     let (mut udp, mut datagrams) = (
         Probe { batches: Vec::new(), wait_ms: 0 },
         SendDatagrams { batches: Vec::new(), wait_ms: 0 },
@@ -36,12 +36,9 @@ pub async fn follow(agent: &Agent, run: &Run, call: &Follow) -> Result<Vec<PathC
             }
         }
     }
-    let (until, mut contrary, mut echoed) = (
-        Instant::now() + caps::wait(call.hold_ms),
-        vec![0; call.paths.len()],
-        vec![0; call.paths.len()],
-    );
-    while Instant::now() < until {
+    let (began, mut contrary, mut echoed) =
+        (Instant::now(), vec![0; call.paths.len()], vec![0; call.paths.len()]);
+    while began.elapsed() < caps::wait(call.hold_ms) {
         let next = Instant::now() + TICK;
         latency::send_once(agent, run, &udp).await;
         if !datagrams.batches.is_empty() {
@@ -78,7 +75,7 @@ pub async fn follow(agent: &Agent, run: &Run, call: &Follow) -> Result<Vec<PathC
                 .map(|((count, (_, worked)), path)| PathChange {
                     path,
                     works: !worked,
-                    ago_ms: count * TICK.as_millis() as u32,
+                    after_ms: began.elapsed().saturating_sub(TICK * *count).as_millis() as u32,
                 })
                 .collect());
         }

@@ -31,11 +31,7 @@ pub async fn check<F: Fleet>(
 }
 
 /// Like [`check`], on a fleet that keeps its connections. The agents stay, for the mesh.
-pub async fn check_and_stay<'a, F: Fleet>(
-    fleet: &'a F,
-    job: &'a Job,
-    started: Instant,
-) -> (Record, Mesh<'a>) {
+pub async fn check_and_stay(fleet: &impl Fleet, job: &Job, started: Instant) -> (Record, Mesh) {
     Mesh::after(measure(fleet, job, started, &|_| {}).await)
 }
 

@@ -189,19 +189,12 @@ impl Client {
     }
 
     /// Runs a job that does nothing, on one node, if one is free soon.
-    pub fn run_empty_job(&self, name: &str) -> Result<()> {
-        self.run(
-            "srun",
-            &[
-                "--nodes=1",
-                "--time=1",
-                "--immediate=10",
-                "--chdir=/",
-                &format!("--job-name={name}"),
-                "true",
-            ],
-        )
-        .map(drop)
+    pub fn run_empty_job(&self, name: &str, node: Option<&str>) -> Result<()> {
+        let (name, node) =
+            (format!("--job-name={name}"), node.map(|it| format!("--nodelist={it}")));
+        let mut args = vec!["--nodes=1", "--time=1", "--immediate=10", "--chdir=/", &name];
+        args.extend(node.as_deref().into_iter().chain(["true"]));
+        self.run("srun", &args).map(drop)
     }
 
     pub fn sdiag(&self) -> Result<String> {
@@ -319,5 +312,11 @@ mod tests {
             nodes.iter().map(NodeState::is_out_of_service).collect::<Vec<_>>(),
             [false, true]
         );
+    }
+
+    #[test]
+    fn what_slurm_adds_to_a_reason_is_not_part_of_it() {
+        let nodes = parse_nodes("a|a|a|p|drained*|1|netcheck: loss: b : Not responding");
+        assert_eq!(nodes[0].own_reason(), Some("netcheck: loss: b"));
     }
 }

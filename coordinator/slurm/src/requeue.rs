@@ -10,7 +10,7 @@ use crate::client::Client;
 pub struct Request {
     /// As scontrol must be given it: the plain id of an array's last task stands for all tasks.
     pub id: String,
-    pub is_pending: bool,
+
     pub can_requeue: bool,
     pub restarts: u32,
     pub partition: String,
@@ -44,7 +44,6 @@ impl Client {
         let fields = [
             "JobID",
             "JobArrayID",
-            "StateCompact",
             "BatchFlag",
             "Requeue",
             "RestartCnt",
@@ -66,6 +65,15 @@ impl Client {
             .with_context(|| format!("slurmctld has no job {id}"))
     }
 
+    /// The ids of the jobs that wait, as in a [`Request`].
+    pub fn pending_jobs(&self) -> Result<Vec<String>> {
+        let text = self.run(
+            "squeue",
+            &["--noheader", "--all", "--array", "--states=PENDING", "--format=%i"],
+        )?;
+        Ok(text.split_whitespace().map(Into::into).collect())
+    }
+
     pub fn capacities(&self) -> Result<Vec<Capacity>> {
         let text =
             self.run("sinfo", &["--noheader", "--all", "--Node", "--format=%N|%R|%T|%c|%m|%G|%f"])?;
@@ -79,7 +87,7 @@ impl Client {
     pub fn exclude(&self, id: &str, nodes: &[String]) -> Result<()> {
         self.run(
             "scontrol",
-            &["update", &format!("JobId={id}"), &format!("ExcNodeList={}", nodes.join(","))],
+            &["update", &format!("JobId={id}"), &format!("ExcNodeList={}", hostlist::fold(nodes))],
         )
         .map(drop)
     }
@@ -90,7 +98,6 @@ fn parse_request(line: &str, wanted: &str) -> Option<Request> {
     let [
         number,
         id,
-        state,
         batch,
         requeue,
         restarts,
@@ -108,7 +115,7 @@ fn parse_request(line: &str, wanted: &str) -> Option<Request> {
     };
     (number == wanted || id == wanted).then_some(Request {
         id: id.into(),
-        is_pending: state == "PD",
+
         can_requeue: batch != "0" && requeue != "0",
         restarts: restarts.parse().ok()?,
         partition: partition.into(),

@@ -140,6 +140,13 @@ impl Site {
         limits
     }
 
+    pub fn node_of(&self, hostname: &str) -> Option<String> {
+        let mut hosts = self.conf.nodes.iter().map(|it| &it.host);
+        hosts
+            .find(|it| it.hostname.as_ref().unwrap_or(&it.name) == hostname)
+            .map(|it| it.name.clone())
+    }
+
     /// A node as slurm.conf has it, or else under its own name.
     pub fn host(&self, name: &str) -> Host {
         let controller = || self.conf.controllers.iter().find(|host| host.name == name);

@@ -29,7 +29,7 @@ pub enum CallError {
 }
 
 pub trait Fleet {
-    type Link: Link;
+    type Link: Link + 'static;
 
     /// Who this coordinator is.
     fn holder(&self) -> &Holder;

@@ -1,20 +1,20 @@
-//! The standing mesh. A check's run stays open, and its agents follow a few paths until the next.
+//! The standing mesh. One check's run stays open, and its agents follow a few paths, also during later checks.
 
+mod pairs;
 mod plan;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::{Duration, SystemTime};
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use netcheck_core::infer::blame::{Blame, Observation, Span};
 use netcheck_core::infer::evidence::Evidence;
-use netcheck_core::infer::localise::localise;
-use netcheck_core::infer::symptom::Symptom;
-use netcheck_core::model::{HostId, NetId, Record, pair_key};
+use netcheck_core::model::{HostId, Record, pair_key};
 use netcheck_proto::calls::{EndRun, Follow, MeshPath, PathChange};
-use tokio::time::{Instant, timeout_at};
+pub use pairs::Cut;
+use pairs::Pairs;
+use tokio::time::{Instant, timeout};
 
 use crate::fleet::{CallError, Link};
 use crate::session::{Agents, Neighbours, Session, millis};
@@ -23,41 +23,82 @@ use crate::session::{Agents, Neighbours, Session, millis};
 const HOLD: Duration = Duration::from_secs(100);
 /// Agents do not probe in step, so the others' reports of one change come within this time.
 const GATHERING: Duration = Duration::from_millis(300);
+/// Its agents' view of their hosts, and the ids of their RDMA batches, are good for this long.
+const LIFE: Duration = Duration::from_secs(3600);
 /// Clear of the ids of a check's own batches.
 const FIRST_ID: u32 = 3 << 30;
 
-type Reply = (HostId, Result<Vec<PathChange>, CallError>);
+/// Who was asked when, and the answer.
+type Reply = (HostId, Instant, Result<Vec<PathChange>, CallError>);
 
-pub struct Mesh<'a> {
-    agents: Agents<'a>,
+pub struct Mesh {
+    agents: Agents,
+    token: u64,
     neighbours: Neighbours,
+    /// Each host's name, and its agent's instance.
+    members: Vec<(String, Option<u64>)>,
+    planned: Instant,
     paths: BTreeMap<HostId, Vec<plan::Path>>,
-    /// The paths that worked in the check and have failed since, by host and index.
-    cut: BTreeSet<(HostId, usize)>,
-    calls: FuturesUnordered<LocalBoxFuture<'a, Reply>>,
+    pairs: Pairs,
+    calls: FuturesUnordered<LocalBoxFuture<'static, Reply>>,
     calls_made: BTreeMap<HostId, u32>,
 }
 
-impl<'a> Mesh<'a> {
+impl Mesh {
     /// Takes over the agents of a finished check.
-    pub(crate) fn after(session: Session<'a>) -> (Record, Self) {
+    pub(crate) fn after(session: Session) -> (Record, Self) {
+        let token = session.begin.token;
         let (record, agents, neighbours) = session.finish();
+        let members = record
+            .hosts
+            .iter()
+            .map(|it| (it.name.clone(), it.agent.as_ref().map(|agent| agent.greeting.instance)))
+            .collect();
+        let (paths, pairs, calls, calls_made) = Default::default();
         (
             record,
             Self {
                 agents,
+                token,
                 neighbours,
-                paths: BTreeMap::new(),
-                cut: BTreeSet::new(),
-                calls: FuturesUnordered::new(),
-                calls_made: BTreeMap::new(),
+                members,
+                planned: Instant::now(),
+                paths,
+                pairs,
+                calls,
+                calls_made,
             },
         )
     }
 
-    pub fn start(&mut self, record: &Record) {
+    /// Returns the mesh that stands from now on. The old one stays if it would do the same, as a
+    /// new one is blind to a cut that has just begun.
+    pub async fn succeed(mut self, old: Option<Self>, record: &Record) -> Self {
         self.paths = plan::paths(&Evidence::new(record), &self.neighbours);
-        self.paths.keys().copied().collect::<Vec<_>>().into_iter().for_each(|host| self.call(host));
+        for (host, own) in &self.paths {
+            own.iter()
+                .for_each(|it| self.pairs.add(it.plane(), pair_key(*host, it.peer), it.works));
+        }
+        if let Some(mut old) = old.filter(|old| old.is_as_good_as(&self)) {
+            self.close().await;
+            old.pairs.settle();
+            return old;
+        }
+        self.agents.links.keys().for_each(|host| self.call(host));
+        self
+    }
+
+    fn is_as_good_as(&self, new: &Self) -> bool {
+        fn targets(mesh: &Mesh) -> impl Iterator<Item = &netcheck_proto::calls::Batch> {
+            mesh.paths.values().flatten().filter_map(|it| match &it.probe {
+                MeshPath::Udp(batch) => Some(batch),
+                MeshPath::Rdma(_) => None,
+            })
+        }
+        self.planned.elapsed() < LIFE
+            && self.members == new.members
+            && self.pairs.agree_with(&new.pairs)
+            && targets(self).eq(targets(new))
     }
 
     fn call(&mut self, host: HostId) {
@@ -76,91 +117,60 @@ impl<'a> Mesh<'a> {
             }
             (probe, path.works)
         };
-        let call = Follow {
-            paths: self.paths[&host].iter().zip(0..).map(path).collect(),
-            hold_ms: millis(HOLD),
-        };
-        self.calls.push(async move { (host, link.call(&call).await) }.boxed_local());
+        let paths = self.paths.get(&host).into_iter().flatten().zip(0..).map(path).collect();
+        let call = Follow { token: self.token, paths, hold_ms: millis(HOLD) };
+        self.calls
+            .push(async move { (host, Instant::now(), link.call(&call).await) }.boxed_local());
     }
 
-    /// Waits for paths to change, and says when they did. `None` if all stayed as they were.
-    pub async fn change(&mut self, mut until: Instant) -> Option<SystemTime> {
-        let mut began: Option<SystemTime> = None;
-        while let Ok(reply) = timeout_at(until, self.calls.next()).await {
-            let Some((host, reply)) = reply else {
-                tokio::time::sleep_until(until).await;
-                break;
-            };
-            // An agent that has stopped answers no probe, and that is no cut.
+    /// Waits for a pair to change, and says when it did. It may be cancelled at any time.
+    pub async fn change(&mut self) -> Instant {
+        while let Some((host, asked, reply)) = self.calls.next().await {
             let Ok(changes) = reply else {
-                self.paths.remove(&host);
+                self.pairs.stopped.insert(host);
                 continue;
             };
+            let mut news = None;
             for change in changes {
-                let place = usize::from(change.path);
-                let Some(path) = self.paths.get_mut(&host).and_then(|own| own.get_mut(place))
+                let Some(path) =
+                    self.paths.get_mut(&host).and_then(|own| own.get_mut(usize::from(change.path)))
                 else {
                     continue;
                 };
                 path.works = change.works;
-                if change.works {
-                    self.cut.remove(&(host, place));
-                } else {
-                    self.cut.insert((host, place));
-                }
-                if began.is_none() {
-                    until = Instant::now() + GATHERING;
-                    began = Some(
-                        SystemTime::now() - Duration::from_millis(change.ago_ms.min(5000).into()),
-                    );
+                let at =
+                    (asked + Duration::from_millis(change.after_ms.into())).min(Instant::now());
+                if self.pairs.report(path.plane(), pair_key(host, path.peer), change.works, at) {
+                    news = news.or(Some(at));
                 }
             }
             self.call(host);
-        }
-        began
-    }
-
-    /// The parts that explain the paths that are cut now.
-    pub fn cuts(&self, evidence: &Evidence) -> Vec<Blame> {
-        let mut pairs = BTreeMap::<(bool, NetId), BTreeMap<(HostId, HostId), bool>>::new();
-        for (host, own) in self.paths.iter().filter(|_| !self.cut.is_empty()) {
-            for (place, path) in
-                own.iter().enumerate().filter(|(_, it)| self.paths.contains_key(&it.peer))
-            {
-                let is_cut = self.cut.contains(&(*host, place));
-                if is_cut || path.works {
-                    *pairs
-                        .entry((matches!(path.probe, MeshPath::Rdma(_)), path.net))
-                        .or_default()
-                        .entry(pair_key(*host, path.peer))
-                        .or_default() |= is_cut;
-                }
+            if let Some(at) = news {
+                return at;
             }
         }
-        let mut blames = Vec::<Blame>::new();
-        for ((is_rdma, net), pairs) in pairs {
-            let fabric = evidence.fabric(net);
-            let observations: Vec<_> = pairs
-                .into_iter()
-                .map(|(ends, is_cut)| Observation::of(ends, is_cut, Span::default()))
-                .collect();
-            let symptom = if is_rdma { Symptom::RdmaSilence } else { Symptom::NoEcho };
-            for blame in localise(fabric, Symptom::NoEcho, &observations) {
-                if !blames
-                    .iter()
-                    .any(|it| it.part == blame.part && fabric.on_same_cables.contains(&it.net))
-                {
-                    blames.push(Blame { symptom, ..blame });
-                }
-            }
-        }
-        blames
+        std::future::pending().await
     }
 
-    /// Ends the agents' runs, as the connections stay.
+    /// Takes the other agents' reports of a change, and returns the cuts that stand then.
+    pub async fn gather(&mut self, record: &Record) -> Vec<Cut> {
+        let _ = timeout(GATHERING, async {
+            loop {
+                self.change().await;
+            }
+        })
+        .await;
+        self.pairs.cuts(&Evidence::new(record))
+    }
+
+    pub fn is_mended(&self, cut: &Cut) -> bool {
+        self.pairs.is_mended(cut)
+    }
+
+    /// Ends the runs of a mesh that is not needed, as the connections stay.
     pub async fn close(mut self) {
-        self.calls.clear();
-        self.agents.end = Instant::now() + GATHERING;
+        self.agents.end =
+            Instant::now() + GATHERING.max(Duration::from_micros(200) * self.members.len() as u32);
         let closings: Vec<_> = self.agents.links.keys().map(|host| (host, EndRun)).collect();
         self.agents.tell(&closings).await;
     }

@@ -20,6 +20,12 @@ pub struct Path {
     pub works: bool,
 }
 
+impl Path {
+    pub fn plane(&self) -> super::pairs::Plane {
+        (matches!(self.probe, MeshPath::Rdma(_)), self.net)
+    }
+}
+
 /// Only pairs that the check found clearly working or clearly cut are followed. They need no new
 /// ARP, and a lossy pair would never be quiet. Both ends probe, since one may be unable to report.
 pub fn paths(evidence: &Evidence, neighbours: &Neighbours) -> BTreeMap<HostId, Vec<Path>> {

@@ -19,10 +19,10 @@ use crate::fleet::{CallError, Link};
 /// The most calls in flight at once: more replies would overflow the coordinator's sockets.
 const FAN_OUT: usize = 64;
 
-pub struct Agents<'a> {
-    pub links: ByHost<Option<AnyLink<'a>>>,
+pub struct Agents {
+    pub links: ByHost<Option<AnyLink>>,
     /// The links of agents that stopped answering, in case they come back.
-    stalled: BTreeMap<HostId, AnyLink<'a>>,
+    stalled: BTreeMap<HostId, AnyLink>,
     /// How long an answer may be overdue.
     grace: Duration,
     /// When the check began, and when measuring must stop.
@@ -33,7 +33,7 @@ pub struct Agents<'a> {
 
 /// A link of any fleet, so that no probe is generic.
 #[derive(Clone)]
-pub struct AnyLink<'a>(Rc<dyn BoxedLink + 'a>);
+pub struct AnyLink(Rc<dyn BoxedLink>);
 
 trait BoxedLink {
     fn holder(&self) -> &Holder;
@@ -50,7 +50,7 @@ impl<L: Link> BoxedLink for L {
     }
 }
 
-impl Link for AnyLink<'_> {
+impl Link for AnyLink {
     fn holder(&self) -> &Holder {
         BoxedLink::holder(&*self.0)
     }
@@ -68,9 +68,9 @@ pub struct Answer<C: Call> {
     pub took: Duration,
 }
 
-impl<'a> Agents<'a> {
+impl Agents {
     pub fn new(
-        links: ByHost<Option<impl Link + 'a>>,
+        links: ByHost<Option<impl Link + 'static>>,
         grace: Duration,
         started: Instant,
         end: Instant,

@@ -44,7 +44,7 @@ impl Batches {
 
     pub async fn run(
         &mut self,
-        agents: &mut Agents<'_>,
+        agents: &mut Agents,
         job: &Job,
         record: &mut Record,
         neighbours: &Neighbours,
@@ -88,7 +88,7 @@ impl Batches {
     /// While IPoIB looks up the path to a new peer it keeps three packets and drops the rest
     /// (`IPOIB_MAX_PATH_REC_QUEUE`). So each pair first makes one round trip, which counts only if
     /// it is lost.
-    async fn prime(&mut self, agents: &mut Agents<'_>, record: &mut Record, orders: &[Order]) {
+    async fn prime(&mut self, agents: &mut Agents, record: &mut Record, orders: &[Order]) {
         let is_new = |order: &&Order| {
             let is_ipoib =
                 record.networks[order.net].end(order.from).is_some_and(|end| end.mac.is_ipoib());
@@ -112,7 +112,7 @@ impl Batches {
     /// consecutive ids at one moment.
     fn take(
         &mut self,
-        agents: &mut Agents<'_>,
+        agents: &mut Agents,
         record: &mut Record,
         (orders, first_id, at_ms): (&[Order], u32, u32),
         calls: &[(HostId, Probe)],
@@ -151,7 +151,7 @@ impl Batches {
     /// All waits scale with the slowest one, so such an agent would leave no time for retests.
     fn believes(
         &self,
-        agents: &mut Agents<'_>,
+        agents: &mut Agents,
         record: &mut Record,
         host: HostId,
         batches: &[Echoes],
@@ -167,7 +167,7 @@ impl Batches {
 
     /// Has the responders and then the senders drain their sockets:
     /// only what is still missing is lost.
-    async fn settle(&mut self, agents: &mut Agents<'_>, record: &mut Record, first_id: u32) {
+    async fn settle(&mut self, agents: &mut Agents, record: &mut Record, first_id: u32) {
         let by_host = |end: fn(&Sample) -> HostId, record: &Record| {
             let mut ids = BTreeMap::<HostId, Vec<u32>>::new();
             self.unsettled.iter().for_each(|(id, place)| {

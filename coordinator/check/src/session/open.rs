@@ -27,7 +27,7 @@ const EARLY_IDS: u32 = 1 << 31;
 pub struct Session<'a> {
     pub job: &'a Job,
     pub record: Record,
-    pub agents: Agents<'a>,
+    pub agents: Agents,
     pub batches: Batches,
     pub neighbours: Neighbours,
     pub(super) bookings: super::arp::Bookings,
@@ -61,7 +61,7 @@ impl<'a> Session<'a> {
             + Duration::from_micros(200) * job.hosts.len() as u32;
         let end = started + job.deadline - reserve.min(job.deadline / 4);
         let (begin, until) = (begin(fleet, job), started + job.deadline.mul_f64(CONNECT_SHARE));
-        let start = |mut record: Record, mut agents: Agents<'a>| {
+        let start = |mut record: Record, mut agents: Agents| {
             record.connected_ms = agents.stamp();
             networks::survey(&mut record, &job.naming);
             networks::infiniband::place(&mut record, &job.infiniband);
@@ -129,7 +129,7 @@ impl<'a> Session<'a> {
         self.finish().0
     }
 
-    pub(crate) fn finish(mut self) -> (Record, Agents<'a>, Neighbours) {
+    pub(crate) fn finish(mut self) -> (Record, Agents, Neighbours) {
         notes::at_end(&mut self.record);
         self.record
             .hosts

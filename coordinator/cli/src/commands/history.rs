@@ -1,6 +1,5 @@
 //! `netcheck history`: which faults stood when, which jobs they met, and what enforcing would do.
 
-use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
@@ -133,10 +132,7 @@ fn add_jobs(past: &mut Past, jobs: &[PastJob]) {
 }
 
 fn jobs_met(incident: &Incident, jobs: &[PastJob]) -> Vec<String> {
-    let nodes: HashSet<&String> = incident.involved().collect();
-    let has_met = |job: &&PastJob| {
-        incident.overlaps(Some(job.start), job.end)
-            && (nodes.is_empty() || job.nodes.iter().any(|node| nodes.contains(node)))
-    };
+    let meets = history::meets(&incident.nodes, &incident.pairs);
+    let has_met = |job: &&PastJob| incident.overlaps(Some(job.start), job.end) && meets(&job.nodes);
     jobs.iter().filter(has_met).map(|job| job.id.clone()).collect()
 }

@@ -1,10 +1,14 @@
 //! `netcheck watch`: the check again and again, over kept connections.
 
+mod between;
 mod follow;
 mod keep;
 mod listen;
+mod rota;
 mod show;
 
+use between::Standing;
+use rota::{Depth, Rota};
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
@@ -15,13 +19,13 @@ use anyhow::Result;
 use netcheck_check::check_and_stay;
 use netcheck_check::fleet::{Fleet, QuicFleet};
 use netcheck_check::job::{Job, Probe};
-use netcheck_check::mesh::Mesh;
+
 use netcheck_check::runtime::block_on_agents;
-use netcheck_core::infer::evidence::Evidence;
+
 use netcheck_core::model::{Severity, Verdict};
 use netcheck_proto::identity::Identity;
 use netcheck_report::status::note_expiries;
-use netcheck_report::timeline::{Timeline, cuts};
+use netcheck_report::timeline::Timeline;
 use netcheck_report::{Report, prometheus};
 use netcheck_slurm::Site;
 use show::Screen;
@@ -38,12 +42,7 @@ use crate::config::Config;
 const LONGEST_LAUNCH: Duration = Duration::from_secs(12 * 3600);
 /// The least pause between checks, however long they take.
 const REST: Duration = Duration::from_millis(100);
-/// The mesh needs this long to see a cut, and follows one for up to this long.
-const SHORTEST_MESH: Duration = Duration::from_millis(700);
-const FOLLOWING: Duration = Duration::from_millis(2500);
-/// The nodes look names up this seldom, to spare the name servers.
-const NAMES_EVERY: Duration = Duration::from_secs(60);
-const BURSTS_EVERY: Duration = Duration::from_secs(15 * 60);
+
 /// Slurm is asked for its nodes every so many checks, within these limits, and
 /// whenever one goes missing.
 const SLURM_EVERY: (u32, Duration, Duration) =
@@ -78,9 +77,9 @@ struct Watch<'a> {
     config: Config,
     config_path: Option<&'a Path>,
     job: Job,
-    /// The nodes that the last check had findings in.
+    /// The nodes that the last full check had findings in.
     troubled: BTreeSet<String>,
-    bursts_due: Instant,
+    rota: Rota,
     keeper: keep::Keeper,
     screen: Screen,
     timeline: Timeline,
@@ -108,7 +107,7 @@ pub fn run(args: &Args, config_path: Option<&Path>) -> Result<Verdict> {
         config: config.clone(),
         config_path,
         troubled: BTreeSet::new(),
-        bursts_due: Instant::now(),
+        rota: Rota::new(!args.job.probes.is_empty()),
         job,
         keeper: keep::Keeper::new(history, began),
         screen,
@@ -139,7 +138,7 @@ pub fn run(args: &Args, config_path: Option<&Path>) -> Result<Verdict> {
     watch.screen.sum_up(
         &watch.timeline,
         SystemTime::now(),
-        rests_bursts && began.elapsed().is_ok_and(|it| it < BURSTS_EVERY),
+        rests_bursts && began.elapsed().is_ok_and(|it| it < rota::BURSTS_EVERY),
     )?;
     Ok(watch.timeline.verdict())
 }
@@ -148,19 +147,35 @@ impl Watch<'_> {
     /// Returns when the watch ends, or with a new identity once the config has been read again.
     async fn repeat(&mut self, fleet: &QuicFleet, hangup: &mut Signal) -> Result<Option<Identity>> {
         let slurm_every = (self.args.interval * SLURM_EVERY.0).clamp(SLURM_EVERY.1, SLURM_EVERY.2);
-        let (mut names_due, mut slurm_due) = (Instant::now(), Instant::now() + slurm_every);
+        let (mut slurm_due, mut standing) = (Instant::now() + slurm_every, None::<Standing>);
+        self.rota.on_change();
         loop {
-            let (started, mut job) = (Instant::now(), self.job.clone());
-            job.looks_up_names = started >= names_due;
-            if job.looks_up_names {
-                names_due = started + NAMES_EVERY;
-            }
-            if started >= self.bursts_due {
-                self.bursts_due = started + BURSTS_EVERY;
-            } else if self.args.job.probes.is_empty() {
-                job.probes.retain(|probe| *probe != Probe::ArpBurst);
-            }
-            let (mut record, mut mesh) = check_and_stay(fleet, &job, started).await;
+            let started = Instant::now();
+            let (job, depth) = self.rota.next(&self.job, &self.troubled, started);
+            // A check that a cut runs through would show it as loss, or not at all.
+            let may_yield = self.rota.may_yield(&job);
+            let change = async {
+                match standing.as_mut().filter(|_| may_yield) {
+                    Some(it) => it.mesh.change().await,
+                    None => std::future::pending().await,
+                }
+            };
+            let checked = tokio::select! {
+                biased;
+                checked = Box::pin(check_and_stay(fleet, &job, started)) => Ok(checked),
+                at = change => Err(at),
+            };
+            let (mut record, mesh) = match (checked, &mut standing) {
+                (Ok(checked), _) => checked,
+                (Err(at), standing) => {
+                    self.rota.on_yield();
+                    if let Some(standing) = standing {
+                        self.follow_cuts(standing, at).await?;
+                    }
+                    continue;
+                }
+            };
+            self.rota.on_done(&job, depth, started);
             note_expiries(&mut record, fleet.holder());
             // A file that is being edited leaves the silences as they were.
             self.job.policy.silences =
@@ -172,70 +187,44 @@ impl Watch<'_> {
                 .iter()
                 .filter(|it| it.severity > Severity::Info)
                 .flat_map(|it| it.nodes.iter().cloned());
-            let before = std::mem::replace(&mut self.troubled, named.collect());
-            if started >= slurm_due || !self.troubled.is_subset(&before) {
+            let troubled: BTreeSet<String> = named.collect();
+            let mut is_void = false;
+            if started >= slurm_due || !troubled.is_subset(&self.troubled) {
                 slurm_due = started + slurm_every;
                 // A fault in a node that has just been taken out of service is not reported.
-                if self.follow_slurm().await
-                    && !self
-                        .troubled
-                        .iter()
-                        .all(|name| self.job.nodes().any(|host| host.name == *name))
-                {
+                is_void = self.follow_slurm().await && !self.watches(&troubled);
+            }
+            let standing = match (depth, &mut standing) {
+                (Depth::Light, Some(standing)) if !rota::has_news(&report, &standing.report) => {
                     mesh.close().await;
+                    standing.report.started = report.started;
+                    self.take(&mut standing.report).await?;
+                    standing
+                }
+                (Depth::Full, standing) if !is_void => {
+                    self.troubled = troubled;
+                    self.take(&mut report).await?;
+                    let mesh =
+                        mesh.succeed(standing.take().map(|it| it.mesh), &report.record).await;
+                    standing.insert(Standing { mesh, report, in_doubt: Vec::new() })
+                }
+                _ => {
+                    mesh.close().await;
+                    self.rota.on_change();
                     continue;
                 }
-            }
-            self.take(&mut report).await?;
+            };
             if self.args.count == Some(self.timeline.checks) || output::has_no_reader() {
                 return Ok(None);
             }
             let rested = Instant::now().max(started + self.args.interval - REST) + REST;
-            let is_hung_up = tokio::select! { biased; _ = hangup.recv() => true, outcome = self.between_checks(&mut mesh, &report, rested) => outcome.map(|()| false)? };
-            mesh.close().await;
-            if is_hung_up {
-                match self.reload().await {
+            tokio::select! {
+                biased;
+                _ = hangup.recv() => match self.reload().await {
                     Ok(identity) => return Ok(Some(identity)),
-                    Err(error) => {
-                        output::complain(&format!("the config stays as it was: {error:#}"))
-                    }
-                }
-            }
-        }
-    }
-
-    /// Follows the mesh until the next check is due. A change brings that check forward, but a new
-    /// cut is first followed for a moment: if it is short, only the mesh can time it.
-    async fn between_checks(
-        &mut self,
-        mesh: &mut Mesh<'_>,
-        report: &Report,
-        mut until: Instant,
-    ) -> Result<()> {
-        if until > Instant::now() + SHORTEST_MESH {
-            mesh.start(&report.record);
-        }
-        let mut is_following = false;
-        loop {
-            self.keeper.beat();
-            let Some(time) = mesh.change(until.min(Instant::now() + keep::BEAT)).await else {
-                if Instant::now() < until {
-                    continue;
-                }
-                return Ok(());
-            };
-            let evidence = Evidence::new(&report.record);
-            let cuts: Vec<_> =
-                mesh.cuts(&evidence).iter().map(|it| cuts::finding(&evidence, it)).collect();
-            let is_over = cuts.is_empty();
-            let news = self.timeline.add_cuts(report, cuts, time);
-            self.screen.update(report, time, &self.timeline, &news, None)?;
-            self.keeper.mark(&news, self.site()).await;
-            if !std::mem::replace(&mut is_following, true) {
-                until = Instant::now() + FOLLOWING;
-            }
-            if is_over || Instant::now() >= until {
-                return Ok(());
+                    Err(error) => output::complain(&format!("the config stays as it was: {error:#}")),
+                },
+                outcome = self.between_checks(standing, rested) => outcome?,
             }
         }
     }
@@ -243,6 +232,11 @@ impl Watch<'_> {
     fn site(&self) -> impl FnOnce() -> Result<Site> + Send + 'static + use<> {
         let (selection, config) = (self.args.job.selection.clone(), self.config.clone());
         move || selection.site(&config)
+    }
+
+    fn watches<'n>(&self, nodes: impl IntoIterator<Item = &'n String>) -> bool {
+        let watched: BTreeSet<&String> = self.job.nodes().map(|it| &it.name).collect();
+        nodes.into_iter().all(|name| watched.contains(name))
     }
 
     /// Updates the nodes from Slurm, and returns whether it could.
@@ -288,8 +282,9 @@ impl Watch<'_> {
         let standing: Vec<_> = standing.map(|it| it.finding.clone()).collect();
         let shown = report.findings.len();
         report.findings.extend(standing);
-        let kept =
-            (news.is_turn || !news.changes.is_empty()).then(|| self.keeper.keep(report)).flatten();
+        let kept = (news.is_turn || !news.changes.is_empty())
+            .then(|| self.keeper.keep(report, &self.timeline))
+            .flatten();
         if self.args.listen.is_some() {
             let mut metrics = prometheus::metrics(report);
             for incident in self

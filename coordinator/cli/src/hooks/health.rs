@@ -1,16 +1,18 @@
 //! `netcheck health`: a node checks itself while it is idle, drains itself, and
 //! returns once it has mended.
 
+use super::steer::lift_detours;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
+use netcheck_core::model::thresholds::BOOT_MS;
 use netcheck_core::model::{Severity, Verdict};
 use netcheck_report::Report;
 use netcheck_slurm::Site;
-use netcheck_slurm::hooks::Start;
 use netcheck_slurm::hooks::health::{Memory, Standing};
 use netcheck_slurm::hooks::resumption::obstacle;
+use netcheck_slurm::hooks::{Start, reason};
 use netcheck_store::history::History;
 use tokio::time::Instant;
 
@@ -70,14 +72,11 @@ fn work(args: &Args, config: &Config) -> Result<()> {
     ensure!(!kill_switch.exists(), "{} turns netcheck off", kill_switch.display());
     let site = Site::load(args.slurm_conf.as_deref(), &config.slurm)?;
     let hostname = netcheck_agent::hostname();
-    let listed = || {
-        site.conf
-            .nodes
-            .iter()
-            .find(|it| it.host.hostname.as_ref() == Some(&hostname))
-            .map(|it| it.host.name.clone())
-    };
-    let node = std::env::var("SLURMD_NODENAME").ok().or_else(listed).unwrap_or(hostname);
+
+    let node = std::env::var("SLURMD_NODENAME")
+        .ok()
+        .or_else(|| site.node_of(&hostname))
+        .unwrap_or(hostname);
     let history = config.history.or_in(args.history.as_deref());
     let _alone =
         history.lock(&format!("health-{node}"))?.context("the last check is still running")?;
@@ -95,7 +94,10 @@ fn work(args: &Args, config: &Config) -> Result<()> {
 impl Health<'_> {
     fn run(&self) -> Result<()> {
         let (name, started) = (format!("health-{}", self.node), Instant::now());
-        let before: Memory = self.history.recall(&name);
+        let mut before: Memory = self.history.recall(&name);
+        if before == Memory::default() {
+            before.reason = self.drain_before_boot();
+        }
         let (mut memory, (report, start)) =
             (before.clone(), self.check(before.reason.is_some(), started + DEADLINE)?);
         let is_own = |it: &&netcheck_report::Finding| {
@@ -130,13 +132,16 @@ impl Health<'_> {
             deed = resuming(&self.node);
         }
 
-        action += &enforcer.lift_detours();
+        action += &lift_detours(&self.history, || Ok(enforcer.slurm.clone()));
         // Keep a lasting fault's report only once. A witness reports its own faults.
         memory.last_fault =
             own.map(|it| format!("{} {}", it.kind, it.severity)).unwrap_or_default();
         let is_news = (&memory.last_fault, &memory.reason) != (&before.last_fault, &before.reason);
-        let remembered =
-            if memory == before { Ok(()) } else { self.history.remember(&name, &memory) };
+        let remembered = if memory == self.history.recall(&name) {
+            Ok(())
+        } else {
+            self.history.remember(&name, &memory)
+        };
         let kept =
             is_news.then(|| self.history.keep(&name, &report, entry(&report, deed))).map(|kept| {
                 match kept {
@@ -159,6 +164,16 @@ impl Health<'_> {
             );
         }
         remembered
+    }
+
+    /// A diskless node forgets its drain when it boots, so for a while after that it asks Slurm.
+    fn drain_before_boot(&self) -> Option<String> {
+        let uptime: f64 =
+            std::fs::read_to_string("/proc/uptime").ok()?.split(' ').next()?.parse().ok()?;
+        (self.enforces && 1000.0 * uptime < BOOT_MS as f64).then_some(())?;
+        let cluster = self.site.client(SLURM_TIMEOUT / 4).nodes().ok()?;
+        let text = cluster.iter().find(|it| it.host.name == self.node)?.own_reason()?;
+        reason::read(text)?.is_by_health_check.then(|| text.into())
     }
 
     /// Checks against the nodes of slurm.conf or, if too few answer, those that Slurm has awake.

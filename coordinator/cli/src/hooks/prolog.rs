@@ -1,9 +1,10 @@
 //! `netcheck prolog`: the check before a job.
 //! Whatever goes wrong with netcheck itself, the job runs.
 
+use super::steer::lift_detours;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use enforce::Enforcer;
@@ -11,8 +12,8 @@ use netcheck_core::model::Verdict;
 use netcheck_core::words;
 use netcheck_report::Report;
 use netcheck_slurm::Site;
-use netcheck_slurm::hooks::decision::plain;
 use netcheck_slurm::hooks::environment::{Hook, Moment};
+use netcheck_slurm::hooks::reason::plain;
 use netcheck_slurm::hooks::{Settings, Start};
 use netcheck_store::history::{Entry, History};
 use tokio::time::Instant;
@@ -125,12 +126,8 @@ fn work(args: &Args, config: Option<PathBuf>, started: Instant, news: &Sender<Ne
     let kill_switch = &config.prolog.kill_switch;
     ensure!(!kill_switch.exists(), "{} turns netcheck off", kill_switch.display());
     let Hook { mut start, partition, moment, whole_job } = Hook::from_environment()?;
-    if std::env::var("SLURM_JOB_NAME").is_ok_and(|name| name == self_test::JOB) {
-        config
-            .history
-            .or_in(args.history.as_deref())
-            .remember(self_test::JOB, &SystemTime::now())?;
-    }
+    let history = config.history.or_in(args.history.as_deref());
+    self_test::on_call(&history);
     let skipped = match moment {
         Moment::AfterSuccess => Some("the job did not fail, so nothing was checked"),
         _ => (start.nodes.len() == 1 && whole_job.is_none())
@@ -139,9 +136,11 @@ fn work(args: &Args, config: Option<PathBuf>, started: Instant, news: &Sender<Ne
     if let Some(why) = skipped {
         let _ = news.send(News::Works);
         tell(why.into(), false);
+        let slurm =
+            || Ok(Site::load(args.slurm_conf.as_deref(), &config.slurm)?.client(deadline / 5));
+        tell(format!("{why}{}", lift_detours(&history, slurm)), false);
         return Ok(());
     }
-    let history = config.history.or_in(args.history.as_deref());
     let _ = news.send(News::Entry(Some((history.clone(), start.clone()))));
     let site = Site::load(args.slurm_conf.as_deref(), &config.slurm)?;
     let slurm = || site.client((deadline - deadline / 50).saturating_sub(started.elapsed()));
@@ -211,10 +210,8 @@ fn work(args: &Args, config: Option<PathBuf>, started: Instant, news: &Sender<Ne
     }
     tell(format!("{found}{action}"), stop);
 
-    if enforces {
-        action += &enforcer.lift_detours();
-        tell(format!("{found}{action}"), stop);
-    }
+    action += &lift_detours(&history, || Ok(slurm()));
+    tell(format!("{found}{action}"), stop);
     let concerns_owner = moment == Moment::Before
         && report.leading_finding().is_some()
         && (!matches!(fate, Fate::Runs) || is_first);

@@ -1,5 +1,6 @@
 //! `netcheck prolog --self-test`: the hook, tried as Slurm's user in Slurm's empty environment.
 
+use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, SystemTime};
@@ -28,23 +29,57 @@ const HOOKS: [[&str; 3]; 2] = [
     ["Prolog", "prolog_slurmd", "slurmduser"],
 ];
 const NODES: usize = 4;
-const LAST_STEP: &str = "It may drain nodes";
-/// The name of the job that shows that slurmctld calls the hook.
-pub const JOB: &str = "netcheck-self-test";
+
+/// The name of the job that shows that Slurm calls the hook, and of the memory in which the hook says so.
+const JOB: &str = "netcheck-self-test";
 const JOB_WAIT: Duration = Duration::from_secs(20);
 
-/// Says how a step went, and gives its result.
-fn step<T>(mend: &str, outcome: Result<(T, String)>) -> Option<T> {
-    let mut page = Page::new(output::width());
-    match &outcome {
-        Ok((_, said)) => page.item(verdict_style(Verdict::Pass), "ok", &format!("{said}.")),
-        Err(error) => {
-            page.item(verdict_style(Verdict::Fail), "FAIL", &format!("{error:#}."));
-            page.item(PLAIN, "", &format!("Next: {mend}."));
-        }
+/// What a step found and, if it failed, how to mend that.
+#[derive(Serialize, Deserialize)]
+struct Step(String, Option<String>);
+
+#[derive(Default, Serialize, Deserialize)]
+struct Steps(Vec<Step>);
+
+impl Steps {
+    /// Notes how a step went, and gives its result.
+    fn take<T>(&mut self, mend: &str, outcome: Result<(T, String)>) -> Option<T> {
+        self.0.push(match &outcome {
+            Ok((_, said)) => Step(said.clone(), None),
+            Err(error) => Step(format!("{error:#}"), Some(mend.into())),
+        });
+        outcome.ok().map(|(value, _)| value)
     }
-    let _ = output::print_styled(&page.finish());
-    outcome.ok().map(|(value, _)| value)
+
+    fn are_sound(&self) -> bool {
+        self.0.iter().all(|Step(_, mend)| mend.is_none())
+    }
+
+    fn text(&self) -> String {
+        let mut page = Page::new(output::width());
+        for Step(said, mend) in &self.0 {
+            let (verdict, label) =
+                if mend.is_none() { (Verdict::Pass, "ok") } else { (Verdict::Fail, "FAIL") };
+            page.item(verdict_style(verdict), label, &format!("{said}."));
+            mend.iter().for_each(|mend| page.item(PLAIN, "", &format!("Next: {mend}.")));
+        }
+        page.finish()
+    }
+}
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+enum Trial {
+    #[default]
+    Idle,
+    Waiting,
+    Called,
+}
+
+/// Tells a self-test that waits for it that Slurm has called the hook.
+pub fn on_call(history: &History) {
+    if history.recall::<Trial>(JOB) == Trial::Waiting {
+        let _ = history.remember(JOB, &Trial::Called);
+    }
 }
 
 pub fn run(args: &Args, config: Option<&Path>) -> Result<u8> {
@@ -58,9 +93,10 @@ pub fn run(args: &Args, config: Option<&Path>) -> Result<u8> {
     });
     let mend =
         "Add `PrologSlurmctld=/usr/libexec/netcheck/netcheck-prolog` to it, and restart slurmctld";
-    let found = step(mend, named.context("No prolog in slurm.conf runs netcheck"));
+    let mut steps = Steps::default();
+    let found = steps.take(mend, named.context("No prolog in slurm.conf runs netcheck"));
     let [key, context, user] = *found.as_ref().map_or(&HOOKS[0], |(hook, _)| hook);
-    let mut is_sound = found.is_some();
+
     if key == "Prolog" {
         let has_alloc = ["alloc", "contain", "x11", "runinjob", "forcerequeueonfail"]
             .iter()
@@ -68,11 +104,10 @@ pub fn run(args: &Args, config: Option<&Path>) -> Result<u8> {
             || site.conf.has_flag("prologflags", "deferbatch")
                 && site.version().is_some_and(|it| it.defers_with_alloc());
         let flags = has_alloc.then(|| ((), "It runs on every node as the job is allocated".into()));
-        is_sound &= step(
+        steps.take(
             "Add Alloc to the PrologFlags that you have",
             flags.context("A node runs it only when a step reaches it"),
-        )
-        .is_some();
+        );
     }
 
     let user = site.conf.setting(user).unwrap_or("root");
@@ -128,50 +163,46 @@ pub fn run(args: &Args, config: Option<&Path>) -> Result<u8> {
         Config::load(config).map(|it| it.history.or_in(args.history.as_deref()))
     };
     let ran = command.output().context("cannot run env")?;
-    output::print(&String::from_utf8_lossy(&ran.stdout))?;
-    if ran.stdout.is_empty() {
-        let said = anyhow!(
-            "As {user}, the hook did not get as far as netcheck: {}",
-            String::from_utf8_lossy(&ran.stderr).trim()
+    // The wrapper turns a crash into a success, so only the answer counts.
+    match serde_json::from_slice::<Steps>(&ran.stdout) {
+        Ok(inner) => steps.0.extend(inner.0),
+        Err(_) => steps.0.push(Step(
+            format!("As {user}, the hook did not get as far as netcheck's answer: {}", String::from_utf8_lossy(&ran.stderr).trim()),
+            Some("Put this version of netcheck in /usr/bin or /usr/local/bin, and let that user run it and the hook".into()),
+        )),
+    }
+    // A node's Prolog can be seen to run only on that node.
+    let node = site.node_of(&netcheck_agent::hostname()).filter(|_| key == "Prolog");
+    if steps.are_sound() && (key != "Prolog" || node.is_some()) {
+        let daemon = if node.is_some() { "slurmd" } else { "slurmctld" };
+        steps.take(
+            &format!("Restart {daemon}, as `scontrol reconfigure` does not start a new hook in every release; then try again while a node is free"),
+            is_called(&site, &history?, daemon, node.as_deref()),
         );
-        step::<()>(
-            "Put netcheck in /usr/bin or /usr/local/bin, and let that user run it and the hook",
-            Err(said),
-        );
-    } else if ran.status.success() && !String::from_utf8_lossy(&ran.stdout).contains(LAST_STEP) {
-        // The wrapper turns a crash into a success.
-        let said = anyhow!("The hook ended early: {}", String::from_utf8_lossy(&ran.stderr).trim());
-        is_sound = step::<()>("Install netcheck again", Err(said)).is_some();
+    } else if steps.are_sound() {
+        output::complain("run this on a node too, to see that its slurmd calls the hook");
     }
-    if is_sound && ran.status.success() && !ran.stdout.is_empty() && key == "PrologSlurmctld" {
-        is_sound = step(
-            "Restart slurmctld, as `scontrol reconfigure` does not start a new hook in every \
-             release; then try again while a node is free",
-            is_called(&site, &history?),
-        )
-        .is_some();
-    }
-    Ok(if is_sound && ran.status.success() && !ran.stdout.is_empty() {
-        Verdict::Pass
-    } else {
-        Verdict::Fail
-    }
-    .exit_status())
+    output::print_styled(&steps.text())?;
+    Ok(if steps.are_sound() { Verdict::Pass } else { Verdict::Fail }.exit_status())
 }
 
-/// Exits 1 on a failure, as that is the one status which the wrapper passes on.
+/// The steps that are tried in the hook's environment, for `run` to read.
 pub fn inside(args: &Args, config: Option<&Path>) -> Result<u8> {
+    let mut steps = Steps::default();
+    try_inside(args, config, &mut steps);
+    output::print(&serde_json::to_string(&steps)?).map(|()| 0)
+}
+
+fn try_inside(args: &Args, config: Option<&Path>, steps: &mut Steps) -> Option<()> {
     let config = Config::load(config).map(|config| (config, "The config can be read".into()));
-    let Some(config) = step("Correct it, and let the hook's user read it", config) else {
-        return Ok(1);
-    };
+    let config = steps.take("Correct it, and let the hook's user read it", config)?;
     let switch = &config.prolog.kill_switch;
     let mode = if args.enforce || config.prolog.enforce {
         "It enforces"
     } else {
         "It only observes, unless the partition is one of `enforce_partitions`"
     };
-    let is_on = step(
+    steps.take(
         "Remove that file",
         (!switch.exists())
             .then(|| ((), mode.into()))
@@ -181,8 +212,11 @@ pub fn inside(args: &Args, config: Option<&Path>) -> Result<u8> {
     let history = config.history.or_in(args.history.as_deref());
     let written =
         std::fs::create_dir_all(&history.dir).and_then(|()| tempfile::tempfile_in(&history.dir));
-    let written = written.map(|_| ((), format!("Reports are kept in {}", history.dir.display())));
-    let keeps = step(
+    let written = written
+        .map_err(Into::into)
+        .and_then(|_| history.remember(JOB, &Trial::Waiting))
+        .map(|()| ((), format!("Reports are kept in {}", history.dir.display())));
+    steps.take(
         "Give that folder to the hook's user",
         written.with_context(|| format!("No report can be kept in {}", history.dir.display())),
     );
@@ -197,13 +231,11 @@ pub fn inside(args: &Args, config: Option<&Path>) -> Result<u8> {
         );
         Ok((site, said))
     });
-    let Some(site) = step(
+    let site = steps.take(
         "Set `conf` under [slurm] in netcheck.toml to a file that the hook's user can read",
         site,
-    ) else {
-        return Ok(1);
-    };
-    let checks = step(
+    )?;
+    steps.take(
         "Let the hook's user read a current identity, the operator's on the controller, and see \
          `netcheck status`",
         try_a_check(args, &config, &site),
@@ -211,13 +243,12 @@ pub fn inside(args: &Args, config: Option<&Path>) -> Result<u8> {
     let right = site
         .client(SLURM_TIMEOUT)
         .may_drain()
-        .map(|()| ((), LAST_STEP.into()))
+        .map(|()| ((), "It may drain nodes".into()))
         .context("It cannot drain a node");
-    let drains = step(
+    steps.take(
         "Run the hook as root or SlurmUser, and set `bin` under [slurm] if scontrol is elsewhere",
         right,
-    );
-    Ok([is_on, keeps, checks, drains].contains(&None).into())
+    )
 }
 
 fn try_a_check(args: &Args, config: &Config, site: &Site) -> Result<((), String)> {
@@ -253,21 +284,27 @@ fn try_a_check(args: &Args, config: &Config, site: &Site) -> Result<((), String)
     }
 }
 
-/// slurmctld can list a hook and never run it, so only a job shows that it does.
-fn is_called(site: &Site, history: &History) -> Result<((), String)> {
-    let began = SystemTime::now();
-    let ran = site.client(JOB_WAIT).run_empty_job(JOB);
-    if history.recall::<Option<SystemTime>>(JOB) >= Some(began) {
-        return Ok(((), "slurmctld called it for a test job".into()));
+/// Slurm can list a hook and never run it, so only a job shows that it does.
+fn is_called(
+    site: &Site,
+    history: &History,
+    daemon: &str,
+    node: Option<&str>,
+) -> Result<((), String)> {
+    let ran = site.client(JOB_WAIT).run_empty_job(JOB, node);
+    if history.recall::<Trial>(JOB) == Trial::Called {
+        return Ok(((), format!("{daemon} called it for a test job")));
     }
     let Err(error) = ran else {
-        anyhow::bail!("A test job ran, and slurmctld did not call the hook")
+        anyhow::bail!("A test job ran, and {daemon} did not call the hook")
     };
-    let lately = history
-        .read(&Query { since: Some(began - Duration::from_secs(3600)), ..Default::default() });
+    let lately = history.read(&Query {
+        since: Some(SystemTime::now() - Duration::from_secs(3600)),
+        ..Default::default()
+    });
     ensure!(
         lately.is_ok_and(|it| it.summary.jobs > 0),
-        "No test job could show that slurmctld calls the hook: {error:#}"
+        "No test job could show that {daemon} calls the hook: {error:#}"
     );
-    Ok(((), "slurmctld has called it within the last hour".into()))
+    Ok(((), format!("{daemon} has called it within the last hour")))
 }

@@ -1,14 +1,16 @@
 //! Moves a job away from a fault, through scontrol.
 
-use std::collections::HashSet;
-use std::time::SystemTime;
+use std::collections::{BTreeSet, HashSet};
+use std::fs::File;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
-use netcheck_core::words;
 use netcheck_report::Report;
+use netcheck_slurm::client::Client;
 use netcheck_slurm::hooks::Start;
 use netcheck_slurm::hooks::steering::{Detour, Move, Moved, may_reserve};
 use netcheck_slurm::requeue::Capacity;
+use netcheck_store::history::History;
 
 use super::enforce::Enforcer;
 use crate::commands::job_options::JobOptions;
@@ -22,13 +24,16 @@ impl Enforcer<'_> {
         let topologies = options.topologies(self.config, self.site, &mut Vec::new())?;
         let spans: Vec<_> =
             topologies.iter().filter(|(_, it)| it.is_tree).flat_map(|(_, it)| it.spans()).collect();
-        let (detour, cluster) = (Detour::of(report, &spans), self.slurm.capacities()?);
-        let request = self.slurm.request(&start.job)?;
-        let obstacle =
-            detour.obstacle(&request, &start.nodes, &cluster, &spans, self.config.prolog.requeues);
+        let (cluster, request) = (self.slurm.capacities()?, self.slurm.request(&start.job)?);
+        let obstacle = |it: &Detour| {
+            it.obstacle(&request, &start.nodes, &cluster, &spans, self.config.prolog.requeues)
+        };
+        let mut choices = Detour::choices(report, &spans, &cluster);
+        let detour =
+            choices.swap_remove(choices.iter().position(|it| obstacle(it).is_none()).unwrap_or(0));
         // Without a reservation, the next job is merely moved too.
         let _ = self.reserve(&detour, &cluster);
-        if let Some(why) = obstacle {
+        if let Some(why) = obstacle(&detour) {
             bail!(why);
         }
         let added: Vec<String> =
@@ -36,6 +41,8 @@ impl Enforcer<'_> {
         self.slurm.requeue(&request.id)?;
         // If this fails the job may come back here, until it has used up its requeues.
         let _ = self.slurm.exclude(&request.id, &[&request.excluded[..], &added].concat());
+        // Hooks that run at once must not lose each other's moves.
+        let _turn = take_turn(self.history);
         let mut moved: Moved = self.history.recall(MOVED);
         moved.0.push(Move { job: request.id, added: added.clone(), at: SystemTime::now() });
         let _ = self.history.remember(MOVED, &moved);
@@ -60,25 +67,40 @@ impl Enforcer<'_> {
         }
         Ok(())
     }
+}
 
-    /// Gives jobs that have waited too long their old nodes back. Returns what to log.
-    pub fn lift_detours(&self) -> String {
-        let mut moved: Moved = self.history.recall(MOVED);
-        let due = moved.take_due(SystemTime::now());
-        if due.is_empty() {
-            return String::new();
-        }
-        let lift = |it: &Move| {
-            let mut request = self.slurm.request(&it.job).ok().filter(|it| it.is_pending)?;
-            request.excluded.retain(|node| !it.added.contains(node));
-            self.slurm.exclude(&it.job, &request.excluded).ok().map(|()| it.job.clone())
-        };
-        let lifted: Vec<String> = due.iter().filter_map(lift).collect();
-        let _ = self.history.remember(MOVED, &moved);
-        if lifted.is_empty() {
-            String::new()
-        } else {
-            format!("; the waiting job {} may use all its nodes again", words::list(lifted))
-        }
-    }
+fn take_turn(history: &History) -> Option<File> {
+    (0..100)
+        .find_map(|attempt| {
+            std::thread::sleep(Duration::from_millis(attempt.min(2)));
+            history.lock(MOVED).transpose()
+        })?
+        .ok()
+}
+
+/// Gives jobs that have waited too long their old nodes back. Returns what to log.
+/// A move is forgotten only once Slurm has answered for it.
+pub fn lift_detours(history: &History, slurm: impl FnOnce() -> Result<Client>) -> String {
+    let (mut due, now) = (history.recall::<Moved>(MOVED).0, SystemTime::now());
+    due.retain(|it| it.is_due(now));
+    let asked =
+        (!due.is_empty()).then(|| slurm().and_then(|slurm| Ok((slurm.pending_jobs()?, slurm))));
+    let Some(Ok((pending, slurm))) = asked else { return String::new() };
+    let lift = |it: &Move| {
+        let mut request = slurm.request(&it.job)?;
+        request.excluded.retain(|node| !it.added.contains(node));
+        slurm.exclude(&it.job, &request.excluded)
+    };
+    due.retain(|it| !pending.contains(&it.job) || lift(it).is_ok());
+
+    let _turn = take_turn(history);
+    let mut moved: Moved = history.recall(MOVED);
+    moved.0.retain(|it| !due.contains(it));
+    let _ = history.remember(MOVED, &moved);
+    let lifted: BTreeSet<&String> =
+        due.iter().map(|it| &it.job).filter(|it| pending.contains(it)).collect();
+    lifted
+        .iter()
+        .map(|job| format!("; the waiting job {job} may use all its nodes again"))
+        .collect()
 }

@@ -112,3 +112,23 @@ impl Incident {
             && self.end.zip(since).is_none_or(|(end, since)| end >= since)
     }
 }
+
+/// Tells whether a job on some nodes meets a fault. One between two nodes takes both of them.
+pub fn meets<'a>(nodes: &'a [String], pairs: &'a [[String; 2]]) -> impl Fn(&[String]) -> bool + 'a {
+    let nodes: BTreeSet<&String> = nodes.iter().collect();
+    move |job| {
+        nodes.is_empty() && pairs.is_empty()
+            || job.iter().any(|node| nodes.contains(node))
+            || pairs.iter().any(|ends| ends.iter().all(|end| job.contains(end)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_job_meets_a_cut_pair_only_with_both_its_ends() {
+        let pairs = [["a", "b"].map(String::from)];
+        let meets = super::meets(&[], &pairs);
+        assert!(meets(&pairs[0]) && !meets(&["a", "c"].map(String::from)));
+    }
+}

@@ -1,5 +1,6 @@
 //! Ranks the nodes that keep failing, other than for their switch.
 
+use netcheck_proto::hostlist;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};
 
@@ -30,14 +31,7 @@ pub fn recurring(past: &Past) -> Vec<Recurring<'_>> {
     for incident in past.incidents.iter().filter(|it| it.switches.is_empty()) {
         incident.nodes.iter().for_each(|node| by_node.entry(node).or_default().push(incident));
     }
-    let span = past
-        .runs
-        .first()
-        .zip(past.runs.last())
-        .and_then(|(first, last)| last.started.duration_since(first.started).ok());
-    let observed =
-        span.unwrap_or_default().max(Duration::from_secs(past.summary.watched_seconds.max(3600)));
-    let mut all = Vec::new();
+    let (observed, mut all) = (observed(past), Vec::new());
     for (node, own) in by_node {
         // Incidents that overlap are one episode.
         let (mut episodes, mut until) = (0, Some(SystemTime::UNIX_EPOCH));
@@ -53,7 +47,10 @@ pub fn recurring(past: &Past) -> Vec<Recurring<'_>> {
                 node,
                 runs: jobs.len() + own.iter().map(|it| it.other_runs).sum::<usize>(),
                 episodes,
-                per_day: (episodes as f64 * 864_000.0 / observed.as_secs_f64()).round() / 10.0,
+                per_day: (episodes as f64 * 86_400_000.0
+                    / observed(node, own[0].start).as_secs_f64())
+                .round()
+                    / 1000.0,
                 kinds: own.iter().map(|it| it.kind.as_str()).collect(),
                 cables: own
                     .iter()
@@ -65,6 +62,36 @@ pub fn recurring(past: &Past) -> Vec<Recurring<'_>> {
             });
         }
     }
-    all.sort_by_key(|it| std::cmp::Reverse((it.episodes, it.runs)));
+    all.sort_by(|a, b| {
+        b.per_day.total_cmp(&a.per_day).then((b.episodes, b.runs).cmp(&(a.episodes, a.runs)))
+    });
     all
+}
+
+/// Tells for how long a node that had a fault at some time was observed: from its first run on, and an hour at least.
+fn observed(past: &Past) -> impl Fn(&str, SystemTime) -> Duration {
+    let between = |from: SystemTime, to: SystemTime| to.duration_since(from).unwrap_or_default();
+    let times =
+        past.runs.iter().map(|it| it.started).chain(past.incidents.iter().map(|it| it.start));
+    let (first, last) = times
+        .clone()
+        .min()
+        .zip(times.max())
+        .unwrap_or((SystemTime::UNIX_EPOCH, SystemTime::UNIX_EPOCH));
+    let whole = between(first, last).max(Duration::from_secs(past.summary.watched_seconds));
+    let (mut joined, mut lists) = (BTreeMap::new(), BTreeSet::new());
+    // Where older runs are not listed, every node counts as observed throughout.
+    for run in past
+        .runs
+        .iter()
+        .filter(|it| past.runs.len() == past.runs_total && lists.insert(&it.hostlist))
+    {
+        for node in hostlist::expand(&run.hostlist).unwrap_or_default() {
+            joined.entry(node).or_insert(run.started);
+        }
+    }
+    move |node, fault| {
+        let late = between(first, joined.get(node).map_or(first, |it| fault.min(*it)));
+        whole.saturating_sub(late).max(Duration::from_secs(3600))
+    }
 }

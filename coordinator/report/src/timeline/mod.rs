@@ -100,7 +100,7 @@ impl Incident {
     fn last_until(&mut self, now: SystemTime) {
         if let Some(episode) = self.episodes.back_mut() {
             self.total_ms += now.duration_since(episode.to).unwrap_or_default().as_millis() as u64;
-            episode.to = now;
+            episode.to = episode.to.max(now);
         }
     }
 

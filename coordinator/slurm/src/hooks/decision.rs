@@ -3,18 +3,18 @@
 use std::time::{Duration, SystemTime};
 
 use netcheck_core::model::thresholds::most_at_fault;
-use netcheck_core::model::{Kind, Severity, Verdict};
+use netcheck_core::model::{Severity, Verdict};
 use netcheck_core::words;
 use netcheck_report::{Finding, Report};
-use serde::de::value::{self, StrDeserializer};
+
 use serde::{Deserialize, Serialize};
 
-use super::{REASON_PREFIX, Settings, Start};
+use super::reason::{self, is_ours};
+use super::{Settings, Start};
 use crate::client::NodeState;
 
 /// A job that has been requeued this often runs where it is, whatever is found.
 const MOST_RESTARTS: u32 = 10;
-const REASON_CHARS: usize = 200;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Decision {
@@ -44,7 +44,7 @@ pub fn decide(report: &Report, start: &Start, settings: &Settings) -> Decision {
         |finding: &&Finding| finding.drain && settings.drain_kinds.contains(&finding.kind);
     let drain = |finding: &Finding| Drain {
         nodes: finding.nodes.iter().filter(is_ours).cloned().collect(),
-        reason: reason(finding),
+        reason: reason::write(finding, start),
     };
     let mut drains: Vec<Drain> = report.findings.iter().filter(may_drain).map(drain).collect();
     // The worst finding about a node gives its reason.
@@ -94,43 +94,6 @@ pub fn or_steer(report: &Report, start: &Start, settings: &Settings, why: String
     if acts && settings.requeues > 0 { Decision::Steer(why) } else { Decision::LetRun(Some(why)) }
 }
 
-/// "netcheck: KIND: SUMMARY"
-fn reason(finding: &Finding) -> String {
-    let whole = format!("{REASON_PREFIX} {}: {}", finding.kind, finding.summary);
-    plain(&whole)
-}
-
-/// Reduces text to characters that Slurm and its logs pass unchanged.
-pub fn plain(text: &str) -> String {
-    let is_safe = |c: char| c == ' ' || c.is_ascii_graphic() && !"\"'\\|=".contains(c);
-    text.replace('µ', "u")
-        .chars()
-        .map(|c| if is_safe(c) { c } else { '?' })
-        .take(REASON_CHARS)
-        .collect()
-}
-
-/// The kind in a text that `reason` wrote, unless it is one that only a later release knows.
-pub fn kind_of_reason(reason: &str) -> Option<Kind> {
-    let (kind, _summary) = reason.strip_prefix(REASON_PREFIX)?.split_once(':')?;
-    Kind::deserialize(StrDeserializer::<value::Error>::new(kind.trim())).ok()
-}
-
-pub fn is_ours(node: &NodeState) -> bool {
-    node.reason.as_ref().is_some_and(|reason| reason.starts_with(REASON_PREFIX))
-}
-
-/// Leaves out nodes that are already out of service, for any reason.
-/// Fails if the rest would exceed the hourly limit.
-pub fn within_limits(
-    drains: Vec<Drain>,
-    cluster: &[NodeState],
-    settings: &Settings,
-    now: SystemTime,
-) -> Result<Vec<Drain>, String> {
-    Ledger::default().admit(drains, cluster, settings, now)
-}
-
 /// The drains of the last hour that were made on this host.
 /// Slurm forgets one when its node is resumed.
 #[derive(Default, Serialize, Deserialize)]
@@ -146,7 +109,8 @@ impl Ledger {
         self.0.extend(nodes.iter().map(|node| (node.clone(), now)));
     }
 
-    /// See [`within_limits`].
+    /// Leaves out nodes that are already out of service, for any reason.
+    /// Fails if the rest would exceed the hourly limit.
     pub fn admit(
         &self,
         mut drains: Vec<Drain>,
@@ -186,27 +150,5 @@ impl Ledger {
             ));
         }
         Ok(drains)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_reason_gives_back_its_kind_whatever_the_summary_says() {
-        for kind in [Kind::NodeDown, Kind::Mtu, Kind::KernelTable] {
-            let summary = "n1 shows loss: 3 µs | ".repeat(20);
-            let finding = Finding::new(kind, Severity::Fail, summary, "");
-            assert_eq!(kind_of_reason(&reason(&finding)), Some(kind));
-        }
-    }
-
-    #[test]
-    fn other_reasons_have_no_kind() {
-        for reason in ["", "netcheck:", "netcheck: loss", "netcheck: new: a loss: b", "me: loss: a"]
-        {
-            assert_eq!(kind_of_reason(reason), None, "{reason}");
-        }
     }
 }

@@ -4,6 +4,7 @@ pub mod decision;
 pub mod environment;
 pub mod health;
 pub mod peers;
+pub mod reason;
 pub mod resumption;
 pub mod steering;
 

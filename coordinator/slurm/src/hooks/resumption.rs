@@ -4,13 +4,14 @@ use netcheck_core::model::thresholds::AGREEING_NODES;
 use netcheck_core::model::{Contact, HardwareClasses, Kind, Record, Severity, Verdict, Why};
 use netcheck_report::{Finding, Report};
 
-use super::decision::kind_of_reason;
+use super::reason::{self, Reason};
 use crate::client::NodeState;
 
 /// Why a node must stay drained, if it must.
 pub fn obstacle(node: &NodeState, report: &Report) -> Option<String> {
     let name = &node.host.name;
-    let drained_for = node.reason.as_deref().and_then(kind_of_reason);
+    let reason = node.reason.as_deref().and_then(reason::read);
+    let drained_for = reason.map(|it| it.kind);
     let was_checked =
         report.record.nodes().any(|(_, host)| host.name == *name && host.agent.is_some())
             || report.nodes_checked == report.nodes_total;
@@ -25,20 +26,17 @@ pub fn obstacle(node: &NodeState, report: &Report) -> Option<String> {
         {
             Some("its check could not be finished".into())
         }
-        None if drained_for.is_some_and(|kind| !was_looked_for(&report.record, name, kind)) => {
-            Some(
-                "no peer that could be reached has the hardware to show that its fault is gone"
-                    .into(),
-            )
-        }
+        None if reason.is_some_and(|it| !was_looked_for(&report.record, name, it)) => Some(
+            "no peer that could be reached has the hardware to show that its fault is gone".into(),
+        ),
         None => node
             .awaits_reboot()
             .then(|| "it passes, but resuming it would cancel its reboot".into()),
     }
 }
 
-/// Whether the check had what it takes to find a fault of this kind in the node.
-fn was_looked_for(record: &Record, node: &str, kind: Kind) -> bool {
+/// Whether the check had what it takes to find a fault of this sort in the node.
+fn was_looked_for(record: &Record, node: &str, reason: Reason) -> bool {
     let Some(host) = record.hosts.position(|it| it.name == node) else { return false };
     let host =
         if let Contact::SameHost(keeper) = record.hosts[host].contact { keeper } else { host };
@@ -46,8 +44,8 @@ fn was_looked_for(record: &Record, node: &str, kind: Kind) -> bool {
     let peers = classes.class(host).map_or(0, |class| class.hosts.len() - 1);
     let is_unshared =
         record.left_out.iter().any(|it| it.why == Why::Unshared && it.hosts.contains(&host));
-    match kind {
-        Kind::RdmaPort | Kind::ConfigDrift => peers >= AGREEING_NODES,
+    match reason.kind {
+        Kind::RdmaPort | Kind::ConfigDrift if !reason.is_routing => peers >= AGREEING_NODES,
         Kind::RdmaPath => {
             !record.rdma.unchecked.contains(&host)
                 && record.rdma.rails.iter().any(|rail| rail.end(host).is_some())
@@ -95,5 +93,16 @@ mod tests {
         assert!(keeps_drained(&loss, "n1", Some(Kind::Loss)));
         assert!(!keeps_drained(&loss, "n1", Some(Kind::Mtu)));
         assert!(!keeps_drained(&loss, "n1", None));
+    }
+
+    #[test]
+    fn any_peer_shows_a_mended_route_and_only_its_class_a_mended_interface() {
+        use netcheck_core::model::testing::{interface, record_of};
+        let record = record_of(2, |n| vec![interface("eth0", &[&format!("10.0.0.{n}/24")])]);
+        let was_looked_for = |is_routing| {
+            let reason = Reason { kind: Kind::ConfigDrift, is_routing, is_by_health_check: false };
+            was_looked_for(&record, record.name(0.into()), reason)
+        };
+        assert!(was_looked_for(true) && !was_looked_for(false));
     }
 }

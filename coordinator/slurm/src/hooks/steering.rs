@@ -3,8 +3,9 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::{Duration, SystemTime};
 
+use netcheck_core::infer::part::Part;
 use netcheck_core::model::Severity;
-use netcheck_report::Report;
+use netcheck_report::{Finding, Report};
 use serde::{Deserialize, Serialize};
 
 use crate::requeue::{Capacity, Request};
@@ -22,14 +23,54 @@ pub struct Detour {
 }
 
 impl Detour {
+    /// The ways around the report's faults, the best first.
+    pub fn choices(report: &Report, spans: &[Span], cluster: &[Capacity]) -> Vec<Self> {
+        let usual = Self::of(report, spans);
+        let (mut sides, mut insides) = (Vec::new(), Vec::new());
+        for finding in report.findings.iter().filter(|it| it.severity == Severity::Fail) {
+            // Slurm must still reach the nodes behind a cut, for a job to run there.
+            let is_cut_apart = finding.network != report.slurm_network.current
+                && finding
+                    .cause
+                    .iter()
+                    .flat_map(|it| &it.blames)
+                    .any(|it| matches!(it.part, Part::Uplink(_)));
+            let with = |nodes: Vec<&String>| Self {
+                nodes: usual
+                    .nodes
+                    .iter()
+                    .filter(|it| {
+                        !is_involved(finding, it)
+                            && !below(finding, spans).any(|span| span.nodes.contains(it))
+                    })
+                    .chain(nodes)
+                    .cloned()
+                    .collect(),
+                switches: Vec::new(),
+            };
+            for span in below(finding, spans) {
+                // Of two leaves that are cut apart, either may be at fault, so neither is reserved.
+                sides.extend(
+                    (finding.switches.len() == 2).then(|| with(span.nodes.iter().collect())),
+                );
+                let outside =
+                    cluster.iter().map(|it| &it.node).filter(|it| !span.nodes.contains(it));
+                insides.extend(
+                    (is_cut_apart && finding.switches.len() == 1).then(|| with(outside.collect())),
+                );
+            }
+        }
+        sides.sort_by_key(|side| side.nodes.is_disjoint(&usual.nodes));
+        sides.into_iter().chain([usual]).chain(insides).collect()
+    }
+
     /// The report's nodes to avoid or, where a switch is at fault, all below it, in the job or not.
-    pub fn of(report: &Report, spans: &[Span]) -> Self {
+    fn of(report: &Report, spans: &[Span]) -> Self {
         let failures = report.findings.iter().filter(|it| it.severity == Severity::Fail);
-        let named =
-            failures.filter(|it| it.switches.len() == 1 && it.nodes.len() < report.nodes_total);
-        let below = |name: &String| spans.iter().find(|span| span.name == *name);
+        let named = failures
+            .filter(|it| it.switches.len() == 1 && it.nodes.len() < report.record.nodes().count());
         let switches: Vec<_> = named
-            .filter_map(|it| below(&it.switches[0]))
+            .flat_map(|it| below(it, spans))
             .map(|span| (span.name.clone(), span.nodes.clone()))
             .collect();
         let mut nodes: BTreeSet<String> =
@@ -37,14 +78,10 @@ impl Detour {
         // The report may have chosen the sound side of a cut, as the smaller.
         let is_blamed = |node: &&String| {
             switches.is_empty()
-                || report.findings.iter().any(|it| {
-                    it.severity == Severity::Fail
-                        && it
-                            .nodes
-                            .iter()
-                            .chain(it.pairs.iter().flatten())
-                            .any(|name| name == *node)
-                })
+                || report
+                    .findings
+                    .iter()
+                    .any(|it| it.severity == Severity::Fail && is_involved(it, node))
         };
         nodes.extend(report.avoid.iter().filter(is_blamed).cloned());
         Self { nodes, switches }
@@ -120,6 +157,14 @@ impl Detour {
     }
 }
 
+fn below<'a>(finding: &Finding, spans: &'a [Span]) -> impl Iterator<Item = &'a Span> {
+    finding.switches.iter().filter_map(|name| spans.iter().find(|span| span.name == *name))
+}
+
+fn is_involved(finding: &Finding, node: &String) -> bool {
+    finding.nodes.iter().chain(finding.pairs.iter().flatten()).any(|name| name == node)
+}
+
 /// Whether netcheck's reservations may hold all these nodes: a third of any partition at most.
 pub fn may_reserve(nodes: &HashSet<&String>, cluster: &[Capacity]) -> bool {
     let mut partitions = HashMap::<&str, (usize, usize)>::new();
@@ -134,7 +179,7 @@ pub fn may_reserve(nodes: &HashSet<&String>, cluster: &[Capacity]) -> bool {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Moved(pub Vec<Move>);
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Move {
     pub job: String,
     /// The nodes that netcheck added to those that the job excludes.
@@ -142,11 +187,9 @@ pub struct Move {
     pub at: SystemTime,
 }
 
-impl Moved {
-    pub fn take_due(&mut self, now: SystemTime) -> Vec<Move> {
-        self.0
-            .extract_if(.., |it| now.duration_since(it.at).map_or(true, |age| age >= PATIENCE))
-            .collect()
+impl Move {
+    pub fn is_due(&self, now: SystemTime) -> bool {
+        now.duration_since(self.at).map_or(true, |age| age >= PATIENCE)
     }
 }
 

@@ -179,12 +179,11 @@ pub fn follow(database: &Connection, entry: &Entry, checked: &HashSet<String>) -
         let (it, involved) = (&row.incident, || row.incident.involved());
         let was_looked_for = match entry.is_watched {
             true => involved().next().is_none() || involved().any(|node| checked.contains(node)),
-            // A job inside one leaf does not cross its uplink.
-            false => {
-                !(row.is_watched && is_watching)
-                    && (it.switches.is_empty() || checked.len() > it.nodes.len())
-                    && involved().all(|node| checked.contains(node))
-            }
+            false if row.is_watched && is_watching => false,
+            false if it.switches.is_empty() => involved().all(|node| checked.contains(node)),
+            // Only a job with nodes on both sides crosses an uplink.
+            false => (1..checked.len())
+                .contains(&it.nodes.iter().filter(|node| checked.contains(*node)).count()),
         };
         if was_looked_for && run.started > it.last_seen {
             row.incident.end = Some(run.started);
@@ -210,6 +209,9 @@ impl History {
             let Some(mut row) = standing(database)?.remove(&seen.place()).or_else(new) else {
                 return Ok(());
             };
+            if stands {
+                row.incident.start = row.incident.start.min(time);
+            }
             row.incident.end = (!stands).then_some(time.max(row.incident.start));
             row.incident.jobs.extend(jobs.iter().take(MOST_JOBS).cloned());
             save(database, &seen.place(), &row)

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::Result;
 use netcheck_core::model::Verdict;
 use netcheck_proto::hostlist;
-use netcheck_report::Report;
 use netcheck_report::history::{Run, Step};
+use netcheck_report::{Finding, Report};
 use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 
@@ -56,6 +56,11 @@ impl Entry {
             drain: Vec::new(),
             is_watched: false,
         }
+    }
+
+    /// A watch's run, with the faults that stand by its account.
+    pub fn of_watch<'a>(report: &Report, standing: impl Iterator<Item = &'a Finding>) -> Self {
+        Self { findings: standing.map(Seen::of).collect(), is_watched: true, ..Self::of(report) }
     }
 
     pub fn unchecked(job: String, hostlist: String, why: String, waited: Duration) -> Self {

@@ -2,9 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
-use netcheck_core::model::Verdict;
-use netcheck_report::Report;
-use netcheck_report::history::{Action, Past, Step};
+use netcheck_core::model::{Kind, Severity, Verdict};
+use netcheck_report::history::{Action, Past, Step, recurring};
+use netcheck_report::{Finding, Report};
 
 use super::{Entry, History, Query};
 
@@ -115,4 +115,42 @@ fn a_run_that_finds_the_database_locked_is_not_lost() {
     assert_eq!(all(&history).summary.unchecked_because["no identity"], 1);
     keep(&history, 3, Verdict::Pass, None);
     assert_eq!((all(&history).summary.jobs, all(&history).summary.unchecked), (3, 1));
+}
+
+/// Enters a run of `hostlist` on some day, which passes unless it has a fault.
+fn enter(history: &History, day: u64, hostlist: &str, fault: Option<(&str, &[&str])>) {
+    let finding = |(nodes, switches): (&str, &[&str])| Finding {
+        nodes: netcheck_proto::hostlist::expand(nodes).unwrap(),
+        switches: switches.iter().map(|it| it.to_string()).collect(),
+        ..Finding::new(Kind::Unreachable, Severity::Fail, "", "")
+    };
+    let report = Report {
+        verdict: if fault.is_some() { Verdict::Fail } else { Verdict::Pass },
+        started: SystemTime::UNIX_EPOCH + Duration::from_secs(day * 86_400),
+        hostlist: hostlist.into(),
+        findings: fault.map(finding).into_iter().collect(),
+        ..failure()
+    };
+    history.enter(&Entry::of(&report)).unwrap();
+}
+
+#[test]
+fn a_cut_uplink_ends_with_a_pass_that_crosses_it() {
+    let (_dir, history) = history(256);
+    enter(&history, 1, "a[1-4],b[1-4]", Some(("a[1-4]", &["leaf-a"])));
+    enter(&history, 2, "a[1-2]", None);
+    enter(&history, 3, "b[1-2]", None);
+    assert_eq!(all(&history).incidents[0].end, None);
+    enter(&history, 4, "a1,b1", None);
+    assert_eq!(all(&history).incidents[0].end, Some(all(&history).runs[3].started));
+}
+
+#[test]
+fn a_new_node_that_failed_twice_ranks_above_an_old_one_that_failed_thrice() {
+    let (_dir, history) = history(256);
+    for (day, node) in [(1, "old"), (30, "old"), (60, "old"), (96, "new"), (98, "new")] {
+        enter(&history, day, node, Some((node, &[])));
+        enter(&history, day + 1, node, None);
+    }
+    assert!(recurring(&all(&history)).iter().map(|it| it.node).eq(["new", "old"]));
 }

@@ -4,9 +4,13 @@ use netcheck_tests::lab::{
     AgentOptions, CTL, ETH, IB, Lab, PKI, Report, finding, netcheck_bin, wait_until,
 };
 use netcheck_tests::sim::{Cluster, World, stand_ins};
+use std::time::{Duration, Instant};
 
 use crate::footprint::mebibytes;
 use crate::{row, timed};
+
+/// The seconds between a watch's checks.
+const INTERVAL: u64 = 45;
 
 pub fn all_pairs() {
     let lab = Lab::builder().racks(8, 31).without_agents().start();
@@ -46,7 +50,7 @@ pub fn all_pairs() {
 }
 
 pub fn stand_ins() {
-    let [(small_cpu, small_memory, _), (cpu, memory, round)] = [1000, 10_000].map(cost);
+    let [(small_cpu, small_memory, _), (cpu, memory, [quiet, round])] = [1000, 10_000].map(cost);
     row(
         "10,000 nodes, sampled",
         &format!("{cpu:.1} s of CPU, {memory:.0} MiB"),
@@ -54,10 +58,16 @@ pub fn stand_ins() {
         cpu <= 8.0 && memory <= 300.0,
     );
     row(
-        "10,000 nodes, a later round of watch",
+        "10,000 nodes, a later check of a watch",
         &format!("{round:.1} s of CPU"),
-        "2 s",
-        round <= 2.0,
+        "3 s",
+        round <= 3.0,
+    );
+    row(
+        "10,000 nodes, a watch between checks",
+        &format!("{quiet:.1}% of a core"),
+        "10%",
+        quiet <= 10.0,
     );
     let growth = [cpu / small_cpu, memory / small_memory];
     row(
@@ -68,9 +78,9 @@ pub fn stand_ins() {
     );
 }
 
-/// The coordinator's CPU seconds and peak MiB, for a check that must find both faults, and its CPU
-/// seconds for the second round of a watch.
-fn cost(nodes: usize) -> (f64, f64, f64) {
+/// The coordinator's CPU seconds and peak MiB, for a check that must find both faults, and what a
+/// watch takes: per cent of a core between checks, and CPU seconds for a later check.
+fn cost(nodes: usize) -> (f64, f64, [f64; 2]) {
     let lab = Lab::builder().racks(1, 1).without_agents().start();
     let (world, netcheck) = (World::with_bad_node_and_leaf(nodes), netcheck_bin());
     let [slurm_conf, topology] = world.slurm_files();
@@ -117,22 +127,26 @@ fn cost(nodes: usize) -> (f64, f64, f64) {
         user + system,
         kibibytes / 1024.0
     );
-    let watch = |count: usize| {
-        let watch = check.replacen(
-            " --nodes",
-            &format!(" watch --count {count} --history /run/lab/history --nodes"),
-            1,
-        );
-        let command =
-            format!("time --quiet --output=/run/lab/cost --format=%U,%S {limits} {watch}");
-        lab.run(CTL, &command.split(' ').collect::<Vec<_>>()).exits(2);
-        lab.read("/run/lab/cost")
-            .trim()
-            .split(',')
-            .filter_map(|it| it.parse::<f64>().ok())
-            .sum::<f64>()
-    };
-    (user + system, kibibytes / 1024.0, watch(2) - watch(1))
+    let watch = check.replacen(
+        " --nodes",
+        &format!(" watch --interval {INTERVAL}s --history /run/lab/history --nodes"),
+        1,
+    );
+    let (watch, began) = (
+        lab.spawn(CTL, &format!("{limits} {watch}").split(' ').collect::<Vec<_>>()),
+        Instant::now(),
+    );
+    let [rested, due, checked] = [INTERVAL - 15, INTERVAL - 1, INTERVAL + 15].map(|second| {
+        std::thread::sleep(Duration::from_secs(second).saturating_sub(began.elapsed()));
+        let stat = lab.read(&format!("/proc/{}/stat", watch.pid()));
+        stat.split(' ').skip(13).take(2).filter_map(|ticks| ticks.parse::<f64>().ok()).sum::<f64>()
+            / 100.0
+    });
+    watch.signal("INT");
+    watch.wait();
+    assert!(watch.log().contains(r#""checks":2"#), "{:.2000}", watch.log());
+    let quiet = (due - rested) / 14.0;
+    (user + system, kibibytes / 1024.0, [100.0 * quiet, checked - due - 16.0 * quiet])
 }
 
 pub fn stand_in(nodes: usize) {

@@ -79,7 +79,8 @@ async fn hold(identity: &str, agent: SocketAddr, nodes: &str, runs: usize) -> Re
 /// Begins one run twice on a connection, and prints the listener's port from each reply.
 async fn begin_twice(identity: &str, agent: SocketAddr) -> Result<()> {
     let connection = client(identity)?.connect(agent, AGENT_NAME)?.await?;
-    let call = Begin { token: 1, nodes: String::new(), listen_ports: None, known_digest: None }.encode()?;
+    let call = Begin { token: 1, nodes: String::new(), listen_ports: None, known_digest: None }
+        .encode()?;
     for _ in 0..2 {
         let begun = Begin::decode_reply(&exchange(&connection, &call).await?)??;
         println!("{}", begun.listener_port.ok_or("the run has no listener")?);
@@ -95,7 +96,12 @@ fn client(identity: &str) -> Result<Endpoint> {
 }
 
 async fn begin(connection: &Connection, nodes: &str) -> Result<Vec<u8>> {
-    let call = Begin { token: fastrand::u64(..), nodes: nodes.into(), listen_ports: None, known_digest: None };
+    let call = Begin {
+        token: fastrand::u64(..),
+        nodes: nodes.into(),
+        listen_ports: None,
+        known_digest: None,
+    };
     exchange(connection, &call.encode()?).await
 }
 

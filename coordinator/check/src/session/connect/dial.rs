@@ -29,14 +29,14 @@ const CONTROLLER_WAIT: Duration = Duration::from_millis(50);
 ///
 /// If only the search for silent hosts is left, `meanwhile` gets the agents so far. Its result is
 /// returned unless more turn up.
-pub async fn connect<'a, F: Fleet, T>(
-    fleet: &'a F,
+pub async fn connect<F: Fleet, T>(
+    fleet: &F,
     job: &Job,
     begin: &Begin,
     record: &mut Record,
     [started, until, end]: [Instant; 3],
-    meanwhile: Option<impl AsyncFnOnce(Record, Agents<'a>) -> T>,
-) -> (Agents<'a>, Option<T>) {
+    meanwhile: Option<impl AsyncFnOnce(Record, Agents) -> T>,
+) -> (Agents, Option<T>) {
     let handshakes = Pace::new(HANDSHAKES, SLOT_UNDER_LOAD);
     let wanted = record.hosts.iter_enumerated().filter(|(_, host)| host.contact == Contact::Silent);
     let missing: BTreeSet<HostId> = wanted.map(|(id, _)| id).collect();

@@ -7,7 +7,7 @@ use netcheck_check::job::Job;
 use netcheck_core::model::HostId;
 use netcheck_core::words;
 use netcheck_slurm::client::NodeState;
-use netcheck_slurm::hooks::decision::is_ours;
+use netcheck_slurm::hooks::reason::is_ours;
 use netcheck_slurm::job::revised;
 
 use crate::commands::job_options::JobOptions;

@@ -1,12 +1,13 @@
 //! What a watch puts into the history.
 
+use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
 use netcheck_core::model::Verdict;
-use netcheck_report::Report;
-use netcheck_report::timeline::{Change, News};
+use netcheck_report::timeline::{Change, News, Timeline};
+use netcheck_report::{Finding, Report, history};
 use netcheck_slurm::Site;
 use netcheck_store::history::{Entry, History};
 
@@ -14,6 +15,7 @@ use crate::commands::output;
 
 /// How often the history is told that the watch still runs.
 pub const BEAT: Duration = Duration::from_secs(60);
+const MOST_UNMARKED: usize = 1000;
 const SLURM_WAIT: Duration = Duration::from_millis(300);
 
 pub struct Keeper {
@@ -21,23 +23,43 @@ pub struct Keeper {
     began: SystemTime,
     last_beat: Option<Instant>,
     has_complained: bool,
+    /// The changes that the history could not take yet, in order.
+    unmarked: VecDeque<Mark>,
+}
+
+struct Mark {
+    finding: Finding,
+    time: SystemTime,
+    stands: bool,
+    jobs: Vec<String>,
 }
 
 impl Keeper {
     pub fn new(history: History, began: SystemTime) -> Self {
-        Self { history, began, last_beat: None, has_complained: false }
+        Self { history, began, last_beat: None, has_complained: false, unmarked: VecDeque::new() }
     }
 
     pub fn beat(&mut self) {
         if self.last_beat.is_none_or(|it| it.elapsed() >= BEAT) {
             self.last_beat = Some(Instant::now());
             let _ = self.history.still_watching(self.began);
+            self.write_marks();
+        }
+    }
+
+    fn write_marks(&mut self) {
+        self.unmarked.drain(..self.unmarked.len().saturating_sub(MOST_UNMARKED));
+        while let Some(it) = self.unmarked.front()
+            && self.history.mark(&it.finding, it.time, it.stands, &it.jobs).is_ok()
+        {
+            self.unmarked.pop_front();
         }
     }
 
     /// The report's findings include the drops between checks, which its verdict does not know of.
-    pub fn keep(&mut self, report: &Report) -> Option<PathBuf> {
-        let mut entry = Entry { is_watched: true, ..Entry::of(report) };
+    pub fn keep(&mut self, report: &Report, timeline: &Timeline) -> Option<PathBuf> {
+        let standing = timeline.incidents().into_iter().filter(|it| it.is_active);
+        let mut entry = Entry::of_watch(report, standing.map(|it| &it.finding));
         if let Some(worst) = report.findings.iter().max_by_key(|it| it.severity)
             && report.verdict == Verdict::Pass
             && Verdict::worst([worst.severity]) != Verdict::Pass
@@ -57,7 +79,11 @@ impl Keeper {
     }
 
     /// Notes each change, with the jobs that are on its nodes: a site without accounting soon forgets them.
-    pub async fn mark(&self, news: &News, site: impl FnOnce() -> Result<Site> + Send + 'static) {
+    pub async fn mark(
+        &mut self,
+        news: &News,
+        site: impl FnOnce() -> Result<Site> + Send + 'static,
+    ) {
         if news.changes.is_empty() {
             return;
         }
@@ -71,21 +97,13 @@ impl Keeper {
         for (change, incident) in &news.changes {
             let (finding, episode, stands) =
                 (&incident.finding, incident.latest(), *change != Change::Cleared);
-            let is_involved = |node: &String| {
-                finding.nodes.contains(node) || finding.pairs.iter().any(|it| it.contains(node))
-            };
-            let met: Vec<String> = jobs
-                .iter()
-                .filter(|it| it.nodes.iter().any(is_involved))
-                .map(|it| it.id.clone())
-                .collect();
-            let _ = self.history.mark(
-                finding,
-                if stands { episode.from } else { episode.to },
-                stands,
-                &met,
-            );
+            let has_met = history::meets(&finding.nodes, &finding.pairs);
+            let jobs =
+                jobs.iter().filter(|it| has_met(&it.nodes)).map(|it| it.id.clone()).collect();
+            let time = if stands { episode.from } else { episode.to };
+            self.unmarked.push_back(Mark { finding: finding.clone(), time, stands, jobs });
         }
+        self.write_marks();
     }
 }
 
