@@ -50,6 +50,7 @@ fuzz  c++        g++           gcc-c++
 kernel qemu-system-x86_64 qemu-system-x86 qemu-system-x86
 kernel busybox   busybox-static busybox
 kernel depmod    kmod          kmod
+kernel mmdebstrap mmdebstrap   mmdebstrap
 kernel ib_write_bw perftest     perftest
 kernel /etc/libibverbs.d/rxe.driver ibverbs-providers libibverbs
 recent-slurm mmdebstrap mmdebstrap mmdebstrap

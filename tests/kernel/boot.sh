@@ -45,6 +45,7 @@ CONF
     done
     [ -d "$work/package/lib" ] || ln -s usr/lib "$work/package/lib"
     version=$(ls "$work/package/lib/modules")
+    tests/kernel/soft-iwarp.sh "$mirror" "$release" "$work/package/lib/modules/$version/kernel/siw.ko"
     depmod --basedir "$work/package" "$version"
     mkdir -p "$work/initramfs/modules"
     # shellcheck disable=SC2086 # one word per module

@@ -15,7 +15,7 @@ for kind in proc:proc sysfs:sys devtmpfs:dev tmpfs:run tmpfs:tmp; do
     mount -t "${kind%:*}" guest "/root-to-be/${kind#*:}"
 done
 # A lab links to what is in /dev as it starts, before it has made any RDMA device.
-mkdir /root-to-be/dev/shm /root-to-be/dev/infiniband
+mkdir -p /root-to-be/dev/shm /root-to-be/dev/infiniband
 cp -r /lab /busybox /root-to-be/tmp
 
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin
