@@ -130,6 +130,7 @@ impl Mesh {
                 self.pairs.stopped.insert(host);
                 continue;
             };
+            self.pairs.last_heard.insert(host, Instant::now());
             let mut news = None;
             for change in changes {
                 let Some(path) =

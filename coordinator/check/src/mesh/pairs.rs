@@ -25,6 +25,8 @@ pub struct Pairs {
     states: BTreeMap<Plane, BTreeMap<Ends, State>>,
     /// When a path of each host last came back. An older cut of that host is over, or soon reported so.
     recovered: BTreeMap<(Plane, HostId), Instant>,
+    /// When each host's latest report came.
+    pub last_heard: BTreeMap<HostId, Instant>,
     /// An agent that has stopped answers no probe, and that is no cut.
     pub stopped: BTreeSet<HostId>,
 }
@@ -94,10 +96,20 @@ impl Pairs {
         let mut cuts = Vec::<Cut>::new();
         for (&plane @ (is_rdma, net), pairs) in &self.states {
             let since = |ends: &Ends| self.cut_since(plane, *ends, *pairs.get(ends)?);
-            if !pairs.iter().any(|(ends, it)| self.cut_since(plane, *ends, *it).is_some()) {
+            let cut: Vec<_> = pairs.keys().filter_map(|ends| Some((*ends, since(ends)?))).collect();
+            if cut.is_empty() {
                 continue;
             }
-            let decided = pairs.iter().filter(|(ends, it)| it.works || since(ends).is_some());
+            // A pair of hosts that are both cut off from the watch only seems to work.
+            let mute: BTreeSet<HostId> = cut
+                .iter()
+                .flat_map(|((a, b), since)| [(*a, since), (*b, since)])
+                .filter(|(host, since)| self.last_heard.get(host) < Some(since))
+                .map(|(host, _)| host)
+                .collect();
+            let decided = pairs.iter().filter(|(ends @ (a, b), it)| {
+                since(ends).is_some() || it.works && !(mute.contains(a) && mute.contains(b))
+            });
             let observations: Vec<_> = decided
                 .map(|(ends, it)| Observation::of(*ends, !it.works, Span::default()))
                 .collect();
@@ -126,6 +138,7 @@ impl Pairs {
 mod tests {
     use std::time::Duration;
 
+    use netcheck_core::infer::part::Part;
     use netcheck_core::model::testing::{interface, record_of};
 
     use super::*;
@@ -153,5 +166,20 @@ mod tests {
         assert!(pairs.report(PLANE, ends(0, 1), true, at(3)));
         assert!(!pairs.report(PLANE, ends(0, 1), false, at(1)));
         assert!(pairs.is_mended(&cuts[0]) && pairs.cuts(&evidence).is_empty());
+    }
+
+    #[test]
+    fn two_hosts_that_cannot_report_are_two_cuts_and_no_split() {
+        let record = record_of(6, |n| vec![interface("eth0", &[&format!("10.0.0.{n}/24")])]);
+        let (now, mut pairs) = (Instant::now(), Pairs::default());
+        (0..6)
+            .for_each(|a| (a + 1..6).for_each(|b| pairs.add(PLANE, (HostId(a), HostId(b)), true)));
+        for peer in (2..6).map(HostId) {
+            pairs.last_heard.insert(peer, now);
+            assert!((0..2).all(|cut| pairs.report(PLANE, (HostId(cut), peer), false, now)));
+        }
+        let parts: BTreeSet<_> =
+            pairs.cuts(&Evidence::new(&record)).into_iter().map(|it| it.blame.part).collect();
+        assert_eq!(parts, [0, 1].map(|host| Part::Port(HostId(host))).into());
     }
 }

@@ -188,6 +188,9 @@ impl Watch<'_> {
                 .filter(|it| it.severity > Severity::Info)
                 .flat_map(|it| it.nodes.iter().cloned());
             let troubled: BTreeSet<String> = named.collect();
+            if let Some(standing) = &mut standing {
+                self.settle_doubts(standing, &report).await?;
+            }
             let mut is_void = false;
             if started >= slurm_due || !troubled.is_subset(&self.troubled) {
                 slurm_due = started + slurm_every;
@@ -272,8 +275,23 @@ impl Watch<'_> {
 
     async fn take(&mut self, report: &mut Report) -> Result<()> {
         let news = self.timeline.add(report);
-        // Drops between checks, and faults that this check did not look for, belong in
-        // what is kept and served.
+        let kept = self.with_standing_faults(report, |watch, report| {
+            watch.publish(report);
+            (news.is_turn || !news.changes.is_empty())
+                .then(|| watch.keeper.keep(report, &watch.timeline))
+                .flatten()
+        });
+        self.screen.update(report, report.started, &self.timeline, &news, kept.as_deref())?;
+        self.keeper.mark(&news, self.site()).await;
+        Ok(())
+    }
+
+    /// Drops between checks, and faults that this check did not look for, belong in what is kept and served.
+    fn with_standing_faults<T>(
+        &mut self,
+        report: &mut Report,
+        work: impl FnOnce(&mut Self, &Report) -> T,
+    ) -> T {
         let standing = self
             .timeline
             .incidents()
@@ -282,29 +300,24 @@ impl Watch<'_> {
         let standing: Vec<_> = standing.map(|it| it.finding.clone()).collect();
         let shown = report.findings.len();
         report.findings.extend(standing);
-        let kept = (news.is_turn || !news.changes.is_empty())
-            .then(|| self.keeper.keep(report, &self.timeline))
-            .flatten();
-        if self.args.listen.is_some() {
-            let mut metrics = prometheus::metrics(report);
-            for incident in self
-                .timeline
-                .incidents()
-                .into_iter()
-                .filter(|incident| incident.is_flapping(report.started))
-            {
-                metrics.culprits(
-                    "flapping",
-                    "1 while a fault keeps coming back.",
-                    &incident.finding,
-                    1.0,
-                );
-            }
-            self.metrics.replace(metrics.render());
-        }
+        let done = work(self, report);
         report.findings.truncate(shown);
-        self.screen.update(report, report.started, &self.timeline, &news, kept.as_deref())?;
-        self.keeper.mark(&news, self.site()).await;
-        Ok(())
+        done
+    }
+
+    fn publish(&mut self, report: &Report) {
+        if self.args.listen.is_none() {
+            return;
+        }
+        let (mut metrics, now) = (prometheus::metrics(report), SystemTime::now());
+        for incident in self.timeline.incidents().into_iter().filter(|it| it.is_flapping(now)) {
+            metrics.culprits(
+                "flapping",
+                "1 while a fault keeps coming back.",
+                &incident.finding,
+                1.0,
+            );
+        }
+        self.metrics.replace(metrics.render());
     }
 }

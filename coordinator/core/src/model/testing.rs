@@ -236,7 +236,7 @@ impl Check {
             .samples
             .iter()
             .filter(|it| it.at_ms == at_ms && (it.from == host || it.to == host));
-        let bytes = own.map(|it| 70 * it.sent() as u64).sum();
+        let bytes = own.map(|it| (70 + u64::from(it.size)) * it.sent() as u64).sum();
         self.record.port_loads.push(PortLoad {
             net: NetId(0),
             host,

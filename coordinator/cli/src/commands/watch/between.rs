@@ -1,10 +1,12 @@
 //! What a watch does between checks: it follows the mesh.
 
+use std::collections::HashSet;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use netcheck_check::mesh::{Cut, Mesh};
 use netcheck_core::infer::evidence::Evidence;
+use netcheck_core::model::HostId;
 use netcheck_report::timeline::cuts;
 use netcheck_report::{Finding, Report};
 use tokio::time::{Instant, timeout_at};
@@ -70,9 +72,34 @@ impl Watch<'_> {
         }
     }
 
+    /// Takes a check that ended before the mesh had its answer. If it met the same agents, they had not died.
+    pub(super) async fn settle_doubts(
+        &mut self,
+        standing: &mut Standing,
+        checked: &Report,
+    ) -> Result<()> {
+        let (Standing { report, in_doubt, .. }, now) = (standing, &checked.record);
+        if in_doubt.is_empty() {
+            return Ok(());
+        }
+        let living: HashSet<u64> = now.agents().map(|(_, it)| it.greeting.instance).collect();
+        let lives = |host: &HostId| {
+            report.record.hosts[*host]
+                .agent
+                .as_ref()
+                .is_some_and(|it| living.contains(&it.greeting.instance))
+        };
+        let mut proven = std::mem::take(in_doubt);
+        proven.retain(|it| it.blame.pairs.iter().all(|(a, b)| lives(a) && lives(b)));
+        match proven.iter().map(|it| it.since).min() {
+            Some(since) => self.show_cuts(report, &proven, since).await,
+            None => Ok(()),
+        }
+    }
+
     async fn show_cuts(
         &mut self,
-        report: &Report,
+        report: &mut Report,
         cuts: impl IntoIterator<Item = &Cut>,
         at: Instant,
     ) -> Result<()> {
@@ -81,6 +108,7 @@ impl Watch<'_> {
             cuts.into_iter().map(|it| cuts::finding(&evidence, &it.blame)).collect();
         findings.retain(|it| self.watches(it.nodes.iter().chain(it.pairs.iter().flatten())));
         let news = self.timeline.add_cuts(report, findings, time);
+        self.with_standing_faults(report, Self::publish);
         self.screen.update(report, time, &self.timeline, &news, None)?;
         self.keeper.mark(&news, self.site()).await;
         Ok(())

@@ -173,7 +173,8 @@ fn a_cable_pulled_after_the_sweep_is_no_mtu() {
 
 #[test]
 fn full_size_probes_lost_beside_small_ones_that_pass_are_an_mtu() {
-    assert_eq!(found(&full_size_lost(Clear)), ["fail mtu n5 (drain)"]);
+    assert_eq!(found(&full_size_lost(Clear)), ["fail mtu n5"], "a full queue could do the same");
+    assert_eq!(found(&full_size_lost(Clear).quiet(100, 5)), ["fail mtu n5 (drain)"]);
 }
 
 #[test]
