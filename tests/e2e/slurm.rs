@@ -456,7 +456,7 @@ fn a_waiting_job_gets_its_nodes_back_from_any_hook_that_reaches_slurm() {
     );
     assert!(!prolog("--slurm-conf /run/lab/elsewhere.conf").contains("again"));
     assert!(prolog("").contains("may use all its nodes again"));
-    assert_eq!(slurm.job_field(&job, "ExcNodes"), "r1n1");
+    assert_eq!(slurm.ask(&format!("squeue --noheader --jobs={job} --format=%x")), "r1n1");
 }
 
 #[test]

@@ -49,20 +49,25 @@ impl Client {
             "RestartCnt",
             "Partition",
             "ReqNodes",
-            "ExcNodes",
             "Reservation",
             "Contiguous",
             "HetJobID",
             "Feature",
         ];
         let format = format!("--Format={}", fields.map(|it| format!("{it}:|")).join(","));
-        let text = self.run(
-            "squeue",
-            &["--noheader", "--all", "--states=all", &format!("--jobs={id}"), &format],
-        )?;
-        text.lines()
-            .find_map(|line| parse_request(line, id))
-            .with_context(|| format!("slurmctld has no job {id}"))
+        let jobs = format!("--jobs={id}");
+        let ask =
+            |format| self.run("squeue", &["--noheader", "--all", "--states=all", &jobs, format]);
+        let missing = || format!("slurmctld has no job {id}");
+        let request =
+            ask(&format)?.lines().find_map(|line| parse_request(line, id)).with_context(missing)?;
+        // Slurm 22.05 has no `--Format` field for these, and prints an unknown field as empty.
+        let text = ask("--format=%i|%x")?;
+        let excluded = text
+            .lines()
+            .find_map(|line| line.strip_prefix(&request.id)?.strip_prefix('|'))
+            .with_context(missing)?;
+        Ok(Request { excluded: hostlist::expand(given(excluded.trim()))?, ..request })
     }
 
     /// The ids of the jobs that wait, as in a [`Request`].
@@ -103,7 +108,6 @@ fn parse_request(line: &str, wanted: &str) -> Option<Request> {
         restarts,
         partition,
         required,
-        excluded,
         reservation,
         contiguous,
         whole,
@@ -120,7 +124,7 @@ fn parse_request(line: &str, wanted: &str) -> Option<Request> {
         restarts: restarts.parse().ok()?,
         partition: partition.into(),
         required: hostlist::expand(required).ok()?,
-        excluded: hostlist::expand(excluded).ok()?,
+        excluded: Vec::new(),
         has_constraint: !constraint.is_empty(),
         is_pinned: !reservation.is_empty() || contiguous != "0" || !whole.is_empty(),
     })

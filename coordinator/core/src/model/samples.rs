@@ -175,7 +175,7 @@ pub struct Burst {
     pub none_arrived: bool,
     /// Other MACs that answered for a target's address as well.
     pub strangers: Vec<(HostId, Mac)>,
-    /// Plain traffic on the same paths failed just afterwards, so the misses prove nothing.
+    /// Plain traffic on the same paths failed too, so the burst proves nothing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub void: bool,
 }

@@ -89,11 +89,11 @@ impl Broadcaster<'_, '_> {
                 };
                 match burst {
                     Some(mut burst) => {
-                        burst.void = self.met_outage(fabric, &burst).await;
+                        let met_outage = self.met_outage(fabric, &burst).await;
+                        burst.void |= met_outage;
                         rehearsal.on_burst(burst.clone());
-                        let is_void = burst.void;
                         self.session.record.bursts.push(burst);
-                        if is_void {
+                        if met_outage {
                             self.see_if_shut(fabric, plan.from).await;
                         }
                     }
@@ -252,17 +252,7 @@ impl Broadcaster<'_, '_> {
             self.numbered(BURST, (net, from, to), plan.targets.len() as u16, None, wait).await?;
         let last = counted.sent.checked_sub(1)?;
         self.unanswered.extend((!counted.controls.contains(&last)).then_some(to));
-        let missed = (0..counted.sent)
-            .filter(|frame| !counted.frames.contains(frame) && counted.controls.contains(frame));
-        Some(Burst {
-            net,
-            from,
-            targets: vec![to; counted.sent.into()],
-            missed: missed.map(usize::from).collect(),
-            controls_missed: counted.frames.difference(&counted.controls).count(),
-            none_arrived: counted.frames.is_empty(),
-            ..Default::default()
-        })
+        Some(counted.burst(net, from, to))
     }
 
     /// Ramps on each network in turn, so that a short deadline still leaves every network a sender.
@@ -478,6 +468,26 @@ impl Broadcaster<'_, '_> {
 }
 
 impl Counted {
+    fn burst(&self, net: NetId, from: HostId, to: HostId) -> Burst {
+        let lost: Vec<_> = (0..self.sent).filter(|frame| !self.frames.contains(frame)).collect();
+        let missed: Vec<_> = lost
+            .iter()
+            .filter(|frame| self.controls.contains(frame))
+            .map(|frame| usize::from(*frame))
+            .collect();
+        Burst {
+            net,
+            from,
+            targets: vec![to; self.sent.into()],
+            // A limit may also hold up the ARP request that the controls wait for. Such a burst did not pass.
+            void: missed.is_empty() && !lost.is_empty(),
+            missed,
+            controls_missed: self.frames.difference(&self.controls).count(),
+            none_arrived: self.frames.is_empty(),
+            ..Default::default()
+        }
+    }
+
     fn step(&self, per_second: u32) -> RampStep {
         RampStep {
             per_second,
@@ -489,5 +499,25 @@ impl Counted {
                 .find(|frame| !self.frames.contains(frame) && self.controls.contains(frame))
                 .map(u32::from),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_burst_that_lost_its_controls_too_is_neither_cut_nor_whole() {
+        let read = |frames, controls| {
+            let (frames, controls) = ((0..frames).collect(), (0..controls).collect());
+            let burst = Counted { sent: 11, elapsed_us: 0, frames, controls }.burst(
+                NetId(0),
+                HostId(0),
+                HostId(1),
+            );
+            (burst.missed.len(), burst.void)
+        };
+        assert_eq!([read(11, 11), read(11, 0), read(4, 11)], [(0, false), (0, false), (7, false)]);
+        assert_eq!([read(4, 0), read(0, 0)], [(0, true); 2]);
     }
 }
