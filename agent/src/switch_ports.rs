@@ -10,8 +10,6 @@ use netcheck_proto::inventory::{Interface, Inventory};
 
 use crate::caps::Bucket;
 
-/// Switches count broadcasts by the second.
-const BURST_GAP: Duration = Duration::from_secs(1);
 /// A switch that shuts a port does so at the end of the second in which it counted too many.
 const SHUT_WITHIN: Duration = Duration::from_secs(2);
 /// No switch is set to shut a port for fewer broadcasts, so a link that drops after them just dropped.
@@ -82,7 +80,7 @@ impl SwitchPorts {
     /// Notes a burst, and says whether it is a second clear of any other run's.
     pub fn claim_burst(&self, interface: u32, source: IpAddr, token: u64, frames: usize) -> bool {
         let mut bursts = self.bursts.borrow_mut();
-        let recent = bursts.get(&interface).filter(|it| it.at.elapsed() < BURST_GAP);
+        let recent = bursts.get(&interface).filter(|it| it.at.elapsed() < limits::BURST_GAP);
         let is_clear = recent.is_none_or(|it| it.token == token);
         let frames = frames + recent.map_or(0, |it| it.frames);
 

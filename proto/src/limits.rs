@@ -20,6 +20,8 @@ pub const LOOKUPS_PER_CALL: usize = 256;
 pub const BURST_FRAMES: usize = 256;
 /// Frames in a burst that a node identity asks for; Slurm's widest default TreeWidth is 50.
 pub const PROLOG_BURST_FRAMES: usize = 64;
+/// Between the bursts of two runs on one interface. Switches count broadcasts by the second.
+pub const BURST_GAP: Duration = Duration::from_secs(1);
 /// One step of a storm ramp. It is short so that broadcasts stop within a second if the
 /// coordinator is killed.
 pub const RAMP_STEP: Duration = Duration::from_millis(750);

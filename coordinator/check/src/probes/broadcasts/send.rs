@@ -8,7 +8,7 @@ use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
 use netcheck_core::model::{Burst, HostId, NetId, Purpose, Ramp, RampStep};
 use netcheck_proto::calls::{ArpAnswers, ArpBurst, Broadcast, CountArrivals};
-use netcheck_proto::limits::RAMP_STEP;
+use netcheck_proto::limits::{BURST_GAP, RAMP_STEP};
 
 use super::{bursts, storm};
 use crate::job::ALL_PAIRS_NODES;
@@ -45,6 +45,7 @@ struct Counted {
 impl Broadcaster<'_, '_> {
     pub async fn bursts(&mut self) {
         let (evidence, causes, mut were_late) = (self.evidence, self.causes, false);
+        let mut may_wait = self.session.job.sends_real_arp;
         for fabric in &evidence.fabrics {
             let mut rehearsal = bursts::Rehearsal::new(fabric, causes, self.session.job);
             let wait = short_wait(fabric);
@@ -100,6 +101,11 @@ impl Broadcaster<'_, '_> {
                     None if !self.session.record.is_present(plan.from) => {
                         self.see_if_shut(fabric, plan.from).await;
                         rehearsal.on_refusal(plan.from);
+                    }
+                    // Another check may just have used the senders. A burst that was asked for waits its turn.
+                    None if may_wait && self.session.agents.time_left() > 2 * BURST_GAP => {
+                        may_wait = false;
+                        tokio::time::sleep(BURST_GAP).await;
                     }
                     // A job has only one first node.
                     None if self.session.job.prolog_grade => break,
