@@ -127,6 +127,8 @@ impl SoftRdma {
 impl Drop for SoftRdma {
     fn drop(&mut self) {
         for node in self.0.nodes() {
+            // Soft-iWARP waits for each process that has the device open.
+            self.0.run(node, &["kill", "-KILL", &self.0.agent(node).pid().to_string()]);
             self.0.run(node, &["rdma", "link", "delete", &format!("{}-{node}", self.1)]);
         }
     }
