@@ -162,7 +162,7 @@ impl Listener {
             on_end(connect(&id).ok().map(|()| id));
             drop(turn);
         };
-        Ok(Dialling(Some(thread::Builder::new().name("iwarp".into()).spawn(work)?)))
+        Ok(Dialling(thread::Builder::new().name("iwarp".into()).spawn(work)?))
     }
 }
 
@@ -174,11 +174,13 @@ impl Request {
 }
 
 /// A connection that is being made. Soft-iWARP waits for TCP inside the call, for minutes if the
-/// peer is silent, and holds the queue pair meanwhile. So it has a thread, which a drop interrupts.
-pub struct Dialling(Option<JoinHandle<()>>);
+/// peer is silent, and holds the queue pair meanwhile. So it has a thread, which a signal interrupts.
+pub struct Dialling(JoinHandle<()>);
 
-impl Drop for Dialling {
-    fn drop(&mut self) {
+impl Dialling {
+    /// Asks the thread to stop, and says whether it has. Once TCP has connected, the kernel holds
+    /// it until the peer replies or the driver gives up: ten seconds on soft-iWARP.
+    pub fn give_up(&self) -> bool {
         extern "C" fn nothing(_: c_int) {}
         static HANDLER: Once = Once::new();
         // SAFETY: the handler does nothing. Without SA_RESTART the interrupted call fails.
@@ -187,12 +189,19 @@ impl Drop for Dialling {
             action.sa_sigaction = nothing as extern "C" fn(c_int) as usize;
             libc::sigaction(INTERRUPT, &action, null_mut());
         });
-        let Some(dialler) = self.0.take() else { return };
-        while !dialler.is_finished() {
-            // SAFETY: the thread has not been joined, so its id is valid.
-            unsafe { libc::pthread_kill(dialler.as_pthread_t(), INTERRUPT) };
-            thread::sleep(Duration::from_millis(1));
+        let has_stopped = self.0.is_finished();
+        if !has_stopped {
+            // SAFETY: the thread is neither joined nor detached, so its id is valid.
+            unsafe { libc::pthread_kill(self.0.as_pthread_t(), INTERRUPT) };
         }
-        let _ = dialler.join();
+        has_stopped
+    }
+}
+
+impl Drop for Dialling {
+    fn drop(&mut self) {
+        while !self.give_up() {
+            thread::sleep(Duration::from_millis(2));
+        }
     }
 }

@@ -18,7 +18,7 @@ const PATTERN_BYTES: usize = 8192;
 
 /// An iWARP link's connection.
 enum Connection {
-    Dialling { _thread: Dialling, outcome: mpsc::Receiver<Option<Id>> },
+    Dialling { thread: Dialling, outcome: mpsc::Receiver<Option<Id>> },
     Dialled { _id: Id },
     Accepted { _request: Request },
 }
@@ -80,7 +80,7 @@ impl Link {
             greeting(token, target.scratch.queue_pair),
         );
         let dialling = from.dial(peer, self.scratch().queue_pair, greeting, on_end).ok();
-        self.connection = dialling.map(|_thread| Connection::Dialling { _thread, outcome });
+        self.connection = dialling.map(|thread| Connection::Dialling { thread, outcome });
         self.far = self.connection.as_ref().map(|_| target.scratch);
         self.far.is_some()
     }
@@ -108,6 +108,14 @@ impl Link {
             self.write_and_read_back();
         }
         true
+    }
+
+    /// Stops any dialling, and says whether the link can be dropped without a wait.
+    pub fn give_up(&self) -> bool {
+        match &self.connection {
+            Some(Connection::Dialling { thread, .. }) => thread.give_up(),
+            _ => true,
+        }
     }
 
     fn is_dialling(&self) -> bool {

@@ -44,6 +44,8 @@ enum Service {
 
 pub struct Ports {
     links: Vec<Option<Link>>,
+    /// Links that are no longer wanted, but whose dialling the kernel has yet to end.
+    closing: Vec<Link>,
     ends: Vec<Option<(Service, Rc<Port>)>>,
     signals: Arc<Signals>,
     token: u64,
@@ -51,11 +53,12 @@ pub struct Ports {
 
 impl Ports {
     pub fn new(signals: Arc<Signals>, token: u64) -> Self {
-        Self { links: Vec::new(), ends: Vec::new(), signals, token }
+        Self { links: Vec::new(), closing: Vec::new(), ends: Vec::new(), signals, token }
     }
 
     pub fn open(&mut self, call: &OpenRdma) -> Vec<Result<Opened, Obstacle>> {
-        (self.links, self.ends) = (Vec::new(), Vec::new());
+        self.close_links();
+        self.ends.clear();
         let open = |setup: &RdmaSetup| {
             let route = Route {
                 port: setup.port,
@@ -85,8 +88,13 @@ impl Ports {
         reply
     }
 
+    fn close_links(&mut self) {
+        self.closing.extend(self.links.drain(..).flatten().filter(|link| !link.give_up()));
+    }
+
     /// Deals with all completed work, and says whether there was any.
     fn catch_up(&mut self) -> bool {
+        self.closing.retain(|link| !link.give_up());
         let mut any = false;
         for (end, (service, port)) in
             self.ends.iter_mut().enumerate().filter_map(|(end, it)| Some((end, it.as_mut()?)))
@@ -199,7 +207,7 @@ impl Ports {
     }
 
     pub fn make_links(&mut self, ends: &[u8]) -> Vec<Option<RemoteBuffer>> {
-        self.links.clear();
+        self.close_links();
         self.catch_up();
         let make = |end: usize| Link::new(&self.ends.get(end)?.as_ref()?.1, end).ok();
         self.links = ends.iter().map(|end| make((*end).into())).collect();
@@ -250,11 +258,13 @@ impl Ports {
             }
         }
         let link = self.links[usize::from(place)].take().filter(|link| link.failure.is_none())?;
+        let completed = link.completed;
+        self.closing.extend((!link.give_up()).then_some(link));
         let (from, to) = first
             .filter(|first| first.1 < last.1)
             .map_or(((started, 0), started + length), |first| (first, last.0));
         Some(throughput(
-            (link.completed - from.1) * BULK_BYTES as u64,
+            (completed - from.1) * BULK_BYTES as u64,
             to - from.0,
             idle,
             Duration::ZERO,
