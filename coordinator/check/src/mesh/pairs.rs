@@ -89,27 +89,33 @@ impl Pairs {
         state.since.filter(|since| !state.works && stands(since, a) && stands(since, b))
     }
 
+    /// The hosts that have not reported a cut of their own: they are dead, or cut off from the watch.
+    fn mute(&self) -> BTreeSet<HostId> {
+        let cut = self.states.iter().flat_map(|(plane, pairs)| {
+            pairs.iter().filter_map(|(ends, it)| Some((*ends, self.cut_since(*plane, *ends, *it)?)))
+        });
+        cut.flat_map(|((a, b), since)| [(a, since), (b, since)])
+            .filter(|(host, since)| self.last_heard.get(host) < Some(since))
+            .map(|(host, _)| host)
+            .collect()
+    }
+
     /// The parts that explain the pairs that were cut since the last check.
     pub fn cuts(&self, evidence: &Evidence) -> Vec<Cut> {
-        let heard: BTreeSet<HostId> =
-            self.all().filter(|it| it.2).flat_map(|(_, (a, b), _)| [a, b]).collect();
+        // A pair of hosts that are both mute only seems to work.
+        let mute = self.mute();
+        let is_witnessed = |(a, b): &Ends| !(mute.contains(a) && mute.contains(b));
+        let working = self.all().filter(|(_, ends, works)| *works && is_witnessed(ends));
+        let heard: BTreeSet<HostId> = working.flat_map(|(_, (a, b), _)| [a, b]).collect();
         let mut cuts = Vec::<Cut>::new();
         for (&plane @ (is_rdma, net), pairs) in &self.states {
             let since = |ends: &Ends| self.cut_since(plane, *ends, *pairs.get(ends)?);
-            let cut: Vec<_> = pairs.keys().filter_map(|ends| Some((*ends, since(ends)?))).collect();
-            if cut.is_empty() {
+            if !pairs.keys().any(|ends| since(ends).is_some()) {
                 continue;
             }
-            // A pair of hosts that are both cut off from the watch only seems to work.
-            let mute: BTreeSet<HostId> = cut
+            let decided = pairs
                 .iter()
-                .flat_map(|((a, b), since)| [(*a, since), (*b, since)])
-                .filter(|(host, since)| self.last_heard.get(host) < Some(since))
-                .map(|(host, _)| host)
-                .collect();
-            let decided = pairs.iter().filter(|(ends @ (a, b), it)| {
-                since(ends).is_some() || it.works && !(mute.contains(a) && mute.contains(b))
-            });
+                .filter(|(ends, it)| since(ends).is_some() || it.works && is_witnessed(ends));
             let observations: Vec<_> = decided
                 .map(|(ends, it)| Observation::of(*ends, !it.works, Span::default()))
                 .collect();
@@ -169,7 +175,7 @@ mod tests {
     }
 
     #[test]
-    fn two_hosts_that_cannot_report_are_two_cuts_and_no_split() {
+    fn two_hosts_that_cannot_report_are_two_cuts_in_doubt_and_no_split() {
         let record = record_of(6, |n| vec![interface("eth0", &[&format!("10.0.0.{n}/24")])]);
         let (now, mut pairs) = (Instant::now(), Pairs::default());
         (0..6)
@@ -178,8 +184,9 @@ mod tests {
             pairs.last_heard.insert(peer, now);
             assert!((0..2).all(|cut| pairs.report(PLANE, (HostId(cut), peer), false, now)));
         }
-        let parts: BTreeSet<_> =
-            pairs.cuts(&Evidence::new(&record)).into_iter().map(|it| it.blame.part).collect();
+        let cuts = pairs.cuts(&Evidence::new(&record));
+        assert!(cuts.iter().all(|it| it.is_in_doubt), "two dead agents vouch for each other");
+        let parts: BTreeSet<_> = cuts.into_iter().map(|it| it.blame.part).collect();
         assert_eq!(parts, [0, 1].map(|host| Part::Port(HostId(host))).into());
     }
 }
