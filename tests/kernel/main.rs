@@ -187,7 +187,8 @@ fn iwarp_is_probed_and_a_port_that_drops_it_is_named_while_ip_works() {
     lab.stop_dropping();
     lab.drop_frames("tcp dport > 32767");
     lab.netcheck().args(&["--probes", "rdma"]).report().drain(&[]).says("over iWARP");
-    let threads = format!("cat /proc/{}/task/*/comm", lab.agent(ODD).pid());
+    // A thread may end between being listed and being read.
+    let threads = format!("cd /proc/{}; cat task/*/comm || test -d task", lab.agent(ODD).pid());
     wait_until("no dialler is left", || !lab.sh(ODD, &threads).contains("iwarp"));
 }
 
