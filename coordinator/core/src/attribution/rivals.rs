@@ -1,6 +1,6 @@
 //! The other explanations that each sort of fault has, whatever other nodes say.
 
-use crate::faults::{Fault, Loss, RdmaPath};
+use crate::faults::{Fault, Loss, RdmaPath, RdmaPortState};
 use crate::infer::blame::{Explanation, Rival};
 use crate::infer::causes::Causes;
 use crate::infer::evidence::{Evidence, Fabric};
@@ -152,13 +152,14 @@ fn is_coming_up(evidence: &Evidence, seen: &Observed) -> bool {
     let record = evidence.record;
     let mut ages: Vec<u64> = record.agents().filter_map(|(_, it)| it.greeting.running_ms).collect();
     let usual = quantile(&mut ages, 0.5).unwrap_or(0);
+    // A port passes through this state on its way up, so the peers' ages say nothing about it.
+    let awaits_manager = matches!(&seen.fault, Fault::BadRdmaPorts(it) if matches!(it.state, RdmaPortState::NoManager { .. }));
     seen.hosts.iter().any(|host| {
         let Some(agent) = &record.hosts[*host].agent else { return false };
         let has_booted = agent.greeting.uptime_ms.is_some_and(|ms| ms < BOOT_MS)
-            || agent
-                .greeting
-                .running_ms
-                .is_some_and(|ms| ms < RESTART_MS && ms + LATE_START_MS < usual);
+            || agent.greeting.running_ms.is_some_and(|ms| {
+                ms < RESTART_MS && (awaits_manager || ms + LATE_START_MS < usual)
+            });
         let interface =
             seen.nets.first().and_then(|net| evidence.fabric(*net).latest_interface(*host));
         // A driver starts without a carrier, so a link that came and went has changed three times.

@@ -120,6 +120,19 @@ fn slurms_features_tell_models_apart() {
 }
 
 #[test]
+fn a_port_that_awaits_its_subnet_manager_is_spared_while_its_agent_is_new() {
+    let after = |running_ms| {
+        let mut check = with_rdma(9, Some("XE9680"), |_| vec![200]);
+        (1..=9).for_each(|node| check.agent(node).greeting.running_ms = Some(running_ms));
+        let port = &mut check.agent(1).inventory.rdma_ports[0];
+        (port.state, port.physical_state) = ("INIT".into(), "LinkUp".into());
+        found(&check.racks(&[9]).read_again(1200, 1, |_| {}).rechecked(1, Kind::RdmaPort))
+    };
+    assert_eq!(after(2000), ["fail rdma-port n1"]);
+    assert_eq!(after(120_000), ["fail rdma-port n1 (drain)"]);
+}
+
+#[test]
 fn one_node_of_a_class_is_no_standard() {
     assert_eq!(
         report(&with_rdma(2, Some("DGX"), |node| vec![200; 6 + node])).verdict,
