@@ -247,6 +247,10 @@ impl Work<'_> {
     }
 
     fn try_port(&mut self, target: SocketAddr, wait_ms: u32) -> PortState {
+        // This address stands for the coordinator that sent the call.
+        if target.ip().is_unspecified() {
+            return PortState::Listening;
+        }
         let (packet, wait) =
             (Packet::repeated(self.rng.u64(..)), MILLISECOND * Moment::from(wait_ms));
         let Some(path) = self.world.path(self.host, None, target.ip(), self.started) else {
