@@ -1,5 +1,7 @@
 //! Tells a node from its leaf switch, by asking the node's leaf-mates.
 
+use std::collections::BTreeSet;
+
 use super::peers::{Peers, Standing};
 use crate::faults::{Fault, RdmaPortState};
 use crate::infer::blame::{Explanation, Rival, Votes};
@@ -122,7 +124,21 @@ fn may_be_misplaced(peers: &Peers, layout: &Layout, host: HostId) -> bool {
     };
     let mut others =
         layout.switches.iter_enumerated().filter(|(leaf, it)| it.level == 0 && Some(*leaf) != own);
-    record.unasked_leaves > 0 || others.any(|(_, leaf)| !is_vouched_for(&leaf.members))
+    record.unasked_leaves > 0
+        || others.any(|(_, leaf)| !is_vouched_for(&leaf.members))
+        || may_share_a_leaf(peers, layout, host)
+}
+
+/// Nodes that fail alike under different leaves may be under one, whatever the topology says. It
+/// takes two sound nodes beside each to rule that out, as a single one may be misplaced itself.
+fn may_share_a_leaf(peers: &Peers, layout: &Layout, host: HostId) -> bool {
+    let leaves: BTreeSet<SwitchId> =
+        peers.alike.iter().chain([&host]).filter_map(|it| layout.leaf(*it)).collect();
+    let is_thin = |leaf: &SwitchId| {
+        let members = layout.switches[*leaf].members.iter();
+        members.filter(|it| peers.standing(**it) == Standing::Sound).count() < AGREEING_NODES
+    };
+    leaves.len() > 1 && leaves.iter().any(is_thin)
 }
 
 fn has_carrier(peers: &Peers, host: HostId) -> bool {

@@ -28,7 +28,7 @@ pub struct Peers<'a> {
     /// The network that shows the fault; for a silent host, the one that it was looked for on.
     pub fabric: Option<&'a Fabric<'a>>,
     /// The nodes with the same sort of fault, and those with another failure on this network.
-    alike: BTreeSet<HostId>,
+    pub alike: BTreeSet<HostId>,
     failing: BTreeSet<HostId>,
 }
 

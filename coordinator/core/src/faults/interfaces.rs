@@ -28,6 +28,8 @@ pub enum Lack {
     RightAddress,
     /// The interface serves another network.
     ExtraAddress,
+    /// An interface of another name has the same routes, so it may be this one renamed.
+    Name,
 }
 
 #[derive(Clone, Debug)]

@@ -100,6 +100,13 @@ impl Host {
     pub fn address(&self) -> Option<IpAddr> {
         if let Resolution::Address(address) = self.resolution { Some(address) } else { None }
     }
+
+    /// Whether its agent, which was reached another way, lacks the address that its name leads to.
+    pub fn has_moved(&self) -> bool {
+        self.agent.as_ref().zip(self.address()).is_some_and(|(agent, address)| {
+            agent.via.is_some() && agent.inventory.holder_of(address).is_none()
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -37,6 +37,10 @@ impl Describe for MissingInterface {
                 format!("an address on {interface} that is outside {id}"),
                 format!("Correct the address of {interface}"),
             ),
+            Lack::Name => (
+                format!("another interface with the routes of {interface}"),
+                format!("If that is {interface} under another name, rename it; it was not probed"),
+            ),
             Lack::ExtraAddress => (
                 format!("no address in {id} on {interface}"),
                 format!("Add the address to {interface}, if these nodes need it"),

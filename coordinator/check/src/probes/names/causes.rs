@@ -10,8 +10,9 @@ use netcheck_core::infer::evidence::Evidence;
 use netcheck_core::infer::observed::Observed;
 use netcheck_core::model::statistics::commonest;
 use netcheck_core::model::{
-    Contact, Host, HostId, Kind, Lookup, Record, Resolution, Severity, grouped,
+    Contact, Host, HostId, Kind, Lookup, Record, Resolution, Service, Severity, grouped,
 };
+use netcheck_proto::calls::PortState;
 
 pub fn find(evidence: &Evidence, _: &Causes) -> Vec<Observed> {
     let mut causes = at_coordinator(evidence);
@@ -39,8 +40,27 @@ fn at_coordinator(evidence: &Evidence) -> Vec<Observed> {
     let misdirected =
         record.nodes().filter_map(|(id, host)| Some((id, misdirection(evidence, id, host)?)));
     let (hosts, faults): (Vec<_>, Vec<_>) = misdirected.unzip();
-    causes.extend(faults.into_iter().next().map(|first| warning(first, hosts)));
+    let severity = if stops_launches(record, &hosts) { Severity::Fail } else { Severity::Warn };
+    causes.extend(
+        faults.into_iter().next().map(|first| Observed { severity, ..warning(first, hosts) }),
+    );
     causes
+}
+
+/// Whether slurmd cannot be reached at a node's old address, and no peer knows a better one.
+fn stops_launches(record: &Record, hosts: &[HostId]) -> bool {
+    let mut moved: BTreeSet<HostId> =
+        hosts.iter().copied().filter(|host| record.hosts[*host].has_moved()).collect();
+    for lookup in record.lookups.iter().filter(|it| it.by != it.of) {
+        if moved.contains(&lookup.of) && leads_to(&record.hosts[lookup.of], &lookup.addresses) {
+            moved.remove(&lookup.of);
+        }
+    }
+    let tries = record.tries.iter().filter_map(|it| match it.path.to {
+        Service::Slurmd(to) if moved.contains(&to) && it.path.from != to => Some((to, it.state)),
+        _ => None,
+    });
+    grouped(tries).values().any(|states| states.iter().all(|it| *it == PortState::Blocked))
 }
 
 fn misdirection(evidence: &Evidence, id: HostId, host: &Host) -> Option<NameAtCoordinator> {
@@ -48,10 +68,7 @@ fn misdirection(evidence: &Evidence, id: HostId, host: &Host) -> Option<NameAtCo
     if let Some(other) = &host.answered_by {
         return Some(NameAtCoordinator::OtherNode(address, other.clone()));
     }
-    let agent = host
-        .agent
-        .as_ref()
-        .filter(|agent| agent.via.is_some() && agent.inventory.holder_of(address).is_none())?;
+    let agent = host.agent.as_ref().filter(|_| host.has_moved())?;
     // Another rule reports a node that lacks the network altogether.
     let home = evidence
         .fabrics

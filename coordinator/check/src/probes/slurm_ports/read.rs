@@ -65,6 +65,7 @@ pub fn is_explained(evidence: &Evidence, causes: &Causes, path: &TcpPath) -> boo
         .filter(|it| it.kind == Kind::NameResolution && it.severity == Severity::Fail);
     matches!(path.to, Service::Slurmctld(_))
         && misnamed.any(|it| it.hosts.binary_search(&path.from).is_ok())
+        || matches!(path.to, Service::Slurmd(node) if evidence.record.hosts[node].has_moved())
         || fabric.is_some_and(|it| {
             // Connections that fail beside lost probes show no firewall.
             let controls = it.pair(path.from, to).into_iter().flat_map(|pair| pair.controls());

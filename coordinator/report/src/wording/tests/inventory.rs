@@ -2,7 +2,7 @@ use netcheck_core::model::Purpose::{Deep, Reach};
 use netcheck_core::model::testing::Path::{Clear, Cut, Lossy};
 use netcheck_core::model::testing::{Check, Pairs, everyone, interface, port};
 use netcheck_core::model::{HostId, Kind, Verdict};
-use netcheck_proto::inventory::RdmaPort;
+use netcheck_proto::inventory::{Interface, RdmaPort};
 
 use crate::tests::{found, report};
 
@@ -162,4 +162,20 @@ fn a_netmask_that_leaves_out_only_the_controller_fails() {
     let check = Check::with(7, |n| vec![interface("eth0", &[&address(n)])]).with_controller();
     let check = check.sweep((|a, b| a != 7 && b != 7).alone(Clear));
     assert_eq!(found(&check), ["fail config-drift n2"]);
+}
+
+#[test]
+fn an_interface_of_another_name_with_the_same_routes_is_not_missing() {
+    let routed = |name, address: String| Interface {
+        routes: vec!["10.1.0.0/16".parse().unwrap()],
+        ..interface(name, &[&address])
+    };
+    // Two networks fit n5's interface equally, so it joins neither.
+    let check = Check::with(9, |n| {
+        let mut fast = routed(if n == 5 { "enp1" } else { "eth1" }, format!("10.1.0.{n}/32"));
+        fast.addresses.extend((n != 5).then(|| format!("10.1.1.{n}/32").parse().ok()).flatten());
+        vec![interface("eth0", &[&format!("10.0.0.{n}/24")]), fast]
+    });
+    let check = check.racks(&[3, 3, 3]).sweep(everyone().are(Clear)).read_again(1200, 5, |_| {});
+    assert_eq!(found(&check.rechecked(5, Kind::ConfigDrift)), ["warn config-drift n5"]);
 }

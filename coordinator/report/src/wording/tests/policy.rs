@@ -155,6 +155,17 @@ fn one_listed_leaf_mate_does_not_vouch_for_the_switch_of_several_dead_ports() {
 }
 
 #[test]
+fn dead_ports_under_two_leaves_need_two_sound_leaf_mates_each() {
+    let drained = |racks: &[usize]| {
+        let dead = |a, b| port(1)(a, b) || port(12)(a, b);
+        let check = Check::of(12).racks(racks).cut(dead);
+        report(&check.rechecked(1, Kind::Unreachable).rechecked(12, Kind::Unreachable)).drain
+    };
+    assert_eq!(drained(&[4, 4, 4]), ["n1", "n12"]);
+    assert_eq!(drained(&[5, 5, 2]), [""; 0]);
+}
+
+#[test]
 fn beside_a_silent_leaf_mate_a_dead_port_needs_two_sound_ones() {
     let drained = |racks: &[usize]| {
         let path = |a, b| if port(2)(a, b) { Untried } else { port(1).are(Cut)(a, b) };

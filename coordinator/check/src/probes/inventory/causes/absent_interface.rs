@@ -46,7 +46,10 @@ fn absences(
         |host: HostId| evidence.fabrics.iter().filter(|it| it.end(host).is_some()).count();
     lacking.retain(|host| is_rare || networks(*host) < networks(having[0]));
     let absent = |host: HostId| {
-        let lack = lack(evidence, interface, host);
+        let lack = match lack(evidence, interface, host) {
+            Lack::Hardware if may_be_renamed(evidence, fabric, host, having[0]) => Lack::Name,
+            other => other,
+        };
         (
             host,
             MissingInterface {
@@ -80,14 +83,30 @@ fn lack(evidence: &Evidence, name: &str, host: HostId) -> Lack {
     }
 }
 
+/// Whether an interface of `host` that is in no network leads where `peer`'s on this one does.
+fn may_be_renamed(evidence: &Evidence, fabric: &Fabric, host: HostId, peer: HostId) -> bool {
+    let inventory = |host: HostId| Some(&evidence.record.hosts[host].agent.as_ref()?.inventory);
+    let Some(end) = fabric.end(peer) else { return false };
+    let theirs = inventory(peer).and_then(|it| it.interface(end.index));
+    let routes = theirs.into_iter().flat_map(|it| &it.routes);
+    let inward = routes.filter(|route| route.contains(&end.address.addr()));
+    let is_placed = |own: &Interface| {
+        evidence.fabrics.iter().any(|it| it.end(host).is_some_and(|end| end.index == own.index))
+    };
+    inventory(host).into_iter().flat_map(|it| &it.interfaces).any(|own| {
+        own.is_live() && !is_placed(own) && inward.clone().any(|route| own.routes.contains(route))
+    })
+}
+
 fn cause(evidence: &Evidence, lacks: &[MissingInterface], hosts: Vec<HostId>) -> Observed {
     let is_known = evidence.classes.class(hosts[0]).is_some_and(HardwareClass::is_known);
     // Where the hardware is unknown, a node without several whole adapters is more likely
     // another model than broken.
     let is_another_model =
         !is_known && lacks.iter().filter(|it| it.lack == Lack::Hardware).count() > 1;
-    let is_harmless =
-        is_another_model || lacks.iter().all(|it| it.lack == Lack::ExtraAddress || !it.is_rare);
+    let is_slight =
+        |it: &MissingInterface| matches!(it.lack, Lack::ExtraAddress | Lack::Name) || !it.is_rare;
+    let is_harmless = is_another_model || lacks.iter().all(is_slight);
     let severity = if is_harmless { Severity::Warn } else { Severity::Fail };
     let nets = lacks.iter().map(|it| it.net);
     let seen = unchanged(evidence.record, &hosts, |_, inventory| {
