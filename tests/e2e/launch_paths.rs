@@ -101,6 +101,19 @@ fn whatever_stops_a_launch_under_a_real_slurm_is_named() {
 }
 
 #[test]
+fn a_node_that_has_left_its_address_is_not_taken_for_a_firewall() {
+    let lab = small_lab();
+    let _slurm = lab.start_slurm("");
+    let moved = lab.spare_address(Some("r1"), ETH);
+    lab.sh(ODD, &format!("ip address flush eth0; ip address add {moved}/16 brd + dev eth0"));
+    let report = lab.check();
+    report.verdict("fail").findings(&[finding("name-resolution").nodes(&[ODD])]).drain(&[]);
+    report.says(&format!("but the node has {moved}"));
+    let job = lab.run(CTL, &["timeout", "-s", "KILL", "5", "srun", "-N6", "true"]);
+    assert_ne!(job.status, Some(0));
+}
+
+#[test]
 fn slurms_daemons_log_nothing_of_a_check() {
     let lab = small_lab();
     let _slurm = lab.start_slurm("");
