@@ -34,7 +34,9 @@ pub fn is_in_doubt(evidence: &Evidence, cause: &Cause, all: &[Cause]) -> bool {
         other.severity >= if adds_up { Severity::Warn } else { Severity::Fail }
             && !other.blames.is_empty()
     };
-    let spoils = |other: &&Cause| is_failure(other) || other.kind == Kind::ConfigDrift;
+    let spoils = |other: &&Cause| {
+        is_failure(other) || matches!(other.kind, Kind::ConfigDrift | Kind::Flapping)
+    };
     let troubled = beside.clone().filter(spoils).flat_map(|other| other.hosts.iter().copied());
     let others: Vec<&Cause> = beside.filter(is_failure).collect();
     let may_reach_it = |other: &&Cause| {

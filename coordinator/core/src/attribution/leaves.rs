@@ -83,19 +83,28 @@ fn mates(peers: &Peers, layout: &Layout, leaf: SwitchId, host: HostId) -> Rival 
         (record.hosts[it].address().is_none().then_some(it), record.hosts[it].address())
     };
     let mut known = std::collections::HashSet::from([machine(host)]);
-    let mates = switch.members.iter().filter(|mate| known.insert(machine(**mate)));
+    let mates: Vec<_> =
+        switch.members.iter().filter(|mate| known.insert(machine(**mate))).collect();
     let standing = |mate: &HostId| match peers.standing(*mate) {
         // No switch takes an adapter or a setting from a host, so any live leaf-mate will do.
         Standing::Without if !peers.is_of_a_link() && record.is_present(*mate) => Standing::Sound,
         other => other,
     };
-    let standings: Vec<_> = mates.map(standing).collect();
+    let standings: Vec<_> = mates.iter().copied().map(standing).collect();
     let unasked = switch.size.saturating_sub(switch.members.len());
     let sound = standings.iter().filter(|it| **it == Standing::Sound).count();
     let asked = standings.iter().filter(|it| **it != Standing::Without).count() + unasked;
     // One line of the topology may be wrong, so it takes two, unless the leaf has no more.
     let needed = AGREEING_NODES.min(standings.len() + unasked).max(1);
-    Rival::by_votes(Explanation::Leaf, Votes { sound, asked }, sound >= needed && 2 * sound > asked)
+    // Links that fail together speak for their switch, so sound ones must outnumber them.
+    let alike =
+        mates.iter().filter(|mate| peers.is_of_a_link() && peers.alike.contains(mate)).count();
+    let is_outvoted = alike == 0 || sound > alike + 1;
+    Rival::by_votes(
+        Explanation::Leaf,
+        Votes { sound, asked },
+        sound >= needed && 2 * sound > asked && is_outvoted,
+    )
 }
 
 /// Whether the host could be under another leaf than the topology says, one that has failed.

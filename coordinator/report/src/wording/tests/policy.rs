@@ -8,6 +8,7 @@ use netcheck_core::model::{Contact, Host, HostId, Kind, NetId, Silence, Verdict,
 use netcheck_core::policy::drain::Spared;
 use netcheck_core::policy::slurm_network;
 use netcheck_core::policy::verdict::conclude;
+use netcheck_proto::inventory::Interface;
 
 use crate::tests::{found, report};
 
@@ -166,6 +167,16 @@ fn dead_ports_under_two_leaves_need_two_sound_leaf_mates_each() {
 }
 
 #[test]
+fn half_of_a_leaf_is_not_drained_on_the_word_of_the_other_half() {
+    let drained = |racks: &[usize]| {
+        let check = Check::of(12).racks(racks).cut(|a, b| port(1)(a, b) || port(2)(a, b));
+        report(&check.rechecked(1, Kind::Unreachable).rechecked(2, Kind::Unreachable)).drain
+    };
+    assert_eq!(drained(&[5, 4, 3]), ["n1", "n2"]);
+    assert_eq!(drained(&[4, 4, 4]), [""; 0]);
+}
+
+#[test]
 fn beside_a_silent_leaf_mate_a_dead_port_needs_two_sound_ones() {
     let drained = |racks: &[usize]| {
         let path = |a, b| if port(2)(a, b) { Untried } else { port(1).are(Cut)(a, b) };
@@ -179,13 +190,15 @@ fn beside_a_silent_leaf_mate_a_dead_port_needs_two_sound_ones() {
 }
 
 #[test]
-fn a_leaf_mate_whose_address_has_changed_is_no_witness() {
-    let path = |a, b| if pair(1, 2)(a, b) { Untried } else { port(1).are(Cut)(a, b) };
-    let check = Check::of(9).racks(&[2, 3, 4]).sweep(path).silent_at(&[100, 1200], port(1));
-    let check = check.rechecked(1, Kind::Unreachable);
-    assert_eq!(report(&check).drain, ["n1"]);
-    let moved = check.read_again(50, 2, |it| it.addresses = vec!["10.0.0.22/24".parse().unwrap()]);
-    assert_eq!(report(&moved).drain, [""; 0]);
+fn a_leaf_mate_whose_address_or_carrier_has_changed_is_no_witness() {
+    let drained = |change: fn(&mut Interface)| {
+        let path = |a, b| if pair(1, 2)(a, b) { Untried } else { port(1).are(Cut)(a, b) };
+        let check = Check::of(9).racks(&[2, 3, 4]).sweep(path).silent_at(&[100, 1200], port(1));
+        report(&check.rechecked(1, Kind::Unreachable).read_again(50, 2, change)).drain
+    };
+    assert_eq!(drained(|_| {}), ["n1"]);
+    assert_eq!(drained(|it| it.addresses = vec!["10.0.0.22/24".parse().unwrap()]), [""; 0]);
+    assert_eq!(drained(|it| it.carrier_changes += 2), [""; 0]);
 }
 
 #[test]
