@@ -166,14 +166,15 @@ fn a_netmask_that_leaves_out_only_the_controller_fails() {
 
 #[test]
 fn an_interface_of_another_name_with_the_same_routes_is_not_missing() {
-    let routed = |name, address: String| Interface {
+    let routed = |name, addresses: &[&str]| Interface {
         routes: vec!["10.1.0.0/16".parse().unwrap()],
-        ..interface(name, &[&address])
+        ..interface(name, addresses)
     };
     // Two networks fit n5's interface equally, so it joins neither.
     let check = Check::with(9, |n| {
-        let mut fast = routed(if n == 5 { "enp1" } else { "eth1" }, format!("10.1.0.{n}/32"));
-        fast.addresses.extend((n != 5).then(|| format!("10.1.1.{n}/32").parse().ok()).flatten());
+        let [first, second] = [0, 1].map(|block| format!("10.1.{block}.{n}/32"));
+        let fast =
+            if n == 5 { routed("enp1", &[&first]) } else { routed("eth1", &[&first, &second]) };
         vec![interface("eth0", &[&format!("10.0.0.{n}/24")]), fast]
     });
     let check = check.racks(&[3, 3, 3]).sweep(everyone().are(Clear)).read_again(1200, 5, |_| {});
