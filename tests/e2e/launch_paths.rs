@@ -104,7 +104,7 @@ fn whatever_stops_a_launch_under_a_real_slurm_is_named() {
 fn a_node_that_has_left_its_address_is_not_taken_for_a_firewall() {
     let lab = small_lab();
     let _slurm = lab.start_slurm("");
-    let moved = lab.spare_address(Some("r1"), ETH);
+    let moved = lab.spare_address(None, ETH);
     lab.sh(ODD, &format!("ip address flush eth0; ip address add {moved}/16 brd + dev eth0"));
     let report = lab.check();
     report.verdict("fail").findings(&[finding("name-resolution").nodes(&[ODD])]).drain(&[]);

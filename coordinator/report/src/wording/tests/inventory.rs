@@ -1,7 +1,7 @@
 use netcheck_core::model::Purpose::{Deep, Reach};
 use netcheck_core::model::testing::Path::{Clear, Cut, Lossy};
 use netcheck_core::model::testing::{Check, Pairs, everyone, interface, port};
-use netcheck_core::model::{HostId, Kind, Verdict};
+use netcheck_core::model::{HostId, Kind, Record, Verdict};
 use netcheck_proto::inventory::{Interface, RdmaPort};
 
 use crate::tests::{found, report};
@@ -177,6 +177,9 @@ fn an_interface_of_another_name_with_the_same_routes_is_not_missing() {
             if n == 5 { routed("enp1", &[&first]) } else { routed("eth1", &[&first, &second]) };
         vec![interface("eth0", &[&format!("10.0.0.{n}/24")]), fast]
     });
-    let check = check.racks(&[3, 3, 3]).sweep(everyone().are(Clear)).read_again(1200, 5, |_| {});
+    let mut check = check.racks(&[3, 3, 3]).sweep(everyone().are(Clear));
+    let Record { samples, networks, .. } = &mut check.record;
+    samples.retain(|it| networks[it.net].end(it.from).and(networks[it.net].end(it.to)).is_some());
+    let check = check.read_again(1200, 5, |_| {});
     assert_eq!(found(&check.rechecked(5, Kind::ConfigDrift)), ["warn config-drift n5"]);
 }
