@@ -164,22 +164,33 @@ fn a_netmask_that_leaves_out_only_the_controller_fails() {
     assert_eq!(found(&check), ["fail config-drift n2"]);
 }
 
-#[test]
-fn an_interface_of_another_name_with_the_same_routes_is_not_missing() {
-    let routed = |name, addresses: &[&str]| Interface {
-        routes: vec!["10.1.0.0/16".parse().unwrap()],
-        ..interface(name, addresses)
-    };
-    // Two networks fit n5's interface equally, so it joins neither.
-    let check = Check::with(9, |n| {
-        let [first, second] = [0, 1].map(|block| format!("10.1.{block}.{n}/32"));
-        let fast =
-            if n == 5 { routed("enp1", &[&first]) } else { routed("eth1", &[&first, &second]) };
+/// The findings where each node has the fast interface that `of` names, with that many addresses.
+fn on_routed_hosts(of: impl Fn(usize) -> (&'static str, usize)) -> Vec<String> {
+    let check = Check::with(12, |n| {
+        let (name, count) = of(n);
+        let addresses = (0..count).map(|block| format!("10.1.{block}.{n}/32").parse().unwrap());
+        let routes = vec!["10.1.0.0/16".parse().unwrap()];
+        let fast = Interface { addresses: addresses.collect(), routes, ..interface(name, &[]) };
         vec![interface("eth0", &[&format!("10.0.0.{n}/24")]), fast]
     });
-    let mut check = check.racks(&[3, 3, 3]).sweep(everyone().are(Clear));
+    let mut check = check.racks(&[4, 4, 4]).sweep(everyone().are(Clear));
     let Record { samples, networks, .. } = &mut check.record;
     samples.retain(|it| networks[it.net].end(it.from).and(networks[it.net].end(it.to)).is_some());
-    let check = check.read_again(1200, 5, |_| {});
-    assert_eq!(found(&check.rechecked(5, Kind::ConfigDrift)), ["warn config-drift n5"]);
+    found(&check.read_again(1200, 5, |_| {}).rechecked(5, Kind::ConfigDrift))
+}
+
+#[test]
+fn a_renamed_interface_that_fits_two_networks_equally_is_not_missing() {
+    let name = |n| match n {
+        5 => "enp1",
+        9 => "enp2",
+        _ => "eth1",
+    };
+    assert_eq!(on_routed_hosts(|n| (name(n), 1)), ["warn config-drift n5 n9"]);
+}
+
+#[test]
+fn a_renamed_interface_that_lacks_a_second_address_is_not_missing() {
+    let found = on_routed_hosts(|n| if n == 5 { ("enp1", 1) } else { ("eth1", 2) });
+    assert_eq!(found, ["warn config-drift n5"; 2]);
 }

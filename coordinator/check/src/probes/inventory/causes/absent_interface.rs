@@ -66,7 +66,11 @@ fn absences(
 
 fn lack(evidence: &Evidence, name: &str, host: HostId) -> Lack {
     let agent = evidence.record.hosts[host].agent.as_ref();
-    let Some(interface) = agent.and_then(|agent| named(&agent.inventory, name)) else {
+    // A renamed interface is known by the other networks that it serves.
+    let namesakes = evidence.fabrics.iter().filter(|it| it.network.interface == name);
+    let renamed = || namesakes.filter_map(|it| it.interface(host)).next();
+    let Some(interface) = agent.and_then(|agent| named(&agent.inventory, name)).or_else(renamed)
+    else {
         return Lack::Hardware;
     };
     match interface {
