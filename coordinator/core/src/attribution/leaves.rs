@@ -8,7 +8,7 @@ use crate::infer::blame::{Explanation, Rival, Votes};
 use crate::infer::evidence::Evidence;
 use crate::infer::observed::Observed;
 use crate::model::thresholds::AGREEING_NODES;
-use crate::model::{Cabling, Contact, HostId, Layout, SwitchId, grouped};
+use crate::model::{Cabling, Contact, HostId, Layout, Switch, SwitchId, grouped};
 
 /// More faulty nodes than this are in doubt without a look at each one's leaf.
 const MOST_HOSTS: usize = 1024;
@@ -115,7 +115,8 @@ fn may_be_misplaced(peers: &Peers, layout: &Layout, host: HostId) -> bool {
     }
     let is_reached = record.hosts[host].agent.as_ref().is_some_and(|agent| agent.via.is_none());
     let is_home = peers.fabric.is_some_and(|fabric| peers.evidence.slurm_net == Some(fabric.net));
-    let is_vouched_for = |members: &[HostId]| {
+    let is_vouched_for = |leaf: &Switch| {
+        let members = &leaf.members;
         let hosts = || members.iter().map(|member| &record.hosts[*member]);
         let is_pinged = hosts()
             .any(|it| it.is_unknown() && it.peer_pings.iter().any(|ping| ping.host_answered));
@@ -128,13 +129,16 @@ fn may_be_misplaced(peers: &Peers, layout: &Layout, host: HostId) -> bool {
                         && record.is_present(host)
             }
             // The leaf has no such part, or its rack is off while this host is on.
-            None => asked.count() > 0 || if is_pinged { is_home } else { is_reached },
+            // The silence of a leaf's only node shows nothing of the rack.
+            None => {
+                asked.count() > 0 || if is_pinged { is_home } else { is_reached && leaf.size > 1 }
+            }
         }
     };
     let mut others =
         layout.switches.iter_enumerated().filter(|(leaf, it)| it.level == 0 && Some(*leaf) != own);
     record.unasked_leaves > 0
-        || others.any(|(_, leaf)| !is_vouched_for(&leaf.members))
+        || others.any(|(_, leaf)| !is_vouched_for(leaf))
         || may_share_a_leaf(peers, layout, host)
 }
 

@@ -1,5 +1,7 @@
 //! The other explanations that each sort of fault has, whatever other nodes say.
 
+use netcheck_proto::calls::PortState;
+
 use crate::faults::{Fault, Loss, RdmaPath, RdmaPortState};
 use crate::infer::blame::{Explanation, Rival};
 use crate::infer::causes::Causes;
@@ -10,7 +12,7 @@ use crate::model::statistics::{Count, quantile};
 use crate::model::thresholds::{
     BOOT_MS, LATE_START_MS, QUIET_BYTES_PER_SECOND, RESTART_MS, are_few,
 };
-use crate::model::{Contact, HostId, Kind, PortLoad, Record, Severity};
+use crate::model::{Contact, HostId, Kind, PortLoad, Record, Service, Severity, TcpPath, grouped};
 
 /// What a small probe takes on the wire, with room for any link's headers.
 const FRAME_BYTES: f64 = 128.0;
@@ -37,6 +39,9 @@ pub fn of(evidence: &Evidence, seen: &Observed, all: &Causes) -> Vec<Rival> {
             _ => Vec::new(),
         },
         Fault::NodeDown(_) => of_silence(record, seen),
+        Fault::SlurmPortBlocked(it) if is_controller_lossy(record, seen, &it.paths) => {
+            vec![OtherFailure]
+        }
         Fault::HostFirewall(_) if !are_few(seen.hosts.len(), record.agents().count()) => {
             vec![SiteSetup]
         }
@@ -127,6 +132,17 @@ fn counts_at_rest<'a>(fabric: &'a Fabric, host: HostId) -> impl Iterator<Item = 
         .iter()
         .filter(move |it| it.host == host && fabric.on_same_cables.contains(&it.net))
         .filter_map(at_rest)
+}
+
+/// Whether other nodes lost connections to the same controller, so that its own port may drop them.
+fn is_controller_lossy(record: &Record, seen: &Observed, paths: &[TcpPath]) -> bool {
+    let Some(to @ Service::Slurmctld(_)) = paths.first().map(|path| path.to) else { return false };
+    let others =
+        record.tries.iter().filter(|it| it.path.to == to && !seen.hosts.contains(&it.path.from));
+    let by_path = grouped(others.map(|it| (it.path, it.state)));
+    by_path
+        .values()
+        .any(|it| it.contains(&PortState::Blocked) && it.contains(&PortState::Listening))
 }
 
 fn of_silence(record: &Record, seen: &Observed) -> Vec<Explanation> {

@@ -4,10 +4,13 @@ use netcheck_core::infer::observed::Observed;
 use netcheck_core::model::Purpose::Deep;
 use netcheck_core::model::testing::Path::{Clear, Cut, Lossy, Untried};
 use netcheck_core::model::testing::{Check, Pairs, everyone, interface, pair, port, uplink};
-use netcheck_core::model::{Contact, Host, HostId, Kind, NetId, Silence, Verdict, WitnessPing};
+use netcheck_core::model::{
+    Contact, Host, HostId, Kind, NetId, Service, Silence, TcpPath, Try, Verdict, WitnessPing,
+};
 use netcheck_core::policy::drain::Spared;
 use netcheck_core::policy::slurm_network;
 use netcheck_core::policy::verdict::conclude;
+use netcheck_proto::calls::PortState;
 use netcheck_proto::inventory::Interface;
 
 use crate::tests::{found, report};
@@ -174,6 +177,43 @@ fn half_of_a_leaf_is_not_drained_on_the_word_of_the_other_half() {
     };
     assert_eq!(drained(&[5, 4, 3]), ["n1", "n2"]);
     assert_eq!(drained(&[4, 4, 4]), [""; 0]);
+}
+
+#[test]
+fn a_port_is_spared_while_the_only_node_of_another_leaf_is_silent() {
+    let drained = |racks: &[usize], silent: &[usize]| {
+        let is_gone = |a, b| silent.contains(&a) || silent.contains(&b);
+        let path = |a, b| if is_gone(a, b) { Untried } else { port(1).are(Cut)(a, b) };
+        let cut = |a, b| port(1)(a, b) && !is_gone(a, b);
+        let mut check = Check::of(10).racks(racks).sweep(path).silent_at(&[100, 1200], cut);
+        for node in silent {
+            check.record.hosts[HostId(node - 1)].contact = Contact::Lost("no answer".into());
+        }
+        report(&check.rechecked(1, Kind::Unreachable)).drain
+    };
+    assert_eq!(drained(&[4, 4, 2], &[9, 10]), ["n1"]);
+    assert_eq!(drained(&[4, 5, 1], &[10]), [""; 0]);
+}
+
+#[test]
+fn a_node_that_misses_the_controller_is_spared_while_others_miss_it_now_and_then() {
+    let drained = |first_of_n2| {
+        let mut check =
+            Check::of(10).racks(&[3, 3, 3]).with_controller().sweep(everyone().are(Clear));
+        for (node, at_ms) in (0..9).flat_map(|node| [100, 400, 1200].map(|at_ms| (node, at_ms))) {
+            let state = match (node, at_ms) {
+                (4, _) => PortState::Blocked,
+                (1, 100) => first_of_n2,
+                _ => PortState::Listening,
+            };
+            let path =
+                TcpPath { to: Service::Slurmctld(HostId(9)), port: 6817, from: HostId(node) };
+            check.record.tries.push(Try { path, state, at_ms });
+        }
+        report(&check.rechecked(5, Kind::TcpBlocked)).drain
+    };
+    assert_eq!(drained(PortState::Listening), ["n5"]);
+    assert_eq!(drained(PortState::Blocked), [""; 0]);
 }
 
 #[test]
