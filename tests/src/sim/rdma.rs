@@ -72,10 +72,12 @@ impl Work<'_> {
             }
             Request::ConnectLinks(call) => {
                 let mut ledger = self.agents.ledger(self.host);
-                call.0.iter().for_each(|it| {
-                    ledger.verbs.links[usize::from(it.link)].1 = Some(usize::from(it.lid) - 1)
+                // An agent that has restarted has no links.
+                let connected = call.0.iter().map(|it| {
+                    let link = ledger.verbs.links.get_mut(usize::from(it.link));
+                    link.map(|link| link.1 = Some(usize::from(it.lid) - 1)).is_some()
                 });
-                call.answer(Ok(vec![true; call.0.len()]))
+                call.answer(Ok(connected.collect()))
             }
             Request::WriteLinks(call) => call.answer(Ok(call
                 .links
