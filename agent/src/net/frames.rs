@@ -68,7 +68,9 @@ impl Sender {
     pub fn send_timed(&self, frame: &Frame) -> io::Result<u64> {
         let before_ns = stamped::now_ns();
         self.send_on(&self.stamped, frame)?;
-        Ok(stamped::departure(&self.stamped, before_ns).unwrap_or(before_ns))
+        Ok(stamped::departures(&self.stamped, before_ns)
+            .next()
+            .map_or(before_ns, |(at_ns, _)| at_ns))
     }
 
     fn send_on(&self, socket: &Socket, frame: &Frame) -> io::Result<()> {

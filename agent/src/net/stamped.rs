@@ -1,5 +1,6 @@
 //! A UDP socket whose packets carry kernel timestamps and choose their own source address.
 
+use std::cell::Cell;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::num::NonZeroU32;
@@ -35,6 +36,8 @@ const DRAIN_LIMIT: usize = 16_384;
 pub struct Stamped {
     socket: AsyncFd<Socket>,
     pub port: u16,
+    /// The kernel numbers the stamps. The last packet that was sent has at least this number, less one.
+    sends: Cell<u32>,
 }
 
 pub struct Datagram<'a> {
@@ -80,7 +83,7 @@ impl Stamped {
         }
         let mut stamps = libc::SOF_TIMESTAMPING_SOFTWARE | libc::SOF_TIMESTAMPING_RX_SOFTWARE;
         if stamp_sends {
-            stamps |= SEND_STAMPS;
+            stamps |= SEND_STAMPS | libc::SOF_TIMESTAMPING_OPT_ID;
         }
         setsockopt(&socket, sockopt::Timestamping, &TimestampingFlag::from_bits_retain(stamps))?;
         socket.set_recv_buffer_size(BUFFER_BYTES)?;
@@ -94,7 +97,7 @@ impl Stamped {
             socket.set_reuse_address(false)?;
         }
         let port = socket.local_addr()?.as_socket().map_or(0, |it| it.port());
-        Ok(Self { socket: super::sys::watch(socket)?, port })
+        Ok(Self { socket: super::sys::watch(socket)?, port, sends: Cell::new(0) })
     }
 
     /// Opens a socket on the same port in a VRF. SO_REUSEADDR is set only during the bind, or any
@@ -145,12 +148,20 @@ impl Stamped {
                 ipi6_addr: libc::in6_addr { s6_addr: address.octets() },
             })),
         }?;
+        self.sends.set(self.sends.get().wrapping_add(1));
         Ok(())
     }
 
-    /// See [`departure`].
+    /// When the packet sent just after `before_ns` left. `None` if it waits for address resolution.
+    ///
+    /// Its stamp is known by its number, since a packet to another peer may leave at that moment.
     pub fn departure(&self, before_ns: u64) -> Option<u64> {
-        departure(self.socket.get_ref(), before_ns)
+        let own = self.sends.get().wrapping_sub(1);
+        let (at_ns, number) = departures(self.socket.get_ref(), before_ns)
+            .find_map(|(at_ns, number)| Some((at_ns, number.filter(|it| *it >= own)?)))?;
+        // A send that failed may have taken a number too.
+        self.sends.set(number.wrapping_add(1));
+        Some(at_ns)
     }
 
     /// Hands every packet to `handle`, for ever.
@@ -240,18 +251,47 @@ fn local_end(message: &ControlMessageOwned) -> Option<Source> {
     Some(Source { interface, address, pinned: false })
 }
 
-/// When the packet sent just after `before_ns` left. `None` if it waits for address resolution.
-pub fn departure(socket: &Socket, before_ns: u64) -> Option<u64> {
-    loop {
+fn stamp_number(message: &ControlMessageOwned) -> Option<u32> {
+    match message {
+        ControlMessageOwned::Ipv4RecvErr(error, _) | ControlMessageOwned::Ipv6RecvErr(error, _) => {
+            Some(error.ee_data)
+        }
+        _ => None,
+    }
+}
+
+/// When packets have left since `since_ns`, each with its number on an IP socket. Older stamps
+/// belong to earlier packets, which left late or were stamped again by a stacked interface.
+pub fn departures(socket: &Socket, since_ns: u64) -> impl Iterator<Item = (u64, Option<u32>)> {
+    let next = || {
         let mut control = [0u8; 256];
         let message =
             recvmsg::<()>(socket.as_raw_fd(), &mut [], Some(&mut control), MsgFlags::MSG_ERRQUEUE)
                 .ok()?;
-        let stamp = message.cmsgs().ok()?.find_map(|message| timestamp(&message));
-        // Older stamps belong to earlier packets, which left late or were stamped again by a
-        // stacked interface.
-        if stamp.is_some_and(|stamp| stamp >= before_ns) {
-            return stamp;
+        let parts = message.cmsgs().ok()?;
+        Some(parts.fold((0, None), |(at_ns, number), part| {
+            (timestamp(&part).unwrap_or(at_ns), stamp_number(&part).or(number))
+        }))
+    };
+    std::iter::from_fn(next).filter(move |(at_ns, _)| *at_ns >= since_ns)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_packet_does_not_take_the_stamp_of_another() {
+        let socket = Stamped::bind(None, false, 0, true).unwrap();
+        let source = Source { interface: 0, address: Ipv4Addr::LOCALHOST.into(), pinned: false };
+        let send = |length| socket.send(&source, (source.address, socket.port).into(), &[], length);
+        for fails in [false, true, false] {
+            assert_eq!(send(if fails { 65_535 } else { 8 }).is_err(), fails);
+            let before_ns = now_ns();
+            send(8).unwrap();
+            let between_ns = now_ns();
+            send(8).unwrap();
+            assert!(socket.departure(before_ns).unwrap() >= between_ns);
         }
     }
 }
