@@ -90,16 +90,6 @@ fn a_port_that_is_shut_for_a_burst_is_named_and_ends_the_bursts() {
 }
 
 #[test]
-fn a_node_that_answers_no_arp_is_found() {
-    let lab = Lab::start();
-    lab.sh("r2n2", &format!("sysctl -qw net.ipv4.conf.{}.arp_ignore=8", IB.iface));
-    lab.check()
-        .verdict("fail")
-        .findings(&[finding("unreachable").on(IB).nodes(&["r2n2"])])
-        .says("ARP");
-}
-
-#[test]
 fn a_route_or_an_output_rule_against_one_peer_is_found() {
     let lab = Lab::builder().racks(3, 8).networks(&[ETH]).start();
     lab.sh("r1n1", &format!("ip route add prohibit {}", lab.address("r2n3", ETH)));

@@ -1,4 +1,4 @@
-//! What the prolog decides. `slurm.rs` has what Slurm then does.
+//! What the prolog decides. `slurm/` has what Slurm then does.
 
 mod hook;
 

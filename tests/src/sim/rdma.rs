@@ -72,7 +72,7 @@ impl Work<'_> {
             }
             Request::ConnectLinks(call) => {
                 let mut ledger = self.agents.ledger(self.host);
-                // An agent that has restarted has no links.
+
                 let connected = call.0.iter().map(|it| {
                     let link = ledger.verbs.links.get_mut(usize::from(it.link));
                     link.map(|link| link.1 = Some(usize::from(it.lid) - 1)).is_some()
@@ -110,7 +110,7 @@ impl Work<'_> {
 
     fn link(&self, link: u8) -> Option<(usize, usize)> {
         let ledger = self.agents.ledger(self.host);
-        let (end, peer) = ledger.verbs.links[usize::from(link)];
+        let (end, peer) = *ledger.verbs.links.get(usize::from(link))?;
         Some((ledger.verbs.ends[usize::from(end)], peer?))
     }
 

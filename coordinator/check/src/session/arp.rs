@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::net::IpAddr;
 use std::time::Duration;
 
-use netcheck_core::model::{ArpRequest, HostId, NetId, Purpose, Record, pair_key};
+use netcheck_core::model::{HostId, NetId, Purpose, Record, pair_key};
 use netcheck_proto::arp::{self, ArpBudget, ArpCost};
 use netcheck_proto::calls::{BookArp, Echoes};
 use tokio::time::{Instant, sleep};
@@ -17,8 +17,6 @@ use super::{Hop, Session};
 /// The frames a second that optional pairs leave to later steps and other runs.
 const SPARE: u32 = 2;
 const RETRY: Duration = Duration::from_millis(200);
-/// Just past the kernel's second request.
-const RESOLUTION_WAIT: Duration = Duration::from_millis(1100);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Need {
@@ -34,11 +32,9 @@ pub struct Bookings {
     /// By host and physical port.
     budgets: HashMap<(HostId, u32), ArpBudget>,
     booked: HashSet<(NetId, (HostId, HostId))>,
-    /// The booked pairs whose kernels could not resolve each other.
-    unresolved: HashSet<(NetId, (HostId, HostId))>,
 }
 
-fn key((net, a, b): Hop) -> (NetId, (HostId, HostId)) {
+pub(super) fn key((net, a, b): Hop) -> (NetId, (HostId, HostId)) {
     (net, pair_key(a, b))
 }
 
@@ -75,57 +71,6 @@ impl Session<'_> {
     pub fn is_booked(&self, hop: Hop) -> bool {
         self.bookings.booked.contains(&key(hop))
             || self.neighbours.cost(&self.record, hop).is_none()
-    }
-
-    /// The same, and the kernels have not failed to resolve each other.
-    pub fn is_open(&self, hop: Hop) -> bool {
-        self.is_booked(hop) && !self.bookings.unresolved.contains(&key(hop))
-    }
-
-    /// Books these pairs, and has their kernels resolve each other. Trouble with ARP is then
-    /// seen as that, and not as a connection that fails.
-    pub async fn open_paths(&mut self, wanted: &[(Hop, Need)]) {
-        let is_new = |hop: &Hop| !self.is_booked(*hop);
-        let new: HashSet<Hop> = wanted.iter().map(|(hop, _)| *hop).filter(is_new).collect();
-        self.book_paths(wanted).await;
-        let mut seen = HashSet::new();
-        let is_cold = |hop: &Hop| {
-            new.contains(hop)
-                && self.is_booked(*hop)
-                && self.neighbours.cost(&self.record, *hop) == Some(ArpCost::Resolve)
-        };
-        let asking = |hop @ (net, a, b): Hop| {
-            if self.neighbours.lacks_entry(hop) { hop } else { (net, b, a) }
-        };
-        let cold: Vec<Hop> = wanted
-            .iter()
-            .map(|(hop, _)| *hop)
-            .filter(|hop| is_cold(hop) && seen.insert(key(*hop)))
-            .map(asking)
-            .collect();
-        let at_ms = self.agents.stamp();
-        let is_unresolved = |it: &Echoes| !it.resolved && it.halt.is_none();
-        let first = self.try_paths(&cold, false, RESOLUTION_WAIT).await;
-        // Without an echo, only another packet shows whether the kernel has the address by now.
-        let doubtful: Vec<Hop> =
-            cold.iter().copied().filter(|hop| first.get(hop).is_some_and(is_unresolved)).collect();
-        let second = self.try_paths(&doubtful, false, Duration::from_millis(1)).await;
-        for hop @ (net, from, to) in
-            cold.into_iter().filter(|hop| first.get(hop).is_some_and(|it| it.halt.is_none()))
-        {
-            let answered = !second.get(&hop).is_some_and(is_unresolved);
-            self.bookings.unresolved.extend((!answered).then_some(key(hop)));
-            self.record.arp_requests.push(ArpRequest {
-                net,
-                from,
-                to,
-                answered,
-                is_repeated: true,
-                by_kernel: true,
-
-                at_ms,
-            });
-        }
     }
 
     /// Books the ARP of these pairs: the most needed first, and otherwise in order.

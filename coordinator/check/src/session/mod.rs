@@ -10,6 +10,7 @@ mod notes;
 mod open;
 pub mod order;
 mod pace;
+mod resolution;
 mod step;
 
 pub use agents::{Agents, millis};

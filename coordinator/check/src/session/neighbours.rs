@@ -47,6 +47,12 @@ impl Neighbours {
         self.entries.get(&hop) == Some(&EntryState::Absent)
     }
 
+    /// On Ethernet, the direction in which a kernel has to ask for its peer's address, if any.
+    pub fn asking(&self, record: &Record, hop @ (net, a, b): Hop) -> Option<Hop> {
+        on_link(record, hop)?[0].mac.ethernet()?;
+        [hop, (net, b, a)].into_iter().find(|hop| self.lacks_entry(*hop))
+    }
+
     /// The ARP that the kernel's path costs both ends; `None` if it is free.
     pub fn cost(&self, record: &Record, hop @ (net, a, b): Hop) -> Option<ArpCost> {
         let [own, _] = on_link(record, hop)?;

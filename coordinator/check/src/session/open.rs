@@ -31,6 +31,7 @@ pub struct Session<'a> {
     pub batches: Batches,
     pub neighbours: Neighbours,
     pub(super) bookings: super::arp::Bookings,
+    pub(super) resolutions: super::resolution::Resolutions,
     /// The call that began the agents' runs.
     pub begin: Begin,
     /// Called with a description of each step as it starts.
@@ -66,7 +67,7 @@ impl<'a> Session<'a> {
             networks::survey(&mut record, &job.naming);
             networks::infiniband::place(&mut record, &job.infiniband);
             record.switches.extend(networks::leaves::heard(&record));
-            let (batches, neighbours, bookings) = Default::default();
+            let (batches, neighbours, bookings, resolutions) = Default::default();
             Self {
                 job,
                 record,
@@ -74,6 +75,7 @@ impl<'a> Session<'a> {
                 batches,
                 neighbours,
                 bookings,
+                resolutions,
                 begin: begin.clone(),
                 progress,
             }

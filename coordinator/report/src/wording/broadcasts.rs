@@ -179,17 +179,18 @@ impl Describe for ShutPort {
 impl Describe for NoArpReply {
     fn describe(&self, cause: &Cause, evidence: &Evidence) -> Wording {
         let (fabric, blame) = (cause.fabric(evidence), &cause.blames[0]);
+        let (requests, causes) = if fabric.network.is_ipv6() {
+            ("Neighbour solicitations", "a filter on ICMPv6, or MLD snooping,")
+        } else {
+            ("ARP requests", "arp_ignore, NOARP, an ARP filter or ARP inspection")
+        };
         Wording::new(
             format!(
-                "ARP requests {} get no reply on {}, though the link works, so new connections \
-                 fail",
+                "{requests} {} get no reply on {}, though the link works, so new connections fail",
                 blame.traffic(fabric),
                 fabric.label
             ),
-            format!(
-                "Look for arp_ignore, NOARP, an ARP filter or ARP inspection at {}",
-                blame.suspect(fabric)
-            ),
+            format!("Look for {causes} at {}", blame.suspect(fabric)),
         )
     }
 }

@@ -32,6 +32,11 @@ fn can_ask(record: &Record, end: &Endpoint) -> bool {
     is_allowed && end.address.addr().is_ipv4() && Neighbours::is_raw(record, end)
 }
 
+/// IPv6 has no ARP, so there a retest is left to the kernel's neighbour discovery.
+fn can_retest(record: &Record, end: &Endpoint) -> bool {
+    can_ask(record, end) || end.address.addr().is_ipv6() && record.is_present(end.host)
+}
+
 /// Each address is asked for by the nearest node before it that can.
 pub fn first(evidence: &Evidence, causes: &Causes, neighbours: &Neighbours) -> Vec<Hop> {
     let mut hops = Vec::new();
@@ -85,12 +90,12 @@ pub fn retests(known: &Diagnosis) -> Vec<Hop> {
             *peer != missed.from
                 && fabric
                     .end(*peer)
-                    .is_some_and(|end| can_ask(record, end) && end.shares_link(target))
+                    .is_some_and(|end| can_retest(record, end) && end.shares_link(target))
         };
         let peers = Suspicion::new(fabric, [])
             .witnesses(missed.to, |peer| is_able(&peer) && !known.causes.troubles(fabric, peer));
         let own = Some(missed.from).filter(|from| {
-            missed.is_repeated && fabric.end(*from).is_some_and(|end| can_ask(record, end))
+            missed.is_repeated && fabric.end(*from).is_some_and(|end| can_retest(record, end))
         });
         hops.extend(
             peers
@@ -128,7 +133,10 @@ pub fn step(hops: Vec<Hop>) -> Option<Step> {
             wait: WAIT,
         };
         let controls: Vec<Order> = hops.iter().map(control).collect();
-        send(session, hops, true).await;
+        let (by_kernel, by_arp): (Vec<Hop>, _) =
+            hops.into_iter().partition(|(net, ..)| session.record.networks[*net].is_ipv6());
+        session.resolve(&by_kernel).await;
+        send(session, by_arp, true).await;
         session.send(controls).await;
     };
     Some(Step::new("asking for addresses again", work).needing(RETEST_WAIT))

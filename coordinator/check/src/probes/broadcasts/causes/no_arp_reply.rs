@@ -1,4 +1,5 @@
-//! `unreachable`: probes pass, and ARP does not, so that a job's packets would never be sent.
+//! `unreachable`: probes pass, and ARP or neighbour discovery does not, so that a job's packets
+//! would never be sent.
 use std::collections::BTreeMap;
 
 use netcheck_core::faults::NoArpReply;
@@ -7,7 +8,7 @@ use netcheck_core::infer::causes::Causes;
 use netcheck_core::infer::evidence::{Evidence, Fabric};
 use netcheck_core::infer::observed::Observed;
 use netcheck_core::infer::symptom::Symptom;
-use netcheck_core::model::{Kind, Severity};
+use netcheck_core::model::{ArpRequest, Kind, Severity};
 
 pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Observed> {
     let record = evidence.record;
@@ -16,8 +17,10 @@ pub fn find(evidence: &Evidence, causes: &Causes) -> Vec<Observed> {
     }
     let observe = |fabric: &Fabric| {
         let mut hops = BTreeMap::<_, (bool, Span)>::new();
+        // On IPv6 only the kernel asks, and it overhears nobody.
+        let is_reply = |it: &ArpRequest| !it.by_kernel || fabric.network.is_ipv6();
         let telling = record.arp_requests.iter().filter(|it| {
-            it.net == fabric.net && if it.answered { !it.by_kernel } else { it.is_repeated }
+            it.net == fabric.net && if it.answered { is_reply(it) } else { it.is_repeated }
         });
         for it in telling.filter(|it| record.is_present(it.from) && record.is_present(it.to)) {
             let (was_answered, seen) = hops.entry((it.from, it.to)).or_insert((false, Span::NEVER));

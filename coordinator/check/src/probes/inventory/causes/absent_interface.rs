@@ -74,31 +74,27 @@ fn lack(evidence: &Evidence, name: &str, host: HostId) -> Lack {
         return Lack::Hardware;
     };
     match interface {
-        _ if evidence
-            .fabrics
-            .iter()
-            .any(|other| other.end(host).is_some_and(|end| end.index == interface.index)) =>
-        {
-            Lack::ExtraAddress
-        }
+        _ if serves_a_network(evidence, host, interface) => Lack::ExtraAddress,
         _ if !interface.is_live() => Lack::Link,
         _ if interface.addresses.is_empty() => Lack::Address,
         _ => Lack::RightAddress,
     }
 }
 
+fn serves_a_network(evidence: &Evidence, host: HostId, interface: &Interface) -> bool {
+    evidence.fabrics.iter().any(|it| it.end(host).is_some_and(|end| end.index == interface.index))
+}
+
 /// Whether an interface of `host` that is in no network leads where `peer`'s on this one does.
 fn may_be_renamed(evidence: &Evidence, fabric: &Fabric, host: HostId, peer: HostId) -> bool {
-    let inventory = |host: HostId| Some(&evidence.record.hosts[host].agent.as_ref()?.inventory);
-    let Some(end) = fabric.end(peer) else { return false };
-    let theirs = inventory(peer).and_then(|it| it.interface(end.index));
-    let routes = theirs.into_iter().flat_map(|it| &it.routes);
-    let inward = routes.filter(|route| route.contains(&end.address.addr()));
-    let is_placed = |own: &Interface| {
-        evidence.fabrics.iter().any(|it| it.end(host).is_some_and(|end| end.index == own.index))
+    let (Some(end), Some(theirs)) = (fabric.end(peer), fabric.interface(peer)) else {
+        return false;
     };
-    inventory(host).into_iter().flat_map(|it| &it.interfaces).any(|own| {
-        own.is_live() && !is_placed(own) && inward.clone().any(|route| own.routes.contains(route))
+    let inward = theirs.routes.iter().filter(|route| route.contains(&end.address.addr()));
+    evidence.record.hosts[host].agent.iter().flat_map(|it| &it.inventory.interfaces).any(|own| {
+        own.is_live()
+            && !serves_a_network(evidence, host, own)
+            && inward.clone().any(|route| own.routes.contains(route))
     })
 }
 

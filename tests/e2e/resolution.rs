@@ -1,0 +1,52 @@
+//! Trouble with ARP or neighbour discovery is named as that, and never as a firewall.
+
+use netcheck_tests::lab::{ETH, IB, IB6, Lab, finding};
+
+const SOLICITATIONS: &str = "icmpv6 type nd-neighbor-solicit";
+
+#[test]
+fn a_node_that_answers_no_arp_is_found() {
+    let lab = Lab::start();
+    lab.sh("r2n2", &format!("sysctl -qw net.ipv4.conf.{}.arp_ignore=8", IB.iface));
+    lab.check()
+        .verdict("fail")
+        .findings(&[finding("unreachable").on(IB).nodes(&["r2n2"])])
+        .says("ARP");
+}
+
+#[test]
+fn a_node_that_answers_no_neighbour_solicitation_is_found() {
+    let lab = Lab::builder().networks(&[ETH, IB6]).start();
+    lab.firewall("r2n2", &[&format!("{SOLICITATIONS} drop")]);
+    lab.flush_neighbours();
+    lab.check()
+        .verdict("fail")
+        .findings(&[finding("unreachable").on(IB6).nodes(&["r2n2"])])
+        .says("Neighbour solicitations");
+}
+
+#[test]
+fn a_peer_that_was_only_overheard_does_not_count_as_resolved() {
+    let lab = Lab::builder().racks(2, 3).networks(&[ETH]).start();
+    let [a, b] = ["r1n1", "r1n2"].map(|host| lab.address(host, ETH));
+    lab.drop_frames(&format!("arp saddr ip {{ {a}, {b} }} arp daddr ip {{ {a}, {b} }}"));
+    let nobody = lab.spare_address(None, ETH);
+    let ask = format!(
+        "for _ in $(seq 300); do ip neigh flush to {nobody}; echo >/dev/udp/{nobody}/9; \
+         sleep 0.1; done"
+    );
+    let asker = lab.spawn("r1n2", &["bash", "-c", &ask]);
+    lab.flush_neighbours();
+    lab.check().findings(&[finding("unreachable").on(ETH)]).says("ARP").drain(&[]);
+    asker.kill();
+}
+
+#[test]
+fn storm_control_that_starves_neighbour_discovery_drains_nothing() {
+    let lab = Lab::builder().networks(&[ETH, IB6]).start();
+    lab.storm_control(&lab.nodes(), IB6, 1, 3);
+    // Which node the limit starves is otherwise left to chance.
+    lab.drop_frames(&format!("iifname {:?} {SOLICITATIONS}", lab.port("r2n2", IB6)));
+    lab.flush_neighbours();
+    lab.check().verdict("fail").findings(&[finding("storm-control").on(IB6)]).drain(&[]);
+}

@@ -1,0 +1,159 @@
+//! The hooks drain nodes, and return them.
+
+use netcheck_tests::lab::{CTL, ETH, IB, Lab, Report};
+
+use super::{ENFORCE, HISTORY, complete, drained, netcheck, prints, report};
+use crate::{A, B};
+
+#[test]
+fn prolog_slurmctld_observes_then_drains_and_resume_returns_what_is_repaired() {
+    let lab = Lab::builder().racks(2, 4).start();
+    let slurm = lab.start_slurm(&format!("PrologSlurmctld={}", lab.install_netcheck()));
+    lab.black_hole(A, IB);
+    let job = complete(&slurm, &["--nodes=4"]);
+    assert_eq!(slurm.output(&job), "r1n[1-4] 0\n");
+    assert_eq!(drained(&slurm), "");
+    let kept = lab.sh(CTL, &format!("cat {HISTORY}/job-{job}.*.json"));
+    Report { json: serde_json::from_str(&kept).unwrap() }.verdict("fail").drain(&[A]);
+
+    lab.configure(ENFORCE);
+    lab.black_hole(B, IB);
+    slurm.wait_until_idle(&lab.nodes());
+    let job = complete(&slurm, &["--nodes=5-7", "--exclude=r1n4", "--comment=mine"]);
+    assert_eq!(slurm.output(&job), "r1n[1,3],r2n[1-2,4] 1\n");
+    assert_eq!(drained(&slurm), format!("{A},{B}"));
+    let (comment, own) = (slurm.job_field(&job, "Admin_Comment"), slurm.job_field(&job, "Comment"));
+    assert!(
+        comment.starts_with("netcheck: stopped this job: ") && own == "mine",
+        "{comment}, {own}"
+    );
+    for reason in slurm.drained().values() {
+        assert!(reason.starts_with("netcheck: unreachable: "), "{reason}");
+    }
+
+    lab.stop_dropping();
+    lab.black_hole(B, IB);
+    slurm.take_out("r1n4", "DRAIN", "NHC: a fan has failed");
+    prints(netcheck(&lab, "resume --check-only -w r1n2").exits(0), "r1n2 passes.");
+    assert_eq!(drained(&slurm), format!("{A},r1n4,{B}"));
+    let resumed = netcheck(&lab, "resume");
+    prints(resumed.exits(2), "r1n2 passes, and is back in service");
+    prints(&resumed, "r2n3 stays drained");
+    prints(netcheck(&lab, "resume -w r1n4").exits(0), "left alone");
+    assert_eq!(drained(&slurm), format!("r1n4,{B}"));
+    assert_eq!(slurm.drained()["r1n4"], "NHC: a fan has failed");
+}
+
+#[test]
+fn a_soak_returns_only_the_node_whose_link_has_held() {
+    let lab = Lab::builder().racks(2, 4).start();
+    lab.install_netcheck();
+    let slurm = lab.start_slurm("");
+    [A, B]
+        .into_iter()
+        .for_each(|node| slurm.take_out(node, "DRAIN", "netcheck: unreachable: no carrier"));
+    for _ in 0..3 {
+        lab.unplug(B, IB);
+        lab.replug(B, IB);
+    }
+    let sent = lab.count(&format!("ip saddr {} udp dport 7818", lab.address(A, IB)));
+    netcheck(&lab, "resume --check-only -w r1n2").exits(0);
+    let once = sent.frames();
+    let soaked = netcheck(&lab, "resume --soak 1s");
+    prints(soaked.exits(2), "r2n3 stays drained: ib0 on r2n3 dropped 3 times");
+    assert_eq!(drained(&slurm), B);
+    assert!(2 * sent.frames() > 5 * once, "r1n2 was checked only once");
+}
+
+#[test]
+fn as_prolog_a_bad_node_drains_itself_and_the_job_moves() {
+    let lab = Lab::builder().racks(2, 4).start();
+    let wrapper = lab.install_netcheck();
+    let slurm = lab.start_slurm(&format!("Prolog={wrapper}\nPrologFlags=Alloc,DeferBatch"));
+    for node in lab.nodes() {
+        lab.write_etc(node, "netcheck/netcheck.toml", ENFORCE);
+    }
+    lab.black_hole(A, IB);
+    let job = complete(&slurm, &["--nodes=4"]);
+    assert_eq!(slurm.job_field(&job, "RestartCnt"), "1");
+    assert!(
+        !slurm
+            .ask(&format!("scontrol show hostnames {}", slurm.job_field(&job, "NodeList")))
+            .contains(A)
+    );
+    assert_eq!(drained(&slurm), A);
+    let reason = &slurm.drained()[A];
+    assert!(reason.starts_with("netcheck: unreachable: "), "{reason}");
+}
+
+#[test]
+fn health_drains_an_idle_node_and_returns_it_but_not_anothers_or_one_that_keeps_failing() {
+    let lab = Lab::builder().racks(2, 4).start();
+    lab.install_netcheck();
+    let slurm = lab.start_slurm("");
+    let health = |node: &str| {
+        lab.write_etc(
+            node,
+            "netcheck/netcheck.toml",
+            "[health]\nenforce = true\npasses = 2\nreturns_per_day = 1",
+        );
+        let outcome = lab.run(
+            node,
+            &["env", "-i", &format!("SLURMD_NODENAME={node}"), "/usr/local/bin/netcheck-health"],
+        );
+        outcome.exits(0).stderr.clone()
+    };
+    let rpcs = lab.count("tcp dport 6817 meta length > 100");
+    assert_eq!((health(A).as_str(), rpcs.frames()), ("", 0));
+
+    slurm.take_out(B, "DRAIN", "a fan has failed");
+    for last_word in ["back in service", "keeps failing"] {
+        lab.black_hole(A, IB);
+        let said = health(A);
+        assert!(said.contains("drained r1n2"), "{said}");
+        assert_eq!(health("r1n1"), "");
+        lab.stop_dropping();
+        assert!(health(A).contains("passed 1 of 2") || last_word == "keeps failing");
+        let said = health(A);
+        assert!(said.contains(last_word), "{said}");
+        health(B);
+    }
+    assert_eq!(drained(&slurm), format!("{A},{B}"));
+    assert_eq!(slurm.drained()[B], "a fan has failed");
+}
+
+#[test]
+fn by_hand_a_reservation_is_checked_and_drained_and_resume_keeps_its_report() {
+    let lab = Lab::builder().racks(2, 4).start();
+    lab.install_netcheck();
+    let slurm = lab.start_slurm("");
+    slurm.ask(
+        "scontrol create reservation ReservationName=rack StartTime=now Duration=10 Users=root \
+         Nodes=r1n[1-4],r2n1",
+    );
+    report(&lab, "--reservation rack").passes().covers(&[ETH, IB], 5);
+    netcheck(&lab, "--reservation other").exits(3).complains("no reservation");
+    lab.black_hole(A, IB);
+    netcheck(&lab, "--reservation rack --drain").exits(2).complains("drained r1n2");
+    assert_eq!(drained(&slurm), A);
+    lab.stop_dropping();
+    prints(netcheck(&lab, "resume").exits(0), &format!("see {HISTORY}/resume-r1n2."));
+}
+
+#[test]
+fn a_diskless_node_that_drained_itself_returns_after_a_boot() {
+    let lab = Lab::builder().racks(2, 4).start();
+    lab.install_netcheck();
+    let slurm = lab.start_slurm("");
+    lab.write_etc(A, "netcheck/netcheck.toml", "[health]\nenforce = true\npasses = 1");
+    let health = || lab.sh(A, "/usr/local/bin/netcheck-health");
+    lab.black_hole(A, IB);
+    health();
+    assert_eq!(drained(&slurm), A);
+
+    lab.stop_dropping();
+    lab.write("/run/lab/uptime", "30.00 30.00\n");
+    lab.sh(A, &format!("rm -r {HISTORY}; mount --bind /run/lab/uptime /proc/uptime"));
+    health();
+    assert_eq!(drained(&slurm), "");
+}
