@@ -1,6 +1,6 @@
 //! Trouble with ARP or neighbour discovery is named as that, and never as a firewall.
 
-use netcheck_tests::lab::{ETH, IB, IB6, Lab, finding};
+use netcheck_tests::lab::{CTL, ETH, IB, IB6, Lab, finding};
 
 const SOLICITATIONS: &str = "icmpv6 type nd-neighbor-solicit";
 
@@ -49,4 +49,18 @@ fn storm_control_that_starves_neighbour_discovery_drains_nothing() {
     lab.drop_frames(&format!("iifname {:?} {SOLICITATIONS}", lab.port("r2n2", IB6)));
     lab.flush_neighbours();
     lab.check().verdict("fail").findings(&[finding("storm-control").on(IB6)]).drain(&[]);
+}
+
+#[test]
+fn under_storm_control_a_node_that_misses_a_controller_without_an_agent_is_not_drained() {
+    let lab = Lab::builder().racks(3, 3).networks(&[ETH]).start();
+    let _slurm = lab.start_slurm("");
+    lab.agent(CTL).kill();
+    lab.firewall("r3n3", &["tcp sport 6817 drop"]);
+    let blocked = finding("tcp-blocked").nodes(&["r3n3"]);
+    lab.check().includes(&blocked).drain(&["r3n3"]);
+
+    lab.storm_control(&lab.nodes(), ETH, 2, 3);
+    let report = lab.netcheck().args(&["--probes", "arp-burst,message-timeout"]).report();
+    report.includes(&finding("storm-control").on(ETH)).includes(&blocked).drain(&[]);
 }

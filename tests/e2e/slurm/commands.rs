@@ -1,8 +1,6 @@
 //! Checks that an admin types on a running cluster.
 
-use netcheck_tests::lab::{
-    BROADCASTS, CTL, ETH, IB, Lab, Outcome, Report, Slurm, finding, wait_until,
-};
+use netcheck_tests::lab::{BROADCASTS, CTL, ETH, IB, Lab, Outcome, Report, finding, wait_until};
 
 use super::{netcheck, notes, prints, report};
 use crate::{A, B};

@@ -4,7 +4,7 @@ use netcheck_proto::calls::Halt;
 use netcheck_proto::limits::FLOWS;
 
 use crate::model::statistics::Count;
-use crate::model::thresholds::{DEAD_FLOW_ODDS, OUTAGE_PROBES, OVERDUE_LOSSES};
+use crate::model::thresholds::{ARP_RETRY_US, DEAD_FLOW_ODDS, OUTAGE_PROBES, OVERDUE_LOSSES};
 use crate::model::{Purpose, Sample};
 
 /// Probes per flow in a deep test: 384 in all.
@@ -35,6 +35,8 @@ pub struct Pair {
     pub stopped: Option<StoppedLoss>,
     /// When full-size probes were lost in a retest.
     pub full_size_lost_ms: Vec<u32>,
+    /// The first probes came back only after the kernel had asked for an address again.
+    pub awaited_arp: bool,
     pub last_echo_ms: Option<u32>,
     last_batch_ms: Option<u32>,
 }
@@ -145,6 +147,8 @@ impl Pair {
             self.directions[1 - dir].arrived = true;
             self.sizes.largest_answered = self.sizes.largest_answered.max(sample.size);
         }
+        self.awaited_arp |=
+            sample.purpose == Purpose::Sweep && sample.median_us() >= Some(ARP_RETRY_US);
         if sample.size == 0 {
             self.rtt_us = [self.rtt_us, sample.median_us()].into_iter().flatten().min();
         }

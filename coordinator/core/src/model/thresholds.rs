@@ -120,6 +120,8 @@ pub const OUTAGE_PROBES: usize = 48;
 pub const DROPPED_RUN: f64 = 3.0;
 /// A host or a pair may lose this many probes of its first batches by chance.
 pub const STRAY_PROBES: f64 = 2.0;
+/// The kernel repeats a lost ARP request after a second, so an echo that waited for it takes this long.
+pub const ARP_RETRY_US: u32 = 900_000;
 /// Plain probes that show a path to be up, beside a narrower test.
 pub const CONTROL_PROBES: u16 = 16;
 /// Fewer lost probes than this are no dropout.

@@ -1,6 +1,6 @@
 use netcheck_core::model::testing::Path::Clear;
 use netcheck_core::model::testing::{Check, Pairs, everyone};
-use netcheck_core::model::{Burst, HostId};
+use netcheck_core::model::{Burst, HostId, Sample};
 
 use crate::tests::found;
 
@@ -25,4 +25,19 @@ fn a_burst_that_met_a_flapping_uplink_is_no_storm_control() {
 #[test]
 fn a_burst_that_is_cut_each_time_is_storm_control() {
     assert_eq!(found_after([burst(2), burst(2)]), ["fail storm-control n1"]);
+}
+
+#[test]
+fn a_limit_that_arp_has_used_up_is_no_network_without_broadcasts() {
+    let found_with = |late_pairs: usize| {
+        let mut check = Check::three_racks().sweep(everyone().are(Clear));
+        let firsts = check.record.samples.iter().step_by(4).take(late_pairs);
+        let late: Vec<_> =
+            firsts.map(|it| Sample { rtt_us: vec![1_020_000], ..it.clone() }).collect();
+        check.record.samples.splice(..0, late);
+        check.record.bursts = vec![Burst { arp: false, none_arrived: true, ..burst(0) }; 2];
+        found(&check)
+    };
+    assert!(found_with(1)[0].starts_with("info storm-control"));
+    assert_eq!(found_with(8), ["fail storm-control n1"]);
 }

@@ -26,7 +26,10 @@ pub fn carries_none(fabric: &Fabric, causes: &Causes) -> bool {
         pair.is_silent() && pair.directions.iter().any(|dir| dir.sent > 0 && !dir.resolved)
     });
     let requests = record.arp_requests.iter().filter(|it| it.net == fabric.net && it.is_repeated);
-    let has_arp = 2 * requests.clone().filter(|it| it.answered).count() >= requests.count();
+    // The kernel's own requests can spend a limit's whole allowance just before a burst.
+    let awaited = fabric.pairs.values().filter(|pair| pair.awaited_arp).count();
+    let has_arp = 2 * requests.clone().filter(|it| it.answered).count() >= requests.count()
+        && (awaited < 3 || 10 * awaited < fabric.pairs.len());
     has_arp
         && silences.peek().is_some()
         && silences.all(|is_silent| is_silent)
