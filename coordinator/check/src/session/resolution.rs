@@ -39,8 +39,15 @@ impl Session<'_> {
         self.resolve(&cold).await;
     }
 
+    /// The same, with another try for the pairs that have failed.
+    pub async fn reopen_paths(&mut self, hops: &[Hop]) {
+        let again: HashSet<_> = hops.iter().copied().map(key).collect();
+        self.resolutions.retain(|pair, is_resolved| *is_resolved || !again.contains(pair));
+        self.open_paths(&hops.iter().map(|hop| (*hop, Need::Must)).collect::<Vec<_>>()).await;
+    }
+
     /// Has each first host's kernel ask for the second, and records whether it learnt the address.
-    pub async fn resolve(&mut self, hops: &[Hop]) {
+    async fn resolve(&mut self, hops: &[Hop]) {
         let at_ms = self.agents.stamp();
         let mut first = self.try_paths(hops, false, WAIT).await;
         first.retain(|_, it| it.halt.is_none());

@@ -135,7 +135,7 @@ pub fn step(hops: Vec<Hop>) -> Option<Step> {
         let controls: Vec<Order> = hops.iter().map(control).collect();
         let (by_kernel, by_arp): (Vec<Hop>, _) =
             hops.into_iter().partition(|(net, ..)| session.record.networks[*net].is_ipv6());
-        session.resolve(&by_kernel).await;
+        session.reopen_paths(&by_kernel).await;
         send(session, by_arp, true).await;
         session.send(controls).await;
     };
