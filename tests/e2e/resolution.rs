@@ -1,4 +1,4 @@
-//! Trouble with ARP or neighbour discovery is named as that, and never as a firewall.
+//! Trouble with ARP or neighbour discovery is named as that, and drains no healthy node.
 
 use netcheck_tests::lab::{CTL, ETH, IB, IB6, Lab, finding};
 
@@ -16,13 +16,25 @@ fn a_node_that_answers_no_arp_is_found() {
 
 #[test]
 fn a_node_that_answers_no_neighbour_solicitation_is_found() {
-    let lab = Lab::builder().networks(&[ETH, IB6]).start();
-    lab.firewall("r2n2", &[&format!("{SOLICITATIONS} drop")]);
+    // The first node stands in for the controller, and so calls all the others.
+    for node in ["r2n2", "r1n1"] {
+        let lab = Lab::builder().networks(&[ETH, IB6]).start();
+        lab.firewall(node, &[&format!("{SOLICITATIONS} drop")]);
+        lab.flush_neighbours();
+        lab.check()
+            .verdict("fail")
+            .findings(&[finding("unreachable").on(IB6).nodes(&[node])])
+            .says("Neighbour solicitations")
+            .drain(&[]);
+    }
+}
+
+#[test]
+fn a_node_whose_own_requests_are_dropped_is_not_drained() {
+    let lab = Lab::start();
+    lab.drop_frames(&format!("iifname {:?} arp operation request", lab.port("r2n2", IB)));
     lab.flush_neighbours();
-    lab.check()
-        .verdict("fail")
-        .findings(&[finding("unreachable").on(IB6).nodes(&["r2n2"])])
-        .says("Neighbour solicitations");
+    lab.check().verdict("fail").only_kinds(&["unreachable"]).drain(&[]);
 }
 
 #[test]
@@ -37,7 +49,9 @@ fn a_peer_that_was_only_overheard_does_not_count_as_resolved() {
     );
     let asker = lab.spawn("r1n2", &["bash", "-c", &ask]);
     lab.flush_neighbours();
-    lab.check().findings(&[finding("unreachable").on(ETH)]).says("ARP").drain(&[]);
+    let report = lab.check();
+    report.findings(&[finding("unreachable").on(ETH)]).says("ARP").drain(&[]);
+    assert!(report.notes().iter().any(|it| it.contains("not tried on r1n2")), "{report}");
     asker.kill();
 }
 

@@ -287,6 +287,11 @@ mod tests {
         let send = |length| socket.send(&source, (source.address, socket.port).into(), &[], length);
         for fails in [false, true, false] {
             assert_eq!(send(if fails { 65_535 } else { 8 }).is_err(), fails);
+            // Some kernels spend a number on the send that failed, which the next stamp shows.
+            if fails {
+                send(8).unwrap();
+                socket.departure(0).unwrap();
+            }
             let before_ns = now_ns();
             send(8).unwrap();
             let between_ns = now_ns();

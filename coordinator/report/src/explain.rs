@@ -245,6 +245,7 @@ fn name(evidence: &Evidence, rival: &Rival) -> String {
             "a change, such as a new address, that its agent could no longer report"
         }
         Explanation::Congestion => "a queue that a job fills",
+        Explanation::DroppedBroadcasts => "a switch that drops broadcasts or multicasts",
         Explanation::HostFirewall => "a live host whose firewall drops everything",
         Explanation::StoppedAgent => "a stopped agent, with one witness that cannot reach the host",
         Explanation::SiteSetup => "something that the site intends, or that the nodes share",

@@ -72,7 +72,6 @@ impl Work<'_> {
             }
             Request::ConnectLinks(call) => {
                 let mut ledger = self.agents.ledger(self.host);
-
                 let connected = call.0.iter().map(|it| {
                     let link = ledger.verbs.links.get_mut(usize::from(it.link));
                     link.map(|link| link.1 = Some(usize::from(it.lid) - 1)).is_some()

@@ -21,7 +21,11 @@ pub type Resolutions = HashMap<(NetId, (HostId, HostId)), bool>;
 impl Session<'_> {
     /// Whether the pair is booked, and its kernels have not failed to resolve each other.
     pub fn is_open(&self, hop: Hop) -> bool {
-        self.is_booked(hop) && self.resolutions.get(&key(hop)) != Some(&false)
+        self.is_booked(hop) && !self.is_unresolved(hop)
+    }
+
+    pub fn is_unresolved(&self, hop: Hop) -> bool {
+        self.resolutions.get(&key(hop)) == Some(&false)
     }
 
     /// Books these pairs, and resolves those that lack an entry at either end.

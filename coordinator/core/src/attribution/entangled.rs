@@ -5,7 +5,6 @@
 
 use std::collections::BTreeSet;
 
-use crate::faults::Fault;
 use crate::infer::blame::Rival;
 use crate::infer::cause::Cause;
 use crate::infer::evidence::{Evidence, Fabric};
@@ -17,7 +16,7 @@ use crate::model::thresholds::{
 use crate::model::{Contact, Host, HostId, Kind, Severity, SwitchId};
 
 pub fn is_in_doubt(evidence: &Evidence, cause: &Cause, all: &[Cause]) -> bool {
-    let Some(blame) = cause.blames.first() else { return may_lack_arp(evidence, cause, all) };
+    let Some(blame) = cause.blames.first() else { return false };
     let Part::Port(host) = blame.part else { return false };
     let fabric = evidence.fabric(blame.net);
     let Some(leaf) = fabric.layout.leaf(host).filter(|_| !fabric.is_link_down(host)) else {
@@ -51,14 +50,6 @@ pub fn is_in_doubt(evidence: &Evidence, cause: &Cause, all: &[Cause]) -> bool {
     others.iter().any(may_reach_it)
         || is_lossy(blame.symptom) && has_unplaced_loss(fabric, all)
         || has_too_few_witnesses(fabric, cause, leaf, &others, troubled.collect())
-}
-
-/// A controller without an agent cannot be resolved before it is tried, so under storm control a
-/// connection to it may only have lost its ARP requests.
-fn may_lack_arp(evidence: &Evidence, cause: &Cause, all: &[Cause]) -> bool {
-    let Fault::SlurmPortBlocked(blocked) = &cause.fault else { return false };
-    blocked.paths[0].to.host().is_some_and(|host| !evidence.record.is_present(host))
-        && all.iter().any(|it| it.kind == Kind::StormControl && it.severity > Severity::Info)
 }
 
 fn is_lossy(symptom: Symptom) -> bool {

@@ -7,7 +7,7 @@ use crate::infer::blame::{Explanation, Rival};
 use crate::infer::causes::Causes;
 use crate::infer::evidence::{Evidence, Fabric};
 use crate::infer::observed::Observed;
-use crate::infer::part::Part;
+use crate::infer::part::{Part, Side};
 use crate::model::statistics::{Count, quantile};
 use crate::model::thresholds::{
     BOOT_MS, LATE_START_MS, QUIET_BYTES_PER_SECOND, RESTART_MS, are_few,
@@ -41,6 +41,15 @@ pub fn of(evidence: &Evidence, seen: &Observed, all: &Causes) -> Vec<Rival> {
         Fault::NodeDown(_) => of_silence(record, seen),
         Fault::SlurmPortBlocked(it) if is_controller_lossy(record, seen, &it.paths) => {
             vec![OtherFailure]
+        }
+        Fault::SlurmPortBlocked(it) if may_lack_arp(record, &it.paths, all) => {
+            vec![DroppedBroadcasts]
+        }
+        // A port's limit stops its own requests, and MLD snooping can keep solicitations from it.
+        Fault::NoArpReply(_)
+            if seen.blames[0].side == Side::Outbound || seen.fabric(evidence).network.is_ipv6() =>
+        {
+            vec![DroppedBroadcasts]
         }
         Fault::HostFirewall(_) if !are_few(seen.hosts.len(), record.agents().count()) => {
             vec![SiteSetup]
@@ -143,6 +152,13 @@ fn is_controller_lossy(record: &Record, seen: &Observed, paths: &[TcpPath]) -> b
     by_path
         .values()
         .any(|it| it.contains(&PortState::Blocked) && it.contains(&PortState::Listening))
+}
+
+/// A controller without an agent cannot be resolved before it is tried, so under storm control a
+/// connection to it may only have lost its ARP requests.
+fn may_lack_arp(record: &Record, paths: &[TcpPath], all: &Causes) -> bool {
+    paths.iter().filter_map(|path| path.to.host()).any(|host| !record.is_present(host))
+        && all.0.iter().any(|it| it.kind == Kind::StormControl && it.severity > Severity::Info)
 }
 
 fn of_silence(record: &Record, seen: &Observed) -> Vec<Explanation> {

@@ -62,6 +62,8 @@ pub enum Explanation {
     UnreportedChange,
     /// A full queue, which a job can cause on a sound cable.
     Congestion,
+    /// A switch that drops the broadcasts or multicasts by which hosts find each other.
+    DroppedBroadcasts,
     /// A host that is up, behind a firewall that drops everything.
     HostFirewall,
     /// A stopped agent, and a single witness that cannot reach the host.

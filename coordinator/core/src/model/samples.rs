@@ -189,7 +189,7 @@ pub struct ArpRequest {
     pub answered: bool,
     /// It was sent twice, or is a retest.
     pub is_repeated: bool,
-    /// A kernel also learns a peer from that peer's own request, so its success proves no reply.
+    /// A kernel also learns a peer from that peer's ARP requests, so on IPv4 its success proves no reply.
     #[serde(default)]
     pub by_kernel: bool,
     pub at_ms: u32,

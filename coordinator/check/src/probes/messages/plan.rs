@@ -91,8 +91,11 @@ pub fn first(evidence: &Evidence, causes: &Causes) -> Vec<Rpc> {
         let mut spokes: Vec<(usize, HostId)> =
             nodes.iter().copied().step_by(stride).enumerate().collect();
         spokes.sort_by_key(|(place, _)| place.reverse_bits());
-        let mut pairs: Vec<_> =
-            spokes.into_iter().flat_map(|(_, node)| [(hub, node), (node, hub)]).collect();
+        // Whoever calls first asks for the other's address, and the hub too must be asked.
+        let both_ways = |(turn, (_, node)): (usize, (usize, HostId))| {
+            if turn % 2 == 0 { [(hub, node), (node, hub)] } else { [(node, hub), (hub, node)] }
+        };
+        let mut pairs: Vec<_> = spokes.into_iter().enumerate().flat_map(both_ways).collect();
         let senders = forwarders(&nodes, record.policy.slurm.tree_width).into_iter().zip(&nodes);
         let forwarded = senders.filter_map(|(from, to)| Some((from?, *to)));
         let offsets =

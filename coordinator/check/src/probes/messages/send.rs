@@ -12,7 +12,7 @@ use netcheck_proto::{arp, limits};
 
 use super::plan::{self, Rpc};
 use crate::session::order::{Order, close_look};
-use crate::session::{Session, Step, millis};
+use crate::session::{Need, Session, Step, millis};
 
 const WHAT: &str = "the message-timeout probe";
 /// About the size of a launch request with its credential and a job's environment.
@@ -42,6 +42,9 @@ pub fn step(evidence: &Evidence, mut rpcs: Vec<Rpc>, look: Look) -> Option<Step>
     let controls: Vec<Order> = paths.iter().filter(|_| look != Look::First).map(control).collect();
     let step = Step::new("rehearsing Slurm's messages", async move |session: &mut Session<'_>| {
         session.open_paths(&rpcs.iter().map(|rpc| (rpc.hop(), rpc.need)).collect::<Vec<_>>()).await;
+        if look == Look::First {
+            note_unresolved(session, &rpcs);
+        }
         rpcs.retain(|rpc| session.is_open(rpc.hop()));
         if look == Look::First {
             return exchange(session, &rpcs, &waits, false).await;
@@ -52,6 +55,18 @@ pub fn step(evidence: &Evidence, mut rpcs: Vec<Rpc>, look: Look) -> Option<Step>
         confirm_listeners(session).await;
     });
     Some(step.needing(needs))
+}
+
+/// Only one peer tries a job's ports on each node, and a later reply to ARP does not make up for it.
+fn note_unresolved(session: &mut Session<'_>, rpcs: &[Rpc]) {
+    let is_lost = |rpc: &&Rpc| rpc.need == Need::Must && session.is_unresolved(rpc.hop());
+    let untried: BTreeSet<HostId> = rpcs.iter().filter(is_lost).map(|rpc| rpc.to).collect();
+    if !untried.is_empty() {
+        session.record.left_undone(format!(
+            "A job's ports were not tried on {}: the request for an address got no reply in time.",
+            names(&session.record, &untried)
+        ));
+    }
 }
 
 /// An agent that has just died refuses connections as a firewall does, so only a live

@@ -29,15 +29,18 @@ fn a_burst_that_is_cut_each_time_is_storm_control() {
 
 #[test]
 fn a_limit_that_arp_has_used_up_is_no_network_without_broadcasts() {
-    let found_with = |late_pairs: usize| {
+    let found_with = |is_late: fn(&&Sample) -> bool| {
         let mut check = Check::three_racks().sweep(everyone().are(Clear));
-        let firsts = check.record.samples.iter().step_by(4).take(late_pairs);
+        let firsts = check.record.samples.iter().filter(is_late);
         let late: Vec<_> =
             firsts.map(|it| Sample { rtt_us: vec![1_020_000], ..it.clone() }).collect();
         check.record.samples.splice(..0, late);
         check.record.bursts = vec![Burst { arp: false, none_arrived: true, ..burst(0) }; 2];
         found(&check)
     };
-    assert!(found_with(1)[0].starts_with("info storm-control"));
-    assert_eq!(found_with(8), ["fail storm-control n1"]);
+    assert!(
+        found_with(|it| it.from == HostId(4) || it.to == HostId(4))[0]
+            .starts_with("info storm-control")
+    );
+    assert_eq!(found_with(|it| it.from.0.abs_diff(it.to.0) == 1), ["fail storm-control n1"]);
 }
