@@ -4,6 +4,7 @@ mod command_line;
 mod config;
 mod faults;
 mod identities;
+mod lifetime;
 mod output;
 mod saved;
 mod upgrade;
