@@ -146,3 +146,13 @@ fn a_round_trip_of_700_ms_is_slow_and_not_lost() {
 fn small_lab() -> Lab {
     Lab::builder().racks(3, 2).start()
 }
+
+#[test]
+fn a_queue_that_the_check_fills_itself_is_neither_latency_nor_loss() {
+    let lab = Lab::builder().racks(2, 4).start();
+    lab.shape_port(B, IB, 25);
+    // Whether the first look overflows the queue depends on how its senders meet.
+    for _ in 0..20 {
+        lab.netcheck().args(&["--probes", "latency"]).report().passes();
+    }
+}

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use netcheck_proto::inventory::Interface;
 
+use super::overflow;
 use super::pair::Pair;
 use super::symptom::Symptom;
 use crate::model::statistics::{Count, commonest, quantile};
@@ -123,15 +124,19 @@ impl<'a> Fabric<'a> {
         let network = record.network(net);
         pairs.values_mut().for_each(Pair::find_stopped_loss);
         let is_node = |host: HostId| record.hosts[host].in_job;
-        let controller_pairs =
+        let mut controller_pairs: Pairs =
             pairs.extract_if(.., |(a, b), _| !is_node(*a) || !is_node(*b)).collect();
         let mut rtts: Vec<u32> = pairs.values().filter_map(|pair| pair.rtt_us).collect();
         let usual_rtt_us = quantile(&mut rtts, 0.1).unwrap_or(0);
         let limits = &record.policy.thresholds;
         let relative = f64::from(usual_rtt_us) * limits.latency_factor;
-        let slow_above = relative
+        let slow_above_us = relative
             .max(limits.latency_floor.as_micros() as f64)
-            .min(limits.latency_ceiling.as_micros() as f64);
+            .min(limits.latency_ceiling.as_micros() as f64) as u32;
+        if pairs.values().chain(controller_pairs.values()).any(|pair| pair.stray_losses > 0) {
+            let mut all: Vec<_> = pairs.iter_mut().chain(&mut controller_pairs).collect();
+            overflow::discount(&mut all, slow_above_us);
+        }
         let mut signs = ByHost::from(vec![SignsOfLife::default(); record.hosts.len()]);
         for (&(a, b), pair) in &pairs {
             for (direction, (from, to)) in pair.directions.iter().zip([(a, b), (b, a)]) {
@@ -167,7 +172,7 @@ impl<'a> Fabric<'a> {
             loses_full_size: full.lost > STRAY_PROBES && full.share() > 3.0 * small.share(),
             layout: Layout::of(record, Some(network)),
             slowest_rtt_us: rtts.into_iter().max().unwrap_or(0),
-            slow_above_us: slow_above as u32,
+            slow_above_us,
             usual_mtu: commonest(network.ends.iter().map(|end| end.mtu)).map_or(0, |(mtu, _)| mtu),
             record,
             net,

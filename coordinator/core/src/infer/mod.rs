@@ -11,6 +11,7 @@ pub mod evidence;
 pub mod localise;
 pub mod merge;
 pub mod observed;
+mod overflow;
 pub mod pair;
 pub mod part;
 pub mod symptom;

@@ -48,6 +48,8 @@ pub struct Batch {
     pub dir: usize,
     pub purpose: Purpose,
     pub count: Count,
+    /// The median round trip; 0 without an echo.
+    pub rtt_us: u32,
     pub arrived: bool,
     pub unresolved: bool,
     /// Echoes came both before and after the other batches of the call had their turn.
@@ -147,10 +149,10 @@ impl Pair {
             self.directions[1 - dir].arrived = true;
             self.sizes.largest_answered = self.sizes.largest_answered.max(sample.size);
         }
-        self.awaited_arp |=
-            sample.purpose == Purpose::Sweep && sample.median_us() >= Some(ARP_RETRY_US);
+        let median_us = sample.median_us();
+        self.awaited_arp |= sample.purpose == Purpose::Sweep && median_us >= Some(ARP_RETRY_US);
         if sample.size == 0 {
-            self.rtt_us = [self.rtt_us, sample.median_us()].into_iter().flatten().min();
+            self.rtt_us = [self.rtt_us, median_us].into_iter().flatten().min();
         }
         if !counts {
             self.void_batches = self.void_batches.saturating_add(1);
@@ -198,6 +200,7 @@ impl Pair {
             dir,
             purpose: sample.purpose,
             count: Count::new(sample.sent(), sample.lost.len()),
+            rtt_us: median_us.unwrap_or(0),
             arrived: answered || sample.echoes_lost > 0,
             unresolved: sample.unresolved,
             passed_throughout: early < STRIDE.into() && sample.lost.len() - early < late,

@@ -56,7 +56,7 @@ impl Probe for Latency {
 fn step(round: Round) -> Option<Step> {
     let needs: Duration = round.orders.iter().map(|order| order.wait).max()?;
     let step = Step::new("retesting suspect pairs", async |session: &mut Session<'_>| {
-        session.send(round).await
+        send::retests(session, round).await
     });
     Some(step.needing(needs))
 }

@@ -1,14 +1,14 @@
-//! Sends the first look at every network.
+//! Sends the first look at every network, and the retests.
 
 use std::time::Duration;
 
 use netcheck_core::infer::evidence::Evidence;
-use netcheck_core::model::{Record, Sample};
+use netcheck_core::model::{Purpose, Record, Sample};
 use netcheck_proto::calls::{Echoes, TakeInventory};
 
 use super::plan::sweep;
 use crate::job::{ALL_PAIRS_NODES, Pairs};
-use crate::session::order::Order;
+use crate::session::order::{Order, Round};
 use crate::session::{Hop, Need, Session};
 
 /// The pause between waves, for neighbour entries to expire.
@@ -38,6 +38,16 @@ pub async fn sweep(session: &mut Session<'_>, orders: Vec<Order>, peer_limit: us
         ),
         _ => {}
     }
+}
+
+/// Pairs are timed before any deep test, whose own probes can fill the queue of a slow port.
+pub async fn retests(session: &mut Session<'_>, mut round: Round) {
+    let has = |purpose| round.orders.iter().any(|it| it.purpose == purpose);
+    if has(Purpose::Timing) && has(Purpose::Deep) {
+        let timing = round.orders.extract_if(.., |it| it.purpose == Purpose::Timing);
+        session.send(Vec::from_iter(timing)).await;
+    }
+    session.send(round).await;
 }
 
 /// Works through all pairs, never taking more than half of the room that the neighbour
