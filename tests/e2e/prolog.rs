@@ -174,6 +174,8 @@ fn a_leaf_without_power_is_not_drained_by_a_job_that_holds_one_of_its_nodes() {
 #[test]
 fn a_port_that_another_job_fills_is_not_drained() {
     let lab = Lab::builder().racks(2, 4).start();
+    // If the loss took the sender's ARP, the port would be idle.
+    lab.sh(B, &format!("ping -qc1 {}", lab.address(A, IB)));
     lab.lossy_port(A, IB, 15);
     let bulk = lab.spawn(
         B,
