@@ -1,6 +1,6 @@
 //! Trouble with ARP or neighbour discovery is named as that, and drains no healthy node.
 
-use netcheck_tests::lab::{CTL, ETH, IB, IB6, Lab, finding};
+use netcheck_tests::lab::{AgentOptions, CTL, ETH, IB, IB6, Lab, finding};
 
 const SOLICITATIONS: &str = "icmpv6 type nd-neighbor-solicit";
 
@@ -30,11 +30,30 @@ fn a_node_that_answers_no_neighbour_solicitation_is_found() {
 }
 
 #[test]
-fn a_node_whose_own_requests_are_dropped_is_not_drained() {
-    let lab = Lab::start();
-    lab.drop_frames(&format!("iifname {:?} arp operation request", lab.port("r2n2", IB)));
-    lab.flush_neighbours();
-    lab.check().verdict("fail").only_kinds(&["unreachable"]).drain(&[]);
+fn a_node_whose_own_requests_are_dropped_is_named_and_not_drained() {
+    // With a warm cache its kernel asks for nobody, and only the check's own request is lost.
+    for prepare in [Lab::flush_neighbours, warm_caches] {
+        let lab = Lab::start();
+        prepare(&lab);
+        lab.drop_frames(&format!("iifname {:?} arp operation request", lab.port("r2n2", IB)));
+        lab.check()
+            .verdict("fail")
+            .findings(&[finding("unreachable").on(IB).nodes(&["r2n2"])])
+            .says("ARP requests from r2n2")
+            .drain(&[]);
+    }
+}
+
+#[test]
+fn the_retest_of_a_lost_request_waits_for_the_arp_budget() {
+    // The first look spends this on each port, with one request and one reply.
+    let agents = AgentOptions::default().config("[agent]\narp_per_second = 2\n");
+    let lab = Lab::builder().racks(2, 3).agents(agents).start();
+    warm_caches(&lab);
+    lab.sh("r2n2", &format!("sysctl -qw net.ipv4.conf.{}.arp_ignore=8", IB.iface));
+    // Other probes would give the budget time to refill.
+    let report = lab.netcheck().args(&["--probes", "arp-burst"]).report();
+    report.verdict("fail").findings(&[finding("unreachable").on(IB).nodes(&["r2n2"])]);
 }
 
 #[test]
@@ -77,4 +96,12 @@ fn under_storm_control_a_node_that_misses_a_controller_without_an_agent_is_not_d
     lab.storm_control(&lab.nodes(), ETH, 2, 3);
     let report = lab.netcheck().args(&["--probes", "arp-burst,message-timeout"]).report();
     report.includes(&finding("storm-control").on(ETH)).includes(&blocked).drain(&[]);
+}
+
+fn warm_caches(lab: &Lab) {
+    let ping = |peer| format!("ping -qc1 {}\n", lab.address(peer, IB));
+    let script: String = lab.nodes().into_iter().map(ping).collect();
+    for node in lab.nodes() {
+        lab.sh(node, &script);
+    }
 }

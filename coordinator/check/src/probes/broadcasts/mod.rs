@@ -38,17 +38,17 @@ impl Probe for Broadcasts {
                 it.update_holds().await;
                 it.bursts().await;
                 let hops = requests::first(it.evidence, it.causes, &it.session.neighbours);
-                requests::send(it.session, hops, false).await;
+                send::arp::first(it.session, hops).await;
             })
         })
     }
 
     fn retest(&self, _: &Job, known: &Diagnosis, _: usize) -> Option<Step> {
-        requests::step(requests::retests(known))
+        send::arp::retest(requests::retests(known))
     }
 
     fn recheck(&self, _: &Diagnosis, causes: &[&Cause]) -> Option<Step> {
-        requests::step(requests::rechecks(causes))
+        send::arp::retest(requests::rechecks(causes))
     }
 }
 

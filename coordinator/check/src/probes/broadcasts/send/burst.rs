@@ -11,7 +11,7 @@ use netcheck_proto::limits::BURST_GAP;
 
 use super::Broadcaster;
 use crate::job::ALL_PAIRS_NODES;
-use crate::probes::broadcasts::{bursts, requests, storm};
+use crate::probes::broadcasts::{bursts, storm};
 use crate::session::millis;
 use crate::session::order::{close_look, short_wait};
 
@@ -200,7 +200,7 @@ impl Broadcaster<'_, '_> {
         }
         let disputed: Vec<_> =
             burst.strangers.iter().map(|(owner, _)| (net, *owner, plan.from)).collect();
-        requests::restore_entries(self.session, &disputed).await;
+        super::arp::restore_entries(self.session, &disputed).await;
         Some(burst)
     }
 

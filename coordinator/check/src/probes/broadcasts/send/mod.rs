@@ -1,5 +1,6 @@
-//! Carries out bursts and storm ramps, one sender at a time.
+//! Carries out bursts and storm ramps, one sender at a time, and single ARP requests.
 
+pub mod arp;
 mod burst;
 mod numbered;
 mod ramp;
