@@ -14,6 +14,7 @@ use netcheck_report::Report;
 use tokio::time::Instant;
 
 use super::fleet::SimLink;
+use super::site::Arp;
 use super::{Agents, Cluster, Fault, Place, SimFleet, Trial, What, World};
 
 fn world(cluster: Cluster, faults: &[(What, usize)]) -> World {
@@ -48,6 +49,20 @@ fn without_a_topology_every_address_is_still_asked_for() {
     let report = checked(Cluster { has_topology: false, ..Cluster::plain(1000, 1) }, &[]);
     let asked: BTreeSet<_> = report.record.arp_requests.iter().map(|it| it.to).collect();
     assert_eq!(asked.len(), 1000);
+}
+
+#[test]
+fn a_switch_that_answers_arp_late_makes_no_asker_a_suspect() {
+    let mut cluster = Cluster::plain(8, 1);
+    cluster.site.arp = Arp::Suppressed { delay_ms: 700 };
+    let report = checked(cluster, &[]);
+    let requests = report.record.arp_requests.iter().filter(|it| !it.by_kernel);
+    let (retests, first): (Vec<&_>, Vec<_>) = requests.partition(|it| it.is_repeated);
+    assert!(first.iter().all(|it| !it.answered) && !retests.is_empty());
+    assert!(
+        retests.iter().all(|it| first.iter().all(|own| (own.from, own.to) != (it.from, it.to)))
+    );
+    assert_eq!(kinds(&report), []);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use netcheck_core::infer::causes::{Causes, Diagnosis};
 use netcheck_core::infer::evidence::Evidence;
 use netcheck_core::infer::symptom::Symptom;
 use netcheck_core::infer::witnesses::Suspicion;
-use netcheck_core::model::{ArpRequest, Endpoint, HostId, Record, grouped};
+use netcheck_core::model::{ArpRequest, ByNet, Endpoint, HostId, NetId, Record, grouped};
 
 use super::bursts::with_static_entries;
 use crate::session::{Hop, Neighbours};
@@ -24,6 +24,13 @@ pub(super) fn can_ask(record: &Record, end: &Endpoint) -> bool {
 /// IPv6 has no ARP, so there a retest is left to the kernel's neighbour discovery.
 fn can_retest(record: &Record, end: &Endpoint) -> bool {
     can_ask(record, end) || end.address.addr().is_ipv6() && record.is_present(end.host)
+}
+
+/// Whether most of a network's first requests had their replies in time. Where a switch answers
+/// for its hosts they may all come late, and a short wait proves nothing.
+pub(super) fn answers_promptly(record: &Record, net: NetId) -> bool {
+    let first = record.arp_requests.iter().filter(|it| it.net == net && !it.is_repeated);
+    2 * first.clone().filter(|it| it.answered).count() >= first.count()
 }
 
 /// Each address is asked for by the nearest node before it that can.
@@ -111,6 +118,9 @@ fn for_targets(known: &Diagnosis) -> Vec<Hop> {
 fn by_askers(known: &Diagnosis) -> Vec<Hop> {
     let (record, mut hops) = (known.evidence.record, Vec::new());
     let requests = || record.arp_requests.iter();
+    let is_prompt: ByNet<_> =
+        record.networks.keys().map(|net| answers_promptly(record, net)).collect();
+    let stands_out = |it: &&ArpRequest| !it.answered && (it.is_repeated || is_prompt[it.net]);
     let is_open = |it: &&ArpRequest| {
         let fabric = known.evidence.fabric(it.net);
         // A blame on this pair alone may be the first sign of one on the asker.
@@ -119,7 +129,7 @@ fn by_askers(known: &Diagnosis) -> Vec<Hop> {
         fabric.end(it.from).is_some_and(|end| can_ask(record, end))
             && (is_lone || !known.causes.explain(fabric, Symptom::NoArp, it.from, it.to))
     };
-    for missed in requests().filter(|it| !it.answered).filter(is_open).take(SUSPECTS) {
+    for missed in requests().filter(stands_out).filter(is_open).take(SUSPECTS) {
         let (net, from, fabric) = (missed.net, missed.from, known.evidence.fabric(missed.net));
         let replies = requests().filter(|it| it.net == net && it.answered && !it.by_kernel);
         if !replies.clone().any(|it| it.to == missed.to) {

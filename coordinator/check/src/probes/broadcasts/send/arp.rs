@@ -10,7 +10,7 @@ use netcheck_proto::calls::{ArpBurst, Asking};
 use netcheck_proto::inventory::Mac;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::probes::broadcasts::requests::can_ask;
+use crate::probes::broadcasts::requests::{answers_promptly, can_ask};
 use crate::session::order::Order;
 use crate::session::{Hop, Need, Session, Step, millis};
 
@@ -48,7 +48,7 @@ pub fn retest(hops: Vec<Hop>) -> Option<Step> {
 
 /// Sends retests as soon as the budget has room for any of them.
 async fn repeat(session: &mut Session<'_>, hops: Vec<Hop>) {
-    let last_chance = session.agents.end - RETEST_WAIT;
+    let last_chance = session.agents.end - 2 * RETEST_WAIT;
     let missed = session.record.arp_requests.iter().filter(|it| !it.answered);
     let after = |at_ms: Option<u32>, wait| {
         (session.agents.moment(at_ms.unwrap_or(0)) + wait).min(last_chance)
@@ -96,9 +96,15 @@ fn possible(record: &Record, mut hops: Vec<Hop>) -> Vec<Hop> {
 /// Records the requests that the budget had room for, and returns their number.
 async fn request(session: &mut Session<'_>, hops: &[Hop], is_repeated: bool) -> usize {
     let at_ms = session.agents.stamp();
-    let replies =
-        ask(session, hops, Asking::Broadcast, if is_repeated { RETEST_WAIT } else { WAIT }).await;
+    let whole = if is_repeated { RETEST_WAIT } else { WAIT };
+    let wait = whole.min(session.agents.time_left() / 2);
+    let mut replies = ask(session, hops, Asking::Broadcast, wait).await;
     let made = replies.len();
+    if is_repeated && wait < whole {
+        replies.retain(|((net, ..), macs)| {
+            !macs.is_empty() || answers_promptly(&session.record, *net)
+        });
+    }
     let mut disputed = Vec::new();
     for ((net, from, to), macs) in replies {
         session.record.arp_requests.push(ArpRequest {
@@ -153,7 +159,6 @@ async fn ask(
     let hops = session
         .book(hops.iter().map(|hop| (*hop, ArpCost::Frames(1), Need::Should)).collect())
         .await;
-    let wait = wait.min(session.agents.time_left() / 2);
     let call = |hop @ (net, from, to): Hop| {
         let network = &session.record.networks[net];
         let (source, target) = (network.end(from)?.source(), network.end(to)?);
