@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use super::fleet::SimLink;
 use super::site::Arp;
-use super::{Agents, Cluster, Fault, Place, SimFleet, Trial, What, World};
+use super::{Agents, Cluster, Fault, Place, SimFleet, Sizes, Trial, What, World};
 
 fn world(cluster: Cluster, faults: &[(What, usize)]) -> World {
     let fault = |&(what, host): &(What, usize)| Fault { what, place: Place::Host(host), net: None };
@@ -63,6 +63,14 @@ fn a_switch_that_answers_arp_late_makes_no_asker_a_suspect() {
         retests.iter().all(|it| first.iter().all(|own| (own.from, own.to) != (it.from, it.to)))
     );
     assert_eq!(kinds(&report), []);
+}
+
+#[test]
+fn late_answers_that_the_arp_budget_cannot_retest_leave_nothing_undone() {
+    let trial = Trial::run(50_052_696, Sizes::Small);
+    let is_late = matches!(trial.world.cluster.site.arp, Arp::Suppressed { .. });
+    assert!(is_late && trial.world.faults.is_empty(), "the seed draws another cluster now");
+    assert!(!trial.report.record.unfinished, "{:?}", trial.report.record.notes);
 }
 
 #[test]

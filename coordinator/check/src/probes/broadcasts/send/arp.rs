@@ -46,7 +46,7 @@ pub fn retest(hops: Vec<Hop>) -> Option<Step> {
     Some(Step::new("asking for addresses again", work).needing(RETEST_WAIT))
 }
 
-/// Sends retests as soon as the budget has room for any of them.
+/// Sends retests. Those of lost requests, unlike those of late ones, wait for room in the budget.
 async fn repeat(session: &mut Session<'_>, hops: Vec<Hop>) {
     let last_chance = session.agents.end - 2 * RETEST_WAIT;
     let missed = session.record.arp_requests.iter().filter(|it| !it.answered);
@@ -60,10 +60,11 @@ async fn repeat(session: &mut Session<'_>, hops: Vec<Hop>) {
         sleep_until(after(Some(at_ms), RETEST_WAIT)).await;
     }
     let hops = possible(&session.record, hops);
-    while !hops.is_empty() && request(session, &hops, true).await == 0 {
+    let was_lost = hops.iter().any(|(net, ..)| answers_promptly(&session.record, *net));
+    while request(session, &hops, true).await == 0 && was_lost {
         if Instant::now() + BUDGET_RETRY >= until {
             return session.record.left_undone(
-                "An ARP request was lost, and other checks left no ARP budget to repeat it.".into(),
+                "An ARP request was lost, and the ARP budget had no room to repeat it.".into(),
             );
         }
         sleep(BUDGET_RETRY).await;
