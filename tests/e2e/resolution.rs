@@ -68,6 +68,10 @@ fn a_peer_that_was_only_overheard_does_not_count_as_resolved() {
     );
     let asker = lab.spawn("r1n2", &["bash", "-c", &ask]);
     lab.flush_neighbours();
+    // Were r1n2 to overhear r1n1 asking for a third host, they would both be resolved.
+    for third in lab.hosts().into_iter().filter(|host| !["r1n1", "r1n2"].contains(host)) {
+        lab.sh("r1n1", &format!("ping -qc1 {}", lab.address(third, ETH)));
+    }
     let report = lab.check();
     report.findings(&[finding("unreachable").on(ETH)]).says("ARP").drain(&[]);
     assert!(report.notes().iter().any(|it| it.contains("not tried on r1n2")), "{report}");
