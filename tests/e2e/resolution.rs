@@ -69,9 +69,9 @@ fn a_peer_that_was_only_overheard_does_not_count_as_resolved() {
     let asker = lab.spawn("r1n2", &["bash", "-c", &ask]);
     lab.flush_neighbours();
     // Were r1n2 to overhear r1n1 asking for a third host, they would both be resolved.
-    for third in lab.hosts().into_iter().filter(|host| !["r1n1", "r1n2"].contains(host)) {
-        lab.sh("r1n1", &format!("ping -qc1 {}", lab.address(third, ETH)));
-    }
+    let mut thirds = lab.hosts();
+    thirds.retain(|host| !["r1n1", "r1n2"].contains(host));
+    lab.resolve("r1n1", &thirds, ETH);
     let report = lab.check();
     report.findings(&[finding("unreachable").on(ETH)]).says("ARP").drain(&[]);
     assert!(report.notes().iter().any(|it| it.contains("not tried on r1n2")), "{report}");
@@ -103,9 +103,7 @@ fn under_storm_control_a_node_that_misses_a_controller_without_an_agent_is_not_d
 }
 
 fn warm_caches(lab: &Lab) {
-    let ping = |peer| format!("ping -qc1 {}\n", lab.address(peer, IB));
-    let script: String = lab.nodes().into_iter().map(ping).collect();
     for node in lab.nodes() {
-        lab.sh(node, &script);
+        lab.resolve(node, &lab.nodes(), IB);
     }
 }

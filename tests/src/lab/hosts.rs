@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::process::Command;
 
 use super::sandbox::must;
-use super::{ETH, Lab};
+use super::{ETH, Lab, Network};
 
 impl Lab {
     /// A command on `host`, for tests that need its pipes; add the program and its arguments.
@@ -49,6 +49,13 @@ impl Lab {
     /// Empties every host's neighbour cache.
     pub fn flush_neighbours(&self) {
         in_parallel(&self.hosts(), |host| drop(self.sh(host, "ip neigh flush all")));
+    }
+
+    /// Fills the neighbour caches of `host` and its `peers` with each other.
+    #[track_caller]
+    pub fn resolve(&self, host: &str, peers: &[&str], net: Network) {
+        let ping = |peer: &&str| format!("ping -qc1 {}\n", self.address(peer, net));
+        self.sh(host, &peers.iter().map(ping).collect::<String>());
     }
 
     /// Creates a host with no interface but loopback.

@@ -16,7 +16,8 @@ use super::{Hop, Session};
 
 /// The frames a second that optional pairs leave to later steps and other runs.
 const SPARE: u32 = 2;
-const RETRY: Duration = Duration::from_millis(200);
+/// How often a step that waits for the budget asks for it.
+pub const BUDGET_RETRY: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Need {
@@ -93,13 +94,13 @@ impl Session<'_> {
             let wave = self.book(costed.collect()).await;
             self.bookings.booked.extend(wave.iter().copied().map(key));
             if due.iter().all(|(hop, need)| *need != Need::Must || self.is_booked(*hop))
-                || Instant::now() + RETRY >= until
+                || Instant::now() + BUDGET_RETRY >= until
             {
                 return;
             }
             // The frames must go in the second that they were booked for.
             self.try_paths(&wave, false, Duration::ZERO).await;
-            sleep(RETRY).await;
+            sleep(BUDGET_RETRY).await;
         }
     }
 

@@ -14,7 +14,7 @@ mod resolution;
 mod step;
 
 pub use agents::{Agents, millis};
-pub use arp::Need;
+pub use arp::{BUDGET_RETRY, Need};
 pub use connect::{clock_offset_ms, is_plausible};
 pub use neighbours::{Hop, Neighbours};
 pub use open::{Session, reach_agents};

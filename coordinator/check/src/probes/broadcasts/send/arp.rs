@@ -12,15 +12,14 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::probes::broadcasts::requests::{answers_promptly, can_ask};
 use crate::session::order::Order;
-use crate::session::{Hop, Need, Session, Step, millis};
+use crate::session::{BUDGET_RETRY, Hop, Need, Session, Step, millis};
 
 const WHAT: &str = "the ARP requests";
 /// A switch that answers ARP for its hosts is slow, so a retest waits longer still.
 const WAIT: Duration = Duration::from_millis(450);
 const RETEST_WAIT: Duration = Duration::from_secs(1);
-/// How long after a lost request, and how often, a retest tries to get room in the ARP budget.
+/// How long after a lost request a retest tries to get room in the ARP budget.
 const BUDGET_WAIT: Duration = Duration::from_secs(3);
-const BUDGET_RETRY: Duration = Duration::from_millis(200);
 
 pub fn retest(hops: Vec<Hop>) -> Option<Step> {
     hops.first()?;
@@ -60,7 +59,8 @@ async fn repeat(session: &mut Session<'_>, hops: Vec<Hop>) {
         sleep_until(after(Some(at_ms), RETEST_WAIT)).await;
     }
     let hops = possible(&session.record, hops);
-    let was_lost = hops.iter().any(|(net, ..)| answers_promptly(&session.record, *net));
+    let is_prompt = answers_promptly(&session.record);
+    let was_lost = hops.iter().any(|(net, ..)| is_prompt[*net]);
     while request(session, &hops, true).await == 0 && was_lost {
         if Instant::now() + BUDGET_RETRY >= until {
             return session.record.left_undone(
@@ -87,9 +87,7 @@ fn possible(record: &Record, mut hops: Vec<Hop>) -> Vec<Hop> {
         record.is_present(*from)
             && record.is_present(*to)
             && !record.shut_ports.iter().any(|it| [(*net, *from), (*net, *to)].contains(it))
-    });
-    hops.retain(|(net, from, _)| {
-        record.networks[*net].end(*from).is_some_and(|end| can_ask(record, end))
+            && can_ask(record, *net, *from)
     });
     hops
 }
@@ -102,9 +100,8 @@ async fn request(session: &mut Session<'_>, hops: &[Hop], is_repeated: bool) -> 
     let mut replies = ask(session, hops, Asking::Broadcast, wait).await;
     let made = replies.len();
     if is_repeated && wait < whole {
-        replies.retain(|((net, ..), macs)| {
-            !macs.is_empty() || answers_promptly(&session.record, *net)
-        });
+        let is_prompt = answers_promptly(&session.record);
+        replies.retain(|((net, ..), macs)| !macs.is_empty() || is_prompt[*net]);
     }
     let mut disputed = Vec::new();
     for ((net, from, to), macs) in replies {
@@ -143,9 +140,7 @@ async fn request(session: &mut Session<'_>, hops: &[Hop], is_repeated: bool) -> 
 
 /// A stranger's reply may have replaced an entry, so the real owner of the address restores it.
 pub async fn restore_entries(session: &mut Session<'_>, from_owners: &[Hop]) {
-    let is_able = |(net, from, _): &&Hop| {
-        session.record.networks[*net].end(*from).is_some_and(|end| can_ask(&session.record, end))
-    };
+    let is_able = |(net, from, _): &&Hop| can_ask(&session.record, *net, *from);
     let hops: Vec<Hop> = from_owners.iter().filter(is_able).copied().collect();
     ask(session, &hops, Asking::Unicast, Duration::ZERO).await;
 }
