@@ -175,7 +175,7 @@ fn a_leaf_without_power_is_not_drained_by_a_job_that_holds_one_of_its_nodes() {
 fn a_port_that_another_job_fills_is_not_drained() {
     let lab = Lab::builder().racks(2, 4).start();
     // If the loss took the sender's ARP, the port would be idle.
-    lab.sh(B, &format!("ping -qc1 {}", lab.address(A, IB)));
+    lab.resolve(B, &[A], IB);
     lab.lossy_port(A, IB, 15);
     let bulk = lab.spawn(
         B,
@@ -272,6 +272,20 @@ fn the_partition_decides_and_the_owner_is_told_after_the_sites_own_comment() {
     let told = "scontrol update JobId=42 AdminComment=ticket 7 netcheck: stopped this job: \
                 Nothing that r1n2 sends";
     assert!(enforced.calls().contains(told), "{}", enforced.calls());
+}
+
+#[test]
+fn a_node_requeues_a_job_that_declined_it_where_the_site_forces_that() {
+    let lab = Lab::builder().racks(2, 4).start();
+    lab.black_hole(A, IB);
+    let hook = Hook::node(&lab, A, EIGHT)
+        .program("squeue", "echo '42|42|1|0|0|all||(null)|0|N/A|(null)|'")
+        .program("scancel", "");
+    hook.sh("chmod +x scancel; echo PrologFlags=ForceRequeueOnFail >>slurm.conf");
+    let calls = hook.stops(&[A]).calls();
+    let requeued = "scontrol update JobId=42 Requeue=1\nscontrol requeue 42\n\
+                    scontrol update JobId=42 Requeue=0\n";
+    assert!(calls.ends_with(requeued), "{calls}");
 }
 
 #[test]

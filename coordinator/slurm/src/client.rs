@@ -14,8 +14,9 @@ use super::version::Version;
 const USUAL_FOLDERS: [&str; 4] =
     ["/usr/bin", "/usr/local/bin", "/opt/slurm/bin", "/cm/shared/apps/slurm/current/bin"];
 /// Variables by which a user narrows or reshapes the commands' output, or turns a job into a step.
-const OVERRIDES: [&str; 8] = [
+const OVERRIDES: [&str; 9] = [
     "SACCT_",
+    "SCANCEL_",
     "SINFO_",
     "SQUEUE_",
     "SCONTROL_",

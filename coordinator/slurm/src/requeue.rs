@@ -1,4 +1,4 @@
-//! What Slurm is asked and told in order to move a job.
+//! What Slurm is asked and told in order to move or stop a job.
 
 use anyhow::{Context, Result};
 use netcheck_proto::hostlist;
@@ -10,7 +10,9 @@ use crate::client::Client;
 pub struct Request {
     /// As scontrol must be given it: the plain id of an array's last task stands for all tasks.
     pub id: String,
-
+    /// The first component of a heterogeneous job, whose id stands for all of them.
+    pub leader: Option<String>,
+    pub is_batch: bool,
     pub can_requeue: bool,
     pub restarts: u32,
     pub partition: String,
@@ -89,6 +91,25 @@ impl Client {
         self.run("scontrol", &["requeue", id]).map(drop)
     }
 
+    /// Requeues or ends a batch job, as Slurm would once a node's Prolog has failed.
+    ///
+    /// Left to itself, Slurm first takes the failed Prolog for finished, and launches the script
+    /// only to kill it. In 24.11 that can hang slurmstepd, which drains the job's first node.
+    pub fn withdraw(&self, id: &str, forces_requeue: bool) -> Result<()> {
+        let own = self.request(id)?;
+        let job = own.leader.as_ref().unwrap_or(&own.id);
+        let allow = |value| self.run("scontrol", &["update", &format!("JobId={job}"), value]);
+        match () {
+            () if !own.is_batch => Ok(()),
+            () if own.can_requeue => self.requeue(job),
+            () if forces_requeue => {
+                allow("Requeue=1")?;
+                self.requeue(job).and(allow("Requeue=0").map(drop))
+            }
+            () => self.run("scancel", &[job]).map(drop),
+        }
+    }
+
     pub fn exclude(&self, id: &str, nodes: &[String]) -> Result<()> {
         self.run(
             "scontrol",
@@ -119,7 +140,8 @@ fn parse_request(line: &str, wanted: &str) -> Option<Request> {
     };
     (number == wanted || id == wanted).then_some(Request {
         id: id.into(),
-
+        leader: (!whole.is_empty()).then(|| whole.into()),
+        is_batch: batch != "0",
         can_requeue: batch != "0" && requeue != "0",
         restarts: restarts.parse().ok()?,
         partition: partition.into(),

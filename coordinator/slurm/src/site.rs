@@ -30,7 +30,7 @@ const TOKEN_LIFE: std::time::Duration = std::time::Duration::from_secs(60);
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub conf: Option<PathBuf>,
-    /// The folder of scontrol, sinfo, squeue and sdiag.
+    /// The folder of scontrol and Slurm's other commands.
     pub bin: Option<PathBuf>,
 }
 

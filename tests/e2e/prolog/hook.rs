@@ -54,7 +54,7 @@ impl<'a> Hook<'a> {
             .program(
                 "squeue",
                 "case $* in *Admin_Comment*) echo ticket 7 ;; *) echo \
-                 '42|42|0|0|0|all|||(null)|0|N/A|(null)|' ;; esac",
+                 '42|42|0|0|0|all||(null)|0|N/A|(null)|' ;; esac",
             )
     }
 

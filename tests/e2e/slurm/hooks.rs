@@ -1,6 +1,6 @@
 //! The hooks drain nodes, and return them.
 
-use netcheck_tests::lab::{CTL, ETH, IB, Lab, Report};
+use netcheck_tests::lab::{CTL, ETH, IB, Lab, Report, Slurm};
 
 use super::{ENFORCE, HISTORY, complete, drained, netcheck, prints, report};
 use crate::{A, B};
@@ -65,15 +65,22 @@ fn a_soak_returns_only_the_node_whose_link_has_held() {
     assert!(2 * sent.frames() > 5 * once, "r1n2 was checked only once");
 }
 
-#[test]
-fn as_prolog_a_bad_node_drains_itself_and_the_job_moves() {
-    let lab = Lab::builder().racks(2, 4).start();
-    let wrapper = lab.install_netcheck();
-    let slurm = lab.start_slurm(&format!("Prolog={wrapper}\nPrologFlags=Alloc,DeferBatch"));
-    for node in lab.nodes() {
-        lab.write_etc(node, "netcheck/netcheck.toml", ENFORCE);
-    }
+/// Slurm with an enforcing Prolog, a bad node, and its default of holding a job whose Prolog fails.
+fn with_a_bad_node(lab: &Lab) -> Slurm<'_> {
+    let slurm = lab.start_slurm(&format!(
+        "Prolog={}\nPrologFlags=Alloc,DeferBatch\n\
+         SchedulerParameters=sched_interval=1,batch_sched_delay=0,bf_interval=1",
+        lab.install_netcheck()
+    ));
+    lab.nodes().into_iter().for_each(|node| lab.write_etc(node, "netcheck/netcheck.toml", ENFORCE));
     lab.black_hole(A, IB);
+    slurm
+}
+
+#[test]
+fn as_prolog_a_bad_node_drains_itself_and_the_job_moves_before_its_script_starts() {
+    let lab = Lab::builder().racks(2, 4).start();
+    let slurm = with_a_bad_node(&lab);
     let job = complete(&slurm, &["--nodes=4"]);
     assert_eq!(slurm.job_field(&job, "RestartCnt"), "1");
     assert!(
@@ -81,9 +88,36 @@ fn as_prolog_a_bad_node_drains_itself_and_the_job_moves() {
             .ask(&format!("scontrol show hostnames {}", slurm.job_field(&job, "NodeList")))
             .contains(A)
     );
+    assert_eq!(slurm.launches(&job), 1);
     assert_eq!(drained(&slurm), A);
     let reason = &slurm.drained()[A];
     assert!(reason.starts_with("netcheck: unreachable: "), "{reason}");
+}
+
+#[test]
+fn as_prolog_a_job_that_declined_requeues_ends_before_its_script_starts() {
+    let lab = Lab::builder().racks(2, 4).start();
+    let slurm = with_a_bad_node(&lab);
+    let job = slurm.sbatch(&["--nodes=4", "--no-requeue"], "true");
+    slurm.wait_for(&job, "CANCELLED");
+    assert_eq!((slurm.launches(&job), drained(&slurm).as_str()), (0, A));
+    let comment = slurm.job_field(&job, "Admin_Comment");
+    assert!(comment.contains(A) && !comment.contains("started despite"), "{comment}");
+}
+
+#[test]
+fn as_prolog_a_bad_node_in_a_later_component_moves_the_whole_job() {
+    let lab = Lab::builder().racks(2, 4).start();
+    let slurm = with_a_bad_node(&lab);
+    // The script waits only for the first component's Prologs.
+    let script = r#"[ "$SLURM_RESTART_COUNT" ] || sleep 600"#;
+    let job = slurm.sbatch(&["--nodes=2", "--partition=leaf2", ":", "--nodes=3"], script);
+    // Only backfill starts such a job, and it rests while nothing else happens.
+    for delay in [15, 30, 45] {
+        slurm.sbatch(&[&format!("--begin=now+{delay}")], "true");
+    }
+    slurm.wait_for(&job, "COMPLETED");
+    assert_eq!(drained(&slurm), A);
 }
 
 #[test]

@@ -158,10 +158,12 @@ impl Slurm<'_> {
         self.lab.run(CTL, &argv).exits(0).stdout.trim().to_owned()
     }
 
-    /// Waits until a job is in a state such as `RUNNING` or `COMPLETED`.
+    /// Waits until a job, with all its components, is in a state such as `RUNNING` or `COMPLETED`.
     #[track_caller]
     pub fn wait_for(&self, job: &str, state: &str) {
-        self.wait(&format!("job {job} is {state}"), || self.job_field(job, "State") == state);
+        self.wait(&format!("job {job} is {state}"), || {
+            self.job_field(job, "State").split('\n').all(|it| it.trim() == state)
+        });
     }
 
     /// One of the fields of `squeue --Format`.
@@ -173,6 +175,12 @@ impl Slurm<'_> {
     /// What a batch job printed.
     pub fn output(&self, job: &str) -> String {
         self.lab.read(&format!("{STATE}/job-{job}.out"))
+    }
+
+    /// How often a slurmd was told to start a job's script, however briefly it then ran.
+    pub fn launches(&self, job: &str) -> usize {
+        let logs = self.ask(&format!("cat {LOGS}/slurmd.*"));
+        logs.matches(&format!("Launching batch job {job} ")).count()
     }
 
     /// The nodes that are drained or draining, each with its reason.

@@ -221,6 +221,8 @@ fn work(args: &Args, config: Option<PathBuf>, started: Instant, news: &Sender<Ne
             match fate {
                 Fate::Stopped(_) => "stopped this job",
                 Fate::Moved => "moved this job away from a fault",
+                // Another node's Prolog may yet stop the job, or may have done so.
+                Fate::Runs if start.node.is_some() => "found a fault as this job started",
                 Fate::Runs => "this job started despite a fault",
             },
             report.summary
@@ -231,8 +233,14 @@ fn work(args: &Args, config: Option<PathBuf>, started: Instant, news: &Sender<Ne
             let _ = slurm().notify(&start.job, &sentence);
         }
         if let Err(error) = told {
-            tell(format!("{found}{action}; its owner was not told: {error:#}"), stop);
+            action += &format!("; its owner was not told: {error:#}");
+            tell(format!("{found}{action}"), stop);
         }
+    }
+    if stop && start.node.is_some() {
+        // If this fails, as when another bad node was first, the exit status still stops the job.
+        let forces_requeue = site.conf.has_flag("prologflags", "forcerequeueonfail");
+        let _ = slurm().withdraw(&start.job, forces_requeue);
     }
     Ok(())
 }
