@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use netcheck_proto::calls::{
     ArpBurst, Asking, Batch, Broadcast, Call, Dial, Exchange, Halt, Hello, HoldBursts, Outcome,
-    Ping, PingTarget, Probe, Refusal, Relay, Source,
+    Ping, PingTarget, PortState, Probe, Refusal, Relay, ServerRole, Source, TryServices,
 };
 use netcheck_proto::inventory::Mac;
 use netcheck_proto::limits::PROLOG_BURST_FRAMES;
@@ -63,6 +63,16 @@ fn a_node_cannot_aim_an_agent_beyond_the_cluster() {
         per_second: None,
     };
     forbidden(ask(&lab, NODE, &burst));
+    let server = format!("{OUTSIDER}:389");
+    let services = TryServices {
+        named: vec![server.clone()],
+        slurmctld: Some(server),
+        slurmd: None,
+        wait_ms: 50,
+    };
+    let servers = ask(&lab, NODE, &services).unwrap().servers;
+    let tried: Vec<_> = servers.iter().map(|(server, state)| (server.role, *state)).collect();
+    assert_eq!(tried, [(ServerRole::Slurmctld, PortState::Untried)]);
     assert_eq!((packets.frames(), requests.frames()), (0, 0));
 
     ask(&lab, OPERATOR, &probe(source, target)).unwrap();

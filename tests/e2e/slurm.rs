@@ -1,6 +1,7 @@
 //! netcheck under the real slurmctld, slurmd and munged.
 
 mod commands;
+mod daemons;
 mod hooks;
 mod self_test;
 mod steering;

@@ -29,8 +29,9 @@ pub async fn run(agent: &Agent, run: &Run, call: &TryServices) -> Result<Service
     };
     let (own, settings, processes) = sysfs::in_time(read).await.unwrap_or_default();
     let named = if run.is_prolog_grade() { &agent.settings.services } else { &call.named };
-    let named =
-        named.iter().map(|it| Server { role: ServerRole::Named, endpoints: vec![it.clone()] });
+    let slurmctld = call.slurmctld.iter().map(|it| (ServerRole::Slurmctld, it));
+    let named = slurmctld.chain(named.iter().map(|it| (ServerRole::Named, it)));
+    let named = named.map(|(role, it)| Server { role, endpoints: vec![it.clone()] });
     let servers = join_all(named.chain(own).take(limits::SERVICES).map(async |server| {
         let tries = server
             .endpoints
@@ -82,7 +83,12 @@ async fn try_endpoint(
         }
     };
     let Some(address) = address else { return PortState::Blocked };
-    if address.ip().is_multicast() || !run.await_budget(address.ip(), ArpCost::Resolve).await {
+    // The caller chose slurmctld's address, and this host all the others that a node may have tried.
+    let is_allowed = match role {
+        ServerRole::Slurmctld => run.may_target(address.ip()),
+        _ => !address.ip().is_multicast(),
+    };
+    if !is_allowed || !run.await_budget(address.ip(), ArpCost::Resolve).await {
         return PortState::Untried;
     }
     let _slot = agent.caps.connections.acquire().await;

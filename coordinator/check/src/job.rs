@@ -67,6 +67,8 @@ pub struct Job {
     pub pairs: Pairs,
     /// Servers that every node must reach, each as HOST:PORT.
     pub services: Vec<String>,
+    /// Where nodes call whichever controller is active, as HOST:PORT.
+    pub slurmctld_addr: Option<String>,
     /// Have the nodes look names up.
     pub looks_up_names: bool,
     /// Empty to let the planner choose.
@@ -122,6 +124,7 @@ impl Job {
             in_use: BTreeSet::new(),
             pairs: Pairs::Auto,
             services: Vec::new(),
+            slurmctld_addr: None,
             looks_up_names: true,
             storm_senders: Vec::new(),
             storm_cap: netcheck_agent::Settings::default().broadcasts_per_second,

@@ -41,8 +41,8 @@ pub struct Conf {
     /// The primary first.
     pub controllers: Vec<Host>,
     pub limits: SlurmLimits,
-    /// What nodes must reach besides the controllers, as HOST:PORT.
-    pub services: Vec<String>,
+    /// As HOST:PORT.
+    pub slurmctld_addr: Option<String>,
     /// Each partition's `Nodes=`, which is expanded only when asked for.
     partitions: Vec<(String, String, lexer::Place)>,
     node_sets: HashMap<String, Line>,
@@ -111,9 +111,9 @@ impl Conf {
         }
         // With SlurmctldAddr, nodes call only that address, whichever controller holds it.
         let shared = reading.scalars.get("slurmctldaddr");
-        conf.services.extend(shared.zip(ports).map(|(host, (port, _))| {
+        conf.slurmctld_addr = shared.zip(ports).map(|(host, (port, _))| {
             if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
-        }));
+        });
         let ports = ports.filter(|_| shared.is_none());
         conf.controllers.iter_mut().for_each(|host| host.slurmctld_ports = ports);
         for node in &mut conf.nodes {

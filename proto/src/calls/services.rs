@@ -19,6 +19,8 @@ pub const JOB_SETTINGS: [&str; 5] = [
 pub struct TryServices {
     /// Each as HOST:PORT. For a node identity, the agent takes those of its own config instead.
     pub named: Vec<String>,
+    /// SlurmctldAddr, as HOST:PORT. For a node identity it must lie within the cluster.
+    pub slurmctld: Option<String>,
     /// Where the host's slurmd should listen, if it is a Slurm node.
     pub slurmd: Option<SocketAddr>,
     pub wait_ms: u32,
@@ -50,6 +52,7 @@ pub enum ServerRole {
     Beegfs,
     Ceph,
     Resolver,
+    Slurmctld,
     Named,
 }
 

@@ -132,15 +132,14 @@ fn a_client_without_slurms_files_takes_the_topology_from_slurmctld() {
 }
 
 #[test]
-fn munged_that_is_dead_on_every_node_fails() {
-    let lab = Lab::builder().racks(1, 3).start();
+fn nodes_can_be_added_to_a_job_or_to_all_and_future_ones_are_left_out() {
+    let lab = Lab::builder().racks(2, 2).start();
     lab.install_netcheck();
-    lab.start_slurm("");
-    report(&lab, "--nodes r1n[1-3]").passes();
-    lab.sh(CTL, "kill -s KILL $(cat /run/munge/munged.pid)");
-    report(&lab, "--nodes r1n[1-3]")
-        .verdict("fail")
-        .only_kinds(&["service"])
-        .drain(&[])
-        .says("munged");
+    let slurm = lab.start_slurm("NodeName=later State=FUTURE");
+    let job = slurm.sbatch(&["--nodelist=r1n[1-2]"], "sleep 600");
+    slurm.wait_for(&job, "RUNNING");
+    report(&lab, &format!("--job {job} --nodes r2n2")).passes().covers(&[ETH, IB], 3);
+    let plan = netcheck(&lab, "--all --nodes login --dry-run --format json");
+    let plan: serde_json::Value = serde_json::from_str(&plan.exits(0).stdout).unwrap();
+    assert_eq!(plan["nodes"], serde_json::json!(["r1n1", "r1n2", "r2n1", "r2n2", "login"]));
 }

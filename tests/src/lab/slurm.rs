@@ -145,6 +145,12 @@ impl Slurm<'_> {
         self.lab.sh(CTL, command).trim().to_owned()
     }
 
+    /// Sends a node's slurmd the signal with this name.
+    #[track_caller]
+    pub fn signal_slurmd(&self, node: &str, name: &str) {
+        self.lab.sh(node, &format!("kill -s {name} $(cat {STATE}/{node}.pid)"));
+    }
+
     /// Runs srun on `host` to its end.
     pub fn srun(&self, host: &str, args: &[&str]) -> Outcome {
         self.lab.run(host, &[&["srun"], args].concat())

@@ -134,11 +134,8 @@ impl JobOptions {
                 })
                 .collect(),
         };
-        job.services = [&self.service, &config.services, &site.conf.services]
-            .into_iter()
-            .flatten()
-            .cloned()
-            .collect();
+        job.services = [&self.service[..], &config.services].concat();
+        job.slurmctld_addr = site.conf.slurmctld_addr.clone();
         ensure!(
             job.services.len() <= limits::SERVICES,
             "over {} services are named",

@@ -108,6 +108,7 @@ impl Describe for ServerOutOfReach {
             ServerRole::Beegfs => "the BeeGFS server",
             ServerRole::Ceph => "the Ceph monitor",
             ServerRole::Resolver => "the name server",
+            ServerRole::Slurmctld => "slurmctld",
             ServerRole::Named => "the service",
         };
         let server = format!("{role} at {}", self.server.endpoints.join(" or "));

@@ -25,10 +25,11 @@ fn fails(state: PortState) -> bool {
 
 /// The daemons that jobs need: those that run on some node, and those that a running Slurm calls for.
 fn in_use(record: &Record) -> BTreeSet<Daemon> {
-    let is_slurm_up = record
-        .tries
-        .iter()
-        .any(|it| matches!(it.path.to, Service::Slurmctld(_)) && it.state == PortState::Listening);
+    let tries = record.tries.iter().filter(|it| matches!(it.path.to, Service::Slurmctld(_)));
+    let servers = record.services.iter().flat_map(|it| &it.found.servers);
+    let shared = servers.filter(|(server, _)| server.role == ServerRole::Slurmctld);
+    let mut states = tries.map(|it| it.state).chain(shared.map(|(_, state)| *state));
+    let is_slurm_up = states.any(|state| state == PortState::Listening);
     let is_needed = |(daemon, state): &&(Daemon, DaemonState)| match state {
         DaemonState::Answers | DaemonState::Frozen => true,
         DaemonState::Dead => {

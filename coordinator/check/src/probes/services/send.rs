@@ -30,7 +30,12 @@ pub fn step(evidence: &Evidence, hosts: Vec<HostId>, retest_ms: Option<u32>) -> 
             let slurmd = node.address().zip(node.slurmd_port).map(SocketAddr::from);
             (
                 host,
-                TryServices { named: session.job.services.clone(), slurmd, wait_ms: millis(wait) },
+                TryServices {
+                    named: session.job.services.clone(),
+                    slurmctld: session.job.slurmctld_addr.clone(),
+                    slurmd,
+                    wait_ms: millis(wait),
+                },
             )
         };
         let calls: Vec<_> = hosts.into_iter().map(call).collect();
