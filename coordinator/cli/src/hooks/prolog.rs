@@ -210,8 +210,6 @@ fn work(args: &Args, config: Option<PathBuf>, started: Instant, news: &Sender<Ne
     }
     tell(format!("{found}{action}"), stop);
 
-    action += &lift_detours(&history, || Ok(slurm()));
-    tell(format!("{found}{action}"), stop);
     let concerns_owner = moment == Moment::Before
         && report.leading_finding().is_some()
         && (!matches!(fate, Fate::Runs) || is_first);
@@ -238,10 +236,14 @@ fn work(args: &Args, config: Option<PathBuf>, started: Instant, news: &Sender<Ne
         }
     }
     if stop && start.node.is_some() {
-        // If this fails, as when another bad node was first, the exit status still stops the job.
         let forces_requeue = site.conf.has_flag("prologflags", "forcerequeueonfail");
-        let _ = slurm().withdraw(&start.job, forces_requeue);
+        if let Err(error) = slurm().withdraw(&start.job, forces_requeue) {
+            action += &format!("; requeueing or ending it is left to Slurm: {error:#}");
+            tell(format!("{found}{action}"), stop);
+        }
     }
+    action += &lift_detours(&history, || Ok(slurm()));
+    tell(format!("{found}{action}"), stop);
     Ok(())
 }
 
