@@ -13,6 +13,7 @@ for word; do case $word in
     --get-default-zone) echo public ;;
     --permanent) file=/etc/ports.permanent ;;
     --list-ports) grep -sv ^rule $file | xargs ;;
+    --list-rich-rules) grep -s ^rule $file | sed -E 's/=([^ ]+)/="\1"/g' ;;
     --query-rich-rule=*) grep -sqxF "${word#*=}" $file || exit 1 ;;
     --add-rich-rule=*) echo "${word#*=}" >>$file ;;
     --remove-*) sed -i "\|^${word#*=}$|d" $file ;;
@@ -49,6 +50,31 @@ fn agent(lab: &Lab, host: &str) -> String {
 
 fn states(lab: &Lab, hosts: &[&str]) -> Vec<String> {
     hosts.iter().map(|host| lab.changes(host) + &agent(lab, host)).collect()
+}
+
+#[test]
+#[ignore = "needs root"]
+fn named_sources_replace_those_that_the_firewall_was_opened_to() {
+    let lab = site(1, 2);
+    lab.write("/run/lab/firewall-cmd", FIREWALLD);
+    lab.write("/run/lab/ufw", UFW);
+    lab.sh("r1n1", "install /run/lab/firewall-cmd /usr/bin");
+    lab.sh("r1n2", "install /run/lab/ufw /usr/sbin");
+    lab.write(
+        "/run/lab/firewall.sh",
+        include_str!("../../ansible/roles/netcheck/files/firewall.sh"),
+    );
+    for host in ["r1n1", "r1n2"] {
+        let set = |state: &str, sources: &str| {
+            lab.sh(host, &format!("sh /run/lab/firewall.sh {state} apply 7817/udp '' '{sources}'"));
+            lab.sh(host, "grep -oE '[0-9.]+/(8|16)' /etc/ports | sort | xargs").trim().to_owned()
+        };
+        assert_eq!(set("present", "10.0.0.0/8 10.1.0.0/16"), "10.0.0.0/8 10.1.0.0/16");
+        assert_eq!(set("present", "10.1.0.0/16 10.2.0.0/16"), "10.1.0.0/16 10.2.0.0/16");
+        // A network that has no route just now keeps its rule.
+        assert!(set("present", "").starts_with("10.1.0.0/16 10.2.0.0/16 198."));
+        assert_eq!(set("absent", ""), "");
+    }
 }
 
 #[test]

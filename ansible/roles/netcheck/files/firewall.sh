@@ -4,7 +4,7 @@
 # Arguments: present|absent, apply|check, the ports, the firewalld zones, the sources.
 set -eu
 export PATH="$PATH:/usr/sbin:/sbin" LC_ALL=C
-wanted=$1 mode=$2 ports=$3 zones=$4 sources=$5
+wanted=$1 mode=$2 ports=$3 zones=$4 named=$5
 
 change() {
     echo "change: $*"
@@ -29,10 +29,22 @@ own_networks() {
         }' | sort -u
 }
 
-# Usage: due WANTED STATE ADD REMOVE. Prints the verb that is due, and fails if neither is.
-due() {
-    [ "$1" != "$2" ] || return 1
-    if [ "$1" = present ]; then echo "$3"; else echo "$4"; fi
+# Prints those of the sources on standard input that are to lose their rule. A network that is
+# merely down has no route, so while the sources are found and not named, every rule stays.
+stale() {
+    [ "$wanted" = absent ] || [ -n "$named" ] || return 0
+    while read -r open; do
+        for source in $sources; do
+            [ "$wanted" = absent ] || [ "${source%/32}" != "${open%/32}" ] || continue 2
+        done
+        echo "$open"
+    done
+}
+
+# Usage: rich_rule SOURCE PORT
+rich_rule() {
+    case $1 in *:*) family=ipv6 ;; *) family=ipv4 ;; esac
+    echo "rule family=$family source address=$1 port port=${2%/*} protocol=${2#*/} accept"
 }
 
 in_firewalld() {
@@ -40,12 +52,14 @@ in_firewalld() {
         case " $(firewall-cmd "$@" --list-ports) " in
         *" $port "*) change firewall-cmd "$@" "--remove-port=$port" ;;
         esac
+        opened="s|^rule family=ipv. source address=\([^ ]*\) port port=${port%/*} protocol=${port#*/} accept$|\1|p"
+        for source in $(firewall-cmd "$@" --list-rich-rules | tr -d '"' | sed -n "$opened" | stale); do
+            change firewall-cmd "$@" "--remove-rich-rule=$(rich_rule "$source" "$port")"
+        done
+        [ "$wanted" = present ] || continue
         for source in $sources; do
-            case $source in *:*) family=ipv6 ;; *) family=ipv4 ;; esac
-            rule="rule family=$family source address=$source port port=${port%/*} protocol=${port#*/} accept"
-            state=absent
-            if firewall-cmd "$@" "--query-rich-rule=$rule" >/dev/null; then state=present; fi
-            if verb=$(due "$wanted" $state add remove); then change firewall-cmd "$@" "--$verb-rich-rule=$rule"; fi
+            rule=$(rich_rule "$source" "$port")
+            firewall-cmd "$@" "--query-rich-rule=$rule" >/dev/null || change firewall-cmd "$@" "--add-rich-rule=$rule"
         done
     done
 }
@@ -53,17 +67,19 @@ in_firewalld() {
 in_ufw() {
     for port in $ports; do
         if echo "$rules" | grep -qE "^$port +ALLOW +Anywhere"; then change ufw delete allow "$port"; fi
+        opened=$(echo "$rules" | sed -nE "s|^$port( \(v6\))? +ALLOW +([0-9a-f.:/]+)( .*)?$|\2|p")
+        for source in $(echo "$opened" | stale); do
+            change ufw delete allow from "$source" to any port "${port%/*}" proto "${port#*/}"
+        done
+        [ "$wanted" = present ] || continue
         for source in $sources; do
-            state=absent
-            if echo "$rules" | grep -qE "^$port( \(v6\))? +ALLOW +${source%/32}( |$)"; then state=present; fi
-            if verb=$(due "$wanted" $state "" delete); then
-                change ufw ${verb:+"$verb"} allow from "$source" to any port "${port%/*}" proto "${port#*/}"
-            fi
+            echo "$opened" | grep -qxF "${source%/32}" ||
+                change ufw allow from "$source" to any port "${port%/*}" proto "${port#*/}"
         done
     done
 }
 
-sources=${sources:-$(own_networks)}
+sources=${named:-$(own_networks)}
 if firewall-cmd --state >/dev/null 2>&1; then
     for zone in ${zones:-$(firewall-cmd --get-default-zone)}; do
         # Both are changed, since a reload would drop the site's own runtime rules.

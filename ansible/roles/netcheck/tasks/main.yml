@@ -47,7 +47,7 @@
 - name: Advise on a firewall that the role does not manage
   ansible.builtin.debug:
     msg: >-
-      This host has nftables rules of its own. Add to its input chain, and to the file that loads it:
+      This host has nftables rules of its own. Add to its input chain, and to the file that loads it, for the cluster's networks:
       udp dport { {{ netcheck_control_port }}, {{ netcheck_probe_port }} } accept; tcp dport {{ netcheck_probe_port }} accept
   when: netcheck_filter.stdout | default('') == 'unmanaged'
 
