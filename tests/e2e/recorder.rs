@@ -15,8 +15,12 @@ fn past(lab: &Lab) -> Value {
     serde_json::from_str(&history(lab, "--format json")).unwrap()
 }
 
+fn flags(lab: &Lab) -> String {
+    lab.netcheck().argv()[1..].join(" ")
+}
+
 fn watch(lab: &Lab) -> Process<'_> {
-    let flags = lab.netcheck().argv()[1..].join(" ");
+    let flags = flags(lab);
     let watch = lab.spawn(
         CTL,
         &[
@@ -117,4 +121,37 @@ fn a_restarted_agent_still_knows_that_its_link_dropped() {
     lab.agent("r1n2").kill();
     lab.restart_agent("r1n2", &Default::default());
     lab.check().says("dropped 3 times");
+}
+
+/// Has sacct answer with a script.
+fn account(lab: &Lab, script: &str) {
+    lab.write("/run/lab/slurm/slurm.conf", &lab.slurm_conf());
+    lab.configure("slurm.bin = '/run/lab/accounting'");
+    let install = r#"mkdir -p "${0%/*}"; printf '#!/bin/sh\n%s\n' "$1" >"$0"; chmod +x "$0""#;
+    lab.run(CTL, &["sh", "-ec", install, "/run/lab/accounting/sacct", script]).exits(0);
+}
+
+#[test]
+fn the_accounting_ties_a_fault_to_an_array_task_that_no_prolog_checked() {
+    let lab = Lab::builder().racks(2, 3).start();
+    lab.black_hole("r1n2", IB);
+    lab.sh(CTL, &format!("{} watch {} {HISTORY} --count 1 || true", netcheck_bin(), flags(&lab)));
+    account(&lab, "echo '1240|r1n[1-2]|100|Unknown|RUNNING'");
+    assert_eq!(past(&lab)["incidents"][0]["jobs"], json!(["1240"]));
+    assert!(history(&lab, "--job 1234_5").starts_with("The network failed under job 1234_5"));
+
+    account(&lab, "echo '1241|r2n[1-2]|100|Unknown|RUNNING'");
+    assert!(history(&lab, "--job 1241").starts_with("No fault is on record for the nodes"));
+    account(&lab, "exit 1");
+    assert!(history(&lab, "--job 1241").contains("does not say when it ran"));
+}
+
+#[test]
+fn a_time_of_day_that_is_still_to_come_ends_the_range_today() {
+    let lab = Lab::builder().racks(1, 2).start();
+    lab.sh(CTL, &format!("{} watch {} {HISTORY} --count 1", netcheck_bin(), flags(&lab)));
+    let around = "--since $(TZ=EST5 date -d '-5 min' +%R) --until $(TZ=EST5 date -d '+5 min' +%R)";
+    assert!(history(&lab, around).contains("1 kept run"));
+    let reversed = [&netcheck_bin(), "history", "--since", "1h", "--until", "2h"];
+    lab.run(CTL, &reversed).exits(3).complains("is after --until");
 }

@@ -7,8 +7,12 @@ use netcheck_proto::hostlist;
 
 use crate::client::Client;
 
+/// slurmctld gets this long, however long the accounting took.
+const SQUEUE_TIMEOUT: Duration = Duration::from_millis(1500);
+
 #[derive(Debug, PartialEq)]
 pub struct PastJob {
+    /// The plain number that hooks see, also for an array's task or a component.
     pub id: String,
     pub nodes: Vec<String>,
     pub start: SystemTime,
@@ -25,12 +29,12 @@ impl Client {
             &format!("--starttime=now-{}", ago(since) + 1),
             &format!("--endtime=now-{}", ago(until).saturating_sub(1)),
         ])
-        .or_else(|_| self.remembered())
+        .or_else(|_| self.within(SQUEUE_TIMEOUT).remembered())
     }
 
     pub fn past_job(&self, id: &str) -> Result<Vec<PastJob>> {
-        self.accounted(&[&format!("--jobs={id}")])
-            .or_else(|_| Ok(self.remembered()?.into_iter().filter(|it| it.id == id).collect()))
+        let which = format!("--jobs={id}");
+        self.accounted(&[&which]).or_else(|_| self.queued(&[&which]))
     }
 
     fn accounted(&self, which: &[&str]) -> Result<Vec<PastJob>> {
@@ -47,12 +51,12 @@ impl Client {
 
     /// The running jobs, and those that ended in the last minutes.
     pub fn remembered(&self) -> Result<Vec<PastJob>> {
-        Ok(parse(
-            &self.run(
-                "squeue",
-                &["--noheader", "--all", "--states=all", "--format=%A|%N|%S|%e|%T"],
-            )?,
-        ))
+        self.queued(&[])
+    }
+
+    fn queued(&self, which: &[&str]) -> Result<Vec<PastJob>> {
+        let format = ["--noheader", "--all", "--states=all", "--format=%A|%N|%S|%e|%T"];
+        Ok(parse(&self.run("squeue", &[&format, which].concat())?))
     }
 }
 

@@ -1,20 +1,22 @@
 //! `netcheck history`: which faults stood when, which jobs they met, and what enforcing would do.
 
 use std::path::PathBuf;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result};
-use netcheck_report::history::{self, Incident, Past};
+use anyhow::{Context, Result, ensure};
+use netcheck_report::history::{self, Incident, Past, Place};
 use netcheck_report::{SCHEMA, html};
 use netcheck_slurm::accounting::PastJob;
+use netcheck_slurm::client::Client;
 use netcheck_slurm::{Site, allocation};
-use netcheck_store::history::Query;
+use netcheck_store::history::{History, Query};
 
 use super::output;
-use super::selection::{SLURM_BRIEF_TIMEOUT, SLURM_TIMEOUT};
+use super::selection::SLURM_TIMEOUT;
 use crate::config::Config;
 
 const ROWS: usize = 20;
+const DAY: Duration = Duration::from_secs(86_400);
 
 /// Show which faults stood when, which jobs they met, and what enforcing would have done
 #[derive(Debug, clap::Args)]
@@ -30,10 +32,10 @@ pub struct Args {
     nodes: Vec<String>,
     /// From then on: an age such as 2h, a local time such as 03:10 or "2026-03-01 03:10", or RFC 3339
     #[arg(long, value_name = "WHEN", value_parser = moment)]
-    since: Option<SystemTime>,
+    since: Option<Moment>,
     /// Until then
     #[arg(long, value_name = "WHEN", value_parser = moment)]
-    until: Option<SystemTime>,
+    until: Option<Moment>,
     /// List more than the last 20
     #[arg(long, short)]
     verbose: bool,
@@ -49,59 +51,108 @@ enum Format {
     Html,
 }
 
-fn moment(text: &str) -> Result<SystemTime> {
+#[derive(Clone, Copy, Debug)]
+struct Moment {
+    time: SystemTime,
+    /// Only a time of day was given, and `time` is its latest occurrence.
+    is_undated: bool,
+}
+
+fn moment(text: &str) -> Result<Moment> {
     let now = jiff::Zoned::now();
     let ago =
         humantime::parse_duration(text).ok().and_then(|age| SystemTime::now().checked_sub(age));
     let local =
         |it: jiff::civil::DateTime| Some(it.to_zoned(now.time_zone().clone()).ok()?.timestamp());
     let dated = text.parse::<jiff::Timestamp>().ok().or_else(|| local(text.parse().ok()?));
-    // A time of day alone means its latest occurrence.
     let of_day = || {
         let time: jiff::civil::Time = text.parse().ok()?;
-        local(
-            if time <= now.time() { now.date() } else { now.date().yesterday().ok()? }
-                .to_datetime(time),
-        )
+        let day = if time <= now.time() { now.date() } else { now.date().yesterday().ok()? };
+        Some(Moment { time: local(day.to_datetime(time))?.into(), is_undated: true })
     };
-    ago.or(dated.or_else(of_day).map(Into::into))
+    ago.or(dated.map(Into::into))
+        .map(|time| Moment { time, is_undated: false })
+        .or_else(of_day)
         .context("give an age such as 2h, or a local time such as \"2026-03-01 03:00\"")
 }
 
-pub fn run(args: &Args, config: &Config) -> Result<()> {
+fn query(args: &Args) -> Result<Query> {
+    let since = args.since.map(|it| it.time);
+    // At 03:12, the 03:15 that follows 03:10 is still to come.
+    let until = args.until.map(|it| match it.is_undated && since > Some(it.time) {
+        true => it.time + DAY,
+        false => it.time,
+    });
+    if let Some((since, until)) = since.zip(until) {
+        let [from, to] = [since, until].map(history::local_time);
+        ensure!(since <= until, "--since ({from}) is after --until ({to})");
+    }
     let nodes = allocation::names("--nodes", &args.nodes)?.into_iter().collect();
+    Ok(Query { since, until, job: None, nodes })
+}
+
+/// The jobs that Slurm names, or a note on why it names none.
+fn ask(
+    site: &Site,
+    notes: &mut Vec<String>,
+    question: impl FnOnce(Client) -> Result<Vec<PastJob>>,
+) -> Vec<PastJob> {
+    let answer = site.path.as_ref().map(|_| question(site.client(SLURM_TIMEOUT)));
+    answer
+        .transpose()
+        .unwrap_or_else(|error| {
+            notes.push(format!("Slurm could not say which jobs ran: {error:#}."));
+            None
+        })
+        .unwrap_or_default()
+}
+
+fn of_all(store: &History, site: &Site, query: Query) -> Result<Past> {
+    let mut past = store.read(&query)?;
+    let first = past.incidents.first().map(|it| it.start);
+    let last = past.incidents.iter().map(|it| it.end.unwrap_or_else(SystemTime::now)).max();
+    if let Some((first, last)) = first.zip(last) {
+        let since = first.max(query.since.unwrap_or(first));
+        let until = last.min(query.until.unwrap_or(last));
+        let jobs = ask(site, &mut past.notes, |slurm| slurm.jobs_between(since, until));
+        add_jobs(&mut past, &jobs);
+    }
+    Ok(past)
+}
+
+fn of_job(store: &History, site: &Site, query: Query, id: &str) -> Result<Past> {
+    let mut notes = Vec::new();
+    let jobs = ask(site, &mut notes, |slurm| slurm.past_job(id));
+    // The history knows 1234_5 and 1234+1 by their plain numbers.
+    let own = jobs.iter().rfind(|it| it.id == id).or(jobs.last());
+    let number = own.map_or(id, |it| &it.id);
+    let mut past = store.read(&Query { job: Some(number.into()), ..query.clone() })?;
+    past.notes.extend(notes);
+    add_jobs(&mut past, &jobs);
+    past.incidents
+        .retain(|it| it.jobs.contains(id) || jobs.iter().any(|job| it.jobs.contains(&job.id)));
+    past.may_be_watched = own.is_none() && past.summary.watched_seconds > 0;
+    let during = |it: &PastJob| {
+        store.read(&Query {
+            since: Some(it.start),
+            until: it.end,
+            job: Some(number.into()),
+            ..query
+        })
+    };
+    past.summary.watched_seconds =
+        own.map(during).transpose()?.map_or(0, |it| it.summary.watched_seconds);
+    Ok(past)
+}
+
+pub fn run(args: &Args, config: &Config) -> Result<()> {
+    let query = query(args)?;
     let (store, site) =
         (config.history.or_in(args.history.as_deref()), Site::load_if_sound(None, &config.slurm)?);
-    let query = Query { since: args.since, until: args.until, job: args.job.clone(), nodes };
-    let mut past = store.read(&query)?;
-    let span = past
-        .incidents
-        .first()
-        .map(|it| it.start)
-        .zip(past.incidents.iter().map(|it| it.end.unwrap_or_else(SystemTime::now)).max());
-    let jobs = match (&args.job, span) {
-        _ if site.path.is_none() => Ok(Vec::new()),
-        (Some(id), _) => site.client(SLURM_TIMEOUT).past_job(id),
-        (None, Some((first, last))) => site.client(SLURM_BRIEF_TIMEOUT).jobs_between(
-            first.max(args.since.unwrap_or(first)),
-            last.min(args.until.unwrap_or(last)),
-        ),
-        (None, None) => Ok(Vec::new()),
+    let past = match &args.job {
+        Some(id) => of_job(&store, &site, query, id)?,
+        None => of_all(&store, &site, query)?,
     };
-    let jobs = jobs
-        .inspect_err(|error| {
-            past.notes.push(format!("Slurm could not say which jobs ran: {error:#}."))
-        })
-        .unwrap_or_default();
-    add_jobs(&mut past, &jobs);
-    if let Some(id) = &args.job {
-        past.incidents.retain(|it| it.jobs.contains(id));
-        let during = jobs
-            .last()
-            .map(|it| store.read(&Query { since: Some(it.start), until: it.end, ..query }))
-            .transpose()?;
-        past.summary.watched_seconds = during.map_or(0, |it| it.summary.watched_seconds);
-    }
     let job = args.job.as_deref();
     match args.format {
         Format::Text => output::print_styled(&history::text(
@@ -115,7 +166,11 @@ pub fn run(args: &Args, config: &Config) -> Result<()> {
             let mut all = serde_json::to_value(&past)?;
             (all["schema"], all["answer"]) =
                 (SCHEMA.into(), history::headlines(&past, job).remove(0).into());
-            all["recurring"] = serde_json::to_value(history::recurring(&past))?;
+            let (nodes, switches): (Vec<_>, Vec<_>) = history::recurring(&past)
+                .into_iter()
+                .partition(|it| matches!(it.place, Place::Node(_)));
+            all["recurring"] = serde_json::to_value(nodes)?;
+            all["recurring_switches"] = serde_json::to_value(switches)?;
             output::print(&format!("{all:#}\n"))
         }
     }

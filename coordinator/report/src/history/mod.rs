@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
 
 use netcheck_core::model::{Severity, Verdict};
-pub use recurring::{Recurring, recurring};
+pub use recurring::{Place, Recurring, recurring};
 use serde::{Deserialize, Serialize};
 pub use text::{headlines, local_time, text};
 
@@ -99,6 +99,9 @@ pub struct Past {
     pub incidents: Vec<Incident>,
     pub summary: Summary,
     pub notes: Vec<String>,
+    /// A watch is on record, and the times of the job that was asked for are not.
+    #[serde(skip)]
+    pub may_be_watched: bool,
 }
 
 impl Incident {

@@ -1,4 +1,4 @@
-//! Ranks the nodes that keep failing, other than for their switch.
+//! Ranks the nodes and switches that keep failing. A switch's faults do not count for its nodes.
 
 use netcheck_proto::hostlist;
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,12 +9,30 @@ use serde::Serialize;
 
 use super::{Incident, Past};
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Place<'a> {
+    Node(&'a str),
+    /// The switch, or its uplink.
+    Switch(&'a str),
+}
+
+impl std::fmt::Display for Place<'_> {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Node(name) => out.write_str(name),
+            Self::Switch(name) => write!(out, "switch {name}"),
+        }
+    }
+}
+
 #[derive(Serialize)]
 pub struct Recurring<'a> {
-    pub node: &'a str,
+    #[serde(flatten)]
+    pub place: Place<'a>,
     /// The runs for one job count once.
     pub runs: usize,
-    /// How often the node went wrong after being sound, or its link was seen to drop.
+    /// How often it went wrong after being sound, or its link was seen to drop.
     pub episodes: usize,
     /// Episodes for each day that was observed.
     pub per_day: f64,
@@ -27,12 +45,17 @@ pub struct Recurring<'a> {
 
 /// The most frequent first.
 pub fn recurring(past: &Past) -> Vec<Recurring<'_>> {
-    let mut by_node = BTreeMap::<&str, Vec<&Incident>>::new();
-    for incident in past.incidents.iter().filter(|it| it.switches.is_empty()) {
-        incident.nodes.iter().for_each(|node| by_node.entry(node).or_default().push(incident));
+    let mut by_place = BTreeMap::<Place, Vec<&Incident>>::new();
+    for incident in &past.incidents {
+        let nodes = incident.nodes.iter().filter(|_| incident.switches.is_empty());
+        let switches = incident.switches.iter().map(|it| Place::Switch(it));
+        for place in nodes.map(|it| Place::Node(it)).chain(switches) {
+            by_place.entry(place).or_default().push(incident);
+        }
     }
     let (observed, mut all) = (observed(past), Vec::new());
-    for (node, own) in by_node {
+    for (place, own) in by_place {
+        let node = if let Place::Node(name) = place { Some(name) } else { None };
         // Incidents that overlap are one episode.
         let (mut episodes, mut until) = (0, Some(SystemTime::UNIX_EPOCH));
         for incident in &own {
@@ -44,7 +67,7 @@ pub fn recurring(past: &Past) -> Vec<Recurring<'_>> {
         let last_time = own.iter().map(|it| it.last_seen).max().unwrap_or(SystemTime::UNIX_EPOCH);
         if episodes > 1 || jobs.len() > 1 {
             all.push(Recurring {
-                node,
+                place,
                 runs: jobs.len() + own.iter().map(|it| it.other_runs).sum::<usize>(),
                 episodes,
                 per_day: (episodes as f64 * 86_400_000.0
@@ -54,7 +77,7 @@ pub fn recurring(past: &Past) -> Vec<Recurring<'_>> {
                 kinds: own.iter().map(|it| it.kind.as_str()).collect(),
                 cables: own
                     .iter()
-                    .filter_map(|it| it.cables.get(node))
+                    .filter_map(|it| it.cables.get(node?))
                     .map(String::as_str)
                     .collect(),
                 last: words::time(last_time),
@@ -69,7 +92,7 @@ pub fn recurring(past: &Past) -> Vec<Recurring<'_>> {
 }
 
 /// Tells for how long a node that had a fault at some time was observed: from its first run on, and an hour at least.
-fn observed(past: &Past) -> impl Fn(&str, SystemTime) -> Duration {
+fn observed(past: &Past) -> impl Fn(Option<&str>, SystemTime) -> Duration {
     let between = |from: SystemTime, to: SystemTime| to.duration_since(from).unwrap_or_default();
     let times =
         past.runs.iter().map(|it| it.started).chain(past.incidents.iter().map(|it| it.start));
@@ -91,7 +114,8 @@ fn observed(past: &Past) -> impl Fn(&str, SystemTime) -> Duration {
         }
     }
     move |node, fault| {
-        let late = between(first, joined.get(node).map_or(first, |it| fault.min(*it)));
+        let late =
+            between(first, node.and_then(|it| joined.get(it)).map_or(first, |it| fault.min(*it)));
         whole.saturating_sub(late).max(Duration::from_secs(3600))
     }
 }

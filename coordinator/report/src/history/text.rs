@@ -45,6 +45,10 @@ pub fn headlines(past: &Past, job: Option<&str>) -> Vec<String> {
         (Some(id), None) if past.summary.watched_seconds > 0 => {
             format!("No fault is on record for the nodes of job {id} while it ran")
         }
+        (Some(id), None) if past.may_be_watched => format!(
+            "No fault is on record for job {id}, but Slurm does not say when it ran, so the watch \
+             may have missed it"
+        ),
         (Some(id), None) if past.runs_total > past.runs_not_passed => {
             format!("The nodes of job {id} passed their check, and no watch ran during the job")
         }
@@ -144,7 +148,7 @@ pub fn text(past: &Past, job: Option<&str>, rows: usize, width: Option<usize>) -
     ];
     table.extend(often.map(|it| {
         vec![
-            it.node.into(),
+            it.place.to_string(),
             words::list(&it.cables),
             words::list(&it.kinds),
             local_time(it.last_time),

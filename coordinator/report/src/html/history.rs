@@ -39,9 +39,9 @@ pub fn render(past: &Past, job: Option<&str>, now: SystemTime) -> String {
             }
         }
         @for (it, place) in recurring(past).iter().take(ROWS).zip(0..) {
-            @if place == 0 { h2 { "Nodes that keep failing" } }
+            @if place == 0 { h2 { "What keeps failing" } }
             p {
-                b { (it.node) } " " (words::list(&it.cables)) ": "
+                b { (it.place) } " " (words::list(&it.cables)) ": "
                 (words::count(it.episodes, "time")) ", for " (words::list(&it.kinds)) "."
             }
         }

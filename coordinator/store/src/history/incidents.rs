@@ -171,8 +171,13 @@ pub fn follow(database: &Connection, entry: &Entry, checked: &HashSet<String>) -
         row.is_watched |= entry.is_watched;
         save(database, &seen.place(), &row)?;
     }
-    let watched_until: Option<i64> =
-        database.query_row("SELECT max(end) FROM watches", [], |row| row.get(0))?;
+    // A later time than this was written under a wrong clock, or is read under one.
+    let horizon = SystemTime::now() + WATCH_SILENCE;
+    let watched_until: Option<i64> = database.query_row(
+        "SELECT max(end) FROM watches WHERE end <= ?",
+        [millis(horizon)],
+        |row| row.get(0),
+    )?;
     let is_watching = watched_until
         .is_some_and(|end| millis(run.started) < end + WATCH_SILENCE.as_millis() as i64);
     for (place, mut row) in standing.into_iter().filter(|_| run.verdict != Verdict::Incomplete) {
@@ -185,8 +190,9 @@ pub fn follow(database: &Connection, entry: &Entry, checked: &HashSet<String>) -
             false => (1..checked.len())
                 .contains(&it.nodes.iter().filter(|node| checked.contains(*node)).count()),
         };
-        if was_looked_for && run.started > it.last_seen {
-            row.incident.end = Some(run.started);
+        if was_looked_for && (run.started > it.last_seen || it.last_seen > horizon) {
+            let end = if run.started >= it.start { run.started } else { it.last_seen };
+            (row.incident.last_seen, row.incident.end) = (it.last_seen.min(end), Some(end));
             save(database, &place, &row)?;
         }
     }

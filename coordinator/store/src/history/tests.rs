@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use netcheck_core::model::{Kind, Severity, Verdict};
-use netcheck_report::history::{Action, Past, Step, recurring};
+use netcheck_report::history::{Action, Past, Place, Step, recurring};
 use netcheck_report::{Finding, Report};
 
 use super::{Entry, History, Query};
@@ -152,5 +152,30 @@ fn a_new_node_that_failed_twice_ranks_above_an_old_one_that_failed_thrice() {
         enter(&history, day, node, Some((node, &[])));
         enter(&history, day + 1, node, None);
     }
-    assert!(recurring(&all(&history)).iter().map(|it| it.node).eq(["new", "old"]));
+    assert!(
+        recurring(&all(&history)).iter().map(|it| it.place).eq(["new", "old"].map(Place::Node))
+    );
+}
+
+#[test]
+fn an_uplink_that_keeps_failing_is_ranked_and_its_nodes_are_not() {
+    let (_dir, history) = history(256);
+    for day in [1, 3] {
+        enter(&history, day, "a1,b1", Some(("a1", &["leaf-a"])));
+        enter(&history, day + 1, "a1,b1", None);
+    }
+    let past = all(&history);
+    let ranked: Vec<_> = recurring(&past).iter().map(|it| (it.place, it.episodes)).collect();
+    assert_eq!(ranked, [(Place::Switch("leaf-a"), 2)]);
+}
+
+#[test]
+fn a_failure_that_was_dated_in_the_future_does_not_keep_its_incident_open() {
+    let (_dir, history) = history(256);
+    for day in [1, 100_000] {
+        enter(&history, day, "n1", Some(("n1", &[])));
+    }
+    enter(&history, 2, "n1", None);
+    let past = all(&history);
+    assert_eq!(past.incidents[0].end, Some(past.runs[1].started));
 }
