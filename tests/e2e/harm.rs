@@ -22,6 +22,8 @@ fn make_caches_stale(lab: &Lab) {
 #[test]
 fn a_default_check_of_all_pairs_stays_within_the_arp_budget() {
     let lab = Lab::builder().racks(3, 8).start();
+    let plan = lab.netcheck().args(&["--dry-run"]).run();
+    assert!(plan.exits(0).stdout.contains("at most 12 ARP frames"), "{plan}");
     let switch = lab.inspect_arp();
     lab.check().passes().covers(&[ETH, IB], 24);
     switch.shut_nothing();

@@ -159,6 +159,8 @@ fn a_thousand_nodes_on_eight_networks_fit_in_two_megabytes_and_one_bad_node_stil
 fn smaller_clusters_get_a_row_for_each_node() {
     let page = simulated_page(Cluster::plain(2, 2), &[(What::Unplugged, Place::Host(1), 1)]);
     assert!(page.contains(">n00000</text>") && page.contains(">n00001</text>"), "{page}");
+    let hardware = between(&page, "<h2>Nodes</h2>", "</table>");
+    assert_eq!(between(hardware[0], "<tr><td>", "</td>"), ["n00000", "n00001"]);
 
     let faults = [(What::Unplugged, Place::Host(45), 1), (LOSS, Place::Host(70), 0)];
     let page = simulated_page(Cluster { per_leaf: 16, ..Cluster::plain(100, 2) }, &faults);

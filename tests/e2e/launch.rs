@@ -165,9 +165,11 @@ fn srun_checks_in_its_own_job_in_an_allocation_and_in_a_running_job() {
     assert_nothing_left(&lab);
     slurm.wait_until_idle(&lab.nodes());
 
-    check(&lab, &format!("salloc --quiet --nodes=4 {SHARED} --launch srun"))
-        .passes()
-        .covers(&[ETH, IB], 4);
+    // In an allocation, a user with no identity need not ask.
+    for flags in [" --launch srun", ""] {
+        let report = check(&lab, &format!("salloc --quiet --nodes=4 {SHARED}{flags}"));
+        report.passes().covers(&[ETH, IB], 4);
+    }
 
     let job = slurm.sbatch(&["--nodes=4"], "srun sleep 1000");
     slurm.wait_for(&job, "RUNNING");
@@ -186,6 +188,19 @@ fn srun_checks_in_its_own_job_in_an_allocation_and_in_a_running_job() {
     // The storm keeps the check going.
     inspect_and_kill(&lab, &suspended(&lab, &format!("{own_job} --probes storm"), &lab.nodes()));
     slurm.wait_until_idle(&lab.nodes());
+}
+
+#[test]
+fn a_rack_is_listed_and_its_cabling_read_with_nothing_installed() {
+    let lab = bare_lab();
+    let slurm = lab.start_slurm("");
+    for command in ["inventory", "cabling"] {
+        slurm.wait_until_idle(&lab.nodes());
+        let said = lab
+            .run(CTL, &[SHARED, command, "--launch", "srun", "--nodes", ALL, "--format", "json"]);
+        assert!(said.stdout.contains("ib0") && !said.stdout.contains("agent-down"), "{said}");
+    }
+    assert_nothing_left(&lab);
 }
 
 #[test]

@@ -80,6 +80,18 @@ fn an_nvlink_bridge_is_left_out_and_its_counters_are_not_read() {
 }
 
 #[test]
+fn a_slow_roce_ports_retries_are_given_as_evidence() {
+    let lab = rails("DGX");
+    for node in lab.nodes() {
+        lab.set_port_file(node, "mlx5_0", "ports/1/link_layer", "Ethernet");
+    }
+    lab.set_port_file(ODD, "mlx5_0", "ports/1/hw_counters/local_ack_timeout_err", "31");
+    lab.set_port_file(ODD, "mlx5_0", "ports/1/rate", "25 Gb/sec (1X EDR)");
+    let report = lab.check();
+    assert!(report.json["findings"].to_string().contains("local_ack_timeout_err"), "{report}");
+}
+
+#[test]
 fn shifted_names_are_matched_by_slot_and_a_stuck_counter_is_mentioned() {
     let lab = rails("DGX");
     lab.sh(

@@ -145,3 +145,24 @@ impl Cables {
         interfaces.iter().filter_map(cable).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cards_own_frame_does_not_replace_the_switchs() {
+        let own = RefCell::new([(2, "02:00:00:00:00:01".to_owned())].into());
+        let cables = Cables { socket: None, heard: Default::default(), own };
+        let hear = |chassis: &str, is_station| {
+            let (name, port) = ("name".into(), "1".into());
+            let chassis = chassis.into();
+            cables.keep(2, Neighbour { chassis, name, port, seconds_to_live: 120, is_station });
+            cables.heard.borrow()[&2].0.chassis.clone()
+        };
+        assert_eq!(hear("leaf", false), "leaf");
+        assert_eq!(hear("02:00:00:00:00:01", false), "leaf");
+        assert_eq!(hear("firmware", true), "leaf");
+        assert_eq!(hear("another leaf", false), "another leaf");
+    }
+}

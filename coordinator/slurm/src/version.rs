@@ -70,5 +70,8 @@ mod tests {
         assert_eq!(defaults("25.05.1", None), Some((16, 16)));
         assert_eq!(defaults("25.05.1", Some(100)), Some((16, 100)));
         assert_eq!(defaults("slurm", None), None);
+        let threads = |version: Version| version.server_threads(None, Some(64));
+        assert_eq!([Version(25, 5), Version(25, 11)].map(threads), [128, 32]);
+        assert!(Version(26, 5).defers_with_alloc() && !Version(25, 11).defers_with_alloc());
     }
 }

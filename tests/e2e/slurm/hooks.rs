@@ -191,3 +191,47 @@ fn a_diskless_node_that_drained_itself_returns_after_a_boot() {
     health();
     assert_eq!(drained(&slurm), "");
 }
+
+#[test]
+fn health_drains_and_returns_a_node_whose_disk_is_full_or_read_only() {
+    let lab = Lab::builder().racks(2, 4).start();
+    lab.install_netcheck();
+    let slurm = lab.start_slurm("");
+    let fill = format!("head -c 4096 /dev/zero >{HISTORY}/filler");
+    for (node, options, then) in [(A, "size=4k", fill.as_str()), (B, "ro", "")] {
+        lab.write_etc(node, "netcheck/netcheck.toml", "[health]\nenforce = true\npasses = 2");
+        lab.sh(
+            node,
+            &format!("mkdir -p {HISTORY}; mount -t tmpfs -o {options} bad {HISTORY}; {then}"),
+        );
+        let health = || lab.sh(node, "/usr/local/bin/netcheck-health 2>&1");
+        lab.black_hole(node, IB);
+        health();
+        lab.stop_dropping();
+        health();
+        assert_eq!(drained(&slurm), node);
+        let said = health();
+        assert_eq!(drained(&slurm), "", "{said}");
+    }
+}
+
+#[test]
+fn prologs_on_two_bad_nodes_keep_to_one_hourly_limit() {
+    let lab = Lab::builder().racks(2, 4).start();
+    let slurm = with_a_bad_node(&lab);
+    lab.black_hole(B, IB);
+    let config = format!("{ENFORCE}drains_per_hour = 1\nrequeues = 0");
+    [A, B].into_iter().for_each(|node| lab.write_etc(node, "netcheck/netcheck.toml", &config));
+    complete(&slurm, &["--nodes=7"]);
+    assert!([A, B].contains(&drained(&slurm).as_str()), "{:?}", slurm.drained());
+}
+
+#[test]
+fn resume_returns_every_node_though_its_output_cannot_be_written() {
+    let lab = Lab::builder().racks(2, 4).start();
+    lab.install_netcheck();
+    let slurm = lab.start_slurm("");
+    slurm.take_out(&format!("{A},{B}"), "DRAIN", "netcheck: unreachable: no carrier");
+    lab.run(CTL, &["sh", "-c", "/usr/local/bin/netcheck resume >/dev/full"]);
+    assert_eq!(drained(&slurm), "");
+}

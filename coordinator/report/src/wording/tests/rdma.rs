@@ -120,7 +120,9 @@ fn a_limited_default_partition_gives_way_to_one_that_works() {
         check.record.rdma.rails[0].ends[0].address,
         RdmaAddress::Infiniband { lid: 1, partition: 0x8002, partition_index: 2 }
     );
-    assert!(report(&check).findings[0].advice.contains("NCCL_IB_PKEY=2"));
+    let report = report(&check);
+    assert!(report.findings[0].advice.contains("NCCL_IB_PKEY=2 and UCX_IB_PKEY=0x0002"));
+    assert_eq!(report.environment["UCX_IB_PKEY"], "0x0002");
     assert_eq!(infiniband(&[0x7fff]).record.rdma.rails, []);
 }
 
