@@ -83,7 +83,7 @@ async fn try_endpoint(
         }
     };
     let Some(address) = address else { return PortState::Blocked };
-    // The caller chose slurmctld's address, and this host all the others that a node may have tried.
+    // Only slurmctld's address can come from a node's identity, so only it must be in the cluster.
     let is_allowed = match role {
         ServerRole::Slurmctld => run.may_target(address.ip()),
         _ => !address.ip().is_multicast(),

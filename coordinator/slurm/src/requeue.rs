@@ -42,6 +42,15 @@ fn given(value: &str) -> &str {
 
 impl Client {
     pub fn request(&self, id: &str) -> Result<Request> {
+        let request = self.request_but_exclusions(id)?;
+        // Slurm 22.05 has no `--Format` field for these, and prints an unknown field as empty.
+        let excluded = self.listed(id, "--format=%i|%x", |line| {
+            line.strip_prefix(&request.id)?.strip_prefix('|').map(String::from)
+        })?;
+        Ok(Request { excluded: hostlist::expand(given(excluded.trim()))?, ..request })
+    }
+
+    fn request_but_exclusions(&self, id: &str) -> Result<Request> {
         // The constraint goes last, as it may hold the separator.
         let fields = [
             "JobID",
@@ -57,19 +66,14 @@ impl Client {
             "Feature",
         ];
         let format = format!("--Format={}", fields.map(|it| format!("{it}:|")).join(","));
+        self.listed(id, &format, |line| parse_request(line, id))
+    }
+
+    /// The first of squeue's lines on a job that `read` takes.
+    fn listed<T>(&self, id: &str, format: &str, read: impl Fn(&str) -> Option<T>) -> Result<T> {
         let jobs = format!("--jobs={id}");
-        let ask =
-            |format| self.run("squeue", &["--noheader", "--all", "--states=all", &jobs, format]);
-        let missing = || format!("slurmctld has no job {id}");
-        let request =
-            ask(&format)?.lines().find_map(|line| parse_request(line, id)).with_context(missing)?;
-        // Slurm 22.05 has no `--Format` field for these, and prints an unknown field as empty.
-        let text = ask("--format=%i|%x")?;
-        let excluded = text
-            .lines()
-            .find_map(|line| line.strip_prefix(&request.id)?.strip_prefix('|'))
-            .with_context(missing)?;
-        Ok(Request { excluded: hostlist::expand(given(excluded.trim()))?, ..request })
+        let text = self.run("squeue", &["--noheader", "--all", "--states=all", &jobs, format])?;
+        text.lines().find_map(read).with_context(|| format!("slurmctld has no job {id}"))
     }
 
     /// The ids of the jobs that wait, as in a [`Request`].
@@ -96,7 +100,7 @@ impl Client {
     /// Left to itself, Slurm first takes the failed Prolog for finished, and launches the script
     /// only to kill it. In 24.11 that can hang slurmstepd, which drains the job's first node.
     pub fn withdraw(&self, id: &str, forces_requeue: bool) -> Result<()> {
-        let own = self.request(id)?;
+        let own = self.request_but_exclusions(id)?;
         let job = own.leader.as_ref().unwrap_or(&own.id);
         let allow = |value| self.run("scontrol", &["update", &format!("JobId={job}"), value]);
         match () {

@@ -97,13 +97,11 @@ fn ask(
     notes: &mut Vec<String>,
     question: impl FnOnce(Client) -> Result<Vec<PastJob>>,
 ) -> Vec<PastJob> {
-    let answer = site.path.as_ref().map(|_| question(site.client(SLURM_TIMEOUT)));
-    answer
-        .transpose()
-        .unwrap_or_else(|error| {
-            notes.push(format!("Slurm could not say which jobs ran: {error:#}."));
-            None
-        })
+    if site.path.is_none() {
+        return Vec::new();
+    }
+    question(site.client(SLURM_TIMEOUT))
+        .inspect_err(|error| notes.push(format!("Slurm could not say which jobs ran: {error:#}.")))
         .unwrap_or_default()
 }
 
