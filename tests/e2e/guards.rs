@@ -89,6 +89,13 @@ fn a_run_that_is_begun_twice_keeps_its_listener() {
 }
 
 #[test]
+fn calls_take_effect_in_the_order_in_which_they_were_made() {
+    let (lab, source) = start();
+    let (identity, agent) = (format!("{PKI}/{OPERATOR}"), source.address.to_string());
+    lab.run(ASKER, &[&rogue_bin(), "follow-late", &identity, &agent]).exits(0);
+}
+
+#[test]
 fn an_agent_holds_each_identity_to_its_grade() {
     let (lab, source) = start();
     let peer = lab.address(ASKER, ETH);

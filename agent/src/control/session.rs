@@ -1,6 +1,6 @@
 //! One coordinator's connection. When it ends, so does all work done for it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::net::IpAddr;
 use std::rc::Rc;
 use std::time::SystemTime;
@@ -11,6 +11,7 @@ use netcheck_proto::calls::{Begin, Begun, Call, Greeting, Refusal, Request};
 use netcheck_proto::identity::{Holder, Role};
 use netcheck_proto::{hostlist, transport};
 use quinn::{Connection, RecvStream, SendStream};
+use tokio::sync::oneshot;
 
 use crate::agent::Agent;
 use crate::probes::{self, relay};
@@ -23,19 +24,34 @@ struct Session<'a> {
     /// Where the connection comes from.
     peer: IpAddr,
     run: RefCell<Option<Rc<Run>>>,
+    /// The run that was asked for last. One that was slow to start must not take its place.
+    wanted: Cell<Option<u64>>,
     /// The run of the standing mesh, which goes on during later checks.
     mesh: RefCell<Option<Rc<Run>>>,
 }
 
+/// Calls start in the order in which they were made. A lost packet reorders their arrival, and a
+/// late call would then end the wrong run, or find its own gone.
+struct Turn {
+    previous: oneshot::Receiver<()>,
+    /// The next call waits until this is dropped.
+    own: oneshot::Sender<()>,
+}
+
 pub async fn serve(agent: &Agent, connection: Connection, leader: Holder) {
     let peer = connection.remote_address().ip().to_canonical();
-    let session =
-        Session { agent, leader, peer, run: RefCell::new(None), mesh: RefCell::new(None) };
+    let (run, wanted, mesh) = Default::default();
+    let session = Session { agent, leader, peer, run, wanted, mesh };
     let mut calls = FuturesUnordered::new();
+    let (_, mut last) = oneshot::channel();
     loop {
         tokio::select! {
             stream = connection.accept_bi() => match stream {
-                Ok((send, receive)) => calls.push(session.take_call(send, receive)),
+                Ok((send, receive)) => {
+                    let (own, next) = oneshot::channel();
+                    let turn = Turn { previous: std::mem::replace(&mut last, next), own };
+                    calls.push(session.take_call(turn, send, receive));
+                }
                 Err(_) => return,
             },
             Some(_) = calls.next() => {}
@@ -46,11 +62,14 @@ pub async fn serve(agent: &Agent, connection: Connection, leader: Holder) {
 impl Session<'_> {
     async fn take_call(
         &self,
+        turn: Turn,
         mut send: SendStream,
         mut receive: RecvStream,
     ) -> std::io::Result<()> {
-        let bytes = transport::read_frame(&mut receive).await?;
-        let reply = match Request::decode(&bytes) {
+        let frame = transport::read_frame(&mut receive).await;
+        let _ = turn.previous.await;
+        drop(turn.own);
+        let reply = match Request::decode(&frame?) {
             Ok(Request::Relay(call)) => {
                 let socket = async { relay::open(self.agent, &*self.run()?, &call).await }.await;
                 transport::write_frame(
@@ -80,6 +99,7 @@ impl Session<'_> {
             Request::Hello(call) => return Ok(call.answer(Ok(self.greeting()))),
             Request::Begin(call) => return Ok(call.answer(self.begin(&call).await)),
             Request::EndRun(call) => {
+                self.wanted.take();
                 self.run.take();
                 return Ok(call.answer(Ok(())));
             }
@@ -136,11 +156,15 @@ impl Session<'_> {
         // A repeated `Begin` keeps its run: a fresh one would close the port that peers have
         // been told to try.
         self.run.borrow_mut().take_if(|run| run.token != call.token);
+        self.wanted.set(Some(call.token));
         may_lead(&self.leader, &call.nodes)?;
         let run = match self.agent.runs.get(call.token) {
             Some(run) => run,
             None => self.start_run(call).await?,
         };
+        if self.wanted.get() != Some(call.token) {
+            return Err(Refusal::Failed("that run has ended".into()));
+        }
         // One coordinator may reach an agent twice, under two names or over two paths, and so join
         // its own run. No other certificate may.
         if run.leader.serial != self.leader.serial {

@@ -10,14 +10,14 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
 
-use netcheck_proto::calls::{Begin, Call};
+use netcheck_proto::calls::{Begin, Call, Follow};
 use netcheck_proto::identity::{AGENT_NAME, Identity};
 use netcheck_proto::{CONTROL_PORT, transport};
 use quinn::{Connection, Endpoint};
 
 const USAGE: &str = "usage: lab-rogue agent IDENTITY PORT VICE [SCRIPT] | ask IDENTITY ADDRESS \
                      NODES REQUEST | hold IDENTITY ADDRESS NODES RUNS | begin-twice IDENTITY \
-                     ADDRESS | flood ADDRESS";
+                     ADDRESS | follow-late IDENTITY ADDRESS | flood ADDRESS";
 const LIFETIME: Duration = Duration::from_secs(60);
 const OPERATOR: &str = "/run/lab/pki/operator";
 
@@ -43,6 +43,7 @@ async fn main() -> Result<()> {
                 hold(identity, control(address)?, nodes, runs.parse()?).await
             }
             ["begin-twice", identity, address] => begin_twice(identity, control(address)?).await,
+            ["follow-late", identity, address] => follow_late(identity, control(address)?).await,
             ["flood", address] => flood::run(control(address)?).await,
             _ => Err(USAGE.into()),
         }
@@ -85,6 +86,26 @@ async fn begin_twice(identity: &str, agent: SocketAddr) -> Result<()> {
         let begun = Begin::decode_reply(&exchange(&connection, &call).await?)??;
         println!("{}", begun.listener_port.ok_or("the run has no listener")?);
     }
+    Ok(())
+}
+
+/// Hands a run to the mesh and begins the next, but has the first call arrive last, as after a
+/// lost packet. It fails if either is refused.
+async fn follow_late(identity: &str, agent: SocketAddr) -> Result<()> {
+    let connection = client(identity)?.connect(agent, AGENT_NAME)?.await?;
+    let first = Begin { token: 1, nodes: String::new(), listen_ports: None, known_digest: None };
+    Begin::decode_reply(&exchange(&connection, &first.encode()?).await?)??;
+
+    let (mut send, mut receive) = connection.open_bi().await?;
+    let late = async {
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        let call = Follow { token: first.token, paths: Vec::new(), hold_ms: 0 };
+        transport::write_frame(&mut send, &call.encode()?).await?;
+        Result::Ok(transport::read_frame(&mut receive).await?)
+    };
+    let (followed, begun) = tokio::try_join!(late, begin(&connection, ""))?;
+    Follow::decode_reply(&followed)??;
+    Begin::decode_reply(&begun)??;
     Ok(())
 }
 
