@@ -29,6 +29,8 @@ pub struct Journal(RefCell<HashMap<(String, Option<String>), Counter>>);
 struct Counter {
     value: u64,
     read: Instant,
+    /// The index of the interface whose drops these are, once this agent has seen it.
+    interface: Option<u32>,
     rises: VecDeque<(Instant, Rise)>,
 }
 
@@ -64,7 +66,7 @@ impl Journal {
         let counter = |Saved { key, value, rises }| {
             let rises =
                 rises.into_iter().filter_map(|(age, rise)| Some((read.checked_sub(age)?, rise)));
-            (key, Counter { value, read, rises: rises.collect() })
+            (key, Counter { value, read, interface: None, rises: rises.collect() })
         };
         self.0.replace(saved.into_iter().map(counter).collect());
     }
@@ -108,13 +110,20 @@ impl Journal {
         // The kernel counts both losses and returns of the carrier, so half its count are drops. A
         // link that is down now has one drop with no return yet.
         let drops = (u64::from(interface.carrier_changes) + u64::from(!interface.carrier)) / 2;
-        self.read(&interface.name, None, drops, is_event);
-        if rustix::time::clock_gettime(rustix::time::ClockId::Boottime).tv_sec < BOOT_SECONDS {
-            self.0
-                .borrow_mut()
-                .entry((interface.name.clone(), None))
-                .and_modify(|it| it.rises.clear());
+        let key = (interface.name.clone(), None);
+        // One interface's count never falls. A lower one was read before the last event, and taking
+        // it would count that drop again.
+        let is_stale = |it: &Counter| it.interface == Some(interface.index) && drops < it.value;
+        if self.0.borrow().get(&key).is_some_and(is_stale) {
+            return;
         }
+        self.read(&interface.name, None, drops, is_event);
+        self.0.borrow_mut().entry(key).and_modify(|it| {
+            it.interface = Some(interface.index);
+            if rustix::time::clock_gettime(rustix::time::ClockId::Boottime).tv_sec < BOOT_SECONDS {
+                it.rises.clear();
+            }
+        });
     }
 
     fn read(&self, port: &str, name: Option<&str>, value: u64, is_event: bool) {
@@ -126,6 +135,7 @@ impl Journal {
         let counter = counters.entry((port.into(), name.map(Into::into))).or_insert(Counter {
             value,
             read: now,
+            interface: None,
             rises: VecDeque::new(),
         });
         let over = if is_event { Duration::ZERO } else { now - counter.read };
@@ -180,6 +190,19 @@ mod tests {
         restored.restore(journal.save(), Duration::from_secs(5));
         restored.read("eth0", None, 3, false);
         assert_eq!(counts(&restored), [(1, 3)]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_reading_from_before_a_drop_is_stale_but_a_new_interface_counts_afresh() {
+        let journal = Journal::default();
+        let drops_after = |index, carrier_changes: u32| {
+            let (name, carrier) = ("eth0".into(), carrier_changes.is_multiple_of(2));
+            let link = Interface { index, name, carrier, carrier_changes, ..Default::default() };
+            journal.read_carrier(&link, true);
+            journal.0.borrow()[&(link.name, None)].value
+        };
+        assert_eq!([2, 3, 2, 4].map(|changes| drops_after(7, changes)), [1, 2, 2, 2]);
+        assert_eq!([0, 1].map(|changes| drops_after(8, changes)), [0, 1]);
     }
 
     #[tokio::test(start_paused = true)]
