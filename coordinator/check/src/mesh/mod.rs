@@ -164,6 +164,12 @@ impl Mesh {
         self.pairs.cuts(&Evidence::new(record))
     }
 
+    /// When a change that was reported for `at` took effect. The report may be a late one of a cut,
+    /// which comes only as that cut ends.
+    pub fn date(&self, at: Instant) -> Instant {
+        self.pairs.first_recovery(at).unwrap_or(at)
+    }
+
     pub fn is_mended(&self, cut: &Cut) -> bool {
         self.pairs.is_mended(cut)
     }

@@ -57,6 +57,12 @@ impl Pairs {
         true
     }
 
+    /// The earliest time, from `from` on, at which a pair that works now came back.
+    pub fn first_recovery(&self, from: Instant) -> Option<Instant> {
+        let working = self.states.values().flat_map(BTreeMap::values).filter(|it| it.works);
+        working.filter_map(|it| it.since).filter(|since| *since >= from).min()
+    }
+
     /// A check has seen the pairs as they are.
     pub fn settle(&mut self) {
         self.states.values_mut().flatten().for_each(|(_, state)| state.since = None);
@@ -172,6 +178,10 @@ mod tests {
         assert!(pairs.report(PLANE, ends(0, 1), true, at(3)));
         assert!(!pairs.report(PLANE, ends(0, 1), false, at(1)));
         assert!(pairs.is_mended(&cuts[0]) && pairs.cuts(&evidence).is_empty());
+
+        assert!(pairs.report(PLANE, ends(0, 2), true, at(4)));
+        let recoveries = [1, 3, 5].map(|from| pairs.first_recovery(at(from)));
+        assert_eq!(recoveries, [Some(at(3)), Some(at(3)), None]);
     }
 
     #[test]

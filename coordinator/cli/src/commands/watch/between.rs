@@ -64,7 +64,7 @@ impl Watch<'_> {
             if let Some(since) = proven.iter().map(|it| it.since).min() {
                 self.show_cuts(report, proven.iter().chain(&sure), since).await?;
             }
-            self.show_cuts(report, &sure, at).await?;
+            self.show_cuts(report, &sure, mesh.date(at)).await?;
             match timeout_at(if sure.is_empty() { at } else { until }, mesh.change()).await {
                 Ok(next) if Instant::now() < until + FOLLOWING => at = next,
                 _ => return Ok(()),
