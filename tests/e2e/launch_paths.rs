@@ -84,11 +84,13 @@ fn whatever_stops_a_launch_under_a_real_slurm_is_named() {
     for (break_it, kind, nodes, words) in BREAKAGES {
         let lab = small_lab();
         // So narrow a tree makes the nodes forward the launch to each other.
-        let _slurm = lab.start_slurm("TreeWidth=2\nSrunPortRange=61000-61999");
-        let job =
-            || lab.run(CTL, &["timeout", "-s", "KILL", "5", "srun", "-N6", "squeue", "--noheader"]);
+        let slurm = lab.start_slurm("TreeWidth=2\nSrunPortRange=61000-61999");
+        let job = |seconds| {
+            lab.run(CTL, &["timeout", "-s", "KILL", seconds, "srun", "-N6", "squeue", "--noheader"])
+        };
         lab.check().passes();
-        job().exits(0);
+        job("60").exits(0);
+        slurm.wait_until_idle(&lab.nodes());
 
         break_it(&lab);
         let report = lab.check();
@@ -96,7 +98,7 @@ fn whatever_stops_a_launch_under_a_real_slurm_is_named() {
         report
             .findings(&[if nodes.is_empty() { expected.anywhere() } else { expected.nodes(nodes) }])
             .says(words);
-        assert_ne!(job().status, Some(0), "the job ran in spite of: {words}");
+        assert_ne!(job("5").status, Some(0), "the job ran in spite of: {words}");
     }
 }
 
