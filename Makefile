@@ -41,7 +41,7 @@ simulate: build
 # `make test ONLY=reach` runs the tests whose names hold that word.
 test: dist
 	@tests/install-packages.sh lab test
-	$(CARGO) test $(FLAGS) --no-fail-fast $(ONLY) $(AS_ROOT)
+	$(CARGO) test $(FLAGS) --tests --no-fail-fast $(ONLY) $(AS_ROOT)
 
 # The promises to users of each release. `make released ONLY=upgrade` runs some of the tests.
 released: build
